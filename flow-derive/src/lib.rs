@@ -1,0 +1,1 @@
+//! The macros of Flow for Rust. Use them through `flow-runtime`.

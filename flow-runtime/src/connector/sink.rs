@@ -1,0 +1,101 @@
+//! What the engine asks of an output.
+//!
+//! Rows are encoded on any thread and written in order. They become visible in three moves:
+//! [`Sink::stage`] closes what was written, [`Staged::sync`] makes it durable, and, once a checkpoint holds
+//! its [`Receipt`], [`Staged::publish`] shows it. A run without checkpoints does the same once, at its end.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use flow_core::schema::Schema;
+
+use crate::disk::Disk;
+use crate::error::Error;
+
+/// How to open a sink.
+#[derive(Clone)]
+pub(crate) struct SinkContext {
+    /// The stream or state that is written.
+    pub name: String,
+    pub schema: Schema,
+    pub delivery: Delivery,
+    pub disk: Arc<dyn Disk>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Delivery {
+    /// Staged once, at the end; with no rows, that gives an empty table.
+    Once,
+    /// As `Once`, but always one file, which replaces the last run's.
+    Replace,
+    /// Staged now and then without checkpoints, by a run that follows its input. No rows give no file.
+    Rolling,
+    /// Staged at every checkpoint. No rows give no file.
+    ///
+    /// Opening changes nothing, so that a refused run leaves no trace; [`Sink::recover`] comes next.
+    Durable {
+        /// Names the state directory. It tells this pipeline's files from anyone else's.
+        owner: String,
+        /// The number of the last committed checkpoint; 0 when there is none.
+        checkpoint: u64,
+    },
+}
+
+/// What a checkpoint keeps so that a publication that was cut short can be finished.
+pub(crate) type Receipt = Vec<u8>;
+
+/// Dropping a sink removes what it wrote and did not stage.
+pub(crate) trait Sink: Send {
+    fn encoder(&self) -> Arc<dyn Encoder>;
+
+    /// Publishes what the last checkpoint staged, unless that was done, and removes what this pipeline
+    /// wrote after it. Called once, before any write, for [`Delivery::Durable`].
+    fn recover(&mut self, receipt: Option<&[u8]>) -> Result<(), Error>;
+
+    /// Takes what its encoder made.
+    fn write(&mut self, encoded: Encoded) -> Result<(), Error>;
+
+    /// Closes what was written since the last call, without waiting for a disk.
+    fn stage(&mut self, checkpoint: u64) -> Result<Option<Box<dyn Staged>>, Error>;
+
+    /// Whether a reader sees rows as they are written, so that they should not wait for a full batch.
+    fn is_live(&self) -> bool {
+        false
+    }
+
+    /// Whether a person may be reading, so that rows of different keys should keep one order.
+    fn wants_order(&self) -> bool {
+        false
+    }
+
+    /// A standing trouble that the sink is waiting out, for the operator's eyes.
+    fn status(&self) -> Option<String> {
+        None
+    }
+}
+
+pub(crate) type Encoded = Box<dyn Any + Send>;
+
+pub(crate) trait Encoder: Send + Sync {
+    /// How many rows, or bytes of Arrow data, it likes to be given at once, whichever comes first.
+    fn appetite(&self) -> Appetite;
+
+    /// The batches are in the stored Arrow form of the sink's schema.
+    fn encode(&self, batches: &[RecordBatch]) -> Result<Encoded, Error>;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Appetite {
+    pub rows: usize,
+    pub bytes: usize,
+}
+
+/// Output that is complete but not yet visible. Dropped before `sync`, or without checkpoints, it is removed.
+pub(crate) trait Staged: Send {
+    /// Makes the output survive a crash. Called only before a checkpoint.
+    fn sync(&mut self) -> Result<Receipt, Error>;
+
+    /// Makes the output visible; durably so, if it was synced.
+    fn publish(self: Box<Self>) -> Result<(), Error>;
+}

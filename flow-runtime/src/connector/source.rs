@@ -1,0 +1,159 @@
+//! What the engine asks of an input.
+//!
+//! Reading has two halves. [`Reader::read`] is sequential and cheap: it cuts the next [`Piece`] off a
+//! partition. [`Piece::decode`] does the work, on any thread, so that one file can occupy every core.
+
+use std::sync::Arc;
+use std::task::Waker;
+
+use arrow::array::RecordBatch;
+use flow_core::schema::Schema;
+
+use crate::error::Error;
+
+/// How to open a source.
+#[derive(Clone)]
+pub(crate) struct SourceContext {
+    /// The name that messages call this input by.
+    pub name: String,
+    /// The columns to read, by name. Without one, rows have the columns that the input has.
+    pub schema: Option<Schema>,
+    pub mode: Mode,
+    /// Whether a bad row becomes a [`Reject`] among good ones, rather than ending its partition.
+    pub keep_going: bool,
+    /// Whether positions will be stored. If not, a connector may skip what only guards a resumed run.
+    pub durable: bool,
+    /// Where an earlier run stopped, by partition id.
+    pub resumed: Vec<(String, Position)>,
+    /// Woken when [`Source::changes`] or a [`Read::Pending`] reader has news.
+    pub waker: Waker,
+}
+
+/// What the end of the data means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    /// The end of the input.
+    Finite,
+    /// More may come, for a later run.
+    KeepOpen,
+    /// More may come, for this run.
+    Follow,
+}
+
+/// A point between two records, in a form that only its connector reads. It is stored in checkpoints.
+pub(crate) type Position = serde_json::Value;
+
+/// A set of partitions.
+pub(crate) trait Source: Send {
+    /// What happened since the last call; the first call lists every partition. Later calls do not block.
+    ///
+    /// A resumed partition comes back under its stored id, whatever its name is now. One whose consumed
+    /// part has changed, or that is gone with records unread, is an error.
+    fn changes(&mut self) -> Result<Vec<Change>, Error>;
+
+    /// Tells the source which positions are now durable.
+    fn committed(&mut self, _positions: &[(String, Position)]) {}
+
+    /// A standing trouble that the source is waiting out, for the operator's eyes.
+    fn status(&self) -> Option<String> {
+        None
+    }
+}
+
+pub(crate) enum Change {
+    Added(Arc<dyn Partition>),
+    /// The partition with this id may have records past the point where it reported [`Read::CaughtUp`].
+    Grew(String),
+    /// The partition with this id was read to its end and no longer exists.
+    Gone(String),
+}
+
+/// An ordered run of records: a file, a pipe, a partition of a topic.
+pub(crate) trait Partition: Send + Sync {
+    /// Unique in its source, and the same in every run.
+    fn id(&self) -> &str;
+
+    /// What users know it by. Partitions with equal watermarks are read in the order of their names.
+    fn name(&self) -> String;
+
+    /// Starts reading at `from`, or at the beginning.
+    fn open(&self, from: Option<&Position>) -> Result<Box<dyn Reader>, Error>;
+
+    /// Whether dropping a reader and opening another at its position is possible and cheap.
+    fn is_seekable(&self) -> bool;
+
+    /// Whether it keeps holding the watermark back once it is caught up: a topic's partition does, a file does not.
+    fn holds_time_when_caught_up(&self) -> bool {
+        false
+    }
+
+    /// How much there is to read, in the unit of [`Origin::weight`], if that is known.
+    fn weight(&self) -> Option<u64>;
+}
+
+pub(crate) trait Reader: Send {
+    /// Cuts off whole records that take about `bytes` once decoded. It waits for a disk, never for a writer.
+    fn read(&mut self, bytes: usize) -> Result<Read, Error>;
+}
+
+pub(crate) enum Read {
+    Piece(Box<dyn Piece>),
+    /// Records are on their way; the waker will tell.
+    Pending,
+    /// Nothing more for now. Never in [`Mode::Finite`].
+    CaughtUp,
+    /// Nothing more, ever.
+    End,
+}
+
+pub(crate) trait Piece: Send {
+    /// The piece's records, in order, in batches that fit a core's cache.
+    fn decode(self: Box<Self>) -> Result<Vec<Decoded>, Error>;
+}
+
+pub(crate) struct Decoded {
+    /// The good rows, in the stored Arrow form of the schema that was asked for. It may be empty.
+    pub batch: RecordBatch,
+    /// The bad ones, in order. Unless the source keeps going, nothing needs to follow the first.
+    pub rejects: Vec<Reject>,
+    pub origin: Arc<dyn Origin>,
+}
+
+/// A record that could not be read.
+pub(crate) struct Reject {
+    /// How many of the batch's rows come before it.
+    pub before_row: usize,
+    /// Such as `hits.csv, line 12`.
+    pub location: String,
+    /// The column, what was expected and what was found, and the fix.
+    pub reason: String,
+    pub raw: Vec<u8>,
+}
+
+/// Where the rows of one [`Decoded`] came from. It is asked rarely, so it may work its answers out slowly.
+pub(crate) trait Origin: Send + Sync {
+    /// As [`Reject::location`].
+    fn locate(&self, row: usize) -> String;
+
+    /// The record's text, where it has one.
+    fn raw(&self, row: usize) -> Option<Vec<u8>>;
+
+    /// Right after the first `rows` good rows, and so before any reject that follows them.
+    fn position_after(&self, rows: usize) -> Position;
+
+    /// After all rows and rejects.
+    fn end(&self) -> Position;
+
+    /// The row's offset, if the partition numbers its records itself.
+    fn offset(&self, _row: usize) -> Option<u64> {
+        None
+    }
+
+    /// The time at which the row was written, if the partition records one.
+    fn write_time(&self, _row: usize) -> Option<u64> {
+        None
+    }
+
+    /// How much of the partition, from its start, lies behind the end of this batch: bytes, for a file.
+    fn weight(&self) -> u64;
+}

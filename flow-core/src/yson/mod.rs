@@ -1,0 +1,36 @@
+//! YSON, the data format of YTsaurus, as text and as binary.
+//!
+//! A [`Node`] keeps the order of keys, attributes, the difference between signed and unsigned integers,
+//! and where in the input each part stood, so a document can be edited and reported on without loss.
+
+mod de;
+pub mod duration;
+mod error;
+mod json;
+mod node;
+mod parse;
+mod print;
+mod ser;
+#[cfg(test)]
+mod tests;
+
+pub use de::from_node;
+pub use error::Error;
+pub use json::to_json;
+pub use node::{Entry, Map, Node, Span, Value};
+pub use parse::{parse, parse_document, parse_list_fragment, parse_prefix};
+pub use print::{to_binary, to_pretty, to_text, write_binary, write_text};
+pub use ser::to_node;
+
+/// How deep lists, maps and attributes may nest.
+pub const MAX_DEPTH: usize = 128;
+
+/// The bytes that introduce binary scalars.
+mod marker {
+    pub const STRING: u8 = 1;
+    pub const INT: u8 = 2;
+    pub const DOUBLE: u8 = 3;
+    pub const FALSE: u8 = 4;
+    pub const TRUE: u8 = 5;
+    pub const UINT: u8 = 6;
+}

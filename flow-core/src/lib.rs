@@ -1,4 +1,8 @@
 //! What rows and pipeline specs are. No threads and no I/O. Apps use it through `flow-runtime`.
 
+pub mod const_text;
+#[cfg(feature = "arrow")]
+pub mod row;
 pub mod schema;
+pub mod time;
 pub mod yson;

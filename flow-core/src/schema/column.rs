@@ -45,7 +45,31 @@ pub enum ColumnType {
     Tagged(String, Box<ColumnType>),
 }
 
+impl ColumnType {
+    /// Whether it can hold a null.
+    pub fn is_nullable(&self) -> bool {
+        matches!(self.untagged(), Self::Optional(_) | Self::Null | Self::Void)
+    }
+
+    /// Without its outer `optional` and tags.
+    pub fn required(&self) -> &Self {
+        match self.untagged() {
+            Self::Optional(item) => item.untagged(),
+            other => other,
+        }
+    }
+
+    fn untagged(&self) -> &Self {
+        match self {
+            Self::Tagged(_, item) => item.untagged(),
+            other => other,
+        }
+    }
+}
+
 /// A named column, with what Rust types add to its YTsaurus type.
+///
+/// The marks `text` and `unix_time` reach into lists, dicts and tuples; a struct's members have their own.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Column {
@@ -71,7 +95,7 @@ impl Column {
 
     /// Whether it can hold a null.
     pub fn is_nullable(&self) -> bool {
-        matches!(self.ty, ColumnType::Optional(_) | ColumnType::Null | ColumnType::Void)
+        self.ty.is_nullable()
     }
 }
 

@@ -1,0 +1,127 @@
+//! Points in time, as pipelines count them and as files spell them.
+
+mod iso8601;
+
+use std::fmt;
+use std::ops::{Add, AddAssign, Sub, SubAssign};
+use std::time::Duration;
+
+pub use iso8601::{ParseTimeError, parse_iso8601};
+use serde::{Deserialize, Serialize};
+
+/// The largest event time that a message may have: about the year 2100.
+pub const LATEST_EVENT_TIME: u64 = 4_102_434_000;
+
+/// Microseconds are the unit of YTsaurus' `timestamp` and `interval`.
+pub const MICROS_PER_SECOND: i64 = 1_000_000;
+
+/// A Unix day has no leap second.
+pub const SECONDS_PER_DAY: i64 = 86_400;
+
+/// Whole seconds since 1970-01-01 UTC. As a field, it is a `uint64` column.
+///
+/// Arithmetic saturates, and a [`Duration`] counts in whole seconds: its fraction is ignored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct UnixTime(u64);
+
+impl UnixTime {
+    /// Later than any other time.
+    pub const MAX: Self = Self(u64::MAX);
+
+    /// The time `secs` seconds after 1970-01-01 UTC.
+    #[inline]
+    #[must_use]
+    pub const fn from_secs(secs: u64) -> Self {
+        Self(secs)
+    }
+
+    /// Seconds since 1970-01-01 UTC.
+    #[inline]
+    #[must_use]
+    pub const fn as_secs(self) -> u64 {
+        self.0
+    }
+
+    /// The start of the window of that length which holds this time. Windows are counted from 1970, and
+    /// one shorter than a second leaves the time as it is.
+    #[inline]
+    #[must_use]
+    pub const fn floor(self, window: Duration) -> Self {
+        match self.0.checked_rem(window.as_secs()) {
+            Some(past) => Self(self.0 - past),
+            None => self,
+        }
+    }
+}
+
+impl Add<Duration> for UnixTime {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(duration.as_secs()))
+    }
+}
+
+impl Sub<Duration> for UnixTime {
+    type Output = Self;
+
+    #[inline]
+    fn sub(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(duration.as_secs()))
+    }
+}
+
+/// How long after `earlier` this time is; zero if it is not after.
+impl Sub for UnixTime {
+    type Output = Duration;
+
+    #[inline]
+    fn sub(self, earlier: Self) -> Duration {
+        Duration::from_secs(self.0.saturating_sub(earlier.0))
+    }
+}
+
+impl AddAssign<Duration> for UnixTime {
+    #[inline]
+    fn add_assign(&mut self, duration: Duration) {
+        *self = *self + duration;
+    }
+}
+
+impl SubAssign<Duration> for UnixTime {
+    #[inline]
+    fn sub_assign(&mut self, duration: Duration) {
+        *self = *self - duration;
+    }
+}
+
+/// The number of seconds.
+impl fmt::Display for UnixTime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arithmetic_saturates_and_counts_whole_seconds() {
+        let time = UnixTime::from_secs(125);
+        assert_eq!((time + Duration::from_millis(1999)).as_secs(), 126);
+        assert_eq!(time + Duration::MAX, UnixTime::MAX);
+        assert_eq!((time - Duration::MAX).as_secs(), 0);
+        assert_eq!(time - UnixTime::from_secs(100), Duration::from_secs(25));
+        assert_eq!(time - UnixTime::MAX, Duration::ZERO);
+    }
+
+    #[test]
+    fn floor_gives_the_start_of_the_window() {
+        let time = UnixTime::from_secs(125);
+        assert_eq!(time.floor(Duration::from_secs(60)).as_secs(), 120);
+        assert_eq!(time.floor(Duration::from_millis(500)), time);
+    }
+}

@@ -84,6 +84,11 @@ impl Node {
         self.as_map()?.get(key)
     }
 
+    /// The value that these keys lead to, unless it is absent or `#`.
+    pub fn at(&self, path: &[&str]) -> Option<&Node> {
+        path.iter().try_fold(self, |node, key| node.get(key)).filter(|node| !node.is_entity())
+    }
+
     /// The value of `key`, if this is a map that has it.
     pub fn get_mut(&mut self, key: &str) -> Option<&mut Node> {
         self.as_map_mut()?.get_mut(key)

@@ -1,0 +1,98 @@
+//! A pipeline's spec: its typed model, and the rules that a cluster applies to it.
+//!
+//! [`Spec::parse`] works in stages. `legacy` rewrites the forms that only upstream's documentation uses, `read`
+//! builds the model and notes each bad value, and `validate` checks what spans several values. Every stage
+//! goes on after a problem, so that all are reported at once.
+
+mod class;
+mod diagnostic;
+mod embedded;
+mod legacy;
+mod mermaid;
+mod model;
+mod read;
+mod schema;
+#[cfg(test)]
+mod tests;
+mod validate;
+
+pub use class::Kind;
+pub use diagnostic::{Diagnostic, Diagnostics, Severity, SpecSource};
+pub use model::{
+    Assigner, Computation, Connector, IdlePartitions, Joiner, Resource, ResourceRef, Sink, Spec, StateDecl,
+    Stream, TimeFormat, TimeType, TimerStream, Visitor,
+};
+pub use schema::{key_schema_to_yson, schema_from_yson, schema_to_yson, type_to_yson};
+
+pub(crate) use validate::check_schemas;
+
+pub use crate::key::{Expression, KeyColumn, KeySchema};
+use crate::yson::{self, Node, Span, Value};
+
+/// The largest spec that is read, in bytes.
+pub const MAX_SPEC_BYTES: usize = 16 << 20;
+
+impl Spec {
+    /// Reads and validates a pipeline config. The spec is `None` when the diagnostics have errors.
+    pub fn parse(source: &SpecSource) -> (Option<Spec>, Diagnostics) {
+        let mut diagnostics = Diagnostics::default();
+        if source.bytes.len() > MAX_SPEC_BYTES {
+            let message = format!(
+                "`{}` is larger than {} MiB, the limit for a spec",
+                source.name,
+                MAX_SPEC_BYTES >> 20
+            );
+            diagnostics.push(Diagnostic::error(message));
+            return (None, diagnostics);
+        }
+        let mut document = match yson::parse_document(&source.bytes) {
+            Ok(document) => document,
+            Err(error) => {
+                diagnostics.push(Diagnostic::from(&error));
+                return (None, diagnostics);
+            }
+        };
+        legacy::mend(&mut document, &mut diagnostics);
+        let (spec, unreadable) = read::spec(document, &mut diagnostics);
+        validate::spec(&spec, &unreadable, &mut diagnostics);
+        diagnostics.sort();
+        ((!diagnostics.has_errors()).then_some(spec), diagnostics)
+    }
+
+    /// Where the deepest part of `path` that exists is written. A step is a key of a map, a string in a list,
+    /// or a column's name in a schema.
+    pub fn locate(&self, path: &[&str]) -> Span {
+        locate(&self.document, Span::default(), path)
+    }
+}
+
+impl Computation {
+    /// Reads what a cluster's worker sends with a job. The cluster has validated it, so only values that cannot
+    /// be read are errors.
+    pub fn from_job(id: &str, spec: &Node, dynamic_spec: &Node) -> Result<Computation, Diagnostics> {
+        let mut diagnostics = Diagnostics::default();
+        let computation = read::job(id, spec, dynamic_spec, &mut diagnostics);
+        diagnostics.into_result(computation)
+    }
+
+    /// Like [`Spec::locate`], within this computation. An empty path gives its id.
+    pub fn locate(&self, path: &[&str]) -> Span {
+        locate(&self.node, self.span, path)
+    }
+}
+
+fn locate(node: &Node, fallback: Span, path: &[&str]) -> Span {
+    let Some((&step, rest)) = path.split_first() else { return fallback };
+    let found = match &node.value {
+        Value::Map(map) => map.find(step).map(|entry| (&entry.node, entry.key_span)),
+        Value::List(items) => items
+            .iter()
+            .find(|item| item.get("name").unwrap_or(item).as_str() == Some(step))
+            .map(|item| (item, item.span)),
+        _ => None,
+    };
+    // What `legacy` adds has no place in the text.
+    found.map_or(fallback, |(node, span)| {
+        locate(node, if span == Span::default() { fallback } else { span }, rest)
+    })
+}

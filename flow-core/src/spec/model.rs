@@ -1,0 +1,306 @@
+//! The typed model. Defaults are filled in, and keys that only tune a cluster are left out.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::{KeySchema, Kind};
+use crate::schema::Schema;
+use crate::yson::{Node, Span};
+
+/// A valid pipeline config.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Spec {
+    /// The whole config, with legacy forms rewritten as a cluster needs them.
+    pub document: Node,
+    /// In the spec's order.
+    pub computations: Vec<Computation>,
+    /// Every stream between computations, whether or not `streams` lists it.
+    pub streams: Vec<Stream>,
+    /// In the spec's order.
+    pub resources: Vec<Resource>,
+}
+
+impl Spec {
+    /// The computation of that id.
+    pub fn computation(&self, id: &str) -> Option<&Computation> {
+        self.computations.iter().find(|computation| computation.id == id)
+    }
+
+    /// The schema that the spec declares for a stream.
+    pub fn schema(&self, stream: &str) -> Option<&Schema> {
+        self.streams.iter().find(|declared| declared.id == stream)?.schema.as_ref()
+    }
+
+    /// The computation that emits a stream.
+    pub fn producer(&self, stream: &str) -> Option<&Computation> {
+        self.computations.iter().find(|computation| computation.outputs.iter().any(|output| output == stream))
+    }
+
+    /// The computations that read a stream.
+    pub fn consumers<'a>(&'a self, stream: &'a str) -> impl Iterator<Item = &'a Computation> {
+        self.computations
+            .iter()
+            .filter(move |computation| computation.inputs.iter().any(|input| input == stream))
+    }
+
+    /// The resource of that id.
+    pub fn resource(&self, id: &str) -> Option<&Resource> {
+        self.resources.iter().find(|resource| resource.id == id)
+    }
+}
+
+/// A stream between computations.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Stream {
+    /// Its name.
+    pub id: String,
+    /// `None` when the spec leaves it to the code.
+    pub schema: Option<Schema>,
+}
+
+/// An entry of `resources`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Resource {
+    /// Its name.
+    pub id: String,
+    /// `resource_class_name`.
+    pub class: String,
+    /// A map.
+    pub parameters: Node,
+    /// A map.
+    pub dynamic_parameters: Node,
+    /// The resources that it is built from.
+    pub dependencies: Vec<ResourceRef>,
+}
+
+impl Resource {
+    /// Whether it is an object that the app builds.
+    pub fn is_companion(&self) -> bool {
+        super::class::short(&self.class) == "TCompanionResource"
+    }
+
+    /// `companion_resource_class`: which of the app's types it is.
+    pub fn companion_class(&self) -> Option<&str> {
+        self.parameters.get("companion_resource_class")?.as_str()
+    }
+}
+
+/// A use of a resource.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ResourceRef {
+    /// The resource's id.
+    pub id: String,
+    /// What its user calls it; the id when the spec gives no alias.
+    pub alias: String,
+}
+
+/// One stage of the pipeline, with its static and dynamic settings.
+#[derive(Clone, Debug)]
+pub struct Computation {
+    /// What handlers are matched by.
+    pub id: String,
+    /// From its class, or from its streams when the class is not a built-in one.
+    pub kind: Kind,
+    /// Whether it copies rows by itself, with no handlers.
+    pub passthrough: bool,
+    /// Whether it runs a C++ function that only a cluster has, with no handlers.
+    pub native: bool,
+    /// `input_stream_ids`.
+    pub inputs: Vec<String>,
+    /// `output_stream_ids`.
+    pub outputs: Vec<String>,
+    /// `source_streams`.
+    pub sources: Vec<Connector>,
+    /// `sinks`.
+    pub sinks: Vec<Sink>,
+    /// `group_by_schema`.
+    pub key: KeySchema,
+    /// `timer_streams`.
+    pub timers: Vec<TimerStream>,
+    /// `key_visitor_streams`.
+    pub visitors: Vec<Visitor>,
+    /// `streams_dependency`: what each output and timer stream may derive from.
+    pub dependencies: BTreeMap<String, Vec<String>>,
+    /// Takes the event time of each output row from a column.
+    pub assigner: Option<Assigner>,
+    /// How far a source's watermark stays behind its largest event time.
+    pub out_of_orderness_bound: Duration,
+    /// When a quiet partition stops holding the watermark back.
+    pub idle_partitions: Option<IdlePartitions>,
+    /// Streams whose watermark, less the delay, a record waits for.
+    pub read_delays: Vec<(String, Duration)>,
+    /// Internal states, then external ones.
+    pub states: Vec<StateDecl>,
+    /// `external_state_joiners`.
+    pub joiners: Vec<Joiner>,
+    /// `required_resource_ids`.
+    pub resources: Vec<ResourceRef>,
+    /// Whether an output of a Swift map may have several parents.
+    pub relaxed_batching: bool,
+    /// A map.
+    pub parameters: Node,
+    /// A map.
+    pub dynamic_parameters: Node,
+    /// At least 1.
+    pub max_rows_per_batch: usize,
+    /// At least 1.
+    pub max_bytes_per_batch: usize,
+    /// The static spec as written, for pointing at its parts.
+    pub(crate) node: Node,
+    /// Where the id is written.
+    pub(crate) span: Span,
+}
+
+impl Computation {
+    /// Whether its work is done by the app's handlers.
+    pub fn has_handlers(&self) -> bool {
+        !self.passthrough && !self.native
+    }
+
+    /// Whether `streams_dependency` lets `stream` derive from `parent`.
+    pub fn may_derive(&self, stream: &str, parent: &str) -> bool {
+        self.dependencies.get(stream).is_some_and(|parents| parents.iter().any(|allowed| allowed == parent))
+    }
+
+    /// Each stream that it reads, keeps or emits, after the key that declares it.
+    pub(crate) fn local_streams(&self) -> impl Iterator<Item = (&'static str, &str)> + Clone {
+        let inputs = self.inputs.iter().map(|id| ("input_stream_ids", id.as_str()));
+        inputs
+            .chain(self.sources.iter().map(|source| ("source_streams", source.id.as_str())))
+            .chain(self.timers.iter().map(|timer| ("timer_streams", timer.id.as_str())))
+            .chain(self.visitors.iter().map(|visitor| ("key_visitor_streams", visitor.id.as_str())))
+            .chain(self.outputs.iter().map(|id| ("output_stream_ids", id.as_str())))
+    }
+}
+
+/// An entry of `source_streams`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Connector {
+    /// The source stream's name.
+    pub id: String,
+    /// `source_class_name`.
+    pub class: String,
+    /// A map.
+    pub parameters: Node,
+    /// A map.
+    pub dynamic_parameters: Node,
+}
+
+/// An entry of `sinks`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Sink {
+    /// Its name.
+    pub id: String,
+    /// `sink_class_name`.
+    pub class: String,
+    /// The outputs of its computation that it writes.
+    pub inputs: Vec<String>,
+    /// A map.
+    pub parameters: Node,
+    /// A map.
+    pub dynamic_parameters: Node,
+}
+
+/// An entry of `timer_streams`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TimerStream {
+    /// Its name.
+    pub id: String,
+    /// What a trigger is compared with.
+    pub time_type: TimeType,
+    /// Whether timers with one key and trigger are one timer.
+    pub deduplicate: bool,
+    /// The streams whose watermarks fire it, each less its delay. Never itself.
+    pub watches: Vec<(String, Duration)>,
+}
+
+/// The clock of a timer stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TimeType {
+    /// Event watermarks.
+    Event,
+    /// System watermarks.
+    System,
+    /// The wall clock.
+    Current,
+}
+
+/// An entry of `key_visitor_streams`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Visitor {
+    /// Its name.
+    pub id: String,
+    /// The internal and external states whose keys it sweeps; `None` for all.
+    pub names: Option<Vec<String>>,
+    /// How long one sweep takes.
+    pub period: Duration,
+    /// Whether it ends when the inputs do.
+    pub finite: bool,
+    /// Whether a whole sweep follows the end of the inputs.
+    pub full_final_pass: bool,
+}
+
+/// `event_timestamp_assigner`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Assigner {
+    /// A column of every output stream.
+    pub column: String,
+    /// How the column spells a time.
+    pub format: TimeFormat,
+    /// Whether an event time is lowered to the row's system time.
+    pub limit_by_system_timestamp: bool,
+}
+
+/// How a column spells an event time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TimeFormat {
+    /// Unix seconds.
+    Seconds,
+    /// Unix milliseconds.
+    Milliseconds,
+    /// Text.
+    Iso8601,
+}
+
+/// `idle_partitions`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct IdlePartitions {
+    /// How long a partition must have been empty.
+    pub duration: Duration,
+    /// The largest share of partitions that may count as idle.
+    pub max_ratio: f64,
+}
+
+/// A state that a computation writes.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StateDecl {
+    /// Starts with `/` for an external state.
+    pub name: String,
+    /// An external state's table, without the `<attributes>` before it.
+    pub path: Option<String>,
+}
+
+/// A table that a computation looks rows up in.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Joiner {
+    /// Starts with `/`.
+    pub name: String,
+    /// The table, without the `<attributes>` before it.
+    pub path: String,
+    /// The key to look up, when it is not the computation's own.
+    pub key_override: Option<KeySchema>,
+    /// The streams whose rows are looked up; `None` for all.
+    pub key_provider_streams: Option<Vec<String>>,
+}

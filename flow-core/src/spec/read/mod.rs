@@ -1,0 +1,120 @@
+//! From the document to the model.
+
+mod computation;
+mod section;
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+
+pub(super) use computation::{join_on, without_attributes};
+pub(super) use section::Section;
+
+use super::schema::{self, Purpose};
+use super::{Computation, Diagnostic, Diagnostics, Resource, ResourceRef, Spec, Stream};
+use crate::yson::{Node, Span};
+
+/// Also returns the computations that had a bad value, whose model is a guess.
+pub(super) fn spec(document: Node, diagnostics: &mut Diagnostics) -> (Spec, HashSet<String>) {
+    let log = RefCell::new(diagnostics);
+    let root = Section::new(Some(&document), "the config", document.span, &log).knowing(
+        "spec dynamic_spec cluster_url proxy_role path vanilla abort_on_unrecognized_options
+         abort_on_specs_parseability_error set_flow_core_target",
+    );
+    root.refuse_repeats(&document);
+    if root.get("spec").is_none() && (root.node.is_some() || document.is_entity()) {
+        let error = Diagnostic::error("the config has no `spec`").at(document.span);
+        root.report(error.help("its outline is `{spec = {computations = {…}}}`"));
+    }
+    let spec = root.section("spec").knowing(
+        "computations streams resources failure_handler validate_binary_version binary_version
+         validate_binary_checksum binary_checksum",
+    );
+    let dynamic = root.section("dynamic_spec").knowing(
+        "computations resources throttlers target_state job_tracker job_manager message_distributor
+         controller_connector singletons",
+    );
+
+    let mut unreadable = HashSet::new();
+    let computations = with_dynamic(spec, dynamic, "computations", |id, section, dynamic| {
+        let (computation, is_sound) = section.attempt(|| {
+            section.require("computation_class_name");
+            computation::read(&id, section, dynamic)
+        });
+        if !is_sound {
+            unreadable.insert(id);
+        }
+        computation
+    });
+    let resources = with_dynamic(spec, dynamic, "resources", resource);
+    let streams = streams(spec.section("streams"), &computations);
+    (Spec { document, computations, streams, resources }, unreadable)
+}
+
+pub(super) fn job(id: &str, spec: &Node, dynamic_spec: &Node, diagnostics: &mut Diagnostics) -> Computation {
+    let log = RefCell::new(diagnostics);
+    let section = |node, name| Section::new(Some(node), name, Span::default(), &log);
+    computation::read(id, section(spec, "spec"), section(dynamic_spec, "dynamic_spec"))
+}
+
+/// Reads each member of the map `key` together with its namesake in the dynamic spec.
+fn with_dynamic<'a, 'log, T>(
+    parent: Section<'a, 'log>,
+    dynamic_parent: Section<'a, 'log>,
+    key: &str,
+    mut read: impl FnMut(String, Section<'a, 'log>, Section<'a, 'log>) -> T,
+) -> Vec<T> {
+    let members = parent.section(key).members_by_id();
+    let dynamic = dynamic_parent.section(key).members();
+    for (id, section) in dynamic.iter().filter(|(id, _)| members.iter().all(|(known, _)| known != id)) {
+        let warning =
+            Diagnostic::warning(format!("these settings are ignored: the spec has no `{id}` in `{key}`"));
+        parent.report(warning.at(section.span).suggest(id, members.iter().map(|(id, _)| id.as_str())));
+    }
+    let read = |(id, section): (String, Section<'a, 'log>)| {
+        let namesake = dynamic.iter().find(|(other, _)| *other == id);
+        read(id, section, namesake.map_or(Section { node: None, ..section }, |&(_, dynamic)| dynamic))
+    };
+    members.into_iter().map(read).collect()
+}
+
+fn resource(id: String, section: Section<'_, '_>, dynamic: Section<'_, '_>) -> Resource {
+    section.knowing("resource_class_name parameters dependencies file_providers required_capabilities preload_required always_on");
+    if section.flag("preload_required") == Some(true) && section.flag("always_on") == Some(true) {
+        let error = Diagnostic::error(format!("resource `{id}` has both `preload_required` and `always_on`"));
+        section.report(error.at(section.span).help("keep one of them"));
+    }
+    Resource {
+        id,
+        class: section.required_text("resource_class_name"),
+        parameters: section.parameters(),
+        dynamic_parameters: dynamic.knowing("parameters").parameters(),
+        dependencies: resource_refs(section.section("dependencies")),
+    }
+}
+
+fn resource_refs(section: Section<'_, '_>) -> Vec<ResourceRef> {
+    let reference = |(id, section): (String, Section<'_, '_>)| {
+        section.knowing("alias worker controller");
+        section.flag("worker");
+        section.flag("controller");
+        ResourceRef { alias: section.text("alias").unwrap_or(&id).to_owned(), id }
+    };
+    section.members_by_id().into_iter().map(reference).collect()
+}
+
+fn streams(section: Section<'_, '_>, computations: &[Computation]) -> Vec<Stream> {
+    let declared = |(id, stream): (String, Section<'_, '_>)| {
+        stream.knowing("schema class_name migration_function");
+        let read = |node| stream.attempt(|| schema::read(node, Purpose::Stream, stream).schema());
+        // A schema with a bad column is left out, or its readers would be blamed for the gap.
+        let schema = stream.get("schema").map(read).and_then(|(schema, is_sound)| is_sound.then_some(schema));
+        Stream { id, schema }
+    };
+    let mut streams: Vec<_> = section.members_by_id().into_iter().map(declared).collect();
+    let mut seen: HashSet<_> = streams.iter().map(|stream| stream.id.clone()).collect();
+    let outputs = computations.iter().flat_map(|computation| &computation.outputs);
+    streams.extend(
+        outputs.filter(|&id| seen.insert(id.clone())).map(|id| Stream { id: id.clone(), schema: None }),
+    );
+    streams
+}

@@ -47,7 +47,9 @@ impl Rules<'_> {
         if !computation.kind.is_source() {
             refused.push(&["watermark_strategy", "watermark_generator"]);
         }
-        refused.retain(|path| self.has(path));
+        // These two are switched on even by an empty map.
+        let is_switch = |path: &[&str]| matches!(path, [_, "watermark_generator" | "watermark_alignment"]);
+        refused.retain(|path| self.has(path) || (is_switch(path) && computation.node.at(path).is_some()));
         let passthrough = if computation.passthrough { "passthrough " } else { "" };
         for path in &refused {
             let message =

@@ -19,8 +19,11 @@ pub(super) fn spec(spec: &Spec, unreadable: &HashSet<String>, diagnostics: &mut 
         let mut rules = Rules { spec, computation, diagnostics };
         rules.class();
         rules.local_streams();
+        // What timers watch follows from the streams, and would repeat their faults.
+        if !rules.diagnostics.failed_since(before) {
+            rules.timers();
+        }
         rules.key();
-        rules.timers();
         rules.states();
         rules.resources();
         if diagnostics.failed_since(before) {

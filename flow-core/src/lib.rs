@@ -1,5 +1,6 @@
 //! What rows and pipeline specs are. No threads and no I/O. Apps use it through `flow-runtime`.
 
+pub mod check;
 pub mod const_text;
 pub mod key;
 pub mod names;

@@ -1,0 +1,93 @@
+//! The rules as the compiler runs them.
+
+use super::findings::Findings;
+use super::{ComputationView, ParamInfo, rules};
+use crate::const_text::ConstText;
+use crate::yson::Span;
+
+/// A spec's file, for citing its lines in a compile error.
+#[derive(Clone, Copy, Debug)]
+pub struct SpecText<'a> {
+    /// What the source code calls it.
+    pub name: &'a str,
+    /// Its contents.
+    pub bytes: &'a [u8],
+}
+
+impl SpecText<'_> {
+    /// Appends a problem: its message, the spec's line, and the fix.
+    pub const fn write_problem(&self, text: &mut ConstText, message: &str, span: Span, help: &str) {
+        text.push(message);
+        if span.end > 0 && span.start <= self.bytes.len() {
+            self.cite(text.push("\nspec: "), span.start);
+        }
+        if !help.is_empty() {
+            text.push("\nhelp: ").push(help);
+        }
+    }
+
+    /// Appends `name:line:column` and what is written there.
+    const fn cite(&self, text: &mut ConstText, offset: usize) {
+        const MOST_QUOTED: usize = 100;
+        let (mut line, mut column, mut line_start, mut at) = (1, 1, 0, 0);
+        while at < offset {
+            match self.bytes[at] {
+                b'\n' => (line, column, line_start) = (line + 1, 1, at + 1),
+                // Binary YSON has no lines.
+                ..b'\t' => {
+                    text.push(self.name).push(", byte ").push_number(offset);
+                    return;
+                }
+                0x80..0xc0 => {}
+                _ => column += 1,
+            }
+            at += 1;
+        }
+        text.push(self.name).push(":").push_number(line).push(":").push_number(column);
+
+        while at < self.bytes.len() && self.bytes[at] != b'\n' {
+            at += 1;
+        }
+        let start = if at - line_start > MOST_QUOTED { offset } else { line_start };
+        if let Ok(quote) = str::from_utf8(self.bytes.split_at(at).0.split_at(start).1.trim_ascii())
+            && !quote.is_empty()
+        {
+            let (shown, cut) = quote.split_at(quote.floor_char_boundary(MOST_QUOTED));
+            text.push(": ").push(shown).push(if cut.is_empty() { "" } else { "…" });
+        }
+    }
+}
+
+/// Fails to compile, with every problem of the parameter at `position`, if it has any. Without a view, it checks
+/// only what needs no spec.
+///
+/// # Panics
+///
+/// That is how it reports. It is meant to be called in a constant.
+#[track_caller]
+pub const fn assert_param<'a>(
+    spec: SpecText<'_>,
+    view: Option<&ComputationView<'a>>,
+    params: &'a [ParamInfo<'a>],
+    position: usize,
+) {
+    const MOST_SHOWN: usize = 8;
+    let mut text = ConstText::new();
+    let mut shown = 0;
+    loop {
+        let mut findings = Findings::new(shown);
+        rules::check(view, params, position, &mut findings);
+        if findings.count == 0 {
+            return;
+        }
+        spec.write_problem(&mut text, findings.message.as_str(), findings.span, findings.help.as_str());
+        shown += 1;
+        if shown == MOST_SHOWN && shown < findings.count {
+            text.push("\n\nand ").push_number(findings.count - shown).push(" more");
+        }
+        if shown == MOST_SHOWN || shown == findings.count {
+            panic!("{}", text.as_str());
+        }
+        text.push("\n\n");
+    }
+}

@@ -1,0 +1,120 @@
+//! What `#[computation]` knows of a function.
+
+use crate::schema::RowInfo;
+
+/// The types that a handler's parameter can have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the variants are the names of the runtime's types")]
+pub enum ParamKind {
+    Message,
+    Timer,
+    Record,
+    Batch,
+    Visit,
+    State,
+    Lookup,
+    Output,
+    Timers,
+    Params,
+    DynamicParams,
+    Resource,
+    Epoch,
+}
+
+impl ParamKind {
+    /// The type's name.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Message => "Message",
+            Self::Timer => "Timer",
+            Self::Record => "Record",
+            Self::Batch => "Batch",
+            Self::Visit => "Visit",
+            Self::State => "State",
+            Self::Lookup => "Lookup",
+            Self::Output => "Output",
+            Self::Timers => "Timers",
+            Self::Params => "Params",
+            Self::DynamicParams => "DynamicParams",
+            Self::Resource => "Resource",
+            Self::Epoch => "Epoch",
+        }
+    }
+
+    /// Whether it is a first parameter, which says what calls the handler.
+    pub const fn is_trigger(self) -> bool {
+        matches!(self, Self::Message | Self::Timer | Self::Record | Self::Batch | Self::Visit)
+    }
+
+    /// The key of `#[flow(…)]` that says what such a parameter stands for, if there can be a choice.
+    pub const fn override_key(self) -> Option<OverrideKey> {
+        match self {
+            Self::Message | Self::Batch | Self::Visit | Self::Output => Some(OverrideKey::Stream),
+            Self::State | Self::Lookup => Some(OverrideKey::State),
+            Self::Timer | Self::Timers => Some(OverrideKey::Timer),
+            Self::Resource => Some(OverrideKey::Resource),
+            Self::Record | Self::Params | Self::DynamicParams | Self::Epoch => None,
+        }
+    }
+}
+
+/// What a parameter's type says about it.
+#[derive(Clone, Copy, Debug)]
+pub struct ParamType<'a> {
+    /// Which type it is.
+    pub kind: ParamKind,
+    /// `None` for `AnyRow`, and for kinds that carry no row.
+    pub row: Option<&'a RowInfo<'a>>,
+    /// Whether it is inside a `PerRow`.
+    pub per_row: bool,
+    /// A resource's `companion_resource_class`, if its type names one.
+    pub resource_class: Option<&'a str>,
+}
+
+/// A key of `#[flow(…)]` on a parameter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the variants are the attribute's keys")]
+pub enum OverrideKey {
+    Stream,
+    State,
+    Timer,
+    Resource,
+}
+
+impl OverrideKey {
+    /// The key as it is written.
+    pub const fn word(self) -> &'static str {
+        match self {
+            Self::Stream => "stream",
+            Self::State => "state",
+            Self::Timer => "timer",
+            Self::Resource => "resource",
+        }
+    }
+}
+
+/// One parameter of a handler.
+#[derive(Clone, Copy, Debug)]
+pub struct ParamInfo<'a> {
+    /// Its variable, for messages.
+    pub name: &'a str,
+    /// What its type says.
+    pub ty: ParamType<'a>,
+    /// What `#[flow(…)]` on it says, in order.
+    pub overrides: &'a [(OverrideKey, &'a str)],
+}
+
+/// One `#[computation]` function.
+#[derive(Clone, Copy, Debug)]
+pub struct HandlerInfo<'a> {
+    /// The id of its computation in the spec.
+    pub computation: &'a str,
+    /// Its name, for messages.
+    pub function: &'a str,
+    /// Its source file, for messages.
+    pub file: &'a str,
+    /// Its line in that file.
+    pub line: u32,
+    /// Never empty. The first is the only [trigger](ParamKind::is_trigger).
+    pub params: &'a [ParamInfo<'a>],
+}

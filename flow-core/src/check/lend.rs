@@ -1,0 +1,215 @@
+//! From a computation of the spec to its view.
+
+use std::collections::BTreeMap;
+
+use bumpalo::Bump;
+
+use super::graph::{self, Demand, Use};
+use super::{ColumnView, ComputationView, Entry, Need, Purpose, Section, Table};
+use crate::schema::{Arena, Column, Schema};
+use crate::spec::{Computation, Kind, ResourceRef, Spec, TimeType, TimerStream};
+use crate::yson::Span;
+
+/// What is known beyond the computation itself.
+#[derive(Clone, Copy)]
+pub(super) enum Context<'a> {
+    Spec(&'a Spec),
+    /// A cluster's job, whose worker gives the streams' schemas.
+    Job {
+        schemas: &'a BTreeMap<String, Schema>,
+        resource_classes: &'a BTreeMap<String, String>,
+    },
+}
+
+impl ComputationView<'_> {
+    /// Lends `user` the view of one of the spec's computations.
+    pub fn with<T>(
+        spec: &Spec,
+        computation: &Computation,
+        user: impl FnOnce(&ComputationView<'_>) -> T,
+    ) -> T {
+        user(&Lender::default().view(Context::Spec(spec), computation))
+    }
+}
+
+/// Holds the parts of views.
+#[derive(Default)]
+pub(super) struct Lender {
+    types: Arena,
+    parts: Bump,
+}
+
+impl Lender {
+    pub fn view<'a>(&'a self, context: Context<'a>, computation: &'a Computation) -> ComputationView<'a> {
+        let entry = |key: &str, name: &'a str| Entry {
+            name,
+            span: computation.locate(&[key, name]),
+            parents: self.names(computation.dependencies.get(name).into_iter().flatten()),
+            ..Entry::default()
+        };
+        let section = |key: &str, entries: Vec<Entry<'a>>| Section {
+            span: computation.locate(&[key]),
+            entries: self.parts.alloc_slice_copy(&entries),
+        };
+
+        let inputs = computation.inputs.iter().map(|id| Entry {
+            schema: self.schema(context, id),
+            needs: self.reader_needs(context, computation, id),
+            ..entry("input_stream_ids", id)
+        });
+        let sources = computation.sources.iter().map(|source| Entry {
+            needs: self.needs(graph::key_demands(computation, &source.id), false),
+            ..entry("source_streams", &source.id)
+        });
+        let outputs = computation.outputs.iter().map(|id| Entry {
+            schema: self.schema(context, id),
+            needs: self.writer_needs(context, id),
+            ..entry("output_stream_ids", id)
+        });
+        let timers = computation.timers.iter().map(|timer| Entry {
+            watches: self.names(implied_watches(computation, timer)),
+            ..entry("timer_streams", &timer.id)
+        });
+        let visitors = computation.visitors.iter().map(|visitor| entry("key_visitor_streams", &visitor.id));
+        let states = computation.states.iter().map(|state| entry("external_state_managers", &state.name));
+        let joiners = computation.joiners.iter().map(|joiner| entry("external_state_joiners", &joiner.name));
+        let resources = computation.resources.iter().filter_map(|used| {
+            Some(Entry {
+                name: &used.alias,
+                class: class(context, used)?,
+                ..entry("required_resource_ids", &used.id)
+            })
+        });
+
+        let mut states = section("external_state_managers", states.collect());
+        if computation.states.first().is_some_and(|state| state.path.is_none()) {
+            states.span = computation.locate(&["parameters", "internal_states"]);
+        }
+        let is_swift = matches!(computation.kind, Kind::SwiftMap | Kind::SwiftSource);
+        let inputs_key = if computation.kind.is_source() { "source_streams" } else { "input_stream_ids" };
+        ComputationView {
+            id: &computation.id,
+            kind: computation.kind,
+            class_span: computation.locate(&["computation_class_name"]),
+            dependencies_span: computation.locate(&["streams_dependency"]),
+            merges: !is_swift || computation.relaxed_batching,
+            key: self.table(
+                &format!("the key of `{}`", computation.id),
+                computation.key.columns.iter().map(|key| &key.column),
+                |path| computation.locate(&[&["group_by_schema"], path].concat()),
+            ),
+            inputs: section(inputs_key, inputs.chain(sources).collect()),
+            outputs: section("output_stream_ids", outputs.collect()),
+            timers: section("timer_streams", timers.collect()),
+            visitors: section("key_visitor_streams", visitors.collect()),
+            states,
+            joiners: section("external_state_joiners", joiners.collect()),
+            resources: section("required_resource_ids", resources.collect()),
+        }
+    }
+
+    /// `locate` is asked for the empty path, and for each column's name.
+    pub fn table<'a>(
+        &'a self,
+        title: &str,
+        columns: impl ExactSizeIterator<Item = &'a Column>,
+        locate: impl Fn(&[&str]) -> Span,
+    ) -> Table<'a> {
+        let view = |column: &'a Column| ColumnView {
+            name: &column.name,
+            ty: self.types.ty(&column.ty),
+            span: locate(&[&column.name]),
+        };
+        Table {
+            title: self.parts.alloc_str(title),
+            span: locate(&[]),
+            columns: self.parts.alloc_slice_fill_iter(columns.map(view)),
+        }
+    }
+
+    /// The schema that the spec gives a stream, or the one stream that it is a copy of.
+    fn schema<'a>(&'a self, context: Context<'a>, stream: &'a str) -> Option<Table<'a>> {
+        let title = format!("stream `{stream}`");
+        match context {
+            Context::Job { schemas, .. } => {
+                Some(self.table(&title, schemas.get(stream)?.columns.iter(), |_| Span::default()))
+            }
+            Context::Spec(spec) => {
+                let [origin] = graph::origins(spec, stream)[..] else { return None };
+                let locate =
+                    |path: &[&str]| spec.locate(&[&["spec", "streams", origin, "schema"], path].concat());
+                Some(self.table(&title, spec.schema(origin)?.columns.iter(), locate))
+            }
+        }
+    }
+
+    /// The reader's own keys, and the assigners that the rows have passed.
+    fn reader_needs<'a>(
+        &'a self,
+        context: Context<'a>,
+        reader: &'a Computation,
+        stream: &'a str,
+    ) -> &'a [Need<'a>] {
+        let Context::Spec(spec) = context else { return &[] };
+        let passed = graph::originals(spec, stream, |stream| spec.schema(stream).is_some());
+        let sole_user = passed.iter().all(|&stream| {
+            let is_copied = spec.producer(stream).is_some_and(|producer| producer.passthrough);
+            is_copied && spec.schema(stream).is_none() && spec.consumers(stream).count() == 1
+        });
+        let times = passed.iter().filter_map(|stream| graph::time_demand(spec.producer(stream)?));
+        self.needs(graph::key_demands(reader, stream).into_iter().chain(times), sole_user)
+    }
+
+    /// The keys and assigners that the rows will meet while they have the writer's columns.
+    fn writer_needs<'a>(&'a self, context: Context<'a>, stream: &'a str) -> &'a [Need<'a>] {
+        let Context::Spec(spec) = context else { return &[] };
+        let is_retyped = |copy: &str| copy != stream && spec.schema(copy).is_some();
+        let copies = graph::copies(spec, stream, is_retyped).into_iter().filter(|copy| !is_retyped(copy));
+        self.needs(copies.flat_map(|copy| graph::demands(spec, copy)), true)
+    }
+
+    /// Keeps the first of those that ask the same, so that one wrong field gives one error.
+    fn needs<'a>(&'a self, demands: impl IntoIterator<Item = Demand<'a>>, sole_user: bool) -> &'a [Need<'a>] {
+        let mut distinct: Vec<Demand<'a>> = Vec::new();
+        for demand in demands {
+            if distinct.iter().all(|known| (known.column, known.purpose) != (demand.column, demand.purpose)) {
+                distinct.push(demand);
+            }
+        }
+        self.parts.alloc_slice_fill_iter(distinct.into_iter().map(|Demand { column, by, purpose, span }| {
+            let purpose = match purpose {
+                Use::Key(ty) => Purpose::Key(self.types.ty(ty)),
+                Use::EventTime(format) => Purpose::EventTime(format),
+            };
+            Need { column, by, purpose, span, sole_user }
+        }))
+    }
+
+    fn names<'a>(&'a self, names: impl Iterator<Item = &'a String>) -> &'a [&'a str] {
+        self.parts.alloc_slice_copy(&names.map(String::as_str).collect::<Vec<_>>())
+    }
+}
+
+/// What an event-time timer stream watches by default. Once it depends on itself, a cluster would have it wait
+/// for its own watermark too, unless the spec spells these out.
+fn implied_watches<'a>(
+    computation: &Computation,
+    timer: &'a TimerStream,
+) -> impl Iterator<Item = &'a String> {
+    let has = |key| computation.node.at(&["timer_streams", &timer.id, key]).is_some();
+    let is_implied = timer.time_type == TimeType::Event && !has("streams") && !has("streams_with_delays");
+    timer.watches.iter().filter(move |_| is_implied).map(|(stream, _)| stream)
+}
+
+/// `None` for a resource that the app does not build; otherwise its class, if that is known.
+fn class<'a>(context: Context<'a>, used: &ResourceRef) -> Option<Option<&'a str>> {
+    match context {
+        Context::Spec(spec) => {
+            spec.resource(&used.id).filter(|it| it.is_companion()).map(|it| it.companion_class())
+        }
+        Context::Job { resource_classes, .. } => match resource_classes.get(&used.id) {
+            Some(class) => Some(Some(class)),
+            None => (resource_classes.is_empty() && used.alias != "CompanionManager").then_some(None),
+        },
+    }
+}

@@ -1,0 +1,27 @@
+//! Handlers against a spec.
+//!
+//! The rules about one parameter (`rules`, which uses `pick` and `columns`) are `const fn`s over a borrowed
+//! [view](ComputationView) of a computation. `#[computation]` writes that view out as a constant and has the
+//! compiler run them through [`assert_param`]; [`link`] runs the same functions at start-up. `link` then adds
+//! what needs every handler (`program`) and works out the schemas that the spec leaves to the code (`infer`).
+
+mod assert;
+mod columns;
+mod findings;
+mod graph;
+mod handler;
+mod infer;
+mod lend;
+mod link;
+mod marks;
+mod pick;
+mod program;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod view;
+
+pub use assert::{SpecText, assert_param};
+pub use handler::{HandlerInfo, OverrideKey, ParamInfo, ParamKind, ParamType};
+pub use link::{Linked, Names, find_computation, link, link_computation};
+pub use view::{ColumnView, ComputationView, Entry, Need, Purpose, Section, Table};

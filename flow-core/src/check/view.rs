@@ -1,0 +1,139 @@
+//! What the rules need to know of a computation, in a form that can be a constant.
+
+use crate::const_text::same;
+use crate::schema::TypeInfo;
+use crate::spec::{Kind, TimeFormat};
+use crate::yson::Span;
+
+/// A computation that runs handlers. Every span says where the thing is written in the spec, or else where
+/// it would be added.
+#[derive(Clone, Copy, Debug)]
+pub struct ComputationView<'a> {
+    /// Its id.
+    pub id: &'a str,
+    /// Its kind.
+    pub kind: Kind,
+    /// Where its class is named.
+    pub class_span: Span,
+    /// Where `streams_dependency` is.
+    pub dependencies_span: Span,
+    /// Whether an output may have several parents.
+    pub merges: bool,
+    /// `group_by_schema`.
+    pub key: Table<'a>,
+    /// Its input streams, or its one source.
+    pub inputs: Section<'a>,
+    /// Its output streams.
+    pub outputs: Section<'a>,
+    /// Its timer streams.
+    pub timers: Section<'a>,
+    /// Its key visitor streams.
+    pub visitors: Section<'a>,
+    /// Its internal and external states.
+    pub states: Section<'a>,
+    /// The tables that it joins.
+    pub joiners: Section<'a>,
+    /// The resources that the app builds for it, by alias.
+    pub resources: Section<'a>,
+}
+
+/// The things of one sort that a computation has.
+#[derive(Clone, Copy, Debug)]
+pub struct Section<'a> {
+    /// Where they are listed.
+    pub span: Span,
+    /// In the spec's order.
+    pub entries: &'a [Entry<'a>],
+}
+
+impl<'a> Section<'a> {
+    pub(super) const fn named(&self, name: &str) -> Option<&'a Entry<'a>> {
+        let mut entries = self.entries;
+        while let [entry, rest @ ..] = entries {
+            if same(entry.name, name) {
+                return Some(entry);
+            }
+            entries = rest;
+        }
+        None
+    }
+}
+
+/// Something that a parameter can stand for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Entry<'a> {
+    /// What the computation calls it.
+    pub name: &'a str,
+    /// Where it is listed.
+    pub span: Span,
+    /// A stream's schema, if the spec has one.
+    pub schema: Option<Table<'a>>,
+    /// What the spec does with a stream's columns.
+    pub needs: &'a [Need<'a>],
+    /// What an output or a timer stream may derive from.
+    pub parents: &'a [&'a str],
+    /// What a timer stream must say that it watches, once it depends on itself.
+    pub watches: &'a [&'a str],
+    /// A resource's `companion_resource_class`.
+    pub class: Option<&'a str>,
+}
+
+/// The columns of a stream or of a key.
+#[derive(Clone, Copy, Debug)]
+pub struct Table<'a> {
+    /// What messages call it, such as ``stream `hit` ``.
+    pub title: &'a str,
+    /// Where the columns are listed.
+    pub span: Span,
+    /// In order.
+    pub columns: &'a [ColumnView<'a>],
+}
+
+impl<'a> Table<'a> {
+    pub(super) const fn named(&self, name: &str) -> Option<&'a ColumnView<'a>> {
+        let mut columns = self.columns;
+        while let [column, rest @ ..] = columns {
+            if same(column.name, name) {
+                return Some(column);
+            }
+            columns = rest;
+        }
+        None
+    }
+}
+
+/// A column in the spec.
+#[derive(Clone, Copy, Debug)]
+pub struct ColumnView<'a> {
+    /// Its name.
+    pub name: &'a str,
+    /// Its type.
+    pub ty: TypeInfo<'a>,
+    /// Where it is written.
+    pub span: Span,
+}
+
+/// A column that a stream must have, whether or not the spec gives the stream a schema.
+#[derive(Clone, Copy, Debug)]
+pub struct Need<'a> {
+    /// The column's name.
+    pub column: &'a str,
+    /// The computation that needs it.
+    pub by: &'a str,
+    /// What for.
+    pub purpose: Purpose<'a>,
+    /// Where the spec names the column.
+    pub span: Span,
+    /// Whether the stream's columns come from this computation's handler alone, so that no other type can be
+    /// the one that has the column.
+    pub sole_user: bool,
+}
+
+/// What a column is needed for.
+#[derive(Clone, Copy, Debug)]
+pub enum Purpose<'a> {
+    /// A key column, of this type.
+    Key(TypeInfo<'a>),
+    /// The event time, in this format.
+    EventTime(TimeFormat),
+}

@@ -34,7 +34,7 @@ impl SpecText<'_> {
             match self.bytes[at] {
                 b'\n' => (line, column, line_start) = (line + 1, 1, at + 1),
                 // Binary YSON has no lines.
-                ..b'\t' => {
+                ..=8 => {
                     text.push(self.name).push(", byte ").push_number(offset);
                     return;
                 }

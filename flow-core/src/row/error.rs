@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::schema::SimpleType;
+
 /// A column that is missing or has the wrong type, or a value that does not fit.
 #[derive(Clone, Debug)]
 pub struct RowError(Box<Details>);
@@ -72,8 +74,33 @@ impl RowError {
         self
     }
 
-    pub(crate) fn map_row(mut self, map: impl FnOnce(usize) -> usize) -> Self {
-        self.0.row = self.0.row.map(map);
+    #[cold]
+    pub(crate) fn null(expected: impl fmt::Display) -> Self {
+        Self::expected(expected, "null; only an `Option` field or an optional column can hold one")
+    }
+
+    /// `value` is in YTsaurus' unit.
+    #[cold]
+    pub(crate) fn out_of_range(simple: SimpleType, value: i128) -> Self {
+        let (name, (least, greatest)) = (simple.name(), simple.bounds().unwrap_or_default());
+        match simple {
+            SimpleType::Date | SimpleType::Datetime | SimpleType::Timestamp => {
+                let wider = if simple == SimpleType::Date { 32 } else { 64 };
+                let found = if value < least { "one before 1970" } else { "one after 2105" };
+                Self::expected(format_args!("a {name}"), format_args!("{found}; `{name}{wider}` reaches further"))
+            }
+            _ => Self::expected(format_args!("{name} ({least} to {greatest})"), value),
+        }
+    }
+
+    #[cold]
+    pub(crate) fn too_large() -> Self {
+        Self::new("one batch cannot hold more than 2 GiB in a column; use smaller batches")
+    }
+
+    /// Moves the error from an item of a list to the row that holds the item.
+    pub(crate) fn in_items(mut self, offsets: &[i32]) -> Self {
+        self.0.row = self.0.row.map(|item| offsets.partition_point(|&start| start as usize <= item) - 1);
         self
     }
 

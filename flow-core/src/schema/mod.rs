@@ -7,6 +7,8 @@
 #[cfg(feature = "arrow")]
 pub(crate) mod arrow;
 mod column;
+#[cfg(feature = "arrow")]
+pub(crate) mod conform;
 mod convert;
 mod fit;
 mod info;
@@ -17,6 +19,8 @@ mod simple;
 #[cfg(feature = "arrow")]
 pub use self::arrow::UnsupportedType;
 pub use column::{Column, ColumnType, Schema};
+#[cfg(feature = "arrow")]
+pub use conform::{Absent, conform};
 pub use convert::Arena;
 pub use fit::{Access, Misfit};
 pub use info::{ColumnInfo, Columns, FieldInfo, RowInfo, TypeInfo};

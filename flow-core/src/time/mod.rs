@@ -18,6 +18,18 @@ pub const MICROS_PER_SECOND: i64 = 1_000_000;
 /// A Unix day has no leap second.
 pub const SECONDS_PER_DAY: i64 = 86_400;
 
+/// For a count of seconds since 1970 that lies beyond the year 5000: the unit in which it would be a recent time.
+///
+/// Numbers near the greatest `int64` and above are taken to mean "never".
+pub fn finer_unit(seconds: u64) -> Option<&'static str> {
+    match seconds.checked_ilog10()? {
+        11..14 => Some("milliseconds"),
+        14..17 => Some("microseconds"),
+        17.. if seconds < 1 << 62 => Some("nanoseconds"),
+        _ => None,
+    }
+}
+
 /// Whole seconds since 1970-01-01 UTC. As a field, it is a `uint64` column.
 ///
 /// Arithmetic saturates, and a [`Duration`] counts in whole seconds: its fraction is ignored.

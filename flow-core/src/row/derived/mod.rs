@@ -1,0 +1,191 @@
+//! All that the output of `#[derive(FlowRow)]` calls, so that the output stays short.
+
+mod verdict;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::sync::Arc;
+
+pub use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::array::{AsArray, RecordBatchOptions, StructArray};
+pub use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, Fields};
+pub use verdict::{Invalid, Otherwise, Probe, Select, Verdict, check_field, check_names, refuse};
+
+use super::error::quoted;
+pub use super::value::{As, AsYson, Builder, ListItem, Read, Reader, Shape, Textual, Value, kind};
+pub use super::{FlowRow, RowError};
+use crate::schema::conform::Rules;
+use crate::schema::{Absent, Columns};
+pub use crate::schema::{ColumnInfo, FieldInfo, RowInfo, TypeInfo};
+
+#[derive(Clone)]
+pub(super) struct ArrowForms {
+    pub(super) stored: SchemaRef,
+    pub(super) public: SchemaRef,
+}
+
+/// Made once a thread. A `static` in the derive's output would be shared by all uses of a generic type.
+pub(super) fn arrow_forms(info: &'static RowInfo<'static>) -> ArrowForms {
+    thread_local! {
+        static FORMS: RefCell<BTreeMap<*const RowInfo<'static>, ArrowForms>> = const { RefCell::new(BTreeMap::new()) };
+    }
+    let make = || ArrowForms { stored: info.schema().to_stored_arrow(), public: info.schema().to_arrow() };
+    FORMS.try_with(|forms| forms.borrow_mut().entry(info).or_insert_with(make).clone()).unwrap_or_else(|_| make())
+}
+
+/// [`FlowRow::reader`].
+pub fn row_reader<R: Reader>(batch: &RecordBatch, info: &'static RowInfo<'static>) -> Result<R, RowError> {
+    let rules = Rules { absent: Absent::Refuse, doubt_seconds: false };
+    R::new(&rules.batch(batch, arrow_forms(info).stored.fields())?)
+}
+
+/// [`FlowRow::read_owned`] of a type that has a lifetime.
+#[must_use]
+pub fn cannot_own(info: &RowInfo<'_>) -> RowError {
+    RowError::new(format_args!(
+        "`{}` borrows from its batch, so it cannot outlive it; read it through `Rows`, or remove its lifetime",
+        info.type_name
+    ))
+}
+
+/// [`FlowRow::Builder`].
+#[derive(Debug)]
+pub struct RowBuilder<B> {
+    columns: B,
+    len: usize,
+}
+
+impl<B: Builder> RowBuilder<B> {
+    /// [`FlowRow::builder_for`].
+    #[must_use]
+    pub fn new(rows: usize) -> Self {
+        Self { columns: B::new(rows), len: 0 }
+    }
+
+    /// [`FlowRow::append`].
+    #[inline(always)]
+    pub fn append<T: Value<As<kind::Natural>, Builder = B>>(&mut self, row: &T) -> Result<(), RowError> {
+        match T::append(&mut self.columns, row) {
+            Ok(()) => {
+                self.len += 1;
+                Ok(())
+            }
+            Err(error) => Err(self.undo(error)),
+        }
+    }
+
+    #[cold]
+    fn undo(&mut self, error: RowError) -> RowError {
+        self.columns.truncate(self.len);
+        error.at_row(self.len)
+    }
+
+    /// [`FlowRow::finish_as`].
+    pub fn finish(&mut self, schema: SchemaRef, reuse: bool) -> RecordBatch {
+        let (data_type, len) = (DataType::Struct(schema.fields().clone()), std::mem::take(&mut self.len));
+        let rows = self.columns.finish(Shape { data_type: &data_type, len, nulls: None, reuse });
+        let options = RecordBatchOptions::new().with_row_count(Some(len));
+        RecordBatch::try_new_with_options(schema, rows.as_struct().columns().to_vec(), &options)
+            .expect("the builders were made from this schema")
+    }
+}
+
+/// The columns of a row or of a nested struct, in the stored form.
+#[derive(Debug)]
+pub struct Members<'a>(&'a StructArray);
+
+impl<'a> Members<'a> {
+    /// Panics unless the array is a struct.
+    pub fn of(array: &'a dyn Array) -> Self {
+        Self(array.as_struct())
+    }
+
+    /// The reader of a column that must be there.
+    pub fn column<R: Reader>(&self, name: &str) -> Result<R, RowError> {
+        self.if_present(name)?.ok_or_else(|| RowError::new("the input has no such column").in_column(name))
+    }
+
+    /// The reader of a column that has a default.
+    pub fn if_present<R: Reader>(&self, name: &str) -> Result<Option<R>, RowError> {
+        self.0.column_by_name(name).map(|array| R::new(array).map_err(|error| error.in_column(name))).transpose()
+    }
+
+    /// The reader of a struct whose columns are among these.
+    pub fn flattened<R: Reader>(&self) -> Result<R, RowError> {
+        R::new(self.0)
+    }
+}
+
+/// Finishes the builders of a struct's fields, in order.
+#[derive(Debug)]
+#[must_use]
+pub struct Assembly<'a> {
+    shape: Shape<'a>,
+    fields: &'a Fields,
+    columns: Vec<ArrayRef>,
+}
+
+impl<'a> Assembly<'a> {
+    /// Panics unless the shape is a struct's.
+    pub fn new(shape: Shape<'a>) -> Self {
+        let DataType::Struct(fields) = shape.data_type else { unreachable!("a struct is a `Struct`") };
+        Self { shape, fields, columns: Vec::with_capacity(fields.len()) }
+    }
+
+    /// Adds one column.
+    pub fn column(mut self, builder: &mut impl Builder) -> Self {
+        let data_type = self.fields[self.columns.len()].data_type();
+        self.columns.push(builder.finish(self.shape.child(data_type, self.shape.len)));
+        self
+    }
+
+    /// Adds the columns of a struct of the type `ty`.
+    pub fn flattened(mut self, builder: &mut impl Builder, ty: TypeInfo<'_>) -> Self {
+        let count = Columns::new(members_of(ty)).count();
+        let data_type = DataType::Struct(self.fields[self.columns.len()..][..count].into());
+        let inner = builder.finish(self.shape.child(&data_type, self.shape.len));
+        self.columns.extend_from_slice(inner.as_struct().columns());
+        self
+    }
+
+    /// The struct.
+    #[must_use]
+    pub fn finish(self) -> ArrayRef {
+        let array = StructArray::try_new_with_length(self.fields.clone(), self.columns, self.shape.nulls, self.shape.len);
+        Arc::new(array.expect("each builder has one value a row"))
+    }
+}
+
+/// The fields of a struct; none for any other type.
+#[must_use]
+pub const fn members_of(ty: TypeInfo<'_>) -> &[FieldInfo<'_>] {
+    if let TypeInfo::Struct(fields) = ty { fields } else { &[] }
+}
+
+/// Whether any of these columns has a compile error.
+#[must_use]
+pub const fn any_invalid(types: &[TypeInfo<'_>]) -> bool {
+    matches!(types, [first, rest @ ..] if matches!(first, TypeInfo::Invalid) || any_invalid(rest))
+}
+
+/// Text that names no variant of an enum.
+#[cold]
+#[must_use]
+pub fn unknown_variant(found: &str, known: &[&str]) -> RowError {
+    let known: Vec<_> = known.iter().map(|name| format!("{name:?}")).collect();
+    RowError::expected(format_args!("one of {}", known.join(", ")), quoted(found.as_bytes()))
+}
+
+/// Reads a type that has `#[flow(via)]` from the type that it is kept as.
+#[inline]
+pub fn convert<S, T: TryFrom<S, Error: Display>>(stored: S, type_name: &str) -> Result<T, RowError> {
+    T::try_from(stored).map_err(|error| RowError::new(format_args!("not a valid `{type_name}`: {error}")))
+}
+
+/// The type that a type with `#[flow(via)]` is kept as.
+#[inline]
+pub fn stored<S, T: Clone + Into<S>>(value: &T) -> S {
+    value.clone().into()
+}

@@ -1,0 +1,140 @@
+//! One error for each field that cannot be a column.
+//!
+//! A missing trait would be reported wherever the derive's output or a handler mentions the field. So the derive
+//! asks a [`Probe`] whether the trait is there, reports a no once, and goes on with [`Invalid`] in its place.
+
+use std::marker::PhantomData;
+
+use arrow::array::{Array, ArrayRef, new_null_array};
+
+use super::{Builder, FlowRow, Read, Reader, RowError, Shape, Value};
+use crate::const_text::{ConstText, same};
+use crate::schema::{Columns, FieldInfo, TypeInfo};
+
+/// Answers questions about `T`. An inherent constant, where it applies, hides the one of [`Otherwise`].
+#[derive(Debug)]
+pub struct Probe<T: ?Sized, How = ()>(PhantomData<How>, PhantomData<T>);
+
+impl<T: Value<How>, How> Probe<T, How> {
+    /// Whether `T` can be kept in that way.
+    pub const IS_VALUE: bool = true;
+}
+
+impl<T: FlowRow> Probe<T> {
+    /// Whether `T` can be flattened.
+    pub const IS_ROW: bool = true;
+}
+
+/// What a [`Probe`] says when `T` lacks the trait.
+pub trait Otherwise {
+    /// No.
+    const IS_VALUE: bool = false;
+    /// No.
+    const IS_ROW: bool = false;
+}
+
+impl<T: ?Sized, How> Otherwise for Probe<T, How> {}
+
+/// A probe's answer, as a type.
+#[derive(Debug)]
+pub struct Verdict<const FITS: bool>;
+
+/// Chooses between `How` and [`Invalid`].
+pub trait Select<How> {
+    /// The choice.
+    type How;
+}
+
+impl<How> Select<How> for Verdict<true> {
+    type How = How;
+}
+
+impl<How> Select<How> for Verdict<false> {
+    type How = Invalid;
+}
+
+/// The way to keep a field that has a compile error, and its reader and builder. It fits every type.
+#[derive(Debug)]
+pub struct Invalid;
+
+impl Invalid {
+    fn error() -> RowError {
+        RowError::new("the type has a compile error")
+    }
+}
+
+impl<T> Value<Invalid> for T {
+    const TYPE: TypeInfo<'static> = TypeInfo::Invalid;
+    type Reader = Invalid;
+    type Builder = Invalid;
+
+    fn append(_: &mut Invalid, _: &Self) -> Result<(), RowError> {
+        Err(Invalid::error())
+    }
+}
+
+impl<T> Read<'_, Invalid> for T {
+    fn read(_: &Invalid, _: usize) -> Result<Self, RowError> {
+        Err(Invalid::error())
+    }
+}
+
+impl Reader for Invalid {
+    fn new(_: &dyn Array) -> Result<Self, RowError> {
+        Err(Self::error())
+    }
+}
+
+impl Builder for Invalid {
+    fn new(_: usize) -> Self {
+        Self
+    }
+
+    fn append_blank(&mut self) {}
+
+    fn truncate(&mut self, _: usize) {}
+
+    fn finish(&mut self, shape: Shape<'_>) -> ArrayRef {
+        new_null_array(shape.data_type, shape.len)
+    }
+}
+
+/// Fails the build with `message`, unless all is `well`.
+#[track_caller]
+pub const fn refuse(well: bool, message: &str) {
+    assert!(well, "{}", message);
+}
+
+/// Unless the field `fits`, fails the build with `message` and the column types that would do.
+#[track_caller]
+pub const fn check_field(fits: bool, message: &str, mut column_types: &[(&str, bool)], otherwise: &str) {
+    if fits {
+        return;
+    }
+    let (mut text, mut found) = (ConstText::new(), false);
+    text.push(message);
+    while let [(name, possible), rest @ ..] = column_types {
+        if *possible {
+            text.push_all(&[if found { ", \"" } else { "\n`column_type` can be \"" }, name, "\""]);
+            found = true;
+        }
+        column_types = rest;
+    }
+    refuse(false, text.push(otherwise).as_str());
+}
+
+/// Fails the build if a column of `flattened` is also among the `others`.
+#[track_caller]
+pub const fn check_names(flattened: &[FieldInfo<'_>], others: &[FieldInfo<'_>]) {
+    let mut columns = Columns::new(flattened);
+    while let Some(column) = columns.next_column() {
+        let mut others = Columns::new(others);
+        while let Some(other) = others.next_column() {
+            if same(column.name, other.name) {
+                let mut text = ConstText::new();
+                text.push_all(&["this brings in a second column named `", column.name, "`\n"]);
+                refuse(false, text.push("give one of them another name with `#[flow(rename = \"…\")]`").as_str());
+            }
+        }
+    }
+}

@@ -1,1 +1,41 @@
 //! The macros of Flow for Rust. Use them through `flow-runtime`.
+
+mod attribute;
+mod computation;
+mod main_macro;
+mod runtime_path;
+mod spec_file;
+
+use proc_macro::TokenStream;
+
+/// Makes a function a handler of a computation, and has the compiler check it against the spec.
+///
+/// The first parameter says what calls the function: a `Message`, `Timer`, `Record`, `Batch` or `Visit`. The others,
+/// in any order, say what it needs: `State`, `Lookup`, `Output`, `Timers`, `Params`, `DynamicParams`, `Resource`,
+/// `Epoch` or `PerRow`. It returns `()`, or `Result<(), E>` with `E: Display`. Functions that share an id are one
+/// computation, and a function with several of these attributes serves several.
+///
+/// | Key | Meaning |
+/// |---|---|
+/// | `id = "join"` | The computation's id in the spec. Required. |
+/// | `spec = "join.yson"` | The spec, from this source file. By default, `pipeline.yson` beside `Cargo.toml`. |
+/// | `spec = false` | No checks until the program starts. For libraries and tests. |
+/// | `optional` | Leaves the handler out when the program runs with a spec that lacks the id. |
+///
+/// On a parameter, `#[flow(stream = "…")]`, `state`, `timer` or `resource` says what it stands for, in place of what
+/// its type names.
+#[proc_macro_attribute]
+pub fn computation(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    computation::computation(arguments.into(), item.into()).into()
+}
+
+/// Writes `fn main`: the command line, with every handler of the program and the spec embedded.
+///
+/// | Key | Meaning |
+/// |---|---|
+/// | `spec = "join.yson"` | The spec, from this source file. By default, `pipeline.yson` beside `Cargo.toml`. |
+/// | `allocator = false` | Leaves the global allocator to you. By default it is mimalloc. |
+#[proc_macro]
+pub fn main(arguments: TokenStream) -> TokenStream {
+    main_macro::main(arguments.into()).into()
+}

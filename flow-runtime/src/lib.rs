@@ -5,11 +5,28 @@ extern crate self as flow_runtime;
 mod connector;
 mod disk;
 mod error;
+mod handler;
+mod operator;
+mod prefetch;
+pub mod prelude;
+mod size;
 
 pub use arrow;
+pub use flow_core::row::FlowRow;
+pub use flow_core::time::UnixTime;
+pub use flow_derive::{computation, main};
+pub use handler::{
+    AnyRow, Batch, ColumnError, DynamicParams, EmitOptions, Epoch, FlowResource, Handlers, IdSuffix, Lookup,
+    Message, Meta, Output, Params, PerRow, Record, Resource, State, Timer, TimerOptions, Timers, Visit,
+};
 
 /// What the macros' output needs. No part of the public API.
 #[doc(hidden)]
 pub mod __private {
     pub use flow_core as core;
+    pub use inventory;
+    pub use mimalloc::MiMalloc;
+
+    pub use crate::handler::param::{Hook, Outcome, Param, Trigger};
+    pub use crate::handler::registry::{Handler, Registered};
 }

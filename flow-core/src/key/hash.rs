@@ -9,7 +9,8 @@ pub(super) fn of_bits(bits: u64) -> u64 {
     (mixed ^ (mixed >> 41)).wrapping_mul(MULTIPLIER)
 }
 
-pub(super) fn of_bytes(bytes: &[u8]) -> u64 {
+/// FarmHash's 64-bit fingerprint, which is the same on every platform and in every release.
+pub fn of_bytes(bytes: &[u8]) -> u64 {
     farmhash2::fingerprint64(bytes)
 }
 

@@ -10,6 +10,8 @@ mod parse;
 mod tests;
 
 pub use expression::Expression;
+#[cfg(feature = "arrow")]
+pub use hash::of_bytes as farm_fingerprint;
 
 use crate::schema::{Column, Schema};
 

@@ -1,0 +1,65 @@
+//! The constants that make the compiler check a handler against its spec.
+//!
+//! A macro sees only how a type is spelled, so it cannot compare columns itself. It writes out what the spec
+//! says, and the rules run in a constant, where the type's columns are known.
+
+use flow_core::check::{ComputationView, find_computation};
+use proc_macro2::{Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::Error;
+
+use super::parse::{Handler, Parameter, SpecChoice};
+use super::view;
+use crate::spec_file::{Asker, SpecFile, describe};
+
+/// Items for the block that has `__flow` and `__FLOW_INFO`.
+pub(super) fn assertions(handler: &Handler) -> TokenStream {
+    let (file, view, error) = match against_spec(handler) {
+        Ok((file, view)) => (file, view, None),
+        Err(error) => (None, None, Some(error.into_compile_error())),
+    };
+    let (name, bytes) = file.map_or_else(|| (String::new(), quote!(&[])), |file| (file.name, file.bytes));
+    let view = view.map_or_else(
+        || quote!(::core::option::Option::None),
+        |view| quote!(::core::option::Option::Some(&#view)),
+    );
+    let assertions = handler.params.iter().enumerate().map(|(position, param)| assertion(param, position));
+    quote! {
+        #error
+        const __FLOW_SPEC: __flow::core::check::SpecText<'static> =
+            __flow::core::check::SpecText { name: #name, bytes: #bytes };
+        const __FLOW_VIEW: ::core::option::Option<&__flow::core::check::ComputationView<'static>> = #view;
+        #(#assertions)*
+    }
+}
+
+/// The spec's file, and what it says of the handler's computation.
+fn against_spec(handler: &Handler) -> syn::Result<(Option<SpecFile>, Option<TokenStream>)> {
+    let path = match &handler.spec {
+        SpecChoice::Default => None,
+        SpecChoice::Path(path) => Some(path),
+        SpecChoice::None => return Ok((None, None)),
+    };
+    let id = handler.id.value();
+    let file =
+        SpecFile::load(path, Asker::Handler { id: id.clone(), function: handler.function.to_string() })?;
+    let Some(SpecFile { parsed: Some((spec, source)), .. }) = &file else { return Ok((file, None)) };
+    let computation = find_computation(spec, &id)
+        .map_err(|problem| Error::new(handler.id.span(), describe(&problem, source)))?;
+    let view = ComputationView::with(spec, computation, view::computation);
+    Ok((file, Some(view)))
+}
+
+/// The call starts at the parameter's first token and ends at its last, so a failure underlines the parameter.
+fn assertion(param: &Parameter, position: usize) -> TokenStream {
+    let mut spans = param.tokens.clone().into_iter().map(|token| token.span());
+    let first = spans.next().unwrap_or_else(Span::call_site);
+    let last = spans.last().unwrap_or(first);
+    let function = quote_spanned!(first=> __flow::core::check::assert_param);
+    let arguments = quote!(__FLOW_SPEC, __FLOW_VIEW, __FLOW_INFO.params, #position);
+    let arguments = quote_spanned!(last=> (#arguments));
+    quote! {
+        #[allow(long_running_const_eval)]
+        const _: () = #function #arguments;
+    }
+}

@@ -1,0 +1,93 @@
+//! The code that stands beside a handler: its description, its loop, and its entry in the program's list.
+
+use flow_core::check::OverrideKey;
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::spanned::Spanned;
+
+use super::parse::{Handler, Parameter};
+use crate::runtime_path::runtime_path;
+
+pub(super) fn handler(handler: &Handler) -> TokenStream {
+    let runtime = runtime_path();
+    let Handler { id, function, params, optional, .. } = handler;
+    let name = function.unraw().to_string();
+    let line = quote_spanned!(function.span()=> ::core::line!());
+    let positions = 0..params.len();
+    let descriptions = params.iter().enumerate().map(|(position, param)| {
+        let param = as_trait(param, position);
+        quote!(#param::DESCRIPTION)
+    });
+    let infos = params.iter().enumerate().map(|(position, param)| param_info(param, position));
+    let run = run(handler);
+    let assertions = super::check::assertions(handler);
+    quote! {
+        const _: () = {
+            use #runtime::__private as __flow;
+
+            const __FLOW_PARAMS: &[(__flow::core::check::ParamType<'static>, __flow::Hook)] = &[#(#descriptions),*];
+            const __FLOW_INFO: __flow::core::check::HandlerInfo<'static> = __flow::core::check::HandlerInfo {
+                computation: #id,
+                function: #name,
+                file: ::core::file!(),
+                line: #line,
+                params: &[#(#infos),*],
+            };
+            static __FLOW_HANDLER: __flow::Handler = __flow::Handler {
+                info: __FLOW_INFO,
+                optional: #optional,
+                hooks: &[#(__FLOW_PARAMS[#positions].1),*],
+                function: || ::core::any::Any::type_id(&#function),
+                run: #run,
+            };
+            __flow::inventory::submit!(__flow::Registered(&__FLOW_HANDLER));
+            #assertions
+        };
+    }
+}
+
+/// `<Type as Trigger>` or `<Type as Param>`. The compiler reports an unmet bound at the type, once.
+fn as_trait(param: &Parameter, position: usize) -> TokenStream {
+    let ty = &param.ty;
+    if position == 0 { quote!(<#ty as __flow::Trigger>) } else { quote!(<#ty as __flow::Param>) }
+}
+
+fn param_info(param: &Parameter, position: usize) -> TokenStream {
+    let name = &param.name;
+    let overrides = param.overrides.iter().map(|(key, value)| {
+        let key = match key {
+            OverrideKey::Stream => quote!(Stream),
+            OverrideKey::State => quote!(State),
+            OverrideKey::Timer => quote!(Timer),
+            OverrideKey::Resource => quote!(Resource),
+        };
+        quote!((__flow::core::check::OverrideKey::#key, #value))
+    });
+    quote! {
+        __flow::core::check::ParamInfo { name: #name, ty: __FLOW_PARAMS[#position].0, overrides: &[#(#overrides),*] }
+    }
+}
+
+/// Binds each parameter once, then calls the function for each row.
+fn run(handler: &Handler) -> TokenStream {
+    let local = |name: &str| Ident::new(name, Span::mixed_site());
+    let (call, first, cause) = (local("__flow_call"), local("__flow_first"), local("__flow_cause"));
+    let (mut bindings, mut items) = (Vec::new(), Vec::new());
+    for (position, param) in handler.params.iter().enumerate().skip(1) {
+        let bound = format_ident!("__flow_bound_{position}", span = Span::mixed_site());
+        let param = as_trait(param, position);
+        bindings.push(quote!(let mut #bound = #param::bind(#call, #position);));
+        items.push(quote!(#param::item(&mut #bound, #cause)));
+    }
+    let trigger = as_trait(&handler.params[0], 0);
+    let function = &handler.function;
+    let returns = handler.returns.as_ref().map_or_else(Span::call_site, Spanned::span);
+    let outcome = quote_spanned!(Span::call_site().located_at(returns)=> <_ as __flow::Outcome>);
+    quote! {
+        |#call| {
+            #(#bindings)*
+            #trigger::for_each(#call, |#first, #cause| #outcome::into_result(#function(#first, #(#items),*)))
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! From tokens to a model of a handler, which keeps the tokens that errors point at.
+
+use flow_core::check::OverrideKey;
+use proc_macro2::{Span, TokenStream};
+use quote::ToTokens;
+use syn::ext::IdentExt;
+use syn::parse::Parser;
+use syn::visit_mut::VisitMut;
+use syn::{Attribute, Error, FnArg, Ident, ItemFn, Lifetime, Lit, LitStr, Pat, PatType, ReturnType, Type};
+
+use crate::attribute::{each_flow_key, key, set_once, text};
+
+pub(super) struct Handler {
+    pub id: LitStr,
+    pub spec: SpecChoice,
+    /// Whether it is left out when the program runs with a spec that lacks its computation.
+    pub optional: bool,
+    pub function: Ident,
+    /// Never empty.
+    pub params: Vec<Parameter>,
+    pub returns: Option<Type>,
+}
+
+/// Which spec a handler is checked against while it compiles.
+pub(super) enum SpecChoice {
+    /// `pipeline.yson` beside `Cargo.toml`.
+    Default,
+    /// `spec = "…"`, relative to the source file.
+    Path(LitStr),
+    /// `spec = false`.
+    None,
+}
+
+pub(super) struct Parameter {
+    /// Its variable, or else its pattern as written.
+    pub name: String,
+    /// `pattern: Type` as written, without attributes.
+    pub tokens: TokenStream,
+    /// With the function's own lifetimes left to inference, so that it can be named outside the function.
+    pub ty: Type,
+    pub overrides: Vec<(OverrideKey, LitStr)>,
+}
+
+const OVERRIDES: [(&str, OverrideKey); 4] = [
+    ("stream", OverrideKey::Stream),
+    ("state", OverrideKey::State),
+    ("timer", OverrideKey::Timer),
+    ("resource", OverrideKey::Resource),
+];
+
+/// Takes the `#[flow(…)]` attributes off the function's parameters.
+pub(super) fn handler(
+    arguments: TokenStream,
+    function: &mut ItemFn,
+    errors: &mut Vec<Error>,
+) -> Option<Handler> {
+    let (id, spec, optional) = self::arguments(arguments, errors);
+    let mut params = Vec::new();
+    // A function may serve several computations; the last of its attributes tidies up.
+    let is_computation =
+        |attribute: &Attribute| attribute.path().segments.last().is_some_and(|it| it.ident == "computation");
+    let is_last = !function.attrs.iter().any(is_computation);
+    for input in &mut function.sig.inputs {
+        let FnArg::Typed(input) = input else { continue };
+        params.push(parameter(input, errors));
+        input.attrs.retain(|attribute| !(is_last && attribute.path().is_ident("flow")));
+    }
+    let returns = match &function.sig.output {
+        ReturnType::Default => None,
+        ReturnType::Type(_, ty) => Some(infer_lifetimes(ty)),
+    };
+    Some(Handler { id: id?, spec, optional, function: function.sig.ident.clone(), params, returns })
+}
+
+fn arguments(tokens: TokenStream, errors: &mut Vec<Error>) -> (Option<LitStr>, SpecChoice, bool) {
+    let (mut id, mut spec, mut optional) = (None, None, None);
+    let parser = syn::meta::parser(|meta| match key(&meta, &["id", "optional", "spec"])? {
+        0 => set_once(&mut id, text(&meta)?, &meta),
+        1 => set_once(&mut optional, (), &meta),
+        _ => {
+            let choice = match meta.value().and_then(|value| value.parse()) {
+                Ok(Lit::Str(path)) => SpecChoice::Path(path),
+                Ok(Lit::Bool(flag)) if !flag.value => SpecChoice::None,
+                _ => {
+                    return Err(meta.error("expected `spec = \"path/from/this/file.yson\"` or `spec = false`"));
+                }
+            };
+            set_once(&mut spec, choice, &meta)
+        }
+    });
+    let parsed = parser.parse2(tokens.clone());
+    if let Ok(bare) = syn::parse2::<LitStr>(tokens) {
+        errors.push(Error::new(bare.span(), format!("write `id = {}`", bare.token())));
+    } else if let Err(error) = parsed {
+        errors.push(error);
+    } else if id.is_none() {
+        let message = "say which computation of the spec this is: `#[computation(id = \"…\")]`";
+        errors.push(Error::new(Span::call_site(), message));
+    }
+    (id, spec.unwrap_or(SpecChoice::Default), optional.is_some())
+}
+
+fn parameter(input: &PatType, errors: &mut Vec<Error>) -> Parameter {
+    let mut overrides: Vec<(OverrideKey, LitStr)> = Vec::new();
+    each_flow_key(&input.attrs, errors, |meta| {
+        let (word, key) = OVERRIDES[key(meta, &OVERRIDES.map(|(word, _)| word))?];
+        let value = text(meta)?;
+        // Whether this parameter can stand for several streams is a matter of its type.
+        let may_repeat = matches!(key, OverrideKey::Stream | OverrideKey::Timer);
+        if overrides
+            .iter()
+            .any(|(known, name)| *known == key && (!may_repeat || name.value() == value.value()))
+        {
+            return Err(meta.error(format_args!("`{word}` is given twice")));
+        }
+        overrides.push((key, value));
+        Ok(())
+    });
+    let name = match &*input.pat {
+        Pat::Ident(variable) => variable.ident.unraw().to_string(),
+        pattern => pattern.to_token_stream().to_string(),
+    };
+    let tokens = PatType { attrs: Vec::new(), ..input.clone() }.into_token_stream();
+    Parameter { name, tokens, ty: infer_lifetimes(&input.ty), overrides }
+}
+
+fn infer_lifetimes(ty: &Type) -> Type {
+    struct Infer;
+
+    impl VisitMut for Infer {
+        fn visit_lifetime_mut(&mut self, lifetime: &mut Lifetime) {
+            if lifetime.ident != "static" {
+                lifetime.ident = Ident::new("_", lifetime.ident.span());
+            }
+        }
+    }
+
+    let mut ty = ty.clone();
+    Infer.visit_type_mut(&mut ty);
+    ty
+}

@@ -1,0 +1,63 @@
+//! Signatures that cannot be a handler's, whatever their types are.
+
+use quote::ToTokens;
+use syn::visit_mut::VisitMut;
+use syn::{Error, FnArg, GenericParam, Safety, Signature, Type};
+
+pub(super) fn signature(signature: &Signature, errors: &mut Vec<Error>) {
+    let mut refuse = |tokens: &dyn ToTokens, message: &str| errors.push(Error::new_spanned(tokens, message));
+    if let Some(word) = &signature.asyncness {
+        refuse(word, "a handler cannot be `async`; to wait for something, emit a request or set a timer");
+    }
+    if let Safety::Unsafe(word) = &signature.safety {
+        refuse(word, "a handler cannot be `unsafe`; put an `unsafe` block inside it");
+    }
+    if let Some(generic) =
+        signature.generics.params.iter().find(|it| !matches!(it, GenericParam::Lifetime(_)))
+    {
+        refuse(
+            generic,
+            "a handler cannot be generic; write one for each type, and call a generic function from them",
+        );
+    }
+    if signature.inputs.is_empty() {
+        let message = "a handler's first parameter says what calls it: add a `Message`, `Timer`, `Record`, `Batch` or `Visit`";
+        refuse(&signature.ident, message);
+    }
+    for input in &signature.inputs {
+        match input {
+            FnArg::Receiver(receiver) => {
+                refuse(receiver, "a handler is a free function; keep its data in a `State` or a `Resource`");
+            }
+            FnArg::Typed(input) => {
+                if let Some(attribute) = input.attrs.iter().find(|attribute| attribute.path().is_ident("cfg"))
+                {
+                    refuse(
+                        attribute,
+                        "a handler's parameter cannot be conditional; put `#[cfg]` on the function",
+                    );
+                }
+                if let Type::Reference(reference) = &*input.ty {
+                    let message = "a handler takes its parameters by value: remove the `&`, and put any `mut` before the name";
+                    refuse(reference, message);
+                } else if let Some(opaque) = impl_trait(&input.ty) {
+                    refuse(&opaque, "a handler cannot be generic; name the type");
+                }
+            }
+        }
+    }
+}
+
+fn impl_trait(ty: &Type) -> Option<syn::TypeImplTrait> {
+    struct Finder(Option<syn::TypeImplTrait>);
+
+    impl VisitMut for Finder {
+        fn visit_type_impl_trait_mut(&mut self, found: &mut syn::TypeImplTrait) {
+            self.0 = Some(found.clone());
+        }
+    }
+
+    let mut finder = Finder(None);
+    finder.visit_type_mut(&mut ty.clone());
+    finder.0
+}

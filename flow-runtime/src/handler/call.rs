@@ -1,0 +1,230 @@
+//! One run of one handler over some rows: what a host provides, and what comes back if it fails.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::fmt::Display;
+use std::sync::OnceLock;
+
+use arrow::array::RecordBatch;
+use flow_core::row::RowError;
+
+use super::collector::Outlet;
+use super::meta::Meta;
+use super::param::Shared;
+use super::payload::Payload;
+use super::state_column::StateColumn;
+
+/// A batch, and the typed reader that its handler made of it.
+pub(crate) struct Rows {
+    pub batch: RecordBatch,
+    reader: OnceLock<Result<Box<dyn Any + Send + Sync>, Failure>>,
+}
+
+impl Rows {
+    pub(crate) fn new(batch: RecordBatch) -> Self {
+        Self { batch, reader: OnceLock::new() }
+    }
+
+    pub(super) fn reader<T: Payload>(&self) -> Result<&T::Reader, Failure> {
+        match self.reader.get_or_init(|| Ok(Box::new(T::reader(&self.batch)?))) {
+            Ok(reader) => Ok(reader.downcast_ref().expect("a stream has one handler in a computation")),
+            Err(failure) => Err(failure.clone()),
+        }
+    }
+}
+
+/// What hosts know of a row besides its columns. It is worked out only when a handler asks.
+pub(crate) trait Envelope {
+    fn id(&self, row: usize) -> String;
+    fn system_time(&self, row: usize) -> u64;
+    /// A batch of one row, with every column of the key.
+    fn key(&self, row: usize) -> RecordBatch;
+    /// Where the row was read, for messages.
+    fn locate(&self, _row: usize) -> Option<String> {
+        None
+    }
+}
+
+/// Some rows of one stream. For timers and visits, the rows are keys.
+#[derive(Clone, Copy)]
+pub(crate) struct Input<'a> {
+    pub rows: &'a Rows,
+    /// Which rows, in the order of delivery. They are consecutive for a `Batch` handler.
+    pub picks: &'a [u32],
+    /// The state slot of each pick. May be empty if the computation has neither state nor timers.
+    pub slots: &'a [u32],
+    /// By row.
+    pub event_times: &'a [u64],
+    /// By row; empty unless these are timers.
+    pub triggers: &'a [u64],
+    pub envelope: &'a dyn Envelope,
+    /// By joiner; a joiner past the end has no rows.
+    pub joined: &'a [Joined],
+    pub time: Time<'a>,
+}
+
+/// What a joiner found for an [`Input`].
+pub(crate) struct Joined {
+    pub batch: RecordBatch,
+    /// For each pick, its row of the batch.
+    pub rows: Vec<Option<u32>>,
+}
+
+/// Time, as it stands for one call.
+#[derive(Clone, Copy)]
+pub(crate) struct Time<'a> {
+    /// One for each input stream of the computation.
+    pub watermarks: &'a [u64],
+    pub now: u64,
+}
+
+impl Time<'_> {
+    /// With no input streams, as in a source, nothing is late.
+    pub(crate) fn watermark(&self) -> u64 {
+        self.watermarks.iter().copied().min().unwrap_or(0)
+    }
+}
+
+/// A timer that a handler asked for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct NewTimer {
+    pub trigger: u64,
+    pub event_time: u64,
+    pub slot: u32,
+    pub cause: u32,
+    pub stream: u32,
+}
+
+/// What a parameter stands for.
+#[derive(Clone)]
+pub(crate) enum Target {
+    None,
+    /// The position of a state, joiner, output or timer stream among the computation's.
+    Index(usize),
+    Shared(Shared),
+}
+
+/// What handlers write to.
+pub(crate) struct Workspace {
+    pub states: Vec<RefCell<Box<dyn StateColumn>>>,
+    pub outlets: Vec<RefCell<Outlet>>,
+    pub timers: RefCell<Vec<NewTimer>>,
+    /// Counts emitted rows, to keep their order across output streams.
+    pub emitted: Cell<u32>,
+}
+
+/// What is fixed about the calls for one stream.
+pub(crate) struct Route {
+    pub stream: String,
+    /// The computation's input streams, in the order of [`Time::watermarks`].
+    pub inputs: Vec<String>,
+    /// By parameter.
+    pub targets: Vec<Target>,
+    /// By output: why a row of this stream may not emit to it, if it may not.
+    pub barred_outputs: Vec<Option<String>>,
+    /// Likewise, by timer stream.
+    pub barred_timers: Vec<Option<String>>,
+    /// Why a row may not have many parents, if it may not.
+    pub barred_merges: Option<String>,
+    pub in_source: bool,
+}
+
+/// One run of one handler.
+pub struct Call<'a> {
+    pub(crate) route: &'a Route,
+    pub(crate) workspace: &'a Workspace,
+    pub(crate) input: Input<'a>,
+    /// The number of the first pick among all that the operator was given.
+    pub(crate) first_cause: u32,
+    /// The pick that is being handled, so that a panic can name it.
+    pub(crate) current: Cell<Option<u32>>,
+    /// The first misuse of a parameter. Methods such as `emit` have no way to return it.
+    pub(crate) fault: RefCell<Option<Failure>>,
+}
+
+/// The input that a handler is working on.
+#[derive(Clone, Copy)]
+pub struct Cause {
+    /// Its position among the call's picks.
+    pub(super) pick: u32,
+    pub(super) slot: u32,
+    pub(super) event_time: u64,
+    /// Whether it stands for all the picks, as in a `Batch` handler.
+    pub(super) whole: bool,
+}
+
+impl<'a> Call<'a> {
+    #[inline(always)]
+    pub(super) fn cause(&self, pick: usize, row: usize) -> Cause {
+        let slot = self.input.slots.get(pick).copied().unwrap_or(0);
+        Cause { pick: pick as u32, slot, event_time: self.input.event_times[row], whole: false }
+    }
+
+    /// The loop that every per-row handler runs in.
+    #[inline(always)]
+    pub(super) fn each_row<'c, T: Payload>(
+        &'c self,
+        mut handle: impl FnMut(T::Of<'c>, Meta<'c>, Cause) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let reader = self.input.rows.reader::<T>()?;
+        for (pick, &row) in self.input.picks.iter().enumerate() {
+            self.current.set(Some(pick as u32));
+            let row = row as usize;
+            handle(T::read(reader, row)?, Meta::new(self, row), self.cause(pick, row))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn index(&self, position: usize) -> usize {
+        match self.route.targets[position] {
+            Target::Index(index) => index,
+            _ => unreachable!("the parameter was linked as another kind"),
+        }
+    }
+
+    pub(super) fn shared<T: 'static>(&self, position: usize) -> &'a T {
+        match &self.route.targets[position] {
+            Target::Shared(value) => value.downcast_ref().expect("the parameter's own hook made the value"),
+            _ => unreachable!("the parameter was linked as another kind"),
+        }
+    }
+
+    #[cold]
+    pub(super) fn raise(&self, cause: &Cause, message: impl Display) {
+        let row = (!cause.whole).then(|| self.input.picks[cause.pick as usize] as usize);
+        self.fault.borrow_mut().get_or_insert_with(|| Failure::new(message).at(row));
+    }
+}
+
+/// Why a call stopped. One pointer wide, as every row's result may be one.
+#[derive(Clone, Debug)]
+pub struct Failure(Box<(String, Option<usize>)>);
+
+impl Failure {
+    #[cold]
+    pub(crate) fn new(message: impl Display) -> Self {
+        Self(Box::new((message.to_string(), None)))
+    }
+
+    /// Names the row, unless one is named already.
+    pub(crate) fn at(mut self, row: Option<usize>) -> Self {
+        self.0.1 = self.0.1.or(row);
+        self
+    }
+
+    pub(crate) fn message(&self) -> &str {
+        &self.0.0
+    }
+
+    /// The row of the input's batch that is at fault.
+    pub(crate) fn row(&self) -> Option<usize> {
+        self.0.1
+    }
+}
+
+impl From<RowError> for Failure {
+    #[cold]
+    fn from(error: RowError) -> Self {
+        Self::new(error.without_row()).at(error.row())
+    }
+}

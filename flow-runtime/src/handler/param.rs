@@ -1,0 +1,127 @@
+//! The traits that decide what a parameter is.
+
+use std::any::Any;
+use std::error::Error;
+use std::fmt::Display;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use flow_core::check::{ParamKind, ParamType};
+use flow_core::row::RowError;
+use flow_core::schema::RowInfo;
+use flow_core::yson::{self, Node};
+
+use super::call::{Call, Cause, Failure};
+use super::state_column::StateColumn;
+
+/// Out of reach of other crates, which seals the traits below.
+pub trait Sealed {}
+
+/// A type that can be a handler's parameter.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a parameter of a handler",
+    label = "not a handler parameter",
+    note = "a handler first takes a `Message`, `Timer`, `Record`, `Batch` or `Visit`, and then any of `State`, \
+            `Lookup`, `Output`, `Timers`, `Params`, `DynamicParams`, `Resource`, `Epoch` and `PerRow`"
+)]
+pub trait Describe: Sealed {
+    /// What the checks against the spec need to know.
+    const INFO: ParamType<'static>;
+    /// What the runtime needs to make for it.
+    const HOOK: Hook = Hook::None;
+}
+
+/// A first parameter: it says what calls the handler.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be the first parameter of a handler",
+    label = "the first parameter says what calls the handler",
+    note = "start with a `Message`, `Timer`, `Record`, `Batch` or `Visit`"
+)]
+pub trait Trigger: Describe {
+    /// [`Describe`]'s constants. Reached through this trait, a wrong parameter gives one error rather than two.
+    const DESCRIPTION: (ParamType<'static>, Hook) = (Self::INFO, Self::HOOK);
+
+    /// The parameter, borrowing from one call.
+    type Item<'a>;
+
+    /// Runs `handler` for everything in the call, up to the first failure.
+    fn for_each(
+        call: &Call<'_>,
+        handler: impl for<'a> FnMut(Self::Item<'a>, Cause) -> Result<(), Failure>,
+    ) -> Result<(), Failure>;
+}
+
+/// Any other parameter: it says what the handler needs.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot follow the first parameter of a handler",
+    label = "expected something that the handler needs",
+    note = "use `State`, `Lookup`, `Output`, `Timers`, `Params`, `DynamicParams`, `Resource`, `Epoch` or `PerRow`"
+)]
+pub trait Param: Describe {
+    /// As [`Trigger::DESCRIPTION`].
+    const DESCRIPTION: (ParamType<'static>, Hook) = (Self::INFO, Self::HOOK);
+
+    /// What is looked up once per call.
+    type Bound<'c>;
+    /// The parameter, for one row.
+    type Item<'a>;
+
+    /// Finds what the parameter at `position` stands for.
+    fn bind<'c>(call: &'c Call<'c>, position: usize) -> Self::Bound<'c>;
+
+    /// Makes the parameter for one row.
+    fn item<'a>(bound: &'a mut Self::Bound<'_>, cause: Cause) -> Self::Item<'a>;
+}
+
+/// What a handler may return.
+#[diagnostic::on_unimplemented(
+    message = "a handler cannot return `{Self}`",
+    label = "expected `()` or `Result<(), E>` with `E: Display`",
+    note = "rows leave a handler through an `Output` parameter"
+)]
+pub trait Outcome {
+    /// The handler's error, as text.
+    fn into_result(self) -> Result<(), Failure>;
+}
+
+impl Outcome for () {
+    #[inline(always)]
+    fn into_result(self) -> Result<(), Failure> {
+        Ok(())
+    }
+}
+
+impl<E: Display> Outcome for Result<(), E> {
+    #[inline(always)]
+    fn into_result(self) -> Result<(), Failure> {
+        // The alternate form makes `anyhow` and its like print their causes.
+        self.map_err(|error| Failure::new(format_args!("{error:#}")))
+    }
+}
+
+/// Parameters or a resource, with the type erased.
+pub(crate) type Shared = Arc<dyn Any + Send + Sync>;
+
+/// Builds a resource from its parameters.
+pub(crate) type LoadResource = fn(&Node) -> Result<Shared, Box<dyn Error + Send + Sync>>;
+
+/// The part of a parameter's type that the runtime needs before any call.
+#[derive(Clone, Copy)]
+#[expect(missing_docs, reason = "only the runtime reads it")]
+pub enum Hook {
+    None,
+    /// Lists the rows of a batch that the type cannot hold.
+    Rows(fn(&RecordBatch) -> Vec<(usize, RowError)>),
+    State(fn(bool) -> Box<dyn StateColumn>),
+    Params(fn(&Node) -> Result<Shared, yson::Error>),
+    Resource {
+        class: Option<&'static str>,
+        type_name: fn() -> &'static str,
+        check: fn(&Node) -> Result<(), yson::Error>,
+        load: LoadResource,
+    },
+}
+
+pub(super) const fn info(kind: ParamKind, row: Option<&'static RowInfo<'static>>) -> ParamType<'static> {
+    ParamType { kind, row, per_row: false, resource_class: None }
+}

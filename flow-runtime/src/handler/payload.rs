@@ -1,0 +1,76 @@
+//! What can travel inside a parameter: a derived row, an untyped one, or nothing.
+
+use arrow::array::RecordBatch;
+use flow_core::row::{FlowRow, RowError};
+use flow_core::schema::{RowInfo, Schema};
+
+/// A row type, as handlers see it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a row type",
+    label = "expected a row type",
+    note = "put `#[derive(FlowRow)]` on the struct, or use `AnyRow` to reach columns by name"
+)]
+pub trait Payload: Sized {
+    type Of<'a>: Payload;
+    type Reader: Send + Sync + 'static;
+    type Builder: Send + 'static;
+    const INFO: Option<&'static RowInfo<'static>>;
+
+    fn reader(batch: &RecordBatch) -> Result<Self::Reader, RowError>;
+    fn read(reader: &Self::Reader, row: usize) -> Result<Self::Of<'_>, RowError>;
+    fn builder(stream: &Schema) -> Self::Builder;
+    fn append(builder: &mut Self::Builder, row: &Self::Of<'_>) -> Result<(), RowError>;
+    fn append_self(builder: &mut Self::Builder, row: &Self) -> Result<(), RowError>;
+    fn finish(builder: &mut Self::Builder) -> Result<RecordBatch, RowError>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: FlowRow> Payload for T {
+    type Of<'a> = <T as FlowRow>::Of<'a>;
+    type Reader = <T as FlowRow>::Reader;
+    type Builder = <T as FlowRow>::Builder;
+    const INFO: Option<&'static RowInfo<'static>> = Some(<T as FlowRow>::INFO);
+
+    fn reader(batch: &RecordBatch) -> Result<Self::Reader, RowError> {
+        <T as FlowRow>::reader(batch)
+    }
+
+    #[inline(always)]
+    fn read(reader: &Self::Reader, row: usize) -> Result<Self::Of<'_>, RowError> {
+        <T as FlowRow>::read(reader, row)
+    }
+
+    fn builder(_: &Schema) -> Self::Builder {
+        <T as FlowRow>::builder()
+    }
+
+    #[inline(always)]
+    fn append(builder: &mut Self::Builder, row: &Self::Of<'_>) -> Result<(), RowError> {
+        <T as FlowRow>::append(builder, row)
+    }
+
+    fn append_self(builder: &mut Self::Builder, row: &Self) -> Result<(), RowError> {
+        <T as FlowRow>::append_self(builder, row)
+    }
+
+    fn finish(builder: &mut Self::Builder) -> Result<RecordBatch, RowError> {
+        Ok(<T as FlowRow>::finish(builder))
+    }
+}
+
+/// The rows of `batch` that `T` cannot hold.
+pub(super) fn misfits<T: Payload>(batch: &RecordBatch) -> Vec<(usize, RowError)> {
+    match T::reader(batch) {
+        Ok(reader) => {
+            (0..batch.num_rows()).filter_map(|row| Some((row, T::read(&reader, row).err()?))).collect()
+        }
+        // A reader stops at the first value that it refuses, so ask about each row alone.
+        Err(error) if error.row().is_some() => (0..batch.num_rows())
+            .filter_map(|row| {
+                let read = T::reader(&batch.slice(row, 1)).and_then(|reader| T::read(&reader, 0).map(drop));
+                Some((row, read.err()?))
+            })
+            .collect(),
+        Err(_) => Vec::new(),
+    }
+}

@@ -1,0 +1,76 @@
+//! The handlers that a program has.
+
+use std::any::{TypeId, type_name};
+use std::fmt;
+
+use flow_core::check::HandlerInfo;
+
+use super::call::{Call, Failure};
+use super::param::Hook;
+
+/// One `#[computation]` function.
+pub struct Handler {
+    /// Its signature.
+    pub info: HandlerInfo<'static>,
+    /// Whether a spec may lack its computation.
+    pub optional: bool,
+    /// By parameter.
+    pub hooks: &'static [Hook],
+    /// The type of the function item, by which a list of functions finds its handlers.
+    pub function: fn() -> TypeId,
+    /// Its loop.
+    pub run: fn(&Call<'_>) -> Result<(), Failure>,
+}
+
+/// A handler's entry in the program-wide list.
+pub struct Registered(pub &'static Handler);
+
+inventory::collect!(Registered);
+
+/// A list of handlers, for an [`App`](crate::App) or a test that should not use all that the program has.
+///
+/// ```text
+/// # use flow_runtime::{Handlers, prelude::*};
+/// # #[derive(FlowRow)] struct Word { word: String }
+/// #[computation(id = "count", spec = false)]
+/// fn on_word(word: Message<Word>) {}
+///
+/// let handlers = Handlers::new().with(on_word);
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Handlers(pub(crate) Vec<&'static Handler>);
+
+impl Handlers {
+    /// An empty list.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Every `#[computation]` function that is linked into the program.
+    pub fn all() -> Self {
+        let mut handlers: Vec<_> = inventory::iter::<Registered>().map(|entry| entry.0).collect();
+        handlers.sort_by_key(|handler| (handler.info.file, handler.info.line, handler.info.computation));
+        Self(handlers)
+    }
+
+    /// Adds a function.
+    ///
+    /// # Panics
+    ///
+    /// If the function has no `#[computation]` attribute.
+    #[track_caller]
+    pub fn with<F: 'static>(mut self, _function: F) -> Self {
+        let before = self.0.len();
+        self.0.extend(Self::all().0.into_iter().filter(|handler| (handler.function)() == TypeId::of::<F>()));
+        let name = type_name::<F>();
+        assert!(self.0.len() > before, "`{name}` is not a handler: put `#[computation(id = \"…\")]` on it");
+        self
+    }
+}
+
+impl fmt::Debug for Handlers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|handler| handler.info.function)).finish()
+    }
+}

@@ -1,0 +1,118 @@
+//! The state of one key.
+
+use std::any::Any;
+use std::cell::RefMut;
+use std::fmt;
+
+use flow_core::check::{ParamKind, ParamType};
+use flow_core::row::FlowRow;
+
+use super::call::{Call, Cause};
+use super::param::{Describe, Hook, Param, Sealed, info};
+use super::state_column::{TypedColumn, new_column};
+
+/// The current key's value of a state. Changes are seen by the next call for the key, and are committed
+/// with everything else.
+///
+/// The state is the one that `T` names, unless the parameter has `#[flow(state = "…")]`. In an external
+/// state, a value whose fields are all `None` is the same as no value.
+pub struct State<'a, T: FlowRow> {
+    column: &'a mut TypedColumn<T>,
+    slot: u32,
+    changed: bool,
+}
+
+impl<T: FlowRow> State<'_, T> {
+    /// The value, if the key has one.
+    #[inline]
+    pub fn get(&self) -> Option<&T> {
+        self.column.values[self.slot as usize].as_ref()
+    }
+
+    /// The value, to change in place, if the key has one.
+    #[inline]
+    pub fn get_mut(&mut self) -> Option<&mut T> {
+        self.place().as_mut()
+    }
+
+    /// The value, to change in place; a key that has none gets the default.
+    #[inline]
+    pub fn get_or_default(&mut self) -> &mut T
+    where
+        T: Default,
+    {
+        self.place().get_or_insert_with(T::default)
+    }
+
+    /// The value, to change in place; a key that has none gets what `make` returns.
+    #[inline]
+    pub fn get_or_insert_with(&mut self, make: impl FnOnce() -> T) -> &mut T {
+        self.place().get_or_insert_with(make)
+    }
+
+    /// Replaces the value.
+    #[inline]
+    pub fn set(&mut self, value: T) {
+        *self.place() = Some(value);
+    }
+
+    /// Removes the value and returns it.
+    #[inline]
+    pub fn take(&mut self) -> Option<T> {
+        self.get()?;
+        self.place().take()
+    }
+
+    /// Removes the value.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.take();
+    }
+
+    #[inline(always)]
+    fn place(&mut self) -> &mut Option<T> {
+        self.changed = true;
+        &mut self.column.values[self.slot as usize]
+    }
+}
+
+impl<T: FlowRow> Drop for State<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.changed {
+            self.column.changed.push(self.slot);
+            if self.column.nulls_are_absent {
+                self.column.values[self.slot as usize].take_if(|value| value.is_all_null());
+            }
+        }
+    }
+}
+
+impl<T: FlowRow + fmt::Debug> fmt::Debug for State<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("State").field(&self.get()).finish()
+    }
+}
+
+impl<T: FlowRow> Sealed for State<'_, T> {}
+
+impl<T: FlowRow + Send + 'static> Describe for State<'_, T> {
+    const INFO: ParamType<'static> = info(ParamKind::State, Some(T::INFO));
+    const HOOK: Hook = Hook::State(new_column::<T>);
+}
+
+impl<T: FlowRow + Send + 'static> Param for State<'_, T> {
+    type Bound<'c> = RefMut<'c, TypedColumn<T>>;
+    type Item<'a> = State<'a, T>;
+
+    fn bind<'c>(call: &'c Call<'c>, position: usize) -> Self::Bound<'c> {
+        RefMut::map(call.workspace.states[call.index(position)].borrow_mut(), |column| {
+            (&mut **column as &mut dyn Any).downcast_mut().expect("a state has one Rust type")
+        })
+    }
+
+    #[inline(always)]
+    fn item<'a>(column: &'a mut Self::Bound<'_>, cause: Cause) -> State<'a, T> {
+        State { column, slot: cause.slot, changed: false }
+    }
+}

@@ -1,0 +1,88 @@
+//! The values of one state, indexed by key slot.
+
+use std::any::Any;
+
+use arrow::array::RecordBatch;
+use flow_core::row::{FlowRow, RowError};
+
+use crate::prefetch::prefetch;
+
+/// A [`TypedColumn`] with its type erased. Every method takes many slots, so the erasure costs little.
+pub trait StateColumn: Any + Send {
+    fn grow(&mut self, slots: usize);
+
+    /// Starts to load these slots' values into the cache.
+    fn warm(&self, slots: &[u32]);
+
+    /// Keeps the slots that have a value, or those that have none.
+    fn retain(&self, slots: &mut Vec<u32>, occupied: bool);
+
+    /// The slots that handlers may have changed, with repeats, until the caller clears the list.
+    fn changed(&mut self) -> &mut Vec<u32>;
+
+    /// The values that these slots have, and for each its position in `slots`.
+    fn export(&self, slots: &[u32]) -> Result<(Vec<u32>, RecordBatch), RowError>;
+
+    /// Puts each `(slot, row of the batch)` in place.
+    fn import(&mut self, batch: &RecordBatch, places: &[(u32, u32)]) -> Result<(), RowError>;
+
+    fn clear(&mut self, slots: &[u32]);
+}
+
+pub struct TypedColumn<T> {
+    pub(super) values: Vec<Option<T>>,
+    pub(super) changed: Vec<u32>,
+    /// In an external state, a row of nulls is the same as no row.
+    pub(super) nulls_are_absent: bool,
+}
+
+pub(super) fn new_column<T: FlowRow + Send + 'static>(external: bool) -> Box<dyn StateColumn> {
+    let nulls_are_absent = external && !T::INFO.schema().columns.is_empty();
+    Box::new(TypedColumn::<T> { values: Vec::new(), changed: Vec::new(), nulls_are_absent })
+}
+
+impl<T: FlowRow + Send + 'static> StateColumn for TypedColumn<T> {
+    fn grow(&mut self, slots: usize) {
+        if slots > self.values.len() {
+            self.values.resize_with(slots, || None);
+        }
+    }
+
+    fn warm(&self, slots: &[u32]) {
+        slots.iter().for_each(|&slot| prefetch(&self.values[slot as usize]));
+    }
+
+    fn retain(&self, slots: &mut Vec<u32>, occupied: bool) {
+        slots.retain(|&slot| self.values[slot as usize].is_some() == occupied);
+    }
+
+    fn changed(&mut self) -> &mut Vec<u32> {
+        &mut self.changed
+    }
+
+    fn export(&self, slots: &[u32]) -> Result<(Vec<u32>, RecordBatch), RowError> {
+        let mut builder = T::builder();
+        let mut positions = Vec::with_capacity(slots.len());
+        for (position, &slot) in slots.iter().enumerate() {
+            if let Some(value) = &self.values[slot as usize] {
+                T::append_self(&mut builder, value)?;
+                positions.push(position as u32);
+            }
+        }
+        Ok((positions, T::finish(&mut builder)))
+    }
+
+    fn import(&mut self, batch: &RecordBatch, places: &[(u32, u32)]) -> Result<(), RowError> {
+        let reader = T::reader(batch)?;
+        for &(slot, row) in places {
+            let value = T::read_owned(&reader, row as usize)?;
+            self.values[slot as usize] =
+                Some(value).filter(|value| !(self.nulls_are_absent && value.is_all_null()));
+        }
+        Ok(())
+    }
+
+    fn clear(&mut self, slots: &[u32]) {
+        slots.iter().for_each(|&slot| self.values[slot as usize] = None);
+    }
+}

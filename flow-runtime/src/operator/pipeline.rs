@@ -1,0 +1,165 @@
+//! A spec and the handlers that fit it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use flow_core::check::{self, Linked, ParamKind};
+use flow_core::spec::{Computation, Diagnostic, Diagnostics, Resource, Spec, SpecSource};
+use flow_core::yson::{self, Node, Span};
+
+use super::{Program, panics};
+use crate::error::Error;
+use crate::handler::Handlers;
+use crate::handler::param::{Hook, LoadResource, Shared};
+use crate::handler::registry::Handler;
+
+pub(crate) struct Pipeline {
+    pub source: SpecSource,
+    pub spec: Spec,
+    pub linked: Linked,
+    pub handlers: Handlers,
+}
+
+impl Pipeline {
+    /// Finds every problem that can be found without running user code. The pipeline is `None` if any is an error.
+    pub(crate) fn check(source: SpecSource, mut handlers: Handlers) -> (Option<Self>, Diagnostics) {
+        let (spec, mut diagnostics) = Spec::parse(&source);
+        let Some(spec) = spec else { return (None, diagnostics) };
+        handlers
+            .0
+            .retain(|handler| !handler.optional || spec.computation(handler.info.computation).is_some());
+        let infos: Vec<_> = handlers.0.iter().map(|handler| handler.info).collect();
+        let (linked, more) = check::link(&spec, &infos);
+        diagnostics.extend(more);
+        check_parameters(&spec, &handlers, &mut diagnostics);
+        let pipeline = linked.map(|linked| Self { source, spec, linked, handlers });
+        if let Some(pipeline) = &pipeline {
+            pipeline.check_resources(&mut diagnostics);
+        }
+        (pipeline.filter(|_| !diagnostics.has_errors()), diagnostics)
+    }
+
+    /// By position in `spec.computations`; `None` where there are no handlers. Each resource is loaded once.
+    pub(crate) fn programs(&self) -> Result<Vec<Option<Arc<Program>>>, Error> {
+        let mut loaded = BTreeMap::new();
+        let program = |computation| self.program(computation, &mut loaded);
+        self.spec.computations.iter().map(program).collect()
+    }
+
+    /// One computation's part of [`programs`](Self::programs). `loaded` has the resources built so far, by id.
+    pub(crate) fn program(
+        &self,
+        computation: &Computation,
+        loaded: &mut BTreeMap<String, Shared>,
+    ) -> Result<Option<Arc<Program>>, Error> {
+        if !computation.has_handlers() {
+            return Ok(None);
+        }
+        let mut resources = |alias: &str, load| {
+            let resource = self.resource(computation, alias);
+            if !loaded.contains_key(&resource.id) {
+                loaded.insert(resource.id.clone(), load_resource(resource, load)?);
+            }
+            Ok(loaded[&resource.id].clone())
+        };
+        let handlers = self.handlers_of(computation);
+        Ok(Some(Arc::new(Program::new(computation, &self.linked.schemas, handlers, &mut resources)?)))
+    }
+
+    fn handlers_of(
+        &self,
+        computation: &Computation,
+    ) -> impl Iterator<Item = (&'static Handler, &[Vec<String>])> {
+        let all = self.handlers.0.iter().copied().zip(self.linked.names.iter().map(Vec::as_slice));
+        all.filter(|(handler, _)| handler.info.computation == computation.id)
+    }
+
+    fn resource(&self, computation: &Computation, alias: &str) -> &Resource {
+        let used = computation.resources.iter().find(|used| used.alias == alias);
+        used.and_then(|used| self.spec.resource(&used.id)).expect("linking finds only declared resources")
+    }
+
+    fn check_resources(&self, diagnostics: &mut Diagnostics) {
+        let mut types = BTreeMap::new();
+        for computation in &self.spec.computations {
+            for (handler, names) in self.handlers_of(computation) {
+                for (hook, names) in handler.hooks.iter().zip(names) {
+                    let (Hook::Resource { check, type_name, .. }, [alias]) = (hook, &names[..]) else {
+                        continue;
+                    };
+                    let resource = self.resource(computation, alias);
+                    let (id, name) = (&resource.id, type_name());
+                    let span = self.spec.locate(&["spec", "resources", id]);
+                    let problem = match types.insert(id, name) {
+                        None => check(&resource_parameters(resource)).err().map(|error| {
+                            unreadable(&format!("the parameters of the resource `{id}`"), &error, span)
+                        }),
+                        Some(other) if other == name => None,
+                        Some(other) => Some(
+                            Diagnostic::error(format!(
+                                "the resource `{id}` is both a `{other}` and a `{name}`"
+                            ))
+                            .at(span)
+                            .help("declare one resource for each type"),
+                        ),
+                    };
+                    diagnostics.extend(problem.map(|problem| problem.note(needed_by(handler))));
+                }
+            }
+        }
+    }
+}
+
+fn check_parameters(spec: &Spec, handlers: &Handlers, diagnostics: &mut Diagnostics) {
+    let mut reported = Vec::new();
+    for handler in &handlers.0 {
+        let computation = spec.computation(handler.info.computation).filter(|it| it.has_handlers());
+        let Some(computation @ Computation { id, .. }) = computation else { continue };
+        for (param, hook) in handler.info.params.iter().zip(handler.hooks) {
+            let Hook::Params(parse) = hook else { continue };
+            let (node, what, section) = match param.ty.kind {
+                ParamKind::DynamicParams => {
+                    (&computation.dynamic_parameters, "dynamic parameters", "dynamic_spec")
+                }
+                _ => (&computation.parameters, "parameters", "spec"),
+            };
+            let Err(error) = parse(node) else { continue };
+            let span = spec.locate(&[section, "computations", id, "parameters"]);
+            let span = if span == Span::default() { computation.locate(&[]) } else { span };
+            let problem = unreadable(&format!("the {what} of `{id}`"), &error, span);
+            if !reported.contains(&problem) {
+                reported.push(problem.clone());
+                diagnostics.push(problem.note(needed_by(handler)));
+            }
+        }
+    }
+}
+
+/// Points at the bad value or, if the fault is in the map as a whole, at `whole`.
+fn unreadable(what: &str, error: &yson::Error, whole: Span) -> Diagnostic {
+    let mut diagnostic = Diagnostic::from(error);
+    diagnostic.message = format!("cannot read {what}: {}", diagnostic.message);
+    if diagnostic.span.is_none() || error.path().is_empty() { diagnostic.at(whole) } else { diagnostic }
+}
+
+fn needed_by(handler: &Handler) -> String {
+    format!("needed by `{}` at {}:{}", handler.info.function, handler.info.file, handler.info.line)
+}
+
+/// The static parameters, with the dynamic ones laid over them.
+fn resource_parameters(resource: &Resource) -> Node {
+    let mut parameters = resource.parameters.clone();
+    if let Some(map) = parameters.as_map_mut() {
+        map.remove("companion_resource_class");
+    }
+    for entry in resource.dynamic_parameters.as_map().into_iter().flat_map(|map| &map.entries) {
+        *parameters.entry(&entry.name()) = entry.node.clone();
+    }
+    parameters
+}
+
+fn load_resource(resource: &Resource, load: LoadResource) -> Result<Shared, Error> {
+    panics::catch(|| load(&resource_parameters(resource)))
+        .unwrap_or_else(|panic| Err(panic.into()))
+        .map_err(|error| Error::Failed(format!("cannot load the resource `{}`: {error:#}", resource.id)))
+}

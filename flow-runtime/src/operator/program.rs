@@ -1,0 +1,187 @@
+//! A computation's handlers, tied to the streams, states and parameters of its spec.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use flow_core::check::ParamKind;
+use flow_core::schema::Schema;
+use flow_core::spec::{Computation, Kind};
+
+use crate::error::Error;
+use crate::handler::call::{Route, Target};
+use crate::handler::param::{Hook, LoadResource, Shared};
+use crate::handler::registry::Handler;
+use crate::handler::state_column::StateColumn;
+
+/// What all operators of one computation share.
+pub(crate) struct Program {
+    pub computation: Computation,
+    /// One for each input, source, timer and visitor stream.
+    pub entries: Vec<Entry>,
+    /// The schemas of the computation's outputs.
+    pub outputs: Vec<Arc<Schema>>,
+    /// The states that handlers use.
+    pub states: Vec<StateType>,
+    /// The joiners that handlers use.
+    pub joiners: Vec<JoinerType>,
+}
+
+/// How one stream enters the computation.
+pub(crate) struct Entry {
+    pub route: Route,
+    pub handler: &'static Handler,
+}
+
+pub(crate) struct StateType {
+    pub name: String,
+    pub external: bool,
+    pub schema: Schema,
+    pub new: fn(bool) -> Box<dyn StateColumn>,
+}
+
+pub(crate) struct JoinerType {
+    /// Its position among the computation's joiners.
+    pub declared: usize,
+    /// The columns that handlers read; `None` if one of them takes whatever there is.
+    pub schema: Option<Schema>,
+}
+
+/// Gives the resource that has this alias, built with this function if the host has not built it yet.
+pub(crate) type Resources<'a> = dyn FnMut(&str, LoadResource) -> Result<Shared, Error> + 'a;
+
+impl Program {
+    /// Each handler comes with the names that linking found for its parameters.
+    pub(crate) fn new<'a>(
+        computation: &Computation,
+        schemas: &BTreeMap<String, Schema>,
+        handlers: impl IntoIterator<Item = (&'static Handler, &'a [Vec<String>])>,
+        resources: &mut Resources<'_>,
+    ) -> Result<Self, Error> {
+        let schema_of = |stream: &String| Arc::new(schemas.get(stream).cloned().unwrap_or_default());
+        let mut program = Self {
+            computation: computation.clone(),
+            entries: Vec::new(),
+            outputs: computation.outputs.iter().map(schema_of).collect(),
+            states: Vec::new(),
+            joiners: Vec::new(),
+        };
+        for (handler, names) in handlers {
+            let targets = (0..names.len())
+                .map(|position| program.target(handler, position, &names[position], resources))
+                .collect::<Result<Vec<_>, _>>()?;
+            for stream in &names[0] {
+                program.entries.push(Entry { route: route(computation, stream, targets.clone()), handler });
+            }
+        }
+        Ok(program)
+    }
+
+    fn target(
+        &mut self,
+        handler: &Handler,
+        position: usize,
+        names: &[String],
+        resources: &mut Resources<'_>,
+    ) -> Result<Target, Error> {
+        let computation = &self.computation;
+        let ty = &handler.info.params[position].ty;
+        let name = names.first().map_or("", String::as_str);
+        let linked = |position: Option<usize>| position.expect("linking finds only declared names");
+        Ok(match (ty.kind, handler.hooks[position]) {
+            (ParamKind::Output, _) => {
+                Target::Index(linked(computation.outputs.iter().position(|id| id == name)))
+            }
+            (ParamKind::Timers, _) => {
+                Target::Index(linked(computation.timers.iter().position(|it| it.id == name)))
+            }
+            (ParamKind::Lookup, _) => {
+                let declared = linked(computation.joiners.iter().position(|joiner| joiner.name == name));
+                Target::Index(self.use_joiner(declared, ty.row.map(|row| row.schema())))
+            }
+            (_, Hook::State(new)) => {
+                Target::Index(self.states.iter().position(|state| state.name == name).unwrap_or_else(|| {
+                    let schema = ty.row.map(|row| row.schema()).unwrap_or_default();
+                    self.states.push(StateType {
+                        name: name.to_owned(),
+                        external: name.starts_with('/'),
+                        schema,
+                        new,
+                    });
+                    self.states.len() - 1
+                }))
+            }
+            (kind, Hook::Params(parse)) => {
+                let dynamic = kind == ParamKind::DynamicParams;
+                let node = if dynamic { &computation.dynamic_parameters } else { &computation.parameters };
+                Target::Shared(parse(node).map_err(|error| {
+                    Error::Failed(format!("cannot read the parameters of `{}`: {error}", computation.id))
+                })?)
+            }
+            (_, Hook::Resource { load, .. }) => Target::Shared(resources(name, load)?),
+            _ => Target::None,
+        })
+    }
+
+    fn use_joiner(&mut self, declared: usize, schema: Option<Schema>) -> usize {
+        let Some(position) = self.joiners.iter().position(|joiner| joiner.declared == declared) else {
+            self.joiners.push(JoinerType { declared, schema });
+            return self.joiners.len() - 1;
+        };
+        let known = &mut self.joiners[position].schema;
+        *known = known.take().zip(schema).map(|(mut known, more)| {
+            let new: Vec<_> =
+                more.columns.into_iter().filter(|column| known.column(&column.name).is_none()).collect();
+            known.columns.extend(new);
+            known
+        });
+        position
+    }
+
+    pub(crate) fn entry(&self, stream: &str) -> Option<&Entry> {
+        self.entries.iter().find(|entry| entry.route.stream == stream)
+    }
+
+    pub(crate) fn has_batch_handler(&self) -> bool {
+        self.entries.iter().any(Entry::takes_batches)
+    }
+}
+
+impl Entry {
+    pub(crate) fn takes_batches(&self) -> bool {
+        self.handler.info.params[0].ty.kind == ParamKind::Batch
+    }
+
+    /// The columns that the first parameter reads; `None` if it takes whatever there is.
+    pub(crate) fn columns(&self) -> Option<Schema> {
+        self.handler.info.params[0].ty.row.map(|row| row.schema())
+    }
+}
+
+fn route(computation: &Computation, stream: &str, targets: Vec<Target>) -> Route {
+    let barred = |produced: &String| {
+        let parents = computation.dependencies.get(produced).map_or(&[][..], Vec::as_slice);
+        (!parents.iter().any(|parent| parent == stream)).then(|| {
+            let parents: Vec<_> = parents.iter().map(String::as_str).chain([stream]).collect();
+            format!(
+                "`{produced}` may not derive from `{stream}`; to allow it, write \
+                 `streams_dependency = {{{produced} = [{}]}}` in the spec",
+                parents.join("; ")
+            )
+        })
+    };
+    let one_parent =
+        matches!(computation.kind, Kind::SwiftMap | Kind::SwiftSource) && !computation.relaxed_batching;
+    Route {
+        stream: stream.to_owned(),
+        inputs: computation.inputs.clone(),
+        targets,
+        barred_outputs: computation.outputs.iter().map(barred).collect(),
+        barred_timers: computation.timers.iter().map(|timer| barred(&timer.id)).collect(),
+        barred_merges: one_parent.then(|| {
+            "a Swift computation's row has exactly one parent: emit through `PerRow<Output<_>>`, or in a Swift map \
+             set `allow_batching_with_relaxed_guarantees` in its parameters"
+                .to_owned()
+        }),
+        in_source: !computation.sources.is_empty(),
+    }
+}

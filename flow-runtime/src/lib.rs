@@ -2,7 +2,9 @@
 
 extern crate self as flow_runtime;
 
+mod cli;
 mod connector;
+mod counter;
 mod disk;
 mod error;
 mod handler;
@@ -12,6 +14,8 @@ pub mod prelude;
 mod size;
 
 pub use arrow;
+pub use cli::App;
+pub use counter::Counter;
 pub use flow_core::row::FlowRow;
 pub use flow_core::time::UnixTime;
 pub use flow_derive::{computation, main};

@@ -1,0 +1,114 @@
+//! The command line of every app.
+//!
+//! Data goes to standard output and all else to standard error, through `console`.
+
+mod args;
+mod console;
+mod describe;
+mod human;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::process::ExitCode;
+use std::thread::{self, JoinHandle};
+
+use flow_core::spec::{Diagnostics, MAX_SPEC_BYTES, SpecSource};
+
+use self::args::{Arguments, Command};
+use crate::error::Error;
+use crate::handler::Handlers;
+use crate::operator::{Pipeline, panics};
+
+/// A pipeline as a program: a spec, its handlers and the command line.
+///
+/// [`main!`](crate::main) makes one. Build it by hand to do something first, such as installing a `tracing`
+/// subscriber of your own, or to choose the handlers.
+///
+/// ```no_run
+/// fn main() -> std::process::ExitCode {
+///     let spec = std::fs::read("pipeline.yson").expect("the spec lies beside the program");
+///     flow_runtime::App::new("pipeline.yson", spec).main()
+/// }
+/// ```
+#[derive(Debug)]
+#[must_use = "an app does nothing until `main` is called"]
+pub struct App {
+    spec: SpecSource,
+    handlers: Handlers,
+}
+
+impl App {
+    /// An app with every handler that is linked into the program.
+    ///
+    /// `spec` is the YSON config to use when there is no `--config`, and messages call it `spec_name`.
+    pub fn new(spec_name: &str, spec: impl Into<Vec<u8>>) -> Self {
+        Self { spec: SpecSource::new(spec_name, spec), handlers: Handlers::all() }
+    }
+
+    /// Uses only these handlers.
+    pub fn handlers(self, handlers: Handlers) -> Self {
+        Self { handlers, ..self }
+    }
+
+    /// Does what the process's arguments ask. The status is 0 when done, 1 after a failure, and 2 for a wrong call.
+    ///
+    /// It installs a panic hook, a `tracing` subscriber unless there is one, and for `run` handlers of SIGINT and
+    /// SIGTERM, so call it once, from `main`.
+    #[must_use = "return the status from `main`"]
+    pub fn main(self) -> ExitCode {
+        panics::install_hook();
+        self.dispatch().unwrap_or_else(|error| {
+            let status = match error {
+                Error::OutputClosed => return ExitCode::SUCCESS,
+                Error::Usage(_) => ExitCode::from(2),
+                _ => ExitCode::FAILURE,
+            };
+            console::error(&error.to_string());
+            status
+        })
+    }
+
+    fn dispatch(mut self) -> Result<ExitCode, Error> {
+        let arguments = <Arguments as clap::Parser>::parse();
+        console::start_logging(arguments.quiet);
+        if let Some(path) = &arguments.config {
+            self.spec = read_spec(path)?;
+        }
+        match &arguments.command {
+            Command::Check => describe::check(&self.pipeline()?),
+            Command::Spec { format } => describe::spec(&self.pipeline()?, *format),
+            Command::Graph => describe::graph(&self.spec),
+        }?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Checks the handlers against the spec, and shows every problem.
+    fn pipeline(self) -> Result<Pipeline, Error> {
+        let (pipeline, diagnostics) = Pipeline::check(self.spec.clone(), self.handlers);
+        accept(pipeline, &diagnostics, &self.spec)
+    }
+}
+
+/// Shows the diagnostics, and gives the value if none of them is an error.
+fn accept<T>(value: Option<T>, diagnostics: &Diagnostics, source: &SpecSource) -> Result<T, Error> {
+    console::diagnostics(diagnostics, source);
+    value.filter(|_| !diagnostics.has_errors()).ok_or_else(|| {
+        let errors = human::counted(diagnostics.errors().count() as u64, "error");
+        Error::Failed(format!("cannot use {} because of {errors}", source.name))
+    })
+}
+
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>, Error> {
+    let spawned = thread::Builder::new().name(name.to_owned()).spawn(work);
+    spawned.map_err(|error| Error::Failed(format!("cannot start a thread: {error}")))
+}
+
+fn read_spec(path: &Path) -> Result<SpecSource, Error> {
+    let mut bytes = Vec::new();
+    // One byte too many is enough for the parser to refuse it.
+    File::open(path)
+        .and_then(|file| file.take(MAX_SPEC_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| Error::Usage(format!("cannot read the config {}: {error}", path.display())))?;
+    Ok(SpecSource::new(path.display().to_string(), bytes))
+}

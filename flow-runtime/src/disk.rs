@@ -59,6 +59,6 @@ impl DiskFile for File {
 }
 
 /// The parent of a bare name is the empty path, which the system does not take for `.`.
-fn or_current(path: &Path) -> &Path {
+pub(crate) fn or_current(path: &Path) -> &Path {
     if path.as_os_str().is_empty() { Path::new(".") } else { path }
 }

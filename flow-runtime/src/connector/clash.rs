@@ -1,0 +1,109 @@
+//! Refuses places that would spoil each other.
+
+use std::path::{self, Path, PathBuf};
+
+use super::input::Selection;
+use super::output::sample_file_name;
+use super::place::{Files, Place};
+use crate::error::Error;
+
+/// Refuses an output that would overwrite an input or be read as one, and two outputs in one place.
+pub(crate) fn check_places(inputs: &[&Place], outputs: &[&Place]) -> Result<(), Error> {
+    for (places, stream) in [(inputs, "input"), (outputs, "output")] {
+        if places.iter().filter(|place| matches!(place, Place::Standard(_))).count() > 1 {
+            return Err(Error::Usage(format!(
+                "only one {stream} can be standard {stream} (-): give the others files"
+            )));
+        }
+    }
+    let outputs: Vec<_> = on_disk(outputs).map(|files| (files, resolve(&files.path))).collect();
+    for (index, (output, path)) in outputs.iter().enumerate() {
+        let overlaps = |other: &Path| other.starts_with(path) || path.starts_with(other);
+        if let Some((other, _)) = outputs[..index].iter().find(|(_, other)| overlaps(other)) {
+            return Err(Error::Usage(format!(
+                "the outputs {} and {} would mix: give each a place of its own",
+                other.path.display(),
+                output.path.display()
+            )));
+        }
+    }
+    for input in on_disk(inputs) {
+        let selection = resolved_selection(input)?;
+        let linked = selection.linked_files();
+        for (output, path) in &outputs {
+            let written = match output.is_directory() {
+                true => path.join(sample_file_name(output)),
+                false => path.clone(),
+            };
+            let harm = if selection.root == written || linked.contains(&written) {
+                "overwrite"
+            } else if selection.covers(&written) {
+                "be read as part of"
+            } else {
+                continue;
+            };
+            return Err(Error::Usage(format!(
+                "the output {} would {harm} the input {}: write it somewhere else",
+                output.path.display(),
+                input.path.display()
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Refuses an output at `path`, which is the run's `what`, and an input directory that holds it.
+pub(crate) fn check_apart(
+    what: &str,
+    path: &Path,
+    inputs: &[&Place],
+    outputs: &[&Place],
+) -> Result<(), Error> {
+    let resolved = resolve(path);
+    if let Some(output) = on_disk(outputs).find(|output| resolve(&output.path) == resolved) {
+        return Err(Error::Usage(format!(
+            "the output {} is also the {what}: write it somewhere else",
+            output.path.display()
+        )));
+    }
+    for input in on_disk(inputs) {
+        if resolved_selection(input)?.covers(&resolved.join("file")) {
+            return Err(Error::Usage(format!(
+                "the {what} {} would be read as part of the input {}: put it somewhere else",
+                path.display(),
+                input.path.display()
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn resolved_selection(input: &Files) -> Result<Selection, Error> {
+    let mut selection = Selection::new(input)?;
+    selection.root = resolve(&selection.root);
+    Ok(selection)
+}
+
+fn on_disk<'a>(places: &[&'a Place]) -> impl Iterator<Item = &'a Files> {
+    places.iter().filter_map(|place| match place {
+        Place::Files(files) if !files.is_stream() => Some(files),
+        _ => None,
+    })
+}
+
+/// The one spelling of a path, whose end need not exist.
+pub(super) fn resolve(path: &Path) -> PathBuf {
+    let absolute = path::absolute(crate::disk::or_current(path)).unwrap_or_else(|_| path.to_owned());
+    let mut resolved = PathBuf::new();
+    for component in absolute.components() {
+        if component == path::Component::ParentDir {
+            resolved.pop();
+        } else {
+            resolved.push(component);
+        }
+        if resolved.is_symlink() {
+            resolved = resolved.canonicalize().unwrap_or(resolved);
+        }
+    }
+    resolved
+}

@@ -1,0 +1,168 @@
+//! CSV and TSV, which differ only in the separator that is tried first.
+
+mod header;
+mod print;
+mod split;
+
+use std::sync::Arc;
+
+pub(super) use self::print::CsvPrinter;
+use self::split::{Flaw, Record, Splitter, whole_records};
+use super::records::{Records, Table};
+use super::wanted::Supply;
+use super::{Fatal, Head, Opened, Parsed, Syntax, Wanted, without_mark};
+
+/// Ends a DOS file.
+const CONTROL_Z: u8 = 0x1a;
+
+const REORDERED: &str =
+    "this is the header again, with its columns in another order: give the parts as separate files";
+
+struct CsvSyntax {
+    table: Table,
+    delimiter: u8,
+    /// By field: the column that it fills, if it is wanted.
+    columns: Vec<Option<usize>>,
+    /// The header's names, unless a row could look the same.
+    header: Option<Vec<Vec<u8>>>,
+    /// The lengths of lines that could be a header: with no quotes, as written, and with all quoted.
+    header_lengths: [usize; 3],
+    /// Whether a record of empty fields is a row. If not, it is an empty row of a spreadsheet.
+    takes_empty_rows: bool,
+    /// Whether a CR can be the first half of a line break.
+    has_line_feeds: bool,
+}
+
+pub(super) fn open(head: Head<'_>, usual: u8, wanted: &Wanted) -> Result<Option<Opened>, String> {
+    let Some((header, binding)) = header::find(head, usual, wanted)? else { return Ok(None) };
+    let table = Table::new(&binding.schema, wanted);
+    let mut columns = vec![None; header.names.len()];
+    for (column, supply) in binding.supplies.iter().enumerate() {
+        if let Supply::Field(field) = supply {
+            columns[*field] = Some(column);
+        }
+    }
+    let plans = || columns.iter().flatten().map(|&column| &table.plans[column]);
+    let is_list_of_words = columns.len() == 1 && plans().all(|plan| plan.is_string());
+    let bare = header.names.iter().map(|name| name.len() + 1).sum::<usize>().saturating_sub(1);
+    let syntax = CsvSyntax {
+        delimiter: header.delimiter,
+        header_lengths: [bare, header.end - header.start, bare + 2 * header.names.len()],
+        header: (!is_list_of_words).then_some(header.names),
+        takes_empty_rows: plans().all(|plan| plan.field.is_nullable()),
+        has_line_feeds: &head.bytes[header.end..header.next] != b"\r",
+        columns,
+        table,
+    };
+    Ok(Some((Arc::new(syntax), header.next)))
+}
+
+impl CsvSyntax {
+    fn is_empty_line_a_row(&self) -> bool {
+        self.takes_empty_rows && self.columns.len() <= 1
+    }
+
+    /// Whether the line holds the header's names, and if so, whether in their order.
+    #[inline(never)]
+    fn repeats_header(&self, line: &[u8]) -> Option<bool> {
+        let header = self.header.as_ref()?;
+        let line = without_mark(line);
+        let unquoted = line.strip_prefix(b"\"").unwrap_or(line);
+        let first = unquoted.split(|&byte| byte == self.delimiter || byte == b'"').next().unwrap_or_default();
+        if !self.header_lengths.contains(&line.len()) || !header.iter().any(|name| name.starts_with(first)) {
+            return None;
+        }
+        let mut names = Vec::new();
+        Splitter::new(line, 0, self.delimiter)
+            .record(|_, token| names.push(token.text().unwrap_or_default()));
+        while names.pop_if(|name| name.trim_ascii().is_empty()).is_some() {}
+        if names.len() != header.len() {
+            return None;
+        }
+        let is_in_order = names.iter().map(|name| &name[..]).eq(header);
+        let mut known: Vec<_> = header.iter().map(|name| &name[..]).collect();
+        known.sort_unstable();
+        names.sort_unstable();
+        names.iter().map(|name| &name[..]).eq(known).then_some(is_in_order)
+    }
+
+    /// Whether a record is an empty row, or what concatenating files leaves between their rows.
+    #[inline(never)]
+    fn is_no_row(&self, line: &[u8], record: &Record) -> bool {
+        let is_padding = |byte: &u8| *byte == self.delimiter || matches!(*byte, b' ' | b'\t' | CONTROL_Z);
+        let is_whole = record.fields >= self.columns.len();
+        match without_mark(line) {
+            [] | [CONTROL_Z] => !(self.takes_empty_rows && is_whole && line.is_empty()),
+            // In a list of words, a space is one.
+            _ if self.header.is_none() => false,
+            line if line.iter().all(is_padding) => !(self.takes_empty_rows && is_whole),
+            line => header::declared_delimiter(line).is_some(),
+        }
+    }
+
+    #[cold]
+    fn explain(&self, record: &Record) -> String {
+        let (expected, found) = (self.columns.len(), record.fields);
+        match record.flaw {
+            Some(Flaw::Unclosed) => "a quote is never closed".to_owned(),
+            Some(Flaw::TextAfterQuote) => {
+                "text follows a closing quote; inside a quoted field, write each quote twice".to_owned()
+            }
+            None if found < expected => {
+                format!("expected {expected} fields, as in the header, found {found}")
+            }
+            None => format!(
+                "expected {expected} fields, as in the header, found {found}; put quotes around a value that has {:?} in it",
+                char::from(self.delimiter)
+            ),
+        }
+    }
+}
+
+impl Syntax for CsvSyntax {
+    fn cut(&self, text: &[u8], ended: bool) -> Result<usize, String> {
+        let sure = text
+            .strip_suffix(b"\r")
+            .filter(|_| self.has_line_feeds || self.is_empty_line_a_row())
+            .unwrap_or(text);
+        Ok(if ended { text.len() } else { whole_records(sure, self.delimiter) })
+    }
+
+    fn is_blank(&self, text: &[u8]) -> bool {
+        let is_line_a_null = self.is_empty_line_a_row();
+        text.iter().all(|byte| matches!(*byte, b'\n' | b'\r' | CONTROL_Z) && !is_line_a_null)
+    }
+
+    fn decode(&self, text: &[u8]) -> Result<Vec<Parsed>, Fatal> {
+        let mut records = Records::new(&self.table, text.len());
+        let mut splitter = Splitter::new(text, 0, self.delimiter);
+        while splitter.at < text.len() && !records.is_stopped() {
+            let (start, row, mut has_excess) = (splitter.at, records.begin(), false);
+            let record = splitter.record(|field, token| match self.columns.get(field) {
+                Some(Some(column)) => row[*column] = token,
+                Some(None) => {}
+                None => has_excess |= !token.bytes.trim_ascii().is_empty(),
+            });
+            let line = &text[start..record.end];
+            let is_sound = record.fields >= self.columns.len() && !has_excess && record.flaw.is_none();
+            let looks_usual = !self.header_lengths.contains(&line.len())
+                && line
+                    .first()
+                    .is_some_and(|&first| first > b' ' && first != self.delimiter && first != 0xef)
+                && !line.starts_with(b"sep=");
+            if !(is_sound && looks_usual) {
+                match self.repeats_header(line) {
+                    Some(true) => continue,
+                    Some(false) => return Err(Fatal { at: start, reason: REORDERED.to_owned() }),
+                    None if self.is_no_row(line, &record) => continue,
+                    None => {}
+                }
+            }
+            match is_sound {
+                true => records.accept(start..splitter.at),
+                false => records.refuse(start..splitter.at, self.explain(&record)),
+            }
+        }
+        Ok(records.finish(splitter.at))
+    }
+}

@@ -1,0 +1,132 @@
+//! Splits CSV into records and fields.
+//!
+//! A quote is special only at the start of a field, so that `5" disk` needs none around it. LF, CRLF and
+//! CR all end a record. A quote that runs over lines to one with text after it is taken for a stray, so that
+//! it spoils only its own line.
+
+use memchr::{memchr, memrchr2};
+
+use crate::connector::format::scan::Finder;
+use crate::connector::format::token::{Form, Token};
+
+pub(super) struct Splitter<'a> {
+    text: &'a [u8],
+    marks: Finder<'a, 4>,
+    delimiter: u8,
+    /// Where the next record starts.
+    pub at: usize,
+}
+
+pub(super) struct Record {
+    pub fields: usize,
+    /// Before the line break.
+    pub end: usize,
+    pub flaw: Option<Flaw>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Flaw {
+    /// The record is taken to be its first line.
+    Unclosed,
+    TextAfterQuote,
+}
+
+impl<'a> Splitter<'a> {
+    #[inline]
+    pub(super) fn new(text: &'a [u8], at: usize, delimiter: u8) -> Self {
+        Self { text, marks: Finder::new(text, at, [delimiter, b'\n', b'\r', b'"']), delimiter, at }
+    }
+
+    /// Gives `visit` each field of the next record, with its number.
+    #[inline(always)]
+    pub(super) fn record(&mut self, mut visit: impl FnMut(usize, Token<'a>)) -> Record {
+        let text = self.text;
+        let (mut start, mut fields, mut flaw) = (self.at, 0, None);
+        loop {
+            let mut end = self.marks.next().unwrap_or(text.len());
+            let mut token = Token { bytes: &text[start..end], form: Form::Bare };
+            if text.get(end) == Some(&b'"') {
+                let mut closed = None;
+                if end == start {
+                    let Some((closer, form)) = self.closing_quote() else { return self.unclosed(start) };
+                    (token, closed) = (Token { bytes: &text[start + 1..closer], form }, Some(closer + 1));
+                }
+                end = self.marks.find(|&at| text[at] != b'"').unwrap_or(text.len());
+                match closed {
+                    Some(after) if text[after..end].iter().all(|&byte| byte == b' ') => {}
+                    Some(after) if line_end(&text[..after], start).is_some() => return self.unclosed(start),
+                    Some(_) => flaw = Some(Flaw::TextAfterQuote),
+                    None => token.bytes = &text[start..end],
+                }
+            }
+            visit(fields, token);
+            fields += 1;
+            start = end + 1;
+            match text.get(end) {
+                Some(&byte) if byte == self.delimiter => continue,
+                Some(b'\r') if text.get(start) == Some(&b'\n') => {
+                    self.marks.next();
+                    start += 1;
+                }
+                _ => {}
+            }
+            self.at = start.min(text.len());
+            return Record { fields, end, flaw };
+        }
+    }
+
+    #[inline(always)]
+    fn closing_quote(&mut self) -> Option<(usize, Form)> {
+        let (text, mut form) = (self.text, Form::Quoted);
+        loop {
+            let quote = self.marks.find(|&at| text[at] == b'"')?;
+            if text.get(quote + 1) != Some(&b'"') {
+                return Some((quote, form));
+            }
+            self.marks.next();
+            form = Form::Doubled;
+        }
+    }
+
+    #[inline(always)]
+    fn unclosed(&mut self, quote: usize) -> Record {
+        let (end, next) = line_end(self.text, quote).unwrap_or((self.text.len(), self.text.len()));
+        *self = Self::new(self.text, next, self.delimiter);
+        Record { fields: 0, end, flaw: Some(Flaw::Unclosed) }
+    }
+}
+
+/// Where the next line break starts and ends.
+pub(super) fn line_end(text: &[u8], from: usize) -> Option<(usize, usize)> {
+    let end = from + memchr::memchr2(b'\n', b'\r', &text[from..])?;
+    Some((end, end + if text[end..].starts_with(b"\r\n") { 2 } else { 1 }))
+}
+
+/// Where the last line break outside quotes ends. It looks only at quotes, so it is much cheaper than splitting.
+pub(super) fn whole_records(text: &[u8], delimiter: u8) -> usize {
+    let last_break = |from: usize, to: usize| memrchr2(b'\n', b'\r', &text[from..to]).map(|at| from + at + 1);
+    let Some(first) = memchr(b'"', text) else { return last_break(0, text.len()).unwrap_or(0) };
+    let (mut cut, mut is_inside, mut closed) = (last_break(0, first).unwrap_or(0), false, 0);
+    // The end of the first line break inside the open quotes.
+    let mut inner_break = None;
+    let mut marks = Finder::new(text, first, *b"\"\n\r");
+    while let Some(at) = marks.next() {
+        match (text[at], is_inside) {
+            (b'"', true) => {
+                (is_inside, closed) = (false, at + 1);
+                let Some(next_line) = inner_break.take_if(|_| text.get(closed) != Some(&b'"')) else {
+                    continue;
+                };
+                let follower = text[closed..].iter().find(|&&byte| byte != b' ');
+                if follower.is_some_and(|byte| ![delimiter, b'\n', b'\r'].contains(byte)) {
+                    (cut, marks) = (next_line, Finder::new(text, next_line, *b"\"\n\r"));
+                    closed = 0;
+                }
+            }
+            (b'"', false) => is_inside = at == closed || at == cut || text[at - 1] == delimiter,
+            (_, false) => cut = at + 1,
+            (_, true) => inner_break = inner_break.or_else(|| Some(line_end(text, at)?.1)),
+        }
+    }
+    cut
+}

@@ -1,0 +1,205 @@
+//! Numbers and times, read exactly.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+use arrow::datatypes::i256;
+use flow_core::schema::SimpleType;
+use flow_core::time::{MICROS_PER_SECOND, ParseTimeError, parse_iso8601};
+
+use super::{Hint, NO_HINT};
+
+/// As seconds this is the year 5138, and as milliseconds 1973.
+pub(super) const TOO_MANY_SECONDS: u64 = 100_000_000_000;
+
+/// How a file writes numbers.
+#[derive(Clone, Copy, Default)]
+pub(in crate::connector::format) struct Numbers {
+    pub decimal_comma: bool,
+}
+
+impl Numbers {
+    /// The text with a decimal point.
+    pub(super) fn standard(self, text: &[u8]) -> Result<Cow<'_, [u8]>, Hint> {
+        let is_numeric = || text.iter().all(|byte| byte.is_ascii_digit() || b"+-.,eE".contains(byte));
+        match (self.decimal_comma, text.contains(&b','), text.contains(&b'.')) {
+            (false, false, _) | (true, false, false) => Ok(Cow::Borrowed(text)),
+            _ if !is_numeric() => Ok(Cow::Borrowed(text)),
+            (true, true, false) => {
+                Ok(text.iter().map(|&byte| if byte == b',' { b'.' } else { byte }).collect())
+            }
+            (true, _, true) => {
+                Err("with --decimal-comma, a number has no point; do not group its digits".into())
+            }
+            (false, true, _) => {
+                Err("if the comma is a decimal mark, pass --decimal-comma; if it groups digits, remove it"
+                    .into())
+            }
+        }
+    }
+}
+
+/// One to nineteen digits and nothing else.
+#[inline(always)]
+pub(super) fn digits(text: &[u8]) -> Option<u64> {
+    if text.is_empty() || text.len() > 19 {
+        return None;
+    }
+    let ((eights, rest), mut value) = (text.as_chunks(), 0);
+    for &eight in eights {
+        value = value * 100_000_000 + eight_digits(u64::from_le_bytes(eight))?;
+    }
+    for byte in rest {
+        let digit = byte.wrapping_sub(b'0');
+        if digit > 9 {
+            return None;
+        }
+        value = value * 10 + u64::from(digit);
+    }
+    Some(value)
+}
+
+/// Joins neighbouring digits into pairs, fours and an eight, all of a kind in one multiplication.
+#[inline(always)]
+fn eight_digits(word: u64) -> Option<u64> {
+    const EACH: u64 = 0x0101_0101_0101_0101;
+    let ones = word.wrapping_sub(EACH * u64::from(b'0'));
+    if (ones | word.wrapping_add(EACH * u64::from(0x7f - b'9'))) & (EACH * 0x80) != 0 {
+        return None;
+    }
+    let pairs = (ones.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    Some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)
+}
+
+fn signed(text: &[u8]) -> (bool, &[u8]) {
+    match text {
+        [b'-', rest @ ..] => (true, rest),
+        [b'+', rest @ ..] => (false, rest),
+        _ => (false, text),
+    }
+}
+
+fn out_of_range() -> Hint {
+    "it is out of range".into()
+}
+
+/// The number times ten to the `scale`, which must be whole.
+pub(super) fn scaled(text: &[u8], scale: i8) -> Result<i256, Hint> {
+    let (negative, text) = signed(text);
+    let mut parts = text.splitn(2, |byte| byte.eq_ignore_ascii_case(&b'e'));
+    let mantissa = parts.next().unwrap_or_default();
+    let exponent: i32 = parts.next().map_or(Some(0), parsed).ok_or(NO_HINT)?;
+    let mut parts = mantissa.splitn(2, |&byte| byte == b'.');
+    let (whole, fraction) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    let (all, count) = (whole.iter().chain(fraction), whole.len() + fraction.len());
+    if count == 0 || !all.clone().all(u8::is_ascii_digit) {
+        return Err(NO_HINT);
+    }
+    let zeros = all.clone().rev().take_while(|&&digit| digit == b'0').count();
+    if zeros == count {
+        return Ok(i256::ZERO);
+    }
+    let power = i64::from(exponent) + i64::from(scale) + zeros as i64 - fraction.len() as i64;
+    if power < 0 {
+        return Err(
+            if scale == 0 { "it is not a whole number" } else { "it has too many decimal places" }.into()
+        );
+    }
+    let ten = i256::from(10);
+    let value = all
+        .take(count - zeros)
+        .try_fold(i256::ZERO, |value, digit| {
+            value.checked_mul(ten)?.checked_add(i32::from(digit - b'0').into())
+        })
+        .and_then(|value| value.checked_mul(ten.checked_pow(power.min(100) as u32)?))
+        .ok_or_else(out_of_range)?;
+    Ok(if negative { value.wrapping_neg() } else { value })
+}
+
+fn whole(text: &[u8]) -> Result<i128, Hint> {
+    let (negative, unsigned) = signed(text);
+    match digits(unsigned).map(i128::from) {
+        Some(value) => Ok(if negative { -value } else { value }),
+        None => scaled(text, 0)?.to_i128().ok_or_else(out_of_range),
+    }
+}
+
+fn within(value: i128, ty: SimpleType) -> Result<i64, Hint> {
+    match ty.bounds() {
+        Some((least, most)) if value < least || value > most => Err(out_of_range()),
+        _ => Ok(value as i64),
+    }
+}
+
+/// A `uint64` comes as the `i64` with its bits.
+pub(super) fn integer(text: &[u8], ty: SimpleType) -> Result<i64, Hint> {
+    within(whole(text)?, ty)
+}
+
+/// Microseconds, or nothing if the text is a number.
+fn iso8601(text: &[u8]) -> Result<Option<i64>, Hint> {
+    match parse_iso8601(text) {
+        Ok(micros) => Ok(Some(micros)),
+        Err(ParseTimeError::Syntax) if parsed::<f64>(text).is_some() => Ok(None),
+        Err(error) => Err(error.to_string().into()),
+    }
+}
+
+fn check_seconds(seconds: i128) -> Result<(), Hint> {
+    let unit = match seconds.unsigned_abs() / u128::from(TOO_MANY_SECONDS) {
+        0 => return Ok(()),
+        1..1_000 => "milliseconds; divide it by 1,000",
+        1_000..1_000_000 => "microseconds; divide it by 1,000,000",
+        _ => "nanoseconds; divide it by 1,000,000,000",
+    };
+    Err(format!("it looks like {unit}").into())
+}
+
+pub(super) fn unix_time(text: &[u8]) -> Result<i64, Hint> {
+    let seconds = match iso8601(text)? {
+        Some(micros) => micros.div_euclid(MICROS_PER_SECOND).into(),
+        // `UnixTime::MAX` is a way to say never.
+        None if whole(text)? == u64::MAX.into() => u64::MAX.into(),
+        None => whole(text).and_then(|seconds| check_seconds(seconds).map(|()| seconds))?,
+    };
+    within(seconds, SimpleType::Uint64).map_err(|_| "it is before 1970".into())
+}
+
+/// In the unit of the Arrow column. A number is taken in YTsaurus' unit, if that is plausible.
+pub(super) fn instant(text: &[u8], ty: SimpleType) -> Result<i64, Hint> {
+    let unit = ty.micros_per_unit().unwrap_or(1);
+    let value = match iso8601(text)? {
+        Some(micros) if unit > MICROS_PER_SECOND && micros % unit != 0 => {
+            return Err("it has a time of day".into());
+        }
+        Some(micros) => micros.div_euclid(unit).into(),
+        None => {
+            let value = whole(text)?;
+            match (unit, value.unsigned_abs()) {
+                (MICROS_PER_SECOND, _) => check_seconds(value)?,
+                (1, 1..10_000_000_000_000) => {
+                    return Err(
+                        "it is too small for microseconds since 1970; write it in ISO 8601 form".into()
+                    );
+                }
+                (2.., 1_000_000..) => {
+                    return Err("it is too large for days since 1970; write YYYY-MM-DD".into());
+                }
+                _ => {}
+            }
+            value
+        }
+    };
+    Ok(within(value, ty)? * ty.arrow_scale())
+}
+
+pub(super) fn float<T: FromStr + Copy + Into<f64>>(text: &[u8]) -> Result<T, Hint> {
+    let value: T = parsed(text).ok_or(NO_HINT)?;
+    let overflowed = value.into().is_infinite() && text.iter().any(u8::is_ascii_digit);
+    if overflowed { Err(out_of_range()) } else { Ok(value) }
+}
+
+fn parsed<T: FromStr>(text: &[u8]) -> Option<T> {
+    str::from_utf8(text).ok()?.parse().ok()
+}

@@ -1,0 +1,250 @@
+//! JSON objects: one a line, pretty-printed one after another, in one array, or one a message.
+
+mod any;
+mod object;
+mod print;
+mod scan;
+
+use std::sync::Arc;
+
+use flow_core::schema::{ColumnType, Schema};
+use memchr::{memchr2, memrchr_iter};
+
+pub(super) use self::any::{spelled_bytes, to_node, write_node};
+pub(super) use self::object::ObjectReader;
+pub(crate) use self::print::JsonPrinter;
+pub(super) use self::print::{
+    needs_escapes, write_bytes, write_float, write_hex, write_integer, write_joined, write_string,
+};
+use self::scan::{Flaw, check_nothing_follows, skip_spaces, unexpected};
+pub(super) use self::scan::{for_each_part, is_literal, unescape, whole_value};
+use super::infer::{Guess, SAMPLE};
+use super::records::{Records, Table};
+use super::token::{Form, Token};
+use super::wanted::Names;
+use super::{BYTE_ORDER_MARK, Fatal, Head, Opened, Parsed, Syntax, Wanted, without_mark};
+
+const AN_OBJECT: &str = "an object, such as {\"column\": 1}";
+
+pub(super) fn open(head: Head<'_>, wanted: &Wanted) -> Result<Option<Opened>, String> {
+    let start = skip_spaces(head.bytes, 0);
+    let Some(&first) = head.bytes.get(start) else { return Ok(None) };
+    let (framing, length) = if first == b'[' { (Framing::Array, start + 1) } else { (Framing::Sequence, 0) };
+    let mut guess = Guess::new(ColumnType::Json);
+    if wanted.schema.is_none() && !framing.sample(&head.bytes[length..], head, &mut guess) {
+        return Ok(None);
+    }
+    let decoder = JsonDecoder::with_schema(&wanted.schema_or(|| Ok(guess.into_schema()))?, wanted);
+    Ok(Some((Arc::new(JsonSyntax { decoder, framing }), length)))
+}
+
+/// Reads objects as rows.
+pub(crate) struct JsonDecoder {
+    table: Table,
+    names: Names,
+    /// Whether the columns were guessed, so that another key is a fault.
+    closed: bool,
+}
+
+impl JsonDecoder {
+    /// For values that come one at a time. Without a schema, the `sample` gives the columns.
+    pub(crate) fn new<'a>(
+        wanted: &Wanted,
+        sample: impl IntoIterator<Item = &'a [u8]>,
+    ) -> Result<Self, String> {
+        let schema = wanted.schema_or(|| {
+            let mut guess = Guess::new(ColumnType::Json);
+            sample.into_iter().for_each(|value| note_object(value.trim_ascii_start(), &mut guess));
+            Ok(guess.into_schema())
+        })?;
+        Ok(Self::with_schema(&schema, wanted))
+    }
+
+    fn with_schema(schema: &Schema, wanted: &Wanted) -> Self {
+        Self { table: Table::new(schema, wanted), names: Names::of(schema), closed: wanted.schema.is_none() }
+    }
+
+    /// Reads values that hold one object each. Spans and ends count values, not bytes.
+    pub(crate) fn decode_values<'a>(&'a self, values: impl IntoIterator<Item = &'a [u8]>) -> Vec<Parsed> {
+        let mut records = Records::new(&self.table, 0);
+        let mut reader = ObjectReader::new(&self.names, self.closed);
+        let mut count = 0;
+        for text in values.into_iter().map(without_mark) {
+            let at = skip_spaces(text, 0);
+            let end = match text.get(at) {
+                Some(b'{') => reader.read(text, at, records.begin()).map_err(|flaw| flaw.reason(text)),
+                Some(_) => Err(unexpected(text, at, AN_OBJECT).reason(text)),
+                None => Err(format!("expected {AN_OBJECT}, found nothing")),
+            };
+            match end.and_then(|end| check_nothing_follows(text, end)) {
+                Ok(()) => records.accept(count..count + 1),
+                Err(reason) => records.refuse(count..count + 1, reason),
+            }
+            count += 1;
+        }
+        records.finish(count)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Framing {
+    /// Objects follow each other. After broken JSON, reading goes on at the next line that starts one.
+    Sequence,
+    /// The header was `[`. Nothing can be trusted after broken JSON.
+    Array,
+}
+
+impl Framing {
+    /// Passes over what may stand between records.
+    #[inline]
+    fn skip_filler(self, text: &[u8], mut at: usize) -> usize {
+        loop {
+            match text.get(at) {
+                // The last two are the record separator of RFC 7464, and the end of a DOS file.
+                Some(b'\n' | b'\r' | b' ' | b'\t' | b',' | 0x1e | 0x1a) => at += 1,
+                Some(b'[' | b']') if self == Self::Array => at += 1,
+                Some(0xef) if text[at..].starts_with(BYTE_ORDER_MARK) => at += BYTE_ORDER_MARK.len(),
+                _ => return at,
+            }
+        }
+    }
+
+    /// The end of the record at `at`, good or bad, if the text holds all of it.
+    fn record_end(self, text: &[u8], at: usize, ended: bool) -> Result<Option<usize>, String> {
+        if self == Self::Sequence && text[at] != b'{' {
+            return Ok(end_of_broken(text, at, ended));
+        }
+        match scan::value(text, at, 0) {
+            Ok((token, end)) if token.form == Form::Nested || end < text.len() => Ok(Some(end)),
+            Ok(_) | Err(Flaw::Unfinished) if !ended => Ok(None),
+            _ if self == Self::Sequence => Ok(end_of_broken(text, at, ended)),
+            Ok(_) => Err(Flaw::Unfinished.reason(text)),
+            Err(flaw) => Err(flaw.reason(text)),
+        }
+    }
+
+    /// Notes the first records, and says whether they were all there.
+    fn sample(self, text: &[u8], head: Head<'_>, guess: &mut Guess) -> bool {
+        let (mut at, mut any) = (self.skip_filler(text, 0), false);
+        while at < text.len().min(SAMPLE) {
+            match self.record_end(text, at, head.ended) {
+                Ok(Some(end)) => {
+                    note_object(&text[at..end], guess);
+                    (at, any) = (self.skip_filler(text, end), true);
+                }
+                Ok(None) => break,
+                Err(_) => return true,
+            }
+        }
+        head.ended || (any && (head.paused || at >= SAMPLE))
+    }
+}
+
+fn note_object(text: &[u8], guess: &mut Guess) {
+    let type_of = |value: Token<'_>| {
+        let number = || String::from_utf8_lossy(value.bytes);
+        Some(match (value.form, value.bytes) {
+            (Form::Null, _) => return None,
+            (Form::Nested, _) => ColumnType::Json,
+            (Form::Literal, b"true" | b"false") => ColumnType::Bool,
+            (Form::Literal, _) if number().parse::<i64>().is_ok() => ColumnType::Int64,
+            (Form::Literal, _) if number().parse::<u64>().is_ok() => ColumnType::Uint64,
+            (Form::Literal, _) => ColumnType::Double,
+            _ => ColumnType::Utf8,
+        })
+    };
+    if text.starts_with(b"{") && whole_value(text).is_ok() {
+        // It was just found to be sound.
+        let _ = for_each_part(text, |key, value| guess.note(&key.text().unwrap_or_default(), type_of(value)));
+    }
+}
+
+/// A broken record is one line or, if it is pretty-printed, all up to the next object.
+fn end_of_broken(text: &[u8], start: usize, ended: bool) -> Option<usize> {
+    let line_end = |from: usize| memchr2(b'\n', b'\r', &text[from..]).map(|at| from + at + 1);
+    let mut end = line_end(start);
+    if end.is_some_and(|end| text[start..end].trim_ascii_end() == b"{") {
+        end = std::iter::successors(end, |&at| line_end(at)).find(|&at| {
+            text.get(at) == Some(&b'{') || (text[at - 1] == b'\n' && is_between_objects(text, at))
+        });
+    }
+    end.or(ended.then_some(text.len()))
+}
+
+/// Whether the line at `at` starts an object and the one before ends one, which no JSON value has inside.
+fn is_between_objects(text: &[u8], at: usize) -> bool {
+    let indent = text[at..].iter().take_while(|byte| b" \t".contains(byte)).count();
+    text.get(at + indent) == Some(&b'{') && text[..at].trim_ascii_end().ends_with(b"}")
+}
+
+struct JsonSyntax {
+    decoder: JsonDecoder,
+    framing: Framing,
+}
+
+impl Syntax for JsonSyntax {
+    fn cut(&self, text: &[u8], ended: bool) -> Result<usize, String> {
+        let mut cut = 0;
+        if self.framing == Framing::Sequence {
+            let mut lines = memrchr_iter(b'\n', text).map(|at| at + 1);
+            cut = lines.find(|&at| is_between_objects(text, at)).unwrap_or(0);
+        }
+        loop {
+            let at = self.framing.skip_filler(text, cut);
+            if at == text.len() {
+                // An array's closing bracket is left for `check_end`.
+                return Ok(if self.framing == Framing::Array { cut } else { at });
+            }
+            match self.framing.record_end(text, at, ended) {
+                Ok(Some(end)) => cut = end,
+                // Once the filler is gone, the error's line is that of the record.
+                Err(_) if cut == 0 && at > 0 => return Ok(at),
+                Err(reason) if cut == 0 => return Err(reason),
+                _ => return Ok(cut),
+            }
+        }
+    }
+
+    fn is_blank(&self, text: &[u8]) -> bool {
+        self.framing.skip_filler(text, 0) == text.len()
+    }
+
+    fn check_end(&self, rest: &[u8]) -> Result<(), String> {
+        match self.framing {
+            Framing::Array if !rest.trim_ascii_end().ends_with(b"]") => {
+                Err("the array is never closed; the file is incomplete".to_owned())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn decode(&self, text: &[u8]) -> Result<Vec<Parsed>, Fatal> {
+        let mut records = Records::new(&self.decoder.table, text.len());
+        let mut reader = ObjectReader::new(&self.decoder.names, self.decoder.closed);
+        let mut at = self.framing.skip_filler(text, 0);
+        while at < text.len() && !records.is_stopped() {
+            let outcome = match text[at] {
+                b'{' => reader.read(text, at, records.begin()),
+                _ => Err(unexpected(text, at, AN_OBJECT)),
+            };
+            let end = match outcome {
+                Ok(end) => {
+                    records.accept(at..end);
+                    end
+                }
+                Err(flaw) => {
+                    let end = self.framing.record_end(text, at, true).ok().flatten().unwrap_or(text.len());
+                    let flaw = match flaw {
+                        // What the next record starts with is not this one's fault.
+                        Flaw::Unexpected { at, .. } if at >= end => Flaw::Unfinished,
+                        flaw => flaw,
+                    };
+                    records.refuse(at..end, flaw.reason(text));
+                    end
+                }
+            };
+            at = self.framing.skip_filler(text, end);
+        }
+        Ok(records.finish(at))
+    }
+}

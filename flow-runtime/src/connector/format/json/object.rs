@@ -1,0 +1,124 @@
+//! Binds the keys of objects to columns.
+
+use super::scan::{Flaw, parts, value};
+use crate::connector::format::token::{Form, Token};
+use crate::connector::format::wanted::{Found, Names, check_width};
+use crate::connector::format::{MAX_COLUMNS, infer, listed, quoted};
+
+/// Most objects are laid out like the one before, so all that stood between its values is remembered, and
+/// is compared rather than parsed.
+pub(in crate::connector::format) struct ObjectReader<'n, 'a> {
+    names: &'n Names,
+    /// Whether a key that is no column is a fault.
+    closed: bool,
+    members: Vec<Member<'a>>,
+    /// What follows the last value. Empty while no layout is known.
+    tail: &'a [u8],
+}
+
+struct Member<'a> {
+    /// Such as `, "key": `.
+    lead: &'a [u8],
+    key: Token<'a>,
+    value: Token<'a>,
+    found: Option<Found>,
+}
+
+impl<'n, 'a> ObjectReader<'n, 'a> {
+    pub(in crate::connector::format) fn new(names: &'n Names, closed: bool) -> Self {
+        Self { names, closed, members: Vec::new(), tail: b"" }
+    }
+
+    /// Puts the values of the object at `at` into `row`, which must be all absent, and returns its end.
+    #[inline]
+    pub(in crate::connector::format) fn read(
+        &mut self,
+        text: &'a [u8],
+        at: usize,
+        row: &mut [Token<'a>],
+    ) -> Result<usize, Flaw> {
+        match self.read_alike(text, at, row) {
+            Some(end) => Ok(end),
+            None => self.read_any(text, at, row),
+        }
+    }
+
+    #[inline(always)]
+    fn read_alike(&self, text: &'a [u8], mut at: usize, row: &mut [Token<'a>]) -> Option<usize> {
+        if self.tail.is_empty() {
+            return None;
+        }
+        for member in &self.members {
+            if !starts_with(&text[at..], member.lead) {
+                return None;
+            }
+            let (token, end) = value(text, at + member.lead.len(), 1).ok()?;
+            if let Some(found) = member.found {
+                row[found.column] = token;
+            }
+            at = end;
+        }
+        starts_with(&text[at..], self.tail).then_some(at + self.tail.len())
+    }
+
+    #[inline(never)]
+    fn read_any(&mut self, text: &'a [u8], at: usize, row: &mut [Token<'a>]) -> Result<usize, Flaw> {
+        row.fill(Token::ABSENT);
+        self.members.clear();
+        self.tail = b"";
+        let (mut from, mut count) = (at, 0);
+        let end = parts(text, at, 0, &mut |key, value, span| {
+            count += 1;
+            if count <= MAX_COLUMNS {
+                let found = key.text().ok().and_then(|key| self.names.find(&key));
+                self.members.push(Member { lead: &text[from..span.start], key, value, found });
+                from = span.end;
+            }
+        })?;
+        let bound = check_width(count).and_then(|()| self.bind(row));
+        bound.map_err(Flaw::Keys)?;
+        self.tail = &text[from..end];
+        Ok(end)
+    }
+
+    /// A key that is spelled exactly as its column wins over one that is not.
+    fn bind(&mut self, row: &mut [Token<'a>]) -> Result<(), String> {
+        for exact in [true, false] {
+            for member in &mut self.members {
+                member
+                    .found
+                    .take_if(|found| !exact && !found.exact && row[found.column].form != Form::Absent);
+            }
+            for member in &self.members {
+                let Some(found) = member.found.filter(|found| found.exact == exact) else { continue };
+                if std::mem::replace(&mut row[found.column], member.value).form != Form::Absent {
+                    return Err(format!("the key {} is there twice", quoted(member.key.bytes)));
+                }
+            }
+        }
+        let mut strangers = self.members.iter().filter(|member| member.found.is_none());
+        match strangers.next() {
+            Some(member) if self.closed => Err(infer::unforeseen(member.key.bytes)),
+            Some(_) if !row.is_empty() && strangers.count() + 1 == self.members.len() => Err(format!(
+                "no key of the object is a wanted column: it has {}",
+                listed(self.members.iter().map(|member| member.key.bytes))
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Short prefixes are compared as two words, which is much cheaper than a call to `memcmp`.
+#[inline(always)]
+fn starts_with(text: &[u8], prefix: &[u8]) -> bool {
+    fn ends_match<const N: usize>(left: &[u8], right: &[u8]) -> bool {
+        left.first_chunk::<N>() == right.first_chunk() && left.last_chunk::<N>() == right.last_chunk()
+    }
+    text.get(..prefix.len()).is_some_and(|start| match prefix.len() {
+        1 => start[0] == prefix[0],
+        4..8 => ends_match::<4>(start, prefix),
+        8..16 => ends_match::<8>(start, prefix),
+        16..=32 => ends_match::<16>(start, prefix),
+        _ => start == prefix,
+    })
+}

@@ -1,0 +1,268 @@
+//! YSON rows, text or binary, as `yt read-table` prints them: maps with `;` after each.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes;
+use flow_core::row::{RowError, cell_to_named_yson, cells_from_yson};
+use flow_core::schema::{ColumnType, Schema};
+use flow_core::yson::{self, Entry, Map, Node, Value};
+
+use super::infer::{Guess, SAMPLE, unforeseen};
+use super::plan::Plan;
+use super::records::add_faults;
+use super::scan::find;
+use super::sift::{Sifted, sift};
+use super::wanted::{Constant, Names, check_width};
+use super::{
+    Fatal, Fault, Head, Opened, Parsed, Printer, Syntax, Wanted, decode, listed, quoted, without_mark,
+};
+
+const BATCH_ROWS: usize = 1024;
+
+struct YsonSyntax {
+    schema: Schema,
+    plans: Vec<Plan>,
+    names: Names,
+    constants: Vec<Option<Constant>>,
+    /// Whether the columns were guessed, so that another key is a fault.
+    closed: bool,
+    keep_going: bool,
+    is_text: bool,
+}
+
+pub(super) fn open(head: Head<'_>, wanted: &Wanted) -> Result<Option<Opened>, String> {
+    let sample: Vec<_> = records(head.bytes, head.ended).take_while(|record| record.start < SAMPLE).collect();
+    let Some(last) = sample.last() else { return Ok(None) };
+    if wanted.schema.is_none()
+        && !(head.paused || last.end >= SAMPLE || last.end < whole_records(head.bytes, false))
+    {
+        return Ok(None);
+    }
+    let schema = wanted.schema_or(|| {
+        let mut guess = Guess::new(ColumnType::Yson);
+        for row in sample.iter().filter_map(|record| parse_row(&head.bytes[record.clone()]).ok()?) {
+            row.entries.iter().for_each(|entry| guess.note(&entry.key, type_of(&entry.node)));
+        }
+        Ok(guess.into_schema())
+    })?;
+    let syntax = YsonSyntax {
+        plans: Plan::of_schema(&schema),
+        names: Names::of(&schema),
+        constants: wanted.constants_for(&schema),
+        schema,
+        closed: wanted.schema.is_none(),
+        keep_going: wanted.keep_going,
+        is_text: !head.bytes[..sample[0].end].contains(&BINARY_STRING),
+    };
+    Ok(Some((Arc::new(syntax), 0)))
+}
+
+fn type_of(node: &Node) -> Option<ColumnType> {
+    Some(match node.value {
+        _ if !node.attributes.is_empty() => ColumnType::Yson,
+        Value::Entity => return None,
+        Value::Bool(_) => ColumnType::Bool,
+        Value::Int(_) => ColumnType::Int64,
+        Value::Uint(_) => ColumnType::Uint64,
+        Value::Double(_) => ColumnType::Double,
+        Value::String(_) => ColumnType::String,
+        Value::List(_) | Value::Map(_) => ColumnType::Yson,
+    })
+}
+
+const BINARY_STRING: u8 = 1;
+
+/// The whole records, each with its `;`.
+fn records(text: &[u8], ended: bool) -> impl Iterator<Item = Range<usize>> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        let start = text.len() - without_filler(&text[at..]).len();
+        at = record_end(text, start).or((ended && start < text.len()).then_some(text.len()))?;
+        Some(start..at)
+    })
+}
+
+fn without_filler(text: &[u8]) -> &[u8] {
+    without_mark(text.trim_ascii_start()).trim_ascii_start()
+}
+
+fn whole_records(text: &[u8], ended: bool) -> usize {
+    records(text, ended).last().map_or(0, |record| record.end)
+}
+
+/// Counts brackets, and passes over the scalars that could hold one.
+fn record_end(text: &[u8], mut at: usize) -> Option<usize> {
+    let mut depth = 0_usize;
+    loop {
+        at += 1;
+        match *text.get(at - 1)? {
+            b';' if depth == 0 => return Some(at),
+            b'{' | b'[' | b'<' => depth += 1,
+            b'}' | b']' | b'>' => depth = depth.saturating_sub(1),
+            b'"' => loop {
+                at = find(text, at, *b"\"\\")? + 1;
+                if text[at - 1] == b'"' {
+                    break;
+                }
+                at += 1;
+            },
+            // A string's length, or an integer of either kind.
+            marker @ (BINARY_STRING | 2 | 6) => {
+                let digits = &text[at..=at + text[at..].iter().position(|&byte| byte < 0x80)?];
+                at += digits.len();
+                if marker == BINARY_STRING {
+                    let zigzag =
+                        digits.iter().take(5).rfold(0_u64, |sum, byte| sum << 7 | u64::from(byte & 0x7f));
+                    at = at.checked_add(usize::try_from(zigzag >> 1).ok()?)?;
+                }
+            }
+            // A double.
+            3 => at += 8,
+            _ => {}
+        }
+    }
+}
+
+/// Nothing for a control record, such as `<row_index=0>#`.
+fn parse_row(record: &[u8]) -> Result<Option<Map>, String> {
+    let nodes = yson::parse_list_fragment(record).map_err(|error| format!("not valid YSON: {error}"))?;
+    match nodes.into_iter().next() {
+        Some(Node { value: Value::Map(map), .. }) => check_width(map.entries.len()).map(|()| Some(map)),
+        Some(node) if !node.is_entity() || node.attributes.is_empty() => {
+            Err(format!("expected a row, such as {{column=1}};, found {}", node.describe()))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// By column.
+type Row = Vec<Option<Node>>;
+
+/// Rows that all lack the same columns, of those that may be lacking.
+#[derive(Default)]
+struct Run {
+    rows: Vec<Row>,
+    spans: Vec<Range<u32>>,
+    faults: Vec<Fault>,
+}
+
+impl YsonSyntax {
+    fn bind(&self, map: Map) -> Result<Row, String> {
+        let mut row = vec![None; self.plans.len()];
+        let mut entries: Vec<_> =
+            map.entries.into_iter().map(|entry| (self.names.find(&entry.key), entry)).collect();
+        if !row.is_empty() && !entries.is_empty() && entries.iter().all(|(found, _)| found.is_none()) {
+            let keys = listed(entries.iter().map(|(_, entry)| &entry.key));
+            return Err(format!("no key of the row is a wanted column: it has {keys}"));
+        }
+        entries.sort_by_key(|(found, _)| found.is_none_or(|found| !found.exact));
+        for (found, Entry { key, node, .. }) in entries {
+            match found {
+                Some(found) if row[found.column].is_none() => row[found.column] = Some(node),
+                Some(found) if found.exact => return Err(format!("the key {} is there twice", quoted(&key))),
+                _ if self.closed => return Err(unforeseen(&key)),
+                _ => {}
+            }
+        }
+        Ok(row)
+    }
+
+    fn lacks(&self, row: &Row, column: usize) -> bool {
+        row[column].is_none() && (self.schema.columns[column].has_default || self.constants[column].is_some())
+    }
+
+    fn convert(&self, rows: &[Row], like: Option<&Row>) -> Result<RecordBatch, RowError> {
+        let (entity, mut fields, mut columns) = (Node::default(), Vec::new(), Vec::new());
+        for (index, (column, plan)) in self.schema.columns.iter().zip(&self.plans).enumerate() {
+            columns.push(match (like.is_some_and(|row| self.lacks(row, index)), &self.constants[index]) {
+                (true, Some(constant)) => decode::strictly(&vec![constant.token(); rows.len()], plan)?,
+                (true, None) => continue,
+                (false, _) => {
+                    let cells: Vec<_> =
+                        rows.iter().map(|row| row[index].as_ref().unwrap_or(&entity)).collect();
+                    cells_from_yson(&cells, column)?
+                }
+            });
+            fields.push(Arc::clone(&plan.field));
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+        RecordBatch::try_new_with_options(Arc::new(datatypes::Schema::new(fields)), columns, &options)
+            .map_err(RowError::new)
+    }
+
+    fn finish(&self, Run { rows, spans, faults }: Run, end: usize) -> Result<Parsed, Fatal> {
+        let at = spans.first().map_or(end, |span| span.start as usize);
+        let Sifted { batch, bad } =
+            sift(rows.len(), self.keep_going, |range| self.convert(&rows[range], rows.first()))
+                .map_err(|reason| Fatal { at, reason })?;
+        let good = (0..rows.len()).filter(|row| bad.binary_search_by_key(row, |(row, _)| *row).is_err());
+        let good = good.take(batch.num_rows()).map(|row| spans[row].clone()).collect();
+        let mut parsed = Parsed { batch, spans: good, faults, end };
+        add_faults(&mut parsed, &spans, bad);
+        Ok(parsed)
+    }
+}
+
+impl Syntax for YsonSyntax {
+    fn cut(&self, text: &[u8], ended: bool) -> Result<usize, String> {
+        Ok(whole_records(text, ended))
+    }
+
+    fn is_blank(&self, text: &[u8]) -> bool {
+        without_filler(text).is_empty()
+    }
+
+    fn decode(&self, text: &[u8]) -> Result<Vec<Parsed>, Fatal> {
+        let (mut done, mut run) = (Vec::new(), Run::default());
+        for span in records(text, true) {
+            match parse_row(&text[span.clone()]).and_then(|map| map.map(|map| self.bind(map)).transpose()) {
+                Ok(Some(row)) => {
+                    let differs = |first| {
+                        (0..row.len()).any(|column| self.lacks(first, column) != self.lacks(&row, column))
+                    };
+                    if run.rows.len() == BATCH_ROWS || run.rows.first().is_some_and(differs) {
+                        done.push(self.finish(std::mem::take(&mut run), span.start)?);
+                    }
+                    run.rows.push(row);
+                    run.spans.push(span.start as u32..span.end as u32);
+                }
+                Ok(None) => {}
+                Err(reason) => run.faults.push(Fault { before_row: 0, span, reason }),
+            }
+        }
+        done.push(self.finish(run, text.len())?);
+        Ok(done)
+    }
+
+    fn has_lines(&self) -> bool {
+        self.is_text
+    }
+}
+
+pub(super) struct YsonPrinter(Schema);
+
+impl YsonPrinter {
+    pub(super) fn new(schema: &Schema) -> Self {
+        Self(schema.clone())
+    }
+}
+
+impl Printer for YsonPrinter {
+    fn print(&self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<(), String> {
+        let mut line = Node::map(self.0.columns.iter().map(|column| (column.name.as_str(), Node::default())));
+        let mut text = String::new();
+        for row in 0..batch.num_rows() {
+            let entries = line.as_map_mut().into_iter().flat_map(|map| &mut map.entries);
+            for ((entry, column), array) in entries.zip(&self.0.columns).zip(batch.columns()) {
+                let cell = cell_to_named_yson(array, &column.ty, row);
+                entry.node = cell.map_err(|error| error.in_column(&column.name).without_row().to_string())?;
+            }
+            yson::write_text(&line, &mut text);
+            text.push_str(";\n");
+        }
+        out.extend_from_slice(text.as_bytes());
+        Ok(())
+    }
+}

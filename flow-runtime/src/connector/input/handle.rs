@@ -1,0 +1,207 @@
+//! Files that are open only while they are among the most recently opened, so that any number can be read.
+
+use std::collections::VecDeque;
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+
+use super::lock;
+use crate::connector::place::directory_of;
+
+/// A quarter of the lowest limit that systems commonly set.
+const MAX_OPEN_FILES: usize = 64;
+
+/// Process-wide, as the limit is.
+static OPEN: Mutex<VecDeque<Weak<Handle>>> = Mutex::new(VecDeque::new());
+
+/// What stays the same when a file is renamed or written to. The birth time tells a reused inode.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Identity {
+    device: u64,
+    inode: u64,
+    born: u64,
+}
+
+/// What changes whenever a file does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Stamp {
+    pub identity: Identity,
+    pub size: u64,
+    modified: u64,
+    /// Unlike the modification time, no program can set it back.
+    changed: i64,
+}
+
+impl Stamp {
+    pub(super) fn of(metadata: &Metadata) -> Self {
+        let nanos = |time: io::Result<SystemTime>| {
+            time.ok()
+                .and_then(|time| time.duration_since(UNIX_EPOCH).ok())
+                .map_or(0, |age| age.as_nanos() as u64)
+        };
+        #[cfg(unix)]
+        let (device, inode, changed) = {
+            use std::os::unix::fs::MetadataExt;
+            let changed = metadata.ctime().wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec());
+            (metadata.dev(), metadata.ino(), changed)
+        };
+        #[cfg(not(unix))]
+        let (device, inode, changed) = (0, 0, 0);
+        Self {
+            identity: Identity { device, inode, born: nanos(metadata.created()) },
+            size: metadata.len(),
+            modified: nanos(metadata.modified()),
+            changed,
+        }
+    }
+
+    /// Of a regular file.
+    pub(super) fn at(path: &Path) -> Option<Self> {
+        path.metadata().ok().filter(Metadata::is_file).map(|metadata| Self::of(&metadata))
+    }
+}
+
+/// One file, whatever it is called now.
+pub(super) struct Handle {
+    pub identity: Identity,
+    path: Mutex<PathBuf>,
+    file: Mutex<Option<Arc<File>>>,
+}
+
+impl Handle {
+    pub(super) fn new(path: PathBuf, identity: Identity) -> Arc<Self> {
+        Arc::new(Self { identity, path: Mutex::new(path), file: Mutex::new(None) })
+    }
+
+    /// For a file that has no name to be opened by again.
+    pub(super) fn pinned(name: PathBuf, file: File) -> Arc<Self> {
+        let file = Mutex::new(Some(Arc::new(file)));
+        Arc::new(Self { identity: Identity::default(), path: Mutex::new(name), file })
+    }
+
+    pub(super) fn path(&self) -> PathBuf {
+        lock(&self.path).clone()
+    }
+
+    pub(super) fn renamed(&self, path: PathBuf) {
+        *lock(&self.path) = path;
+    }
+
+    pub(super) fn stamp(self: &Arc<Self>) -> io::Result<Stamp> {
+        Ok(Stamp::of(&self.file()?.metadata()?))
+    }
+
+    /// Reads until `buffer` is full or the file ends.
+    pub(super) fn read_at(self: &Arc<Self>, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        let file = self.file()?;
+        let mut filled = 0;
+        while filled < buffer.len() {
+            let (rest, offset) = (&mut buffer[filled..], offset.saturating_add(filled as u64));
+            #[cfg(unix)]
+            let outcome = std::os::unix::fs::FileExt::read_at(&*file, rest, offset);
+            #[cfg(windows)]
+            let outcome = std::os::windows::fs::FileExt::seek_read(&*file, rest, offset);
+            match outcome {
+                Ok(0) => break,
+                Ok(count) => filled += count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(filled)
+    }
+
+    /// Up to `length` bytes.
+    pub(super) fn bytes_at(self: &Arc<Self>, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        let count = self.read_at(&mut bytes, offset)?;
+        bytes.truncate(count);
+        Ok(bytes)
+    }
+
+    fn file(self: &Arc<Self>) -> io::Result<Arc<File>> {
+        if let Some(file) = &*lock(&self.file) {
+            return Ok(Arc::clone(file));
+        }
+        let file = Arc::new(self.open()?);
+        *lock(&self.file) = Some(Arc::clone(&file));
+        let mut open = lock(&OPEN);
+        open.retain(|handle| handle.strong_count() > 0);
+        open.push_back(Arc::downgrade(self));
+        if open.len() > MAX_OPEN_FILES
+            && let Some(oldest) = open.pop_front().and_then(|handle| handle.upgrade())
+        {
+            *lock(&oldest.file) = None;
+        }
+        Ok(file)
+    }
+
+    fn open(&self) -> io::Result<File> {
+        let path = self.path();
+        if let Some(file) = self.open_if_same(&path)? {
+            return Ok(file);
+        }
+        let (path, _) =
+            siblings(&path).find(|(_, stamp)| stamp.identity == self.identity).ok_or_else(displaced)?;
+        let file = self.open_if_same(&path)?.ok_or_else(displaced)?;
+        self.renamed(path);
+        Ok(file)
+    }
+
+    fn open_if_same(&self, path: &Path) -> io::Result<Option<File>> {
+        match File::open(path) {
+            Ok(file) => Ok((Stamp::of(&file.metadata()?).identity == self.identity).then_some(file)),
+            Err(error) if is_displaced(&error) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// The regular files in the directory of `path`.
+pub(super) fn siblings(path: &Path) -> impl Iterator<Item = (PathBuf, Stamp)> {
+    fs::read_dir(directory_of(path)).into_iter().flatten().flatten().filter_map(|entry| {
+        let path = path.with_file_name(entry.file_name());
+        Stamp::at(&path).map(|stamp| (path, stamp))
+    })
+}
+
+/// What was being read is no longer there.
+pub(super) fn displaced() -> io::Error {
+    io::Error::new(io::ErrorKind::NotFound, "it was removed or rewritten while it was being read")
+}
+
+pub(super) fn is_displaced(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::NotFound
+}
+
+/// A file of known size, for libraries that want [`Read`] and [`Seek`].
+#[derive(Clone)]
+pub(super) struct Cursor {
+    pub handle: Arc<Handle>,
+    pub size: u64,
+    pub offset: u64,
+}
+
+impl Read for Cursor {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.handle.read_at(buffer, self.offset)?;
+        self.offset += count as u64;
+        Ok(count)
+    }
+}
+
+impl Seek for Cursor {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let offset = match to {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::End(delta) => self.size.checked_add_signed(delta),
+            SeekFrom::Current(delta) => self.offset.checked_add_signed(delta),
+        };
+        self.offset = offset.ok_or(io::ErrorKind::UnexpectedEof)?;
+        Ok(self.offset)
+    }
+}

@@ -1,0 +1,216 @@
+//! Which files a place stands for.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use glob::Pattern;
+
+use super::handle::Stamp;
+use crate::connector::format::{Format, Kind};
+use crate::connector::place::{Files, directory_of, is_hidden};
+use crate::disk::or_current;
+use crate::error::Error;
+
+/// A file, or a directory with what a glob asks of the names below it.
+pub(in crate::connector) struct Selection {
+    pub root: PathBuf,
+    steps: Vec<Step>,
+    pub(super) place: Files,
+}
+
+enum Step {
+    Name(Pattern),
+    /// `**`.
+    AnyDepth,
+}
+
+#[derive(Clone)]
+pub(super) struct Listed {
+    pub path: PathBuf,
+    pub stamp: Stamp,
+    pub format: Format,
+    /// Which selection it came from.
+    pub selection: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Listing {
+    pub files: Vec<Listed>,
+    /// Files whose names tell no format.
+    pub unknown: Vec<PathBuf>,
+    /// Where a change could alter the listing.
+    pub directories: Vec<PathBuf>,
+}
+
+impl Selection {
+    pub(in crate::connector) fn new(place: &Files) -> Result<Self, Error> {
+        let mut selection = Self { root: PathBuf::new(), steps: Vec::new(), place: place.clone() };
+        for component in place.path.components() {
+            let name = component.as_os_str().to_string_lossy();
+            // A name that exists is itself, whatever characters it has.
+            let is_literal = !name.contains(['*', '?', '[']) || selection.root.join(component).exists();
+            if selection.steps.is_empty() && is_literal {
+                selection.root.push(component);
+            } else if name == "**" {
+                selection.steps.push(Step::AnyDepth);
+            } else {
+                selection.steps.push(Step::Name(Pattern::new(&name).map_err(|error| {
+                    Error::Usage(format!(
+                        "{} is neither a file nor a glob: {}",
+                        place.path.display(),
+                        error.msg
+                    ))
+                })?));
+            }
+        }
+        Ok(selection)
+    }
+
+    pub(super) fn is_glob(&self) -> bool {
+        !self.steps.is_empty()
+    }
+
+    /// Whether a file at `path`, which is spelled as the root is, would be listed.
+    pub(in crate::connector) fn covers(&self, path: &Path) -> bool {
+        let Ok(below) = path.strip_prefix(&self.root) else { return false };
+        matches(&self.steps, &below.iter().collect::<Vec<_>>())
+    }
+
+    /// Where the listed files that are symbolic links lead. What cannot be listed is left for the source to report.
+    pub(in crate::connector) fn linked_files(&self) -> Vec<PathBuf> {
+        let mut listing = Listing::default();
+        let _ = self.list(0, &mut listing);
+        let links = listing.files.iter().filter(|file| file.path.is_symlink());
+        links.filter_map(|file| file.path.canonicalize().ok()).collect()
+    }
+
+    /// Adds what exists now.
+    pub(super) fn list(&self, index: usize, listing: &mut Listing) -> Result<(), Error> {
+        if !self.is_glob() && !self.place.is_directory() {
+            listing.directories.push(directory_of(&self.root).to_owned());
+            if let Some(stamp) = Stamp::at(&self.root) {
+                let format = self.place.kind_of_file()?.format;
+                listing.files.push(Listed { path: self.root.clone(), stamp, format, selection: index });
+            }
+            return Ok(());
+        }
+        self.walk(&self.root, &self.steps, index, listing, &mut Vec::new())
+    }
+
+    fn walk(
+        &self,
+        directory: &Path,
+        steps: &[Step],
+        index: usize,
+        listing: &mut Listing,
+        ancestors: &mut Vec<PathBuf>,
+    ) -> Result<(), Error> {
+        let steps = match steps {
+            [Step::AnyDepth, rest @ ..] => {
+                self.walk(directory, rest, index, listing, ancestors)?;
+                if rest.is_empty() {
+                    return Ok(());
+                }
+                steps
+            }
+            _ => steps,
+        };
+        let readable = or_current(directory);
+        let opened = readable.canonicalize().and_then(|real| Ok((real, names_in(readable)?)));
+        let (real, names) = match opened {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            opened => opened.map_err(Error::io("list", readable))?,
+        };
+        // A symbolic link may lead back up.
+        if ancestors.contains(&real) {
+            return Ok(());
+        }
+        ancestors.push(real);
+        listing.directories.push(readable.to_owned());
+        for name in names {
+            let rest = match steps {
+                [Step::Name(pattern), rest @ ..] if name_matches(pattern, &name) => rest,
+                [] | [Step::AnyDepth, ..] if !is_hidden(&name) => steps,
+                _ => continue,
+            };
+            let path = directory.join(name);
+            let metadata = match path.metadata() {
+                Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => continue,
+                metadata => metadata.map_err(Error::io("read", &path))?,
+            };
+            if metadata.is_dir() {
+                self.walk(&path, rest, index, listing, ancestors)?;
+            } else if rest.is_empty() {
+                match self.place.forced.or_else(|| Kind::of_path(&path)).filter(|_| metadata.is_file()) {
+                    Some(Kind { format, .. }) => {
+                        listing.files.push(Listed {
+                            path,
+                            stamp: Stamp::of(&metadata),
+                            format,
+                            selection: index,
+                        });
+                    }
+                    None => listing.unknown.push(path),
+                }
+            }
+        }
+        ancestors.pop();
+        Ok(())
+    }
+
+    /// The columns that `key=value` directories give to a file. Without a schema to ask for them by name,
+    /// only those below the root count.
+    pub(super) fn constants(&self, path: &Path, has_schema: bool) -> Vec<(String, Option<Vec<u8>>)> {
+        let path = if has_schema { path } else { path.strip_prefix(&self.root).unwrap_or(path) };
+        let directories = path.parent().into_iter().flat_map(Path::iter).rev();
+        let pairs = directories.filter_map(|name| name.to_str()?.split_once('='));
+        let mut constants = Vec::new();
+        for (key, value) in pairs {
+            let key = String::from_utf8_lossy(&percent_decoded(key)).into_owned();
+            if constants.iter().all(|(nearer, _)| *nearer != key) {
+                constants.insert(
+                    0,
+                    (key, (value != "__HIVE_DEFAULT_PARTITION__").then(|| percent_decoded(value))),
+                );
+            }
+        }
+        constants
+    }
+}
+
+fn names_in(directory: &Path) -> io::Result<Vec<std::ffi::OsString>> {
+    let mut names =
+        fs::read_dir(directory)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
+    names.sort_unstable();
+    Ok(names)
+}
+
+fn matches(steps: &[Step], names: &[&OsStr]) -> bool {
+    match (steps, names) {
+        ([], names) => !names.iter().any(|name| is_hidden(name)),
+        (_, []) => false,
+        ([Step::Name(pattern), steps @ ..], [name, names @ ..]) => {
+            name_matches(pattern, name) && matches(steps, names)
+        }
+        ([Step::AnyDepth, rest @ ..], [name, below @ ..]) => {
+            matches(rest, names) || (!is_hidden(name) && matches(steps, below))
+        }
+    }
+}
+
+/// A hidden name is matched only by a pattern that starts as it does.
+fn name_matches(pattern: &Pattern, name: &OsStr) -> bool {
+    pattern.matches(&name.to_string_lossy()) && (!is_hidden(name) || pattern.as_str().starts_with(['.', '_']))
+}
+
+fn percent_decoded(text: &str) -> Vec<u8> {
+    let (mut rest, mut bytes) = (text.as_bytes(), Vec::new());
+    while let [first, after @ ..] = rest {
+        let escaped = (*first == b'%').then(|| crate::connector::format::hex_byte(after)).flatten();
+        bytes.push(escaped.unwrap_or(*first));
+        rest = &after[if escaped.is_some() { 2 } else { 0 }..];
+    }
+    bytes
+}

@@ -1,0 +1,298 @@
+//! Reads Parquet a few pages at a time, however large its row groups are.
+//!
+//! A column of a row group can only be decoded in order, so the pieces of a group share its readers. The
+//! columns are dealt into lanes, each with a lock of its own, so that two pieces seldom wait for each other.
+
+use std::collections::HashMap;
+use std::io::BufReader;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
+use bytes::Bytes;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
+use parquet::basic::Type;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
+use parquet::file::reader::{ChunkReader, Length};
+
+use super::handle::Cursor;
+use super::lock;
+use super::table::{OpenTable, Portion, Table, Unopened, batch_rows, damaged};
+use crate::connector::format::{TableLayout, Wanted};
+
+const MAX_LANES: usize = 4;
+const MAGIC: &[u8] = b"PAR1";
+
+pub(super) fn open(file: Cursor, wanted: &Wanted, skipped: u64) -> Result<Option<OpenTable>, Unopened> {
+    let marker =
+        |offset| file.handle.bytes_at(offset, 4).map_err(|error| Unopened::Refused(error.to_string()));
+    match (&marker(0)?[..], &marker(file.size.saturating_sub(4))?[..]) {
+        (_, b"PARE") => return Err(Unopened::Refused("it is encrypted, which is not supported".to_owned())),
+        (_, MAGIC) if file.size > 4 => {}
+        (start, _) if MAGIC.starts_with(start) => {
+            return Err(Unopened::Unfinished(
+                "the Parquet footer is missing; the file is incomplete".to_owned(),
+            ));
+        }
+        _ => {
+            let reason = "it is not Parquet; put its format before its name, as in csv:NAME";
+            return Err(Unopened::Refused(reason.to_owned()));
+        }
+    }
+    let metadata = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new());
+    let metadata = with_plain_types(metadata.map_err(|error| Unopened::Refused(damaged(error)))?);
+    let rows = metadata.metadata().row_groups().iter().map(|group| rows_of(group) as u64).sum();
+    if rows <= skipped {
+        return Ok(None);
+    }
+    let layout = Arc::new(TableLayout::new(metadata.schema(), wanted).map_err(Unopened::Refused)?);
+    let schema =
+        metadata.schema().project(&layout.projection).map_err(|error| Unopened::Refused(damaged(error)))?;
+    let file =
+        Arc::new(File { cursor: file, metadata, schema: Arc::new(schema), layout: Arc::clone(&layout) });
+    let table =
+        ParquetTable { file, rows, done: skipped, group: 0, before_group: 0, scan: None, is_fresh: true };
+    Ok(Some((Box::new(table), layout)))
+}
+
+fn rows_of(group: &RowGroupMetaData) -> usize {
+    usize::try_from(group.num_rows()).unwrap_or(0)
+}
+
+/// Asks for plain strings, which saves converting them, and for INT96 in a unit that holds every year.
+fn with_plain_types(metadata: ArrowReaderMetadata) -> ArrowReaderMetadata {
+    let mut leaves = metadata.parquet_schema().columns().iter().map(|column| column.physical_type());
+    let fields: Vec<_> = metadata.schema().fields().iter().map(|field| plain(field, &mut leaves)).collect();
+    if fields[..] == metadata.schema().fields()[..] {
+        return metadata.clone();
+    }
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+    ArrowReaderMetadata::try_new(Arc::clone(metadata.metadata()), options)
+        .unwrap_or_else(|_| metadata.clone())
+}
+
+fn plain(field: &FieldRef, leaves: &mut dyn Iterator<Item = Type>) -> FieldRef {
+    let ty = match field.data_type() {
+        DataType::List(item) => DataType::List(plain(item, leaves)),
+        DataType::LargeList(item) => DataType::LargeList(plain(item, leaves)),
+        DataType::ListView(item) => DataType::ListView(plain(item, leaves)),
+        DataType::LargeListView(item) => DataType::LargeListView(plain(item, leaves)),
+        DataType::FixedSizeList(item, size) => DataType::FixedSizeList(plain(item, leaves), *size),
+        DataType::Map(entry, sorted) => DataType::Map(plain(entry, leaves), *sorted),
+        DataType::Struct(members) => {
+            DataType::Struct(members.iter().map(|member| plain(member, leaves)).collect())
+        }
+        leaf => match (leaves.next(), if let DataType::Dictionary(_, values) = leaf { values } else { leaf })
+        {
+            (Some(Type::INT96), _) => DataType::Timestamp(TimeUnit::Microsecond, None),
+            (_, DataType::LargeUtf8 | DataType::Utf8View) => DataType::Utf8,
+            (_, DataType::LargeBinary | DataType::BinaryView) => DataType::Binary,
+            (_, other) => other.clone(),
+        },
+    };
+    Arc::new(Field::clone(field).with_data_type(ty))
+}
+
+struct File {
+    cursor: Cursor,
+    metadata: ArrowReaderMetadata,
+    /// Of the projection.
+    schema: SchemaRef,
+    layout: Arc<TableLayout>,
+}
+
+impl File {
+    /// What a row of the group takes once it is decoded.
+    fn row_bytes(&self, group: &RowGroupMetaData) -> usize {
+        let is_wanted = |leaf| {
+            self.layout
+                .projection
+                .binary_search(&self.metadata.parquet_schema().get_column_root_idx(leaf))
+                .is_ok()
+        };
+        let wanted = group.columns().iter().enumerate().filter(|(leaf, _)| is_wanted(*leaf));
+        wanted.map(|(_, chunk)| decoded_size(chunk)).fold(0, usize::saturating_add) / rows_of(group).max(1)
+    }
+}
+
+fn decoded_size(chunk: &ColumnChunkMetaData) -> usize {
+    let (values, packed) = (chunk.num_values(), chunk.uncompressed_size());
+    // With a dictionary, strings can take far more than their pages do.
+    let by_dictionary = || {
+        let distinct = i64::try_from(chunk.statistics()?.distinct_count_opt()?).ok()?;
+        packed.checked_div(distinct)?.checked_mul(values)
+    };
+    let size = match chunk.column_type() {
+        Type::BYTE_ARRAY => chunk.unencoded_byte_array_data_bytes().or_else(by_dictionary).unwrap_or(packed),
+        _ => 0,
+    };
+    usize::try_from(size.saturating_add(values.saturating_mul(8))).unwrap_or(0)
+}
+
+struct ParquetTable {
+    file: Arc<File>,
+    rows: u64,
+    /// How many rows were handed out or skipped.
+    done: u64,
+    group: usize,
+    before_group: u64,
+    /// With the number of its next batch.
+    scan: Option<(Arc<Scan>, usize)>,
+    is_fresh: bool,
+}
+
+impl ParquetTable {
+    fn start_scan(&mut self, bytes: usize) -> Arc<Scan> {
+        let groups = self.file.metadata.metadata().row_groups();
+        while self.before_group + rows_of(&groups[self.group]) as u64 <= self.done {
+            self.before_group += rows_of(&groups[self.group]) as u64;
+            self.group += 1;
+        }
+        let row_bytes = self.file.row_bytes(&groups[self.group]).max(1);
+        let mut rows = (self.done - self.before_group) as usize..rows_of(&groups[self.group]);
+        // A small first read is likely a peek, so it decodes no more than it must.
+        if std::mem::take(&mut self.is_fresh)
+            && batch_rows(row_bytes, bytes) < batch_rows(row_bytes, usize::MAX) / 4
+        {
+            rows.end = rows.end.min(rows.start + batch_rows(row_bytes, bytes));
+        }
+        let columns = self.file.layout.projection.len();
+        let per_lane = columns.div_ceil(MAX_LANES).max(1);
+        let lanes = (0..columns).step_by(per_lane).map(|start| {
+            Mutex::new(Lane {
+                columns: start..columns.min(start + per_lane),
+                reader: None,
+                next: 0,
+                ready: HashMap::new(),
+            })
+        });
+        Arc::new(Scan {
+            file: Arc::clone(&self.file),
+            group: self.group,
+            batch_rows: batch_rows(row_bytes, usize::MAX).min(rows.len()),
+            rows,
+            row_bytes,
+            lanes: lanes.collect(),
+        })
+    }
+}
+
+impl Table for ParquetTable {
+    fn next(&mut self, bytes: usize) -> Result<Option<Portion>, String> {
+        if self.done >= self.rows {
+            return Ok(None);
+        }
+        let (scan, first) = self.scan.take().unwrap_or_else(|| (self.start_scan(bytes), 0));
+        let all = scan.rows.len().div_ceil(scan.batch_rows);
+        let end = all.min(first + (bytes / scan.row_bytes / scan.batch_rows).max(1));
+        let rows = scan.rows.len().min(end * scan.batch_rows) - first * scan.batch_rows;
+        self.done += rows as u64;
+        self.scan = (end < all).then(|| (Arc::clone(&scan), end));
+        Ok(Some(Portion {
+            rows,
+            is_last: self.done == self.rows,
+            weight: (u128::from(self.file.cursor.size) * u128::from(self.done) / u128::from(self.rows))
+                as u64,
+            load: Box::new(move || scan.load(first..end).map_err(damaged)),
+        }))
+    }
+}
+
+/// One pass over some rows of a group.
+struct Scan {
+    file: Arc<File>,
+    group: usize,
+    rows: Range<usize>,
+    batch_rows: usize,
+    row_bytes: usize,
+    lanes: Vec<Mutex<Lane>>,
+}
+
+struct Lane {
+    /// Within the projection.
+    columns: Range<usize>,
+    reader: Option<ParquetRecordBatchReader>,
+    /// The number of the batch that the reader is at.
+    next: usize,
+    /// Batches that were passed on the way to later ones.
+    ready: HashMap<usize, RecordBatch>,
+}
+
+impl Scan {
+    fn load(&self, batches: Range<usize>) -> Result<Vec<RecordBatch>, ParquetError> {
+        let mut parts = vec![Vec::new(); self.lanes.len()];
+        let mut left: Vec<_> = (0..self.lanes.len()).collect();
+        while !left.is_empty() {
+            let free =
+                left.iter().enumerate().find_map(|(at, &lane)| Some((at, self.lanes[lane].try_lock().ok()?)));
+            let (at, mut lane) = free.unwrap_or_else(|| (0, lock(&self.lanes[left[0]])));
+            parts[left.remove(at)] =
+                batches.clone().map(|batch| self.take(&mut lane, batch)).collect::<Result<_, _>>()?;
+        }
+        let join = |(index, batch): (usize, usize)| {
+            let columns =
+                parts.iter().flat_map(|part: &Vec<RecordBatch>| part[index].columns()).cloned().collect();
+            let rows = self.batch_rows.min(self.rows.len() - batch * self.batch_rows);
+            let options = RecordBatchOptions::new().with_row_count(Some(rows)).with_match_field_names(false);
+            Ok(RecordBatch::try_new_with_options(Arc::clone(&self.file.schema), columns, &options)?)
+        };
+        batches.enumerate().map(join).collect()
+    }
+
+    fn take(&self, lane: &mut Lane, batch: usize) -> Result<RecordBatch, ParquetError> {
+        let too_short = || ParquetError::EOF("a column stops short".to_owned());
+        while lane.next <= batch {
+            if lane.next == 0 {
+                lane.reader = Some(self.reader(lane.columns.clone())?);
+            }
+            // After an error the reader is gone, so that no later piece takes the wrong rows for its own.
+            let mut reader = lane.reader.take().ok_or_else(too_short)?;
+            lane.ready.insert(lane.next, reader.next().ok_or_else(too_short)??);
+            lane.next += 1;
+            lane.reader = (lane.next * self.batch_rows < self.rows.len()).then_some(reader);
+        }
+        lane.ready.remove(&batch).ok_or_else(too_short)
+    }
+
+    fn reader(&self, columns: Range<usize>) -> Result<ParquetRecordBatchReader, ParquetError> {
+        let File { cursor, metadata, layout, .. } = &*self.file;
+        let mask =
+            ProjectionMask::roots(metadata.parquet_schema(), layout.projection[columns].iter().copied());
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(cursor.clone(), metadata.clone())
+            .with_row_groups(vec![self.group])
+            .with_projection(mask)
+            .with_batch_size(self.batch_rows);
+        match self.rows.len() == rows_of(metadata.metadata().row_group(self.group)) {
+            true => builder.build(),
+            false => builder.with_offset(self.rows.start).with_limit(self.rows.len()).build(),
+        }
+    }
+}
+
+impl Length for Cursor {
+    fn len(&self) -> u64 {
+        self.size
+    }
+}
+
+impl ChunkReader for Cursor {
+    type T = BufReader<Self>;
+
+    /// It serves the headers of pages, which are short.
+    fn get_read(&self, offset: u64) -> Result<Self::T, ParquetError> {
+        Ok(BufReader::with_capacity(1024, Self { offset, ..self.clone() }))
+    }
+
+    fn get_bytes(&self, offset: u64, length: usize) -> Result<Bytes, ParquetError> {
+        let is_inside = offset.saturating_add(length as u64) <= self.size;
+        match is_inside.then(|| self.handle.bytes_at(offset, length)).transpose()? {
+            Some(bytes) if bytes.len() == length => Ok(bytes.into()),
+            _ => Err(ParquetError::EOF("a part lies past the end of the file".to_owned())),
+        }
+    }
+}

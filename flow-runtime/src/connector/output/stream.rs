@@ -1,0 +1,100 @@
+//! Standard output, named pipes and devices, whose reader sees rows as they are written.
+
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::encoder::{Codec, Writer};
+use crate::connector::FileOptions;
+use crate::connector::format::{Format, Kind};
+use crate::connector::sink::{Delivery, Encoded, Encoder, Sink, SinkContext, Staged};
+use crate::error::Error;
+
+pub(super) struct StreamSink {
+    /// Standard output has none.
+    path: Option<PathBuf>,
+    format: Format,
+    codec: Arc<Codec>,
+    /// Whether the one staging is the end.
+    once: bool,
+    /// Opened late, since a named pipe waits for its reader and a refused run should print nothing.
+    writer: Option<Writer<Box<dyn Write + Send>>>,
+}
+
+impl StreamSink {
+    pub(super) fn open(
+        path: Option<PathBuf>,
+        mut kind: Kind,
+        options: &FileOptions,
+        context: &SinkContext,
+    ) -> Result<Box<dyn Sink>, Error> {
+        let once = matches!(context.delivery, Delivery::Once | Delivery::Replace);
+        match kind.format {
+            Format::ArrowFile => kind.format = Format::ArrowStream,
+            Format::Parquet if !once => {
+                return Err(Error::Usage(format!(
+                    "Parquet cannot be read before it ends, so with --state or --follow `{}` cannot go to a pipe \
+                     as Parquet: choose jsonl, csv or arrow, or a directory",
+                    context.name
+                )));
+            }
+            _ => {}
+        }
+        let codec = Arc::new(Codec::new(kind, &context.schema, options)?);
+        Ok(Box::new(Self { path, format: kind.format, codec, once, writer: None }))
+    }
+
+    fn take_writer(&mut self) -> io::Result<Writer<Box<dyn Write + Send>>> {
+        match (self.writer.take(), &self.path) {
+            (Some(writer), _) => Ok(writer),
+            (None, Some(path)) => self.codec.writer(Box::new(OpenOptions::new().append(true).open(path)?)),
+            (None, None) => self.codec.writer(Box::new(io::stdout())),
+        }
+    }
+
+    fn failed(&self, error: io::Error) -> Error {
+        match &self.path {
+            Some(path) => Error::io("write", path)(error),
+            None if error.kind() == io::ErrorKind::BrokenPipe => Error::OutputClosed,
+            None => Error::io("write", "standard output".as_ref())(error),
+        }
+    }
+}
+
+impl Sink for StreamSink {
+    fn encoder(&self) -> Arc<dyn Encoder> {
+        Arc::clone(&self.codec) as _
+    }
+
+    fn recover(&mut self, _receipt: Option<&[u8]>) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn write(&mut self, encoded: Encoded) -> Result<(), Error> {
+        let Some(chunk) = Codec::chunk(encoded) else { return Ok(()) };
+        let written = self.take_writer().and_then(|mut writer| {
+            writer.write(chunk)?;
+            writer.flush()?;
+            Ok(writer)
+        });
+        self.writer = Some(written.map_err(|error| self.failed(error))?);
+        Ok(())
+    }
+
+    fn stage(&mut self, _checkpoint: u64) -> Result<Option<Box<dyn Staged>>, Error> {
+        if self.once {
+            let finished = self.take_writer().and_then(|writer| writer.finish()?.flush());
+            finished.map_err(|error| self.failed(error))?;
+        }
+        Ok(None)
+    }
+
+    fn is_live(&self) -> bool {
+        self.format != Format::Parquet
+    }
+
+    fn wants_order(&self) -> bool {
+        self.path.is_none() && matches!(self.format, Format::Text(_))
+    }
+}

@@ -1,0 +1,134 @@
+//! CSV and TSV as programs and people write them.
+
+use super::*;
+
+fn hits() -> Setup {
+    Setup::new("hit_id:utf8 hit_time:time")
+}
+
+#[test]
+fn layouts_give_the_same_rows() {
+    for text in [
+        "hit_id,hit_time\na,1\nb,2\n",
+        "hit_id;hit_time\na;1\nb;2\n",
+        "hit_id\thit_time\na\t1\nb\t2\n",
+        "hit_id|hit_time\na|1\nb|2\n",
+        "sep=;\nhit_id;hit_time\na;1\nb;2\n",
+        "sep=:\r\nhit_id:hit_time\r\na:1\r\nb:2\r\n",
+        "Hits of May, by day\nExported on Monday;;\n\nhit_id,hit_time\na,1\nb,2\n",
+        "# the 5\" \"report\nhit_id,hit_time\na,1\nb,2\n",
+        "\"hit_id\",\"hit_time\"\n\"a\",\"1\"\n\"b\",\"2\"\n",
+        "hit_id,hit_time,\na,1,\nb,2,\n",
+        "hit_id,hit_time\na,1,\nb,2,,\n",
+        "hit_id,hit_time,,\na,1\nb,2\n",
+        "Hit Time, HIT-ID \n1,a\n 2 ,b\n",
+        "hitId,HitTime\na,1\nb,2\n",
+        ",hit_id,\"note, long\",hit_time\n0,a,\"x\ny\",1\n1,b,,2\n",
+        "hit_id,hit_time\na,1\nhit_id,hit_time\nb,2\n",
+        "hit_id,hit_time\na,1\n\"hit_id\",\"hit_time\"\r\nb,2\n",
+        "sep=;\nhit_id;hit_time\na;1\nsep=;\nhit_id;hit_time\nb;2\n",
+        "hit_id,hit_time\na,1\n,\nb,2\n,\n\x1a",
+        "hit_id,Hit ID,hit_time\na,x,1\nb,y,2\n",
+    ] {
+        assert_eq!(hits().rows("a.csv", text), ["a|1", "b|2"], "{text:?}");
+        assert_eq!(hits().rows("a.tsv", text), ["a|1", "b|2"], "{text:?}");
+    }
+}
+
+#[test]
+fn text_is_never_trimmed_or_retyped() {
+    let text = "hit_id,hit_time\n a ,1\n007,1\nNULL,1\n1e3,1\n5\" disk,1\n\"x\"\"y,\r\nz\",1\n=A1,1\n#a,1\n";
+    let expected =
+        [" a ", "007", "NULL", "1e3", "5\" disk", "x\"y,\r\nz", "=A1", "#a"].map(|id| format!("{id}|1"));
+    assert_eq!(hits().rows("a.csv", text), expected);
+}
+
+#[test]
+fn an_empty_field_is_null_and_empty_quotes_are_text() {
+    assert_eq!(
+        Setup::new("a:utf8? b:utf8 n:int64").rows("a.csv", "a,b,n\n,,1\n\"\",\"\",2\n"),
+        ["∅||1", "||2"]
+    );
+}
+
+#[test]
+fn a_list_of_words_keeps_a_word_like_its_header() {
+    assert_eq!(Setup::new("word:utf8").rows("a.csv", "word\na\nword\n \n\nb\n"), ["a", "word", " ", "b"]);
+}
+
+#[test]
+fn a_missing_column_is_named_with_those_that_are_there() {
+    assert_mentions(
+        &hits().refusal("a.csv", "hit_id,when\na,1\n"),
+        &["a.csv", "`hit_time`", "\"when\"", "rename"],
+    );
+    assert_mentions(&hits().refusal("a.csv", "a,1\nb,2\n"), &["no header"]);
+    assert_mentions(&hits().refusal("a.csv", "hit_id,hit_time,hit_id\na,1,b\n"), &["both", "`hit_id`"]);
+}
+
+#[test]
+fn a_column_with_a_default_may_be_missing() {
+    assert_eq!(Setup::new("a:utf8 n:int64=").rows("a.csv", "a,b\nx,y\n"), ["x"]);
+}
+
+#[test]
+fn an_unusual_separator_takes_an_option() {
+    let text = "hit_id^hit_time\na,b^1\n";
+    assert_mentions(&hits().refusal("a.csv", "hit_id^hit_time\na^1\n"), &["--delimiter"]);
+    let mut setup = hits();
+    setup.options.delimiter = Some(b'^');
+    assert_eq!(setup.rows("a.csv", text), ["a,b|1"]);
+}
+
+#[test]
+fn a_malformed_record_costs_only_itself() {
+    for (record, reason) in [
+        ("x", "expected 2 fields, as in the header, found 1"),
+        ("x,y,1", "put quotes around"),
+        ("\"x\"y,1", "text follows a closing quote"),
+        ("\"x,1", "never closed"),
+    ] {
+        let haul = hits().haul("a.csv", format!("hit_id,hit_time\na,1\n{record}\nb,2\n"));
+        assert_eq!(haul.rows, ["a|1", "b|2"]);
+        assert_mentions(&haul.rejects.concat(), &["line 3", reason]);
+    }
+}
+
+#[test]
+fn a_stray_quote_does_not_swallow_the_rows_up_to_the_next_one() {
+    let haul = hits().haul("a.csv", "hit_id,hit_time\n\"x,1\na,1\n\"b\",2\nc,3\n");
+    assert_eq!(haul.rows, ["a|1", "b|2", "c|3"]);
+    assert_eq!(haul.raw_rejects, [b"\"x,1"]);
+}
+
+#[test]
+fn a_second_header_in_another_order_is_refused() {
+    let message = Setup::new("a:utf8 b:utf8").refusal("a.csv", "a,b\n1,2\nb,a\n2,1\n");
+    assert_mentions(&message, &["a.csv, line 3", "another order"]);
+}
+
+#[test]
+fn without_a_schema_every_column_is_text() {
+    let haul = Setup::of(None).haul("a.csv", ";id;n\n0;007;\n");
+    assert_eq!(haul.rows, ["0|007|∅"]);
+    let names: Vec<_> = haul.batches[0].schema().fields().iter().map(|field| field.name().clone()).collect();
+    assert_eq!(names, ["column0", "id", "n"]);
+}
+
+#[test]
+fn too_many_columns_are_refused() {
+    let header = format!("hit_id,hit_time{}\n", ",x".repeat(40_000));
+    assert_mentions(&hits().refusal("a.csv", header), &["limit of 32768"]);
+}
+
+#[test]
+fn formulas_are_written_exactly_unless_asked_otherwise() {
+    let (folder, columns) = (Folder::new(), schema("a:utf8 n:int64"));
+    let batches = Setup::of(Some(columns.clone())).haul("a.csv", "a,n\n=1+1,-1\n@x,2\nplain,3\n").batches;
+    let mut options = FileOptions::default();
+    write_once(&folder.place("exact.csv"), &columns, &options, &batches);
+    assert_eq!(folder.text("exact.csv"), "a,n\n=1+1,-1\n@x,2\nplain,3\n");
+    (options.spreadsheet_safe, options.output_delimiter) = (true, Some(b';'));
+    write_once(&folder.place("safe.csv"), &columns, &options, &batches);
+    assert_eq!(folder.text("safe.csv"), "a;n\n\"'=1+1\";-1\n\"'@x\";2\nplain;3\n");
+}

@@ -1,0 +1,357 @@
+//! Drives sources and sinks through their traits, as the engine does.
+
+mod csv;
+mod fuzz;
+mod json;
+mod live;
+mod output;
+mod places;
+mod resume;
+mod round_trip;
+mod tables;
+mod text;
+mod values;
+mod yson;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::cast;
+use arrow::datatypes::DataType;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use flow_core::schema::{Column, ColumnType, Schema, SimpleType};
+
+use super::sink::{Delivery, Sink, SinkContext};
+use super::source::{Change, Decoded, Mode, Position, Read, Reader, Source, SourceContext};
+use super::{FileOptions, Place, open_sink, open_source};
+use crate::disk::RealDisk;
+use crate::error::Error;
+
+/// From `name:type` pairs. `time` is a `UnixTime`, `?` makes a column nullable and `=` gives it a default.
+fn schema(columns: &str) -> Schema {
+    let column = |text: &str| {
+        let (name, ty) = text.split_once(':').unwrap();
+        let bare = ty.trim_end_matches(['?', '=']);
+        let simple = SimpleType::from_name(if bare == "time" { "uint64" } else { bare }).unwrap().into();
+        let mut column = Column::new(name, if ty.contains('?') { optional(simple) } else { simple });
+        (column.unix_time, column.has_default) = (bare == "time", ty.contains('='));
+        column
+    };
+    Schema { columns: columns.split_whitespace().map(column).collect() }
+}
+
+fn optional(ty: ColumnType) -> ColumnType {
+    ColumnType::Optional(Box::new(ty))
+}
+
+/// Each row as `a|1|∅`, spelled by Arrow rather than by our printers.
+fn shown(batch: &RecordBatch) -> Vec<String> {
+    let options = FormatOptions::new().with_null("∅");
+    // Arrow prints no named time zone.
+    let without_zone = |column: &ArrayRef| match *column.data_type() {
+        DataType::Timestamp(unit, _) => cast(column, &DataType::Timestamp(unit, None)).unwrap(),
+        _ => Arc::clone(column),
+    };
+    let columns: Vec<_> = batch.columns().iter().map(without_zone).collect();
+    let columns: Vec<_> = columns.iter().map(|it| ArrayFormatter::try_new(it, &options).unwrap()).collect();
+    let row = |row| columns.iter().map(|column| column.value(row).to_string()).collect::<Vec<_>>().join("|");
+    (0..batch.num_rows()).map(row).collect()
+}
+
+#[track_caller]
+fn assert_mentions(message: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(message.contains(part), "no {part:?} in: {message}");
+    }
+}
+
+fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes.as_ref()).unwrap();
+    encoder.finish().unwrap()
+}
+
+struct Folder(tempfile::TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        Self(tempfile::Builder::new().prefix("flow").tempdir().unwrap())
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// `csv:name` keeps its prefix in front.
+    fn place(&self, name: &str) -> Place {
+        let (prefix, name) = name
+            .split_inclusive(':')
+            .next()
+            .filter(|it| it.ends_with(':'))
+            .map_or(("", name), |it| (it, &name[it.len()..]));
+        Place::parse(format!("{prefix}{}", self.path(name).display()).as_ref()).unwrap()
+    }
+
+    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> Place {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), bytes).unwrap();
+        Place::parse(self.path(name).as_os_str()).unwrap()
+    }
+
+    fn append(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        let file = fs::File::options().append(true).create(true).open(self.path(name));
+        file.unwrap().write_all(bytes.as_ref()).unwrap();
+    }
+
+    fn rename(&self, from: &str, to: &str) {
+        fs::rename(self.path(from), self.path(to)).unwrap();
+    }
+
+    fn remove(&self, name: &str) {
+        fs::remove_file(self.path(name)).unwrap();
+    }
+
+    fn text(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    fn names(&self, directory: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(directory)).unwrap();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+}
+
+type Positions = Vec<(String, Position)>;
+
+/// How to read.
+#[derive(Clone)]
+struct Setup {
+    schema: Option<Schema>,
+    options: FileOptions,
+    mode: Mode,
+    keep_going: bool,
+    piece_bytes: usize,
+}
+
+/// What reading gave.
+#[derive(Debug, Default)]
+struct Haul {
+    rows: Vec<String>,
+    /// Each as `location: reason`.
+    rejects: Vec<String>,
+    raw_rejects: Vec<Vec<u8>>,
+    batches: Vec<RecordBatch>,
+}
+
+impl Setup {
+    fn new(columns: &str) -> Self {
+        Self::of(Some(schema(columns)))
+    }
+
+    fn of(schema: Option<Schema>) -> Self {
+        Self {
+            schema,
+            options: FileOptions::default(),
+            mode: Mode::Finite,
+            keep_going: true,
+            piece_bytes: 1 << 20,
+        }
+    }
+
+    fn in_mode(self, mode: Mode) -> Self {
+        Self { mode, ..self }
+    }
+
+    fn start(&self, places: &[Place], resumed: &Positions) -> Result<Run, Error> {
+        let context = SourceContext {
+            name: "input".to_owned(),
+            schema: self.schema.clone(),
+            mode: self.mode,
+            keep_going: self.keep_going,
+            durable: true,
+            resumed: resumed.clone(),
+            waker: Waker::noop().clone(),
+        };
+        Ok(Run {
+            source: open_source(places, &self.options, context)?,
+            piece_bytes: self.piece_bytes,
+            readers: Vec::new(),
+            positions: resumed.iter().cloned().collect(),
+            decoded: Vec::new(),
+        })
+    }
+
+    /// One whole run, which moves `positions` on.
+    fn resume(&self, place: &Place, positions: &mut Positions) -> Result<Haul, String> {
+        let mut run =
+            self.start(std::slice::from_ref(place), positions).map_err(|error| error.to_string())?;
+        let haul = run.drain().map_err(|error| error.to_string())?;
+        *positions = run.positions();
+        Ok(haul)
+    }
+
+    fn read(&self, place: &Place) -> Result<Haul, String> {
+        self.resume(place, &mut Vec::new())
+    }
+
+    /// Reads one file, and checks that neither the size of pieces nor a stop after any row matters.
+    #[track_caller]
+    fn read_every_way(&self, place: &Place) -> Result<Haul, String> {
+        let whole = self.read(place);
+        let essence = |haul: &Haul| (haul.rows.clone(), haul.rejects.clone());
+        for piece_bytes in [1, 37] {
+            let cut = Self { piece_bytes, ..self.clone() }.read(place);
+            // A refusal quotes as much of its line as had been read.
+            assert_eq!(
+                cut.as_ref().ok().map(essence),
+                whole.as_ref().ok().map(essence),
+                "pieces of {piece_bytes} bytes: {:?}",
+                cut.as_ref().err()
+            );
+        }
+        let whole = whole?;
+        let mut run = self.start(std::slice::from_ref(place), &Vec::new()).unwrap();
+        run.drain().unwrap();
+        let (mut rows, mut rejects) = (0, 0);
+        for (id, decoded) in &run.decoded {
+            for row in 1..=decoded.batch.num_rows() {
+                let rest =
+                    self.resume(place, &mut vec![(id.clone(), decoded.origin.position_after(row))]).unwrap();
+                let passed =
+                    rejects + decoded.rejects.iter().filter(|reject| reject.before_row < row).count();
+                assert_eq!(rest.rows, whole.rows[rows + row..], "resumed after row {}", rows + row);
+                assert_eq!(rest.rejects, whole.rejects[passed..], "resumed after row {}", rows + row);
+            }
+            (rows, rejects) = (rows + decoded.batch.num_rows(), rejects + decoded.rejects.len());
+        }
+        assert_eq!(essence(&self.resume(place, &mut run.positions()).unwrap()), Default::default());
+        Ok(whole)
+    }
+
+    #[track_caller]
+    fn haul(&self, name: &str, content: impl AsRef<[u8]>) -> Haul {
+        self.read_every_way(&Folder::new().write(name, content)).unwrap()
+    }
+
+    /// The rows of a file that has no bad ones.
+    #[track_caller]
+    fn rows(&self, name: &str, content: impl AsRef<[u8]>) -> Vec<String> {
+        let haul = self.haul(name, content);
+        assert_eq!(haul.rejects, [""; 0]);
+        haul.rows
+    }
+
+    /// Why a whole file is refused.
+    #[track_caller]
+    fn refusal(&self, name: &str, content: impl AsRef<[u8]>) -> String {
+        self.read(&Folder::new().write(name, content)).unwrap_err()
+    }
+
+    /// The one bad row of a file.
+    #[track_caller]
+    fn reject(&self, name: &str, content: impl AsRef<[u8]>) -> String {
+        let [reject] = self.haul(name, content).rejects.try_into().unwrap();
+        reject
+    }
+}
+
+struct Run {
+    source: Box<dyn Source>,
+    piece_bytes: usize,
+    readers: Vec<(String, Box<dyn Reader>)>,
+    positions: BTreeMap<String, Position>,
+    decoded: Vec<(String, Decoded)>,
+}
+
+impl Run {
+    /// Reads all that there is now, partition after partition.
+    fn drain(&mut self) -> Result<Haul, Error> {
+        for change in self.source.changes()? {
+            match change {
+                Change::Added(partition) => {
+                    let reader = partition.open(self.positions.get(partition.id()))?;
+                    self.readers.push((partition.id().to_owned(), reader));
+                }
+                Change::Grew(_) => {}
+                Change::Gone(id) => {
+                    self.positions.remove(&id);
+                    self.readers.retain(|(known, _)| *known != id);
+                }
+            }
+        }
+        let mut haul = Haul::default();
+        for (id, reader) in &mut self.readers {
+            loop {
+                let piece = match reader.read(self.piece_bytes)? {
+                    Read::Piece(piece) => piece,
+                    Read::Pending => {
+                        std::thread::yield_now();
+                        continue;
+                    }
+                    Read::CaughtUp | Read::End => break,
+                };
+                for decoded in piece.decode()? {
+                    haul.rows.extend(shown(&decoded.batch));
+                    for reject in &decoded.rejects {
+                        let file = Path::new(&reject.location).file_name().unwrap().display();
+                        haul.rejects.push(format!("{file}: {}", reject.reason));
+                        haul.raw_rejects.push(reject.raw.clone());
+                    }
+                    haul.batches.push(decoded.batch.clone());
+                    self.positions.insert(id.clone(), decoded.origin.end());
+                    self.decoded.push((id.clone(), decoded));
+                }
+            }
+        }
+        Ok(haul)
+    }
+
+    /// Follows until so many rows have come. The patience only keeps a broken test from hanging.
+    #[track_caller]
+    fn wait_for(&mut self, count: usize) -> Vec<String> {
+        let (started, mut rows) = (Instant::now(), Vec::new());
+        while rows.len() < count {
+            assert!(started.elapsed() < Duration::from_secs(60), "only {rows:?} came");
+            let haul = self.drain().unwrap();
+            assert_eq!(haul.rejects, [""; 0]);
+            rows.extend(haul.rows);
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        rows
+    }
+
+    fn positions(&self) -> Positions {
+        self.positions.clone().into_iter().collect()
+    }
+}
+
+fn sink(
+    place: &Place,
+    schema: &Schema,
+    options: &FileOptions,
+    delivery: Delivery,
+) -> Result<Box<dyn Sink>, String> {
+    let context =
+        SinkContext { name: "output".to_owned(), schema: schema.clone(), delivery, disk: Arc::new(RealDisk) };
+    open_sink(place, options, context).map_err(|error| error.to_string())
+}
+
+/// Writes each batch as a chunk of its own, and publishes the file.
+fn write_once(place: &Place, schema: &Schema, options: &FileOptions, batches: &[RecordBatch]) {
+    let mut sink = sink(place, schema, options, Delivery::Once).unwrap();
+    for batch in batches {
+        sink.write(sink.encoder().encode(std::slice::from_ref(batch)).unwrap()).unwrap();
+    }
+    if let Some(staged) = sink.stage(0).unwrap() {
+        staged.publish().unwrap();
+    }
+}

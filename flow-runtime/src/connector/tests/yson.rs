@@ -1,0 +1,53 @@
+//! YSON rows.
+
+use flow_core::yson;
+
+use super::*;
+
+fn hits() -> Setup {
+    Setup::new("id:utf8 n:uint64? ok:bool")
+}
+
+const ROWS: [&str; 2] = ["a;}\"|3|true", "é|∅|false"];
+
+#[test]
+fn text_and_pretty_rows_are_read() {
+    for text in [
+        r#"{"id"="a;}\"";"n"=3u;"ok"=%true;};
+{"id"="\xC3\xA9";"n"=#;"ok"=%false;};
+"#,
+        "<\"row_index\"=0;>#;\n{\n    id = \"a;}\\\"\";\n    n = 3;\n    ok = %true;\n    x = <a=1>[1;{}];\n};\n{ok=%false;id=\"é\"}",
+    ] {
+        assert_eq!(hits().rows("a.yson", text), ROWS);
+    }
+}
+
+#[test]
+fn binary_rows_are_read() {
+    // These numbers' bytes are `;`, `{` and `"`.
+    let rows = [r#"{id="a;}\"";n=3u;ok=%true;x=59u;y=123u;z=34u;w=1.5}"#, "{id=\"é\";ok=%false}"];
+    let binary =
+        rows.map(|row| [yson::to_binary(&yson::parse(row.as_bytes()).unwrap()), b";".to_vec()].concat());
+    assert_eq!(hits().rows("a.yson", binary.concat()), ROWS);
+}
+
+#[test]
+fn rows_are_written_one_a_line() {
+    let (folder, haul) = (Folder::new(), hits().haul("a.yson", "{id=a;n=3u;ok=%true};{id=b;ok=%false}"));
+    write_once(&folder.place("out.yson"), &hits().schema.unwrap(), &FileOptions::default(), &haul.batches);
+    let expected = "{id=\"a\";n=3u;ok=%true};\n{id=\"b\";n=#;ok=%false};\n";
+    assert_eq!(folder.text("out.yson"), expected);
+}
+
+#[test]
+fn a_bad_row_costs_only_itself() {
+    for (row, reason) in [
+        ("{id=x;n=-1;ok=%true};", "column `n`"),
+        ("{id=x ok};", "not valid YSON"),
+        ("[1];", "expected a row"),
+    ] {
+        let haul = hits().haul("a.yson", format!("{{id=a;ok=%true}};\n{row}\n{{id=b;ok=%true}};\n"));
+        assert_eq!(haul.rows, ["a|∅|true", "b|∅|true"]);
+        assert_mentions(&haul.rejects.concat(), &["line 2", reason]);
+    }
+}

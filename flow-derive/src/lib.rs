@@ -3,10 +3,17 @@
 mod attribute;
 mod computation;
 mod main_macro;
+mod row;
 mod runtime_path;
 mod spec_file;
 
 use proc_macro::TokenStream;
+
+#[doc = include_str!("row/reference.md")]
+#[proc_macro_derive(FlowRow, attributes(flow))]
+pub fn derive_flow_row(input: TokenStream) -> TokenStream {
+    row::derive(&syn::parse_macro_input!(input)).into()
+}
 
 /// Makes a function a handler of a computation, and has the compiler check it against the spec.
 ///

@@ -11,14 +11,15 @@ mod handler;
 mod operator;
 mod prefetch;
 pub mod prelude;
+pub mod row;
 mod size;
 
 pub use arrow;
 pub use cli::App;
 pub use counter::Counter;
-pub use flow_core::row::FlowRow;
+pub use flow_core::row::{Decimal, FlowRow, Json};
 pub use flow_core::time::UnixTime;
-pub use flow_derive::{computation, main};
+pub use flow_derive::{FlowRow, computation, main};
 pub use handler::{
     AnyRow, Batch, ColumnError, DynamicParams, EmitOptions, Epoch, FlowResource, Handlers, IdSuffix, Lookup,
     Message, Meta, Output, Params, PerRow, Record, Resource, State, Timer, TimerOptions, Timers, Visit,

@@ -46,9 +46,11 @@ pub(crate) fn primitive<T: ArrowPrimitiveType>(
 
 pub(crate) fn decimals(data_type: &DataType, values: Vec<i256>, nulls: Option<NullBuffer>) -> ArrayRef {
     match data_type {
-        DataType::Decimal128(..) => {
-            primitive::<types::Decimal128Type>(data_type, values.into_iter().map(i256::as_i128).collect(), nulls)
-        }
+        DataType::Decimal128(..) => primitive::<types::Decimal128Type>(
+            data_type,
+            values.into_iter().map(i256::as_i128).collect(),
+            nulls,
+        ),
         _ => primitive::<types::Decimal256Type>(data_type, values, nulls),
     }
 }
@@ -76,9 +78,8 @@ pub(crate) fn text(array: &BinaryArray) -> Result<StringArray, RowError> {
     };
     StringArray::try_new(offsets, bytes, array.nulls().cloned()).or_else(|_| {
         // The bad bytes may lie under a null.
-        let text = |(row, cell): (usize, Option<_>)| {
-            cell.map(utf8).transpose().map_err(|error| error.at_row(row))
-        };
+        let text =
+            |(row, cell): (usize, Option<_>)| cell.map(utf8).transpose().map_err(|error| error.at_row(row));
         array.iter().enumerate().map(text).collect()
     })
 }
@@ -92,7 +93,8 @@ fn utf8(bytes: &[u8]) -> Result<&str, RowError> {
 /// 16 bytes, or 32 hexadecimal digits with any hyphens between them.
 pub(crate) fn uuid(bytes: &[u8]) -> Result<[u8; 16], RowError> {
     let spelled = || {
-        let mut digits = bytes.iter().filter(|&&byte| byte != b'-').map(|&byte| char::from(byte).to_digit(16));
+        let mut digits =
+            bytes.iter().filter(|&&byte| byte != b'-').map(|&byte| char::from(byte).to_digit(16));
         let value = (0..32).try_fold(0, |value, _| Some(value << 4 | u128::from(digits.next()??)))?;
         digits.next().is_none().then(|| value.to_be_bytes())
     };

@@ -71,9 +71,10 @@ impl<const PRECISION: u8, const SCALE: u8> FromStr for Decimal<PRECISION, SCALE>
             }
             let fraction = fraction.trim_end_matches('0');
             let zeros = std::iter::repeat_n('0', usize::from(SCALE).checked_sub(fraction.len())?);
-            let units = whole.chars().chain(fraction.chars()).chain(zeros).try_fold(0_i128, |units, digit| {
-                units.checked_mul(10)?.checked_add(digit.to_digit(10)?.into())
-            })?;
+            let units =
+                whole.chars().chain(fraction.chars()).chain(zeros).try_fold(0_i128, |units, digit| {
+                    units.checked_mul(10)?.checked_add(digit.to_digit(10)?.into())
+                })?;
             Self::from_units(if text.starts_with('-') { -units } else { units })
         };
         parse().ok_or(ParseDecimalError { whole: PRECISION - SCALE, fraction: SCALE })
@@ -87,7 +88,8 @@ mod tests {
     #[test]
     fn text_is_kept_exactly_or_refused() {
         let shown = |text: &str| text.parse::<Decimal<5, 2>>().map(|number| number.to_string()).ok();
-        for (text, expected) in [("12.5", "12.50"), ("-.05", "-0.05"), ("+999.9900", "999.99"), ("0", "0.00")] {
+        for (text, expected) in [("12.5", "12.50"), ("-.05", "-0.05"), ("+999.9900", "999.99"), ("0", "0.00")]
+        {
             assert_eq!(shown(text).as_deref(), Some(expected));
         }
         for text in ["", ".", "-", "1000", "0.001", "1e2", "1.2.3", "--1", &"9".repeat(50)] {

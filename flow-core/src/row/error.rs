@@ -87,7 +87,10 @@ impl RowError {
             SimpleType::Date | SimpleType::Datetime | SimpleType::Timestamp => {
                 let wider = if simple == SimpleType::Date { 32 } else { 64 };
                 let found = if value < least { "one before 1970" } else { "one after 2105" };
-                Self::expected(format_args!("a {name}"), format_args!("{found}; `{name}{wider}` reaches further"))
+                Self::expected(
+                    format_args!("a {name}"),
+                    format_args!("{found}; `{name}{wider}` reaches further"),
+                )
             }
             _ => Self::expected(format_args!("{name} ({least} to {greatest})"), value),
         }

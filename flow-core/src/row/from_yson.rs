@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, FixedSizeBinaryArray, ListArray, MapArray, NullArray, StructArray};
+use arrow::array::{
+    ArrayRef, BooleanArray, FixedSizeBinaryArray, ListArray, MapArray, NullArray, StructArray,
+};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Float32Type, Float64Type, i256};
 
@@ -26,8 +28,11 @@ pub fn cells_from_yson(cells: &[&Node], column: &Column) -> Result<ArrayRef, Row
 /// `None` where there is no value to look at.
 type Cells<'a> = [Option<&'a Node>];
 
-static ENTITY: Node =
-    Node { attributes: yson::Map { entries: Vec::new() }, value: Value::Entity, span: yson::Span { start: 0, end: 0 } };
+static ENTITY: Node = Node {
+    attributes: yson::Map { entries: Vec::new() },
+    value: Value::Entity,
+    span: yson::Span { start: 0, end: 0 },
+};
 
 /// Takes off one level of `optional`, if the field has one.
 fn nullable(cells: &Cells<'_>, field: &Field) -> Result<ArrayRef, RowError> {
@@ -90,7 +95,8 @@ fn scalars(
         }
         S::Yson => Arc::new(arrays::binary(cells.iter().map(|cell| cell.map(yson::to_binary)))?),
         S::String | S::Utf8 | S::Json => {
-            let fits = |node: &Node| simple != S::Json || node.as_str().is_some_and(|text| check_json(text).is_ok());
+            let fits =
+                |node: &Node| simple != S::Json || node.as_str().is_some_and(|text| check_json(text).is_ok());
             let strings = each(cells, name, |node| node.as_bytes().filter(|_| fits(node)).map(Some))?;
             let bytes = arrays::binary(strings.into_iter())?;
             if data_type == &DataType::Utf8 { Arc::new(arrays::text(&bytes)?) } else { Arc::new(bytes) }
@@ -103,7 +109,9 @@ fn scalars(
                 })?;
                 arrays::whole_numbers(simple, values, nulls)
             }
-            None => Arc::new(NullArray::new(each(cells, "`#`", |node| node.is_entity().then_some(()))?.len())),
+            None => {
+                Arc::new(NullArray::new(each(cells, "`#`", |node| node.is_entity().then_some(()))?.len()))
+            }
         },
     })
 }
@@ -120,15 +128,21 @@ fn decimal(bytes: &[u8], precision: u8) -> Option<i256> {
 
 fn dicts(cells: &Cells<'_>, entry: &FieldRef, nulls: Option<NullBuffer>) -> Result<ArrayRef, RowError> {
     let DataType::Struct(parts) = entry.data_type() else { unreachable!("a map's entry is a struct") };
-    let dicts: Vec<Vec<(Node, &Node)>> = each(cells, "a list of pairs of key and value", |node| match &node.value {
-        Value::Map(map) => Some(map.entries.iter().map(|entry| (entry.key[..].into(), &entry.node)).collect()),
+    let dicts: Vec<Vec<(Node, &Node)>> = each(cells, "a list of pairs of key and value", |node| match &node
+        .value
+    {
+        Value::Map(map) => {
+            Some(map.entries.iter().map(|entry| (entry.key[..].into(), &entry.node)).collect())
+        }
         _ => (node.as_list()?.iter())
             .map(|pair| if let [key, value] = pair.as_list()? { Some((key.clone(), value)) } else { None })
             .collect(),
     })?;
     let offsets = offsets(dicts.iter().map(Vec::len))?;
-    let (keys, values): (Vec<_>, Vec<_>) = dicts.iter().flatten().map(|(key, value)| (Some(key), Some(*value))).unzip();
-    let columns = [present(&keys, &parts[0]), nullable(&values, &parts[1])].into_iter().collect::<Result<_, _>>();
+    let (keys, values): (Vec<_>, Vec<_>) =
+        dicts.iter().flatten().map(|(key, value)| (Some(key), Some(*value))).unzip();
+    let columns =
+        [present(&keys, &parts[0]), nullable(&values, &parts[1])].into_iter().collect::<Result<_, _>>();
     let columns = columns.map_err(|error| error.in_items(&offsets))?;
     let entries = StructArray::try_new(parts.clone(), columns, None).map_err(RowError::new)?;
     Ok(Arc::new(MapArray::try_new(Arc::clone(entry), offsets, entries, nulls, false).map_err(RowError::new)?))
@@ -145,11 +159,16 @@ fn structs(
         StructKind::NamedVariant | StructKind::NumberedVariant => {
             let chosen = each(cells, "a list of an alternative and its value", |node| {
                 let [tag, value] = node.as_list()? else { return None };
-                let index = tag.as_u64().map(|index| index as usize).or_else(|| Some(members.find(tag.as_str()?)?.0))?;
+                let index = tag
+                    .as_u64()
+                    .map(|index| index as usize)
+                    .or_else(|| Some(members.find(tag.as_str()?)?.0))?;
                 (index < members.len()).then_some(Some((index, value)))
             })?;
             each_member(members, |index, member| {
-                let cells = chosen.iter().map(|cell| cell.filter(|(found, _)| *found == index).map(|(_, value)| value));
+                let cells = chosen
+                    .iter()
+                    .map(|cell| cell.filter(|(found, _)| *found == index).map(|(_, value)| value));
                 present(&cells.collect::<Vec<_>>(), member)
             })?
         }
@@ -164,7 +183,9 @@ fn structs(
             each(cells, &format!("a list of {} values", members.len()), |node| fits(node).then_some(()))?;
             each_member(members, |index, member| {
                 let cells = cells.iter().map(|cell| {
-                    cell.map(|node| node.get(member.name()).or_else(|| node.as_list()?.get(index)).unwrap_or(&ENTITY))
+                    cell.map(|node| {
+                        node.get(member.name()).or_else(|| node.as_list()?.get(index)).unwrap_or(&ENTITY)
+                    })
                 });
                 nullable(&cells.collect::<Vec<_>>(), member)
             })?
@@ -178,7 +199,9 @@ fn each_member(
     members: &Fields,
     build: impl Fn(usize, &Field) -> Result<ArrayRef, RowError>,
 ) -> Result<Vec<ArrayRef>, RowError> {
-    let column = |(index, member): (usize, &FieldRef)| build(index, member).map_err(|error| error.in_column(member.name()));
+    let column = |(index, member): (usize, &FieldRef)| {
+        build(index, member).map_err(|error| error.in_column(member.name()))
+    };
     members.iter().enumerate().map(column).collect()
 }
 

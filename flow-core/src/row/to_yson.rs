@@ -44,7 +44,8 @@ impl Printer {
         if array.is_null(row) || array.data_type() == &DataType::Null {
             return Ok(Node::default());
         }
-        let mismatch = || RowError::expected(ty, format_args!("a column of the Arrow type {}", array.data_type()));
+        let mismatch =
+            || RowError::expected(ty, format_args!("a column of the Arrow type {}", array.data_type()));
         let members = || array.as_struct_opt().ok_or_else(mismatch);
         Ok(match ty {
             ColumnType::Tagged(_, item) => self.cell(array, item, row)?,
@@ -64,11 +65,16 @@ impl Printer {
             ColumnType::Struct(columns) => {
                 let members = members()?;
                 let nodes = columns.iter().map(|column| {
-                    let node = member(members, &column.name).and_then(|array| self.cell(array, &column.ty, row));
+                    let node =
+                        member(members, &column.name).and_then(|array| self.cell(array, &column.ty, row));
                     Ok((column.name.as_str(), node.map_err(|error| error.in_column(&column.name))?))
                 });
                 let nodes = nodes.collect::<Result<Vec<_>, RowError>>()?;
-                if self.named { Node::map(nodes) } else { Node::list(nodes.into_iter().map(|(_, node)| node)) }
+                if self.named {
+                    Node::map(nodes)
+                } else {
+                    Node::list(nodes.into_iter().map(|(_, node)| node))
+                }
             }
             ColumnType::Tuple(elements) => {
                 let members = members().ok().filter(|found| found.num_columns() == elements.len());

@@ -5,6 +5,9 @@ mod verdict;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt::Display;
+pub use std::option::Option::{None, Some};
+pub use std::primitive::{bool, str, usize};
+pub use std::result::Result::{Err, Ok};
 use std::sync::Arc;
 
 pub use arrow::array::{Array, ArrayRef, RecordBatch};
@@ -16,9 +19,12 @@ pub use verdict::{Invalid, Otherwise, Probe, Select, Verdict, check_field, check
 use super::error::quoted;
 pub use super::value::{As, AsYson, Builder, ListItem, Read, Reader, Shape, Textual, Value, kind};
 pub use super::{FlowRow, RowError};
+use crate::schema::Absent;
 use crate::schema::conform::Rules;
-use crate::schema::{Absent, Columns};
 pub use crate::schema::{ColumnInfo, FieldInfo, RowInfo, TypeInfo};
+
+/// The user's module may have another meaning for this name, as for those above.
+pub type Result<T> = std::result::Result<T, RowError>;
 
 #[derive(Clone)]
 pub(super) struct ArrowForms {
@@ -32,13 +38,34 @@ pub(super) fn arrow_forms(info: &'static RowInfo<'static>) -> ArrowForms {
         static FORMS: RefCell<BTreeMap<*const RowInfo<'static>, ArrowForms>> = const { RefCell::new(BTreeMap::new()) };
     }
     let make = || ArrowForms { stored: info.schema().to_stored_arrow(), public: info.schema().to_arrow() };
-    FORMS.try_with(|forms| forms.borrow_mut().entry(info).or_insert_with(make).clone()).unwrap_or_else(|_| make())
+    FORMS
+        .try_with(|forms| forms.borrow_mut().entry(info).or_insert_with(make).clone())
+        .unwrap_or_else(|_| make())
 }
 
 /// [`FlowRow::reader`].
-pub fn row_reader<R: Reader>(batch: &RecordBatch, info: &'static RowInfo<'static>) -> Result<R, RowError> {
+pub fn row_reader<R: Reader>(batch: &RecordBatch, info: &'static RowInfo<'static>) -> Result<R> {
     let rules = Rules { absent: Absent::Refuse, doubt_seconds: false };
     R::new(&rules.batch(batch, arrow_forms(info).stored.fields())?)
+}
+
+/// [`FlowRow::read`].
+#[inline(always)]
+pub fn read_row<'r, T: Read<'r, As<kind::Natural>>>(reader: &'r T::Reader, row: usize) -> Result<T> {
+    T::read(reader, row).map_err(|error| error.at_row(row))
+}
+
+/// Names the column in an error.
+#[inline(always)]
+pub fn in_column<T>(result: Result<T>, name: &str) -> Result<T> {
+    result.map_err(|error| error.in_column(name))
+}
+
+/// The value of a field that has no column.
+#[inline]
+#[must_use]
+pub fn default<T: Default>() -> T {
+    T::default()
 }
 
 /// [`FlowRow::read_owned`] of a type that has a lifetime.
@@ -66,7 +93,7 @@ impl<B: Builder> RowBuilder<B> {
 
     /// [`FlowRow::append`].
     #[inline(always)]
-    pub fn append<T: Value<As<kind::Natural>, Builder = B>>(&mut self, row: &T) -> Result<(), RowError> {
+    pub fn append<T: Value<As<kind::Natural>, Builder = B>>(&mut self, row: &T) -> Result<()> {
         match T::append(&mut self.columns, row) {
             Ok(()) => {
                 self.len += 1;
@@ -103,17 +130,20 @@ impl<'a> Members<'a> {
     }
 
     /// The reader of a column that must be there.
-    pub fn column<R: Reader>(&self, name: &str) -> Result<R, RowError> {
+    pub fn column<R: Reader>(&self, name: &str) -> Result<R> {
         self.if_present(name)?.ok_or_else(|| RowError::new("the input has no such column").in_column(name))
     }
 
     /// The reader of a column that has a default.
-    pub fn if_present<R: Reader>(&self, name: &str) -> Result<Option<R>, RowError> {
-        self.0.column_by_name(name).map(|array| R::new(array).map_err(|error| error.in_column(name))).transpose()
+    pub fn if_present<R: Reader>(&self, name: &str) -> Result<Option<R>> {
+        self.0
+            .column_by_name(name)
+            .map(|array| R::new(array).map_err(|error| error.in_column(name)))
+            .transpose()
     }
 
     /// The reader of a struct whose columns are among these.
-    pub fn flattened<R: Reader>(&self) -> Result<R, RowError> {
+    pub fn flattened<R: Reader>(&self) -> Result<R> {
         R::new(self.0)
     }
 }
@@ -141,10 +171,9 @@ impl<'a> Assembly<'a> {
         self
     }
 
-    /// Adds the columns of a struct of the type `ty`.
-    pub fn flattened(mut self, builder: &mut impl Builder, ty: TypeInfo<'_>) -> Self {
-        let count = Columns::new(members_of(ty)).count();
-        let data_type = DataType::Struct(self.fields[self.columns.len()..][..count].into());
+    /// Adds the columns of a struct.
+    pub fn flattened<B: Builder>(mut self, builder: &mut B) -> Self {
+        let data_type = DataType::Struct(self.fields[self.columns.len()..][..B::MEMBERS].into());
         let inner = builder.finish(self.shape.child(&data_type, self.shape.len));
         self.columns.extend_from_slice(inner.as_struct().columns());
         self
@@ -153,7 +182,12 @@ impl<'a> Assembly<'a> {
     /// The struct.
     #[must_use]
     pub fn finish(self) -> ArrayRef {
-        let array = StructArray::try_new_with_length(self.fields.clone(), self.columns, self.shape.nulls, self.shape.len);
+        let array = StructArray::try_new_with_length(
+            self.fields.clone(),
+            self.columns,
+            self.shape.nulls,
+            self.shape.len,
+        );
         Arc::new(array.expect("each builder has one value a row"))
     }
 }
@@ -180,7 +214,7 @@ pub fn unknown_variant(found: &str, known: &[&str]) -> RowError {
 
 /// Reads a type that has `#[flow(via)]` from the type that it is kept as.
 #[inline]
-pub fn convert<S, T: TryFrom<S, Error: Display>>(stored: S, type_name: &str) -> Result<T, RowError> {
+pub fn convert<S, T: TryFrom<S, Error: Display>>(stored: S, type_name: &str) -> Result<T> {
     T::try_from(stored).map_err(|error| RowError::new(format_args!("not a valid `{type_name}`: {error}")))
 }
 

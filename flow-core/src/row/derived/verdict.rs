@@ -58,8 +58,9 @@ impl<How> Select<How> for Verdict<false> {
 pub struct Invalid;
 
 impl Invalid {
-    fn error() -> RowError {
-        RowError::new("the type has a compile error")
+    /// Never called, since the build fails.
+    pub fn fail<T>() -> Result<T, RowError> {
+        Err(RowError::new("the type has a compile error"))
     }
 }
 
@@ -69,19 +70,19 @@ impl<T> Value<Invalid> for T {
     type Builder = Invalid;
 
     fn append(_: &mut Invalid, _: &Self) -> Result<(), RowError> {
-        Err(Invalid::error())
+        Invalid::fail()
     }
 }
 
 impl<T> Read<'_, Invalid> for T {
     fn read(_: &Invalid, _: usize) -> Result<Self, RowError> {
-        Err(Invalid::error())
+        Invalid::fail()
     }
 }
 
 impl Reader for Invalid {
     fn new(_: &dyn Array) -> Result<Self, RowError> {
-        Err(Self::error())
+        Self::fail()
     }
 }
 
@@ -133,7 +134,10 @@ pub const fn check_names(flattened: &[FieldInfo<'_>], others: &[FieldInfo<'_>]) 
             if same(column.name, other.name) {
                 let mut text = ConstText::new();
                 text.push_all(&["this brings in a second column named `", column.name, "`\n"]);
-                refuse(false, text.push("give one of them another name with `#[flow(rename = \"…\")]`").as_str());
+                refuse(
+                    false,
+                    text.push("give one of them another name with `#[flow(rename = \"…\")]`").as_str(),
+                );
             }
         }
     }

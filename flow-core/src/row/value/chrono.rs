@@ -13,7 +13,8 @@ times! {
 
 impl Micros for TimeDelta {
     fn to_micros(&self) -> i64 {
-        let micros = i128::from(self.num_seconds()) * 1_000_000 + i128::from(self.subsec_nanos().div_euclid(1000));
+        let micros =
+            i128::from(self.num_seconds()) * 1_000_000 + i128::from(self.subsec_nanos().div_euclid(1000));
         micros.clamp(i64::MIN.into(), i64::MAX.into()) as i64
     }
 

@@ -94,7 +94,9 @@ impl<B: Builder> Builder for ListBuilder<B> {
         let items = self.items.finish(shape.child(item.data_type(), self.offsets.end()));
         let (item, offsets) = (Arc::clone(item), self.offsets.finish(&shape));
         match shape.data_type {
-            DataType::Map(..) => Arc::new(MapArray::new(item, offsets, items.as_struct().clone(), shape.nulls, false)),
+            DataType::Map(..) => {
+                Arc::new(MapArray::new(item, offsets, items.as_struct().clone(), shape.nulls, false))
+            }
             _ => Arc::new(ListArray::new(item, offsets, items, shape.nulls)),
         }
     }

@@ -79,6 +79,9 @@ pub trait Builder: Send + 'static {
     /// As [`Reader::NULLABLE`].
     const NULLABLE: bool = false;
 
+    /// For a struct: how many columns it has.
+    const MEMBERS: usize = 0;
+
     /// Empty, with room for `rows` values.
     fn new(rows: usize) -> Self;
 

@@ -28,7 +28,10 @@ impl<R: Reader> Reader for OptionReader<R> {
     const NULLABLE: bool = true;
 
     fn new(array: &dyn Array) -> Result<Self, RowError> {
-        Ok(Self { nulls: array.nulls().filter(|nulls| nulls.null_count() > 0).cloned(), values: unboxed(array)? })
+        Ok(Self {
+            nulls: array.nulls().filter(|nulls| nulls.null_count() > 0).cloned(),
+            values: unboxed(array)?,
+        })
     }
 }
 

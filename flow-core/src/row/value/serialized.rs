@@ -39,7 +39,8 @@ impl<T: Serialize + DeserializeOwned> Value<AsYson> for T {
 
 impl<T: Serialize + DeserializeOwned> Read<'_, AsYson> for T {
     fn read(reader: &Self::Reader, row: usize) -> Result<Self, RowError> {
-        let node = reader.at(row).map(|cells| yson::parse(cells.value(row))).transpose().map_err(RowError::new)?;
+        let node =
+            reader.at(row).map(|cells| yson::parse(cells.value(row))).transpose().map_err(RowError::new)?;
         yson::from_node(&node.unwrap_or_default()).map_err(RowError::new)
     }
 }

@@ -94,7 +94,11 @@ impl Builder for Bytes {
     }
 
     fn finish(&mut self, shape: Shape<'_>) -> ArrayRef {
-        Arc::new(BinaryArray::new(self.offsets.finish(&shape), shape.take(&mut self.bytes).into(), shape.nulls))
+        Arc::new(BinaryArray::new(
+            self.offsets.finish(&shape),
+            shape.take(&mut self.bytes).into(),
+            shape.nulls,
+        ))
     }
 }
 

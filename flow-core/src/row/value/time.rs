@@ -20,12 +20,18 @@ pub(super) trait Micros: Sized {
 }
 
 #[inline]
-pub(super) fn append_micros<K: Whole>(builder: &mut Numbers<K::Arrow>, value: &impl Micros) -> Result<(), RowError> {
+pub(super) fn append_micros<K: Whole>(
+    builder: &mut Numbers<K::Arrow>,
+    value: &impl Micros,
+) -> Result<(), RowError> {
     append_whole::<K>(builder, value.to_micros().div_euclid(unit::<K>()).into())
 }
 
 #[inline]
-pub(super) fn read_micros<K: Whole, T: Micros>(reader: &PrimitiveArray<K::Arrow>, row: usize) -> Result<T, RowError> {
+pub(super) fn read_micros<K: Whole, T: Micros>(
+    reader: &PrimitiveArray<K::Arrow>,
+    row: usize,
+) -> Result<T, RowError> {
     let count = read_whole::<K>(reader, row);
     (count as i64).checked_mul(unit::<K>()).and_then(T::from_micros).ok_or_else(|| {
         let wanted = format_args!("what fits `{}`", std::any::type_name::<T>());
@@ -103,7 +109,11 @@ impl Micros for SystemTime {
     #[inline]
     fn from_micros(micros: i64) -> Option<Self> {
         let distance = Duration::from_micros(micros.unsigned_abs());
-        if micros < 0 { Self::UNIX_EPOCH.checked_sub(distance) } else { Self::UNIX_EPOCH.checked_add(distance) }
+        if micros < 0 {
+            Self::UNIX_EPOCH.checked_sub(distance)
+        } else {
+            Self::UNIX_EPOCH.checked_add(distance)
+        }
     }
 }
 

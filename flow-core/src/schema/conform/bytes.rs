@@ -22,7 +22,9 @@ pub(super) fn strings(array: &ArrayRef, simple: SimpleType, to: &DataType) -> Co
         SimpleType::Yson => {
             each_value(&bytes, |row| match yson::parse(bytes.value(row)) {
                 Ok(_) => Ok(()),
-                Err(error) => Err(RowError::expected("YSON", format_args!("{}: {error}", quoted(bytes.value(row))))),
+                Err(error) => {
+                    Err(RowError::expected("YSON", format_args!("{}: {error}", quoted(bytes.value(row)))))
+                }
             })?;
             Ok(Arc::new(bytes) as ArrayRef)
         }
@@ -43,7 +45,10 @@ pub(super) fn binary(array: &ArrayRef) -> Option<Result<BinaryArray, RowError>> 
         | DataType::FixedSizeBinary(_) => DataType::Binary,
         _ => return None,
     };
-    Some(check_size(array).and_then(|()| Ok(cast(&cast(array, &via)?, &DataType::Binary)?.as_binary().clone())))
+    Some(
+        check_size(array)
+            .and_then(|()| Ok(cast(&cast(array, &via)?, &DataType::Binary)?.as_binary().clone())),
+    )
 }
 
 /// Arrow's cast of views panics when the result would not fit.

@@ -37,7 +37,8 @@ pub enum Absent {
 /// Every column that is missing or of another type or, if there is none, the first value that does not fit.
 pub fn conform(batch: &RecordBatch, schema: &Schema, absent: Absent) -> Result<RecordBatch, RowError> {
     let wanted = schema.to_stored_arrow();
-    let (fields, columns, _) = Rules { absent, doubt_seconds: true }.batch(batch, wanted.fields())?.into_parts();
+    let (fields, columns, _) =
+        Rules { absent, doubt_seconds: true }.batch(batch, wanted.fields())?.into_parts();
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
     RecordBatch::try_new_with_options(Arc::new(datatypes::Schema::new(fields)), columns, &options)
         .map_err(RowError::new)
@@ -69,7 +70,9 @@ impl Rules {
             let column = match (found.next(), found.next()) {
                 (Some((from, array)), None) => self.column(from, array, to, nulls),
                 (Some(_), Some(_)) => Err(RowError::new("the input has two columns of this name")),
-                _ if self.absent == Absent::Null && to.is_nullable() => Ok(new_null_array(to.data_type(), len)),
+                _ if self.absent == Absent::Null && to.is_nullable() => {
+                    Ok(new_null_array(to.data_type(), len))
+                }
                 _ if has_default(to) => continue,
                 _ => Err(missing(to, fields)),
             };
@@ -112,7 +115,8 @@ impl Rules {
         }
         let nulls = array.logical_nulls();
         let is_null = |row| nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
-        let null = (0..array.len()).find(|&row| is_null(row) && parent.is_none_or(|parent| parent.is_valid(row)));
+        let null =
+            (0..array.len()).find(|&row| is_null(row) && parent.is_none_or(|parent| parent.is_valid(row)));
         let null = null.map(|row| RowError::null(name_of(to)).at_row(row));
         RowError::combine(converted.as_ref().err().cloned().into_iter().chain(null).collect())?;
         converted
@@ -165,7 +169,8 @@ fn unpacked(array: &ArrayRef) -> Result<ArrayRef, RowError> {
 }
 
 fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef, RowError> {
-    cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() }).map_err(RowError::new)
+    cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
+        .map_err(RowError::new)
 }
 
 /// `convert` of each row that is not null, and the default for each that is.

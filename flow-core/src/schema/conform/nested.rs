@@ -15,8 +15,10 @@ use crate::schema::arrow::StructKind;
 impl Rules {
     pub(super) fn list(self, array: &ArrayRef, item: &FieldRef) -> Converted {
         Some(Items::of(array)?.and_then(|items| {
-            let values = self.column(&items.field, &items.values, item, None).map_err(|error| items.blame(error))?;
-            let list = ListArray::try_new(describing(item, &values), items.offsets, values, array.nulls().cloned());
+            let values =
+                self.column(&items.field, &items.values, item, None).map_err(|error| items.blame(error))?;
+            let list =
+                ListArray::try_new(describing(item, &values), items.offsets, values, array.nulls().cloned());
             Ok(Arc::new(list.map_err(RowError::new)?) as ArrayRef)
         }))
     }
@@ -33,7 +35,8 @@ impl Rules {
             // Writers disagree on the names of a map's two parts.
             let swapped = pairs.column_names() == ["value", "key"];
             let names = if swapped { ["value", "key"] } else { ["key", "value"] };
-            let fields = pairs.fields().iter().zip(names).map(|(part, name)| (**part).clone().with_name(name));
+            let fields =
+                pairs.fields().iter().zip(names).map(|(part, name)| (**part).clone().with_name(name));
             if let Some(item) = (0..pairs.len()).find(|&item| pairs.is_null(item)) {
                 return Err(RowError::expected("a key and a value", "null").at_row(item));
             }
@@ -107,7 +110,9 @@ impl Items {
             }
             DataType::FixedSizeList(item, size) => {
                 let size = size.as_usize();
-                Self::gather(array, item, array.as_fixed_size_list().values(), &|row| row * size..(row + 1) * size)
+                Self::gather(array, item, array.as_fixed_size_list().values(), &|row| {
+                    row * size..(row + 1) * size
+                })
             }
             DataType::Map(entry, _) => {
                 let map = array.as_map();
@@ -138,7 +143,8 @@ impl Items {
         let values = match runs.as_slice() {
             [run] => values.slice(run.start, run.len()),
             _ => {
-                let indices = UInt64Array::from_iter_values(runs.into_iter().flatten().map(|item| item as u64));
+                let indices =
+                    UInt64Array::from_iter_values(runs.into_iter().flatten().map(|item| item as u64));
                 take(values, &indices, None).map_err(RowError::new)?
             }
         };

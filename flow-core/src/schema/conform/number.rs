@@ -118,7 +118,9 @@ pub(super) fn decimals(array: &ArrayRef, to: &DataType) -> Converted {
     Some(Exact::of(array)?.and_then(|exact| {
         let values = each_value(array, |row| {
             let fitting = exact.rescaled(row, scale).filter(|units| -limit < *units && *units < limit);
-            fitting.ok_or_else(|| RowError::expected(format_args!("decimal({precision}, {scale})"), exact.show(row)))
+            fitting.ok_or_else(|| {
+                RowError::expected(format_args!("decimal({precision}, {scale})"), exact.show(row))
+            })
         })?;
         Ok(arrays::decimals(to, values, array.nulls().cloned()))
     }))
@@ -147,7 +149,11 @@ impl Exact {
     fn rescaled(&self, row: usize, scale: i8) -> Option<i256> {
         let units = self.values.as_primitive::<Decimal256Type>().value(row);
         let factor = power_of_ten(scale.abs_diff(self.scale).into())?;
-        if scale >= self.scale { units.checked_mul(factor) } else { (units % factor == i256::ZERO).then(|| units / factor) }
+        if scale >= self.scale {
+            units.checked_mul(factor)
+        } else {
+            (units % factor == i256::ZERO).then(|| units / factor)
+        }
     }
 
     fn show(&self, row: usize) -> String {

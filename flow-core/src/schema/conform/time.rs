@@ -22,7 +22,9 @@ pub(super) fn unix_times(array: &ArrayRef) -> Converted {
         Ok(None) => Ok(()),
         Ok(Some(unit)) => Err(RowError::expected(
             WANTED,
-            format_args!("{value}, which looks like {unit}; convert the column to seconds, or to a timestamp"),
+            format_args!(
+                "{value}, which looks like {unit}; convert the column to seconds, or to a timestamp"
+            ),
         )),
         Err(_) => Err(RowError::expected(WANTED, value)),
     };

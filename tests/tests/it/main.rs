@@ -1,0 +1,3 @@
+//! Tests through the public API, one module a topic. They share a binary because linking is slow.
+
+mod rows;

@@ -6,6 +6,7 @@ mod cli;
 mod connector;
 mod counter;
 mod disk;
+mod engine;
 mod error;
 mod handler;
 mod operator;

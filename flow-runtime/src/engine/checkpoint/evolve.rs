@@ -1,0 +1,220 @@
+//! Whether stored state fits the code as it is now, and what may be discarded where it does not.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use flow_core::schema::{Column, ColumnType, Schema};
+
+use super::directory::Segments;
+use super::inspect::Census;
+use super::manifest::{Manifest, StoredComputation, StoredState};
+use crate::engine::plan::Node;
+use crate::error::Error;
+
+/// What is carried over to a computation whose layout has changed.
+#[derive(Default)]
+pub(super) struct Migration {
+    pub drops_all: bool,
+    /// By state: the stored columns that are kept, and the schema that it has now.
+    pub states: BTreeMap<String, (Vec<String>, Schema)>,
+    pub timers: BTreeSet<String>,
+}
+
+struct Review<'a> {
+    dropped: &'a [String],
+    /// Each with the `--drop` that settles it.
+    problems: Vec<(String, String)>,
+}
+
+/// By node: `None` where nothing has changed.
+pub(super) fn plan(
+    directory: &Path,
+    manifest: &Manifest,
+    nodes: &[&Node],
+    dropped: &[String],
+) -> Result<Vec<Option<Migration>>, Error> {
+    let node = |id: &str| nodes.iter().position(|node| node.spec.id == id);
+    let mut review = Review { dropped, problems: Vec::new() };
+    let mut migrations: Vec<_> = nodes.iter().map(|_| None).collect();
+    let mut strangers = Vec::new();
+    for stored in &manifest.computations {
+        match node(&stored.id) {
+            Some(number) if is_unchanged(stored, nodes[number]) => {}
+            Some(number) => {
+                let census = Census::take(&Segments::open(directory, stored)?)?;
+                migrations[number] = Some(review.computation(stored, nodes[number], &census));
+            }
+            None if stored.segments.is_empty() && stored.source.is_none() || review.allows(&stored.id) => {}
+            None => strangers.push(format!("`{}`", stored.id)),
+        }
+    }
+    let directory = directory.display();
+    if !strangers.is_empty() {
+        return Err(Error::Failed(format!(
+            "{directory} holds the state of another pipeline: this spec has no computation {}. Give each pipeline its \
+             own directory; if a computation was removed on purpose, discard what it kept with `--drop COMPUTATION`",
+            strangers.join(" or ")
+        )));
+    }
+    if review.problems.is_empty() {
+        return Ok(migrations);
+    }
+    let lines = review
+        .problems
+        .iter()
+        .map(|(problem, name)| format!("\n  {problem}; to discard the data, add `--drop {name}`"));
+    Err(Error::Failed(format!(
+        "the state in {directory} does not fit this program, and nothing was changed:{}",
+        lines.collect::<String>()
+    )))
+}
+
+fn is_unchanged(stored: &StoredComputation, node: &Node) -> bool {
+    let states = node.program.as_ref().map_or(&[][..], |program| &program.states);
+    let is_same = |state: &StoredState| {
+        let now = states.iter().find(|now| now.name == state.name);
+        now.is_some_and(|now| layout(&now.schema) == layout(&state.schema))
+    };
+    layout(&stored.key) == layout(&node.key)
+        && stored.states.iter().all(is_same)
+        && stored.timers.iter().all(|id| node.spec.timers.iter().any(|timer| timer.id == *id))
+}
+
+/// The names and types, as they come back from a manifest.
+fn layout(schema: &Schema) -> Vec<(String, String)> {
+    let schema = Schema::from_arrow(&schema.to_stored_arrow()).unwrap_or_else(|_| schema.clone());
+    schema.columns.iter().map(|column| (column.name.clone(), column.ty.to_string())).collect()
+}
+
+impl Review<'_> {
+    fn allows(&self, name: &str) -> bool {
+        self.dropped.iter().any(|dropped| dropped == name)
+    }
+
+    /// Notes a problem unless the user has settled it.
+    fn refuse(&mut self, name: &str, problem: String) {
+        if !self.allows(name) {
+            self.problems.push((problem, name.to_owned()));
+        }
+    }
+
+    fn computation(&mut self, stored: &StoredComputation, node: &Node, census: &Census) -> Migration {
+        let id = &stored.id;
+        let types = |key: &Schema| {
+            key.columns.iter().map(|it| (it.name.clone(), it.ty.required().to_string())).collect::<Vec<_>>()
+        };
+        if types(&stored.key) != types(&node.key) && node.is_keyed() {
+            if census.keys > 0 {
+                let (was, is) = (shown(&stored.key), shown(&node.key));
+                self.refuse(
+                    id,
+                    format!(
+                        "the key of `{id}` was ({was}) and is now ({is}), and {} keys are stored",
+                        census.keys
+                    ),
+                );
+            }
+            return Migration { drops_all: true, ..Migration::default() };
+        }
+        let mut migration = Migration::default();
+        for state in &stored.states {
+            let (name, keys) = (&state.name, census.states.get(&state.name).copied().unwrap_or(0));
+            let now = node.program.iter().flat_map(|program| &program.states).find(|now| now.name == *name);
+            match now {
+                _ if keys == 0 => {}
+                Some(now) => migration
+                    .states
+                    .extend(self.state(id, state, &now.schema, census).map(|it| (name.clone(), it))),
+                None if self.allows(id) => {}
+                None => self
+                    .refuse(name, format!("`{id}` no longer has the state `{name}`, which {keys} keys have")),
+            }
+        }
+        for (stream, (count, _)) in &census.timers {
+            if node.spec.timers.iter().any(|timer| timer.id == *stream) {
+                migration.timers.insert(stream.clone());
+            } else if !self.allows(id) {
+                self.refuse(
+                    stream,
+                    format!("`{id}` no longer has the timer stream `{stream}`, which has {count} timers"),
+                );
+            }
+        }
+        migration
+    }
+
+    /// The columns to keep and the new schema; `None` if the whole state is discarded.
+    fn state(
+        &mut self,
+        id: &str,
+        stored: &StoredState,
+        now: &Schema,
+        census: &Census,
+    ) -> Option<(Vec<String>, Schema)> {
+        let name = &stored.name;
+        let (mut kept, mut problems) = (Vec::new(), Vec::new());
+        for column in &stored.schema.columns {
+            let (field, was) = (format!("{name}.{}", column.name), &column.ty);
+            let values = census.values.get(&(name.clone(), column.name.clone())).copied().unwrap_or(0);
+            match now.column(&column.name) {
+                Some(now) if reads_as(was, &now.ty) => kept.push(column.name.clone()),
+                _ if values == 0 || self.allows(&field) => {}
+                Some(now) if may_be_absent(now) => {
+                    problems.push((format!("`{field}` was {was} and is now {}", now.ty), field))
+                }
+                Some(now) => {
+                    problems.push((format!("`{field}` was {was} and is now {}", now.ty), name.clone()))
+                }
+                None => problems.push((
+                    format!("`{field}` is gone from the type, and {values} keys have a value in it"),
+                    field,
+                )),
+            }
+        }
+        let is_named = |column: &Column| {
+            problems.iter().any(|(it, _)| it.starts_with(&format!("`{name}.{}`", column.name)))
+        };
+        let unfilled =
+            now.columns.iter().filter(|it| !kept.contains(&it.name) && !may_be_absent(it) && !is_named(it));
+        let unfilled: Vec<_> = unfilled
+            .map(|it| format!("stored keys have no value for `{name}.{}`: make it an `Option` or mark it `#[flow(default)]`", it.name))
+            .collect();
+        problems.extend(unfilled.into_iter().map(|problem| (problem, name.clone())));
+        if !problems.is_empty() && (self.allows(name) || self.allows(id)) {
+            return None;
+        }
+        self.problems.append(&mut problems);
+        Some((kept, now.clone()))
+    }
+}
+
+fn may_be_absent(column: &Column) -> bool {
+    column.is_nullable() || column.has_default
+}
+
+/// Whether every value of the old type is one of the new.
+fn reads_as(was: &ColumnType, is: &ColumnType) -> bool {
+    use ColumnType::{Dict, List, Struct, Tuple};
+    let holds_nulls = is.is_nullable() || !was.is_nullable();
+    holds_nulls
+        && match (was.required(), is.required()) {
+            (List(was), List(is)) => reads_as(was, is),
+            (Dict(old_key, was), Dict(key, is)) => reads_as(old_key, key) && reads_as(was, is),
+            (Tuple(was), Tuple(is)) => {
+                was.len() == is.len() && was.iter().zip(is).all(|(was, is)| reads_as(was, is))
+            }
+            (Struct(was), Struct(is)) => {
+                was.iter().all(|was| is.iter().any(|is| is.name == was.name && reads_as(&was.ty, &is.ty)))
+                    && is.iter().all(|is| may_be_absent(is) || was.iter().any(|was| was.name == is.name))
+            }
+            (was, is) => was == is,
+        }
+}
+
+fn shown(key: &Schema) -> String {
+    key.columns
+        .iter()
+        .map(|column| format!("{}: {}", column.name, column.ty.required()))
+        .collect::<Vec<_>>()
+        .join(", ")
+}

@@ -1,0 +1,234 @@
+//! Reading a state directory without the pipeline's code, even while a run is writing to it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use arrow::array::{Array, BooleanArray};
+use arrow::compute::filter_record_batch;
+use flow_core::schema::{Absent, Schema, conform};
+
+use super::block::Block;
+use super::directory::{Found, Segments, read_manifest};
+use super::frame::damaged;
+use super::manifest::{Manifest, StoredComputation};
+use crate::connector::source::Position;
+use crate::engine::export::{StateRows, beside};
+use crate::engine::key_table::KeyTable;
+use crate::engine::keys::KeyCodec;
+use crate::error::Error;
+
+/// The last checkpoint of a directory.
+pub(crate) struct Stored {
+    manifest: Manifest,
+    /// By computation.
+    segments: Vec<Segments>,
+}
+
+pub(crate) struct Contents {
+    pub checkpoint: u64,
+    pub committed_at: u64,
+    pub finished: bool,
+    pub bytes: u64,
+    pub watermarks: Vec<(String, u64)>,
+    pub computations: Vec<ComputationContents>,
+}
+
+pub(crate) struct ComputationContents {
+    pub id: String,
+    pub keys: u64,
+    pub states: Vec<StateContents>,
+    pub timers: Vec<TimerContents>,
+    pub partitions: Vec<PartitionContents>,
+}
+
+pub(crate) struct StateContents {
+    pub name: String,
+    pub schema: Schema,
+    pub keys: u64,
+}
+
+pub(crate) struct TimerContents {
+    pub stream: String,
+    pub count: u64,
+    pub earliest: Option<u64>,
+}
+
+pub(crate) struct PartitionContents {
+    pub name: String,
+    pub rows: u64,
+    pub read_to_end: bool,
+    pub position: Option<Position>,
+}
+
+impl Stored {
+    pub(crate) fn open(directory: &Path) -> Result<Self, Error> {
+        let read = || {
+            read_manifest(directory)?.ok_or_else(|| {
+                Error::Failed(format!(
+                    "{} holds no checkpoint; give the directory that `run --state` used",
+                    directory.display()
+                ))
+            })
+        };
+        let mut manifest = read()?;
+        loop {
+            match manifest.computations.iter().map(|it| Segments::open(directory, it)).collect() {
+                Ok(segments) => return Ok(Self { manifest, segments }),
+                // A run may have dropped a segment since the manifest was read.
+                Err(error) => {
+                    manifest =
+                        Some(read()?).filter(|newer| newer.checkpoint != manifest.checkpoint).ok_or(error)?
+                }
+            }
+        }
+    }
+
+    /// Each state, after its computation.
+    pub(crate) fn states(&self) -> Vec<(String, String)> {
+        let of = |it: &StoredComputation| {
+            it.states.iter().map(|state| (it.id.clone(), state.name.clone())).collect::<Vec<_>>()
+        };
+        self.manifest.computations.iter().flat_map(of).collect()
+    }
+
+    pub(crate) fn contents(&self) -> Result<Contents, Error> {
+        let Manifest { checkpoint, committed_at, finished, watermarks, computations, .. } = &self.manifest;
+        let describe = |(stored, segments)| Ok(describe(stored, &Census::take(segments)?));
+        Ok(Contents {
+            checkpoint: *checkpoint,
+            committed_at: *committed_at,
+            finished: *finished,
+            bytes: computations.iter().flat_map(|it| &it.segments).map(|segment| segment.bytes).sum(),
+            watermarks: watermarks.clone().into_iter().collect(),
+            computations: computations
+                .iter()
+                .zip(&self.segments)
+                .map(describe)
+                .collect::<Result<_, Error>>()?,
+        })
+    }
+
+    pub(crate) fn state_rows(&self, computation: &str, name: &str) -> Result<StateRows, Error> {
+        let mut all =
+            self.manifest.computations.iter().zip(&self.segments).filter(|(it, _)| it.id == computation);
+        let (stored, segments, state) = all
+            .find_map(|(stored, segments)| {
+                Some((stored, segments, stored.states.iter().find(|it| it.name == name)?))
+            })
+            .ok_or_else(|| Error::Usage(format!("`{computation}` has stored no state `{name}`")))?;
+        let failure = |error: &dyn std::fmt::Display| {
+            Error::Failed(format!("cannot read the stored `{name}`: {error}"))
+        };
+        let codec = KeyCodec::new(&stored.key).map_err(|error| failure(&error))?;
+        let mut batches = Vec::new();
+        scan(segments, |block, is_current| {
+            let Some(found) = block.states.iter().find(|it| it.name == name) else { return Ok(()) };
+            let mask: Vec<_> = found.keys.iter().map(|&key| is_current[key as usize]).collect();
+            let keys = found
+                .keys
+                .iter()
+                .filter(|&&key| is_current[key as usize])
+                .map(|&key| block.keys.get(key as usize));
+            let keys = codec.decode(keys.collect()).map_err(|error| failure(&error))?;
+            let values = filter_record_batch(&found.rows, &BooleanArray::from(mask))
+                .map_err(|error| failure(&error))?;
+            let values = conform(&values, &state.schema, Absent::Null).map_err(|error| failure(&error))?;
+            batches.push(beside(&keys, &values)?);
+            Ok(())
+        })?;
+        StateRows::sorted(&stored.key, &state.schema, batches)
+    }
+}
+
+fn describe(stored: &StoredComputation, census: &Census) -> ComputationContents {
+    let states = stored.states.iter().map(|state| StateContents {
+        name: state.name.clone(),
+        schema: state.schema.clone(),
+        keys: census.states.get(&state.name).copied().unwrap_or(0),
+    });
+    let timers = stored.timers.iter().map(|stream| {
+        let found = census.timers.get(stream);
+        TimerContents {
+            stream: stream.clone(),
+            count: found.map_or(0, |it| it.0),
+            earliest: found.map(|it| it.1),
+        }
+    });
+    let partitions = stored.source.iter().flat_map(|source| &source.partitions).map(|it| PartitionContents {
+        name: it.name.clone(),
+        rows: it.records,
+        read_to_end: it.read_to_end,
+        position: it.position.clone(),
+    });
+    let (states, timers, partitions) = (states.collect(), timers.collect(), partitions.collect());
+    ComputationContents { id: stored.id.clone(), keys: census.keys, states, timers, partitions }
+}
+
+/// How much a computation has stored.
+#[derive(Default)]
+pub(super) struct Census {
+    pub keys: u64,
+    /// By state: how many keys have it.
+    pub states: BTreeMap<String, u64>,
+    /// By state and column: how many keys have a value in it.
+    pub values: BTreeMap<(String, String), u64>,
+    /// By stream: how many there are, and the earliest trigger.
+    pub timers: BTreeMap<String, (u64, u64)>,
+}
+
+impl Census {
+    pub(super) fn take(segments: &Segments) -> Result<Self, Error> {
+        let mut census = Self::default();
+        scan(segments, |block, is_current| {
+            let mut is_used = vec![false; is_current.len()];
+            for state in &block.states {
+                let rows: Vec<_> =
+                    (0..state.keys.len()).filter(|&row| is_current[state.keys[row] as usize]).collect();
+                rows.iter().for_each(|&row| is_used[state.keys[row] as usize] = true);
+                *census.states.entry(state.name.clone()).or_default() += rows.len() as u64;
+                for (field, column) in state.rows.schema_ref().fields().iter().zip(state.rows.columns()) {
+                    let values = rows.iter().filter(|&&row| column.is_valid(row)).count();
+                    *census.values.entry((state.name.clone(), field.name().clone())).or_default() +=
+                        values as u64;
+                }
+            }
+            for stream in &block.timers {
+                let current = || stream.timers.iter().filter(|&&(key, ..)| is_current[key as usize]);
+                current().for_each(|&(key, ..)| is_used[key as usize] = true);
+                if let Some(first) = current().map(|&(_, trigger, _)| trigger).min() {
+                    let (count, earliest) = census.timers.entry(stream.stream.clone()).or_insert((0, first));
+                    (*count, *earliest) = (*count + current().count() as u64, first.min(*earliest));
+                }
+            }
+            census.keys += is_used.iter().filter(|&&is_used| is_used).count() as u64;
+            Ok(())
+        })?;
+        Ok(census)
+    }
+}
+
+/// Visits every block, and says for each of its keys whether no later block has it.
+fn scan(
+    segments: &Segments,
+    mut visit: impl FnMut(&Block, &[bool]) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let (mut table, mut last_block, mut slots) = (KeyTable::default(), Vec::new(), Vec::new());
+    for is_second_pass in [false, true] {
+        let mut number = 0_u32;
+        segments.read(|Found { path, frame, .. }| {
+            let block = Block::decode(frame).map_err(|reason| damaged(&path, reason))?;
+            table.resolve(&block.keys, &(0..block.keys.len() as u32).collect::<Vec<_>>(), &mut slots);
+            last_block.resize(table.slots(), 0);
+            number += 1;
+            if is_second_pass {
+                return visit(
+                    &block,
+                    &slots.iter().map(|&slot| last_block[slot as usize] == number).collect::<Vec<_>>(),
+                );
+            }
+            slots.iter().for_each(|&slot| last_block[slot as usize] = number);
+            Ok(())
+        })?;
+    }
+    Ok(())
+}

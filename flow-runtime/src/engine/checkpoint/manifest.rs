@@ -1,0 +1,151 @@
+//! The file that says what a checkpoint consists of: a frame of JSON, and a frame for each receipt.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use flow_core::schema::Schema;
+use serde::{Deserialize, Serialize};
+
+use super::frame::{self, Frame, Frames, damaged};
+use super::log::Segment;
+use crate::connector::sink::Receipt;
+use crate::connector::source::Position;
+use crate::error::Error;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(in crate::engine) struct Manifest {
+    /// Drawn at random when the directory is made. It marks the output files that belong to it.
+    pub owner: String,
+    pub checkpoint: u64,
+    pub committed_at: u64,
+    /// When the first run on this directory started.
+    pub started_at: u64,
+    /// How many steps have been taken.
+    pub steps: u64,
+    pub finished: bool,
+    pub next_segment: u32,
+    pub watermarks: BTreeMap<String, u64>,
+    pub computations: Vec<StoredComputation>,
+    /// Output that is part of this checkpoint, and may not have been published.
+    pub staged: Vec<StoredOutput>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(in crate::engine) struct StoredComputation {
+    pub id: String,
+    #[serde(with = "columns")]
+    pub key: Schema,
+    pub(super) states: Vec<StoredState>,
+    pub timers: Vec<String>,
+    /// How many it has been given.
+    pub messages: u64,
+    /// By visitor: when it sweeps next, or `None` once it has ended.
+    pub sweeps: BTreeMap<String, Option<u64>>,
+    pub(super) segments: Vec<Segment>,
+    pub source: Option<StoredSource>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct StoredState {
+    pub name: String,
+    #[serde(with = "columns")]
+    pub schema: Schema,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(in crate::engine) struct StoredSource {
+    /// Whether its watermark has passed every time.
+    pub ended: bool,
+    /// The latest event time taken.
+    pub latest: u64,
+    pub next_ordinal: u64,
+    pub partitions: Vec<StoredPartition>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(in crate::engine) struct StoredPartition {
+    pub id: String,
+    pub name: String,
+    /// Its number in message ids.
+    pub ordinal: u64,
+    pub records: u64,
+    pub latest: u64,
+    pub weight: u64,
+    pub read_to_end: bool,
+    pub position: Option<Position>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(in crate::engine) struct StoredOutput {
+    pub name: String,
+    /// Among the outputs of that name.
+    pub index: usize,
+    pub place: String,
+    #[serde(skip)]
+    pub receipt: Receipt,
+}
+
+impl StoredSource {
+    pub(in crate::engine) fn positions(&self) -> Vec<(String, Position)> {
+        self.partitions.iter().filter_map(|it| Some((it.id.clone(), it.position.clone()?))).collect()
+    }
+}
+
+impl Manifest {
+    pub(in crate::engine) fn computation(&self, id: &str) -> Option<&StoredComputation> {
+        self.computations.iter().find(|computation| computation.id == id)
+    }
+
+    pub(super) fn encode(&self) -> Result<Vec<u8>, Error> {
+        let json = serde_json::to_vec(self)
+            .map_err(|error| Error::Failed(format!("cannot write a checkpoint: {error}")))?;
+        let mut bytes = frame::header(frame::MANIFEST);
+        for payload in std::iter::once(&json).chain(self.staged.iter().map(|output| &output.receipt)) {
+            let write = |out: &mut Vec<u8>| {
+                out.extend_from_slice(payload);
+                Ok(())
+            };
+            bytes.extend_from_slice(Frame::build(payload.len(), write)?.bytes());
+        }
+        Ok(bytes)
+    }
+
+    pub(super) fn decode(bytes: &[u8], path: &Path) -> Result<Self, Error> {
+        let mut frames = Frames::new(bytes, path, frame::MANIFEST, bytes.len() as u64)?;
+        let mut payload = || {
+            frames.next()?.ok_or("it is cut short").and_then(Frame::verify).map_err(|it| damaged(path, it))
+        };
+        let mut manifest: Self = serde_json::from_slice(&payload()?).map_err(|error| damaged(path, error))?;
+        for output in &mut manifest.staged {
+            output.receipt = payload()?.into();
+        }
+        if frames.next()?.is_some() {
+            return Err(damaged(path, "it goes on after its end"));
+        }
+        Ok(manifest)
+    }
+}
+
+/// A schema as the hexadecimal bytes of an empty Arrow IPC stream, which keeps the marks of nested columns too.
+mod columns {
+    use arrow::array::RecordBatch;
+    use flow_core::schema::Schema;
+    use serde::{Deserialize, Deserializer, Serializer, de, ser};
+
+    use super::super::block::{read_arrow, write_arrow};
+
+    pub(super) fn serialize<S: Serializer>(schema: &Schema, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut bytes = Vec::new();
+        write_arrow(&mut bytes, &RecordBatch::new_empty(schema.to_stored_arrow()))
+            .map_err(ser::Error::custom)?;
+        serializer.serialize_str(&bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Schema, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        let byte = |digits: &[u8]| u8::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
+        let bytes: Option<Vec<_>> = text.as_bytes().chunks(2).map(byte).collect();
+        let rows = read_arrow(bytes.ok_or_else(|| de::Error::custom("a schema is not hexadecimal"))?.into());
+        Schema::from_arrow(rows.map_err(de::Error::custom)?.schema_ref()).map_err(de::Error::custom)
+    }
+}

@@ -1,0 +1,115 @@
+//! Turning what changed into blocks. This is the only part of a checkpoint that workers spend time on.
+
+use std::collections::BTreeMap;
+
+use super::block::{self, StateBlock, TimerBlock};
+use super::commit::Record;
+use super::frame::Frame;
+use super::ledger::Ledger;
+use super::log::Log;
+use super::manifest::{StoredComputation, StoredSource, StoredState};
+use crate::engine::chunk::rows_per_batch;
+use crate::engine::keys::trimmed;
+use crate::engine::merge::FEW_ROWS;
+use crate::engine::pool::Pool;
+use crate::engine::shard::Shard;
+use crate::engine::stage::Stage;
+use crate::error::Error;
+
+/// The first block is small, since the size of a key's state is not known yet.
+const FIRST_KEYS: usize = 64;
+const GRAVES_PER_BLOCK: usize = 32 << 10;
+
+/// Adds a computation to a checkpoint.
+pub(in crate::engine) fn snapshot(
+    stage: &mut Stage,
+    log: &mut Log,
+    source: Option<StoredSource>,
+    record: &mut Record,
+    pool: &Pool,
+) -> Result<(), Error> {
+    if stage.node().is_keyed() || log.is_outdated {
+        let inline = stage.keys() < FEW_ROWS;
+        let mut live = BTreeMap::new();
+        for (segment, bytes) in
+            stage.each_shard(pool, inline, |shard, _| Ok(ledger(shard).lasting()))?.into_iter().flatten()
+        {
+            *live.entry(segment).or_default() += bytes;
+        }
+        record.dropped.extend(log.drop_garbage(&live));
+        let target = log.target(record.manifest.next_segment);
+        let first_kept = log.segments.first().map_or(target, |segment| segment.number);
+        let frames = stage.each_shard(pool, inline, move |shard, _| changes(shard, first_kept, target))?;
+        let frames: Vec<_> = frames.into_iter().flatten().collect();
+        if !frames.is_empty() {
+            record.manifest.next_segment = record.manifest.next_segment.max(target + 1);
+            record.appends.push(log.append(target, frames));
+        }
+    }
+    let node = stage.node();
+    let states = node.program.iter().flat_map(|program| &program.states);
+    record.manifest.computations.push(StoredComputation {
+        id: node.spec.id.clone(),
+        key: node.key.clone(),
+        states: states
+            .map(|state| StoredState { name: state.name.clone(), schema: state.schema.clone() })
+            .collect(),
+        timers: node.spec.timers.iter().map(|timer| timer.id.clone()).collect(),
+        messages: stage.next_seq,
+        sweeps: node
+            .spec
+            .visitors
+            .iter()
+            .map(|visitor| visitor.id.clone())
+            .zip(stage.sweeps.iter().copied())
+            .collect(),
+        segments: log.segments.clone(),
+        source,
+    });
+    Ok(())
+}
+
+pub(super) fn ledger(shard: &mut Shard) -> &mut Ledger {
+    shard.ledger.as_mut().expect("a run with checkpoints keeps ledgers")
+}
+
+/// Removals come first, as a removed key may have come back.
+fn changes(shard: &mut Shard, first_kept: u32, target: u32) -> Result<Vec<Frame>, Error> {
+    let mut frames = Vec::new();
+    for (lengths, bytes) in ledger(shard).take_graves(first_kept) {
+        let mut rest = &bytes[..];
+        for lengths in lengths.chunks(GRAVES_PER_BLOCK) {
+            let keys: Vec<_> =
+                lengths.iter().filter_map(|&length| rest.split_off(..length as usize)).collect();
+            frames.push(block::encode(&keys, &[], &[])?);
+        }
+    }
+    let due = ledger(shard).take_due(first_kept);
+    let (mut rest, mut count) = (&due[..], FIRST_KEYS);
+    while let Some(slots) = rest.split_off(..count.min(rest.len())).filter(|slots| !slots.is_empty()) {
+        let frame = encode(shard, slots)?;
+        ledger(shard).place(slots, target, frame.bytes().len() / slots.len());
+        count = rows_per_batch(frame.bytes().len(), slots.len());
+        frames.push(frame);
+    }
+    Ok(frames)
+}
+
+fn encode(shard: &mut Shard, slots: &[u32]) -> Result<Frame, Error> {
+    let program = shard.node().program.clone().expect("a shard has handlers");
+    let mut states = Vec::new();
+    for (number, state) in program.states.iter().enumerate() {
+        let (keys, rows) = shard.export(number, slots)?;
+        states.extend((!keys.is_empty()).then(|| StateBlock { name: state.name.clone(), keys, rows }));
+    }
+    let mut blocks = Vec::new();
+    for (queue, stream) in shard.timers.iter().zip(&program.computation.timers) {
+        let mut timers = Vec::with_capacity(slots.len());
+        for (key, &slot) in (0..).zip(slots) {
+            queue.of(slot).for_each(|(trigger, timer)| timers.push((key, trigger, timer)));
+        }
+        blocks.extend((!timers.is_empty()).then(|| TimerBlock { stream: stream.id.clone(), timers }));
+    }
+    let keys: Vec<_> = slots.iter().map(|&slot| trimmed(shard.keys.key(slot))).collect();
+    block::encode(&keys, &states, &blocks)
+}

@@ -1,0 +1,106 @@
+//! What a run is asked to do.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, SystemTime};
+
+use crate::connector::sink::{Sink, SinkContext};
+use crate::connector::source::{Mode, Source, SourceContext};
+use crate::disk::{Disk, RealDisk};
+use crate::error::Error;
+
+pub(crate) type OpenSource = Box<dyn FnOnce(SourceContext) -> Result<Box<dyn Source>, Error>>;
+pub(crate) type OpenSink = Box<dyn FnOnce(SinkContext) -> Result<Box<dyn Sink>, Error> + Send>;
+
+pub(crate) struct Job {
+    /// By computation. Every source computation needs one.
+    pub sources: BTreeMap<String, Input>,
+    /// By joiner. One that shares its path with an external state needs none.
+    pub tables: BTreeMap<String, Input>,
+    pub outputs: Vec<Output>,
+    /// With none, all work is done on the calling thread.
+    pub workers: usize,
+    pub mode: Mode,
+    pub state: Option<PathBuf>,
+    /// In place of one second under a backlog and ten once caught up.
+    pub checkpoint_interval: Option<Duration>,
+    /// What a resumed run may discard: `COMPUTATION`, `STATE`, `STATE.FIELD` or `TIMER_STREAM`.
+    pub dropped: Vec<String>,
+    pub fail_on_late: bool,
+    pub clock: Clock,
+    pub disk: Arc<dyn Disk>,
+}
+
+impl Default for Job {
+    fn default() -> Self {
+        Self {
+            sources: BTreeMap::new(),
+            tables: BTreeMap::new(),
+            outputs: Vec::new(),
+            workers: 0,
+            mode: Mode::Finite,
+            state: None,
+            checkpoint_interval: None,
+            dropped: Vec::new(),
+            fail_on_late: false,
+            clock: Clock::System,
+            disk: Arc::new(RealDisk),
+        }
+    }
+}
+
+pub(crate) struct Input {
+    /// What messages call it.
+    pub name: String,
+    pub open: OpenSource,
+}
+
+pub(crate) struct Output {
+    pub content: Content,
+    /// Where it goes, for messages.
+    pub place: String,
+    pub open: OpenSink,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Content {
+    Stream(String),
+    /// The key's plain columns and then the state's fields, in key order, when the run ends.
+    State {
+        computation: String,
+        state: String,
+    },
+    /// Bad rows. With such an output they do not end the run.
+    Rejects,
+}
+
+impl Content {
+    pub(crate) fn name(&self) -> &str {
+        match self {
+            Self::Stream(name) | Self::State { state: name, .. } => name,
+            Self::Rejects => "--rejects",
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Clock {
+    System,
+    /// Unix seconds, which a test moves. Watermarks may pass it.
+    Virtual(Arc<AtomicU64>),
+}
+
+impl Clock {
+    pub(crate) fn now(&self) -> u64 {
+        match self {
+            Self::System => since_epoch().as_secs(),
+            Self::Virtual(seconds) => seconds.load(Ordering::Relaxed),
+        }
+    }
+}
+
+pub(super) fn since_epoch() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}

@@ -1,0 +1,142 @@
+//! Where rows came from. Ids and locations are worked out from this only when someone asks.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::RecordBatch;
+use flow_core::key::farm_fingerprint;
+
+use super::chunk::Chunk;
+use crate::connector::source::Origin;
+use crate::handler::{AnyRow, IdSuffix};
+
+pub(super) enum Lineage {
+    Records(Records),
+    /// The rows are those of other chunks.
+    Same {
+        parents: Vec<Arc<Chunk>>,
+        rows: Vec<RowRef>,
+    },
+    /// Each row is the only child of the parent's row that comes `offset` later.
+    Copied {
+        stream: Arc<str>,
+        parent: Arc<Chunk>,
+        offset: u32,
+    },
+    /// Each row has one parent, and a number among its children in this stream or else a suffix.
+    Swift {
+        stream: Arc<str>,
+        parents: Vec<Arc<Chunk>>,
+        rows: Vec<(RowRef, u32)>,
+        suffixes: BTreeMap<u32, IdSuffix>,
+    },
+    /// Each row has a step, and a number among that step's rows of the stream.
+    Transform {
+        stream: Arc<str>,
+        rows: Vec<(u64, u32)>,
+        now: u64,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct RowRef {
+    pub chunk: u32,
+    pub row: u32,
+}
+
+/// Consecutive records of a partition.
+pub(super) struct Records {
+    pub stream: Arc<str>,
+    /// The partition's number in its source.
+    pub partition: u64,
+    /// How many records come before, known once all earlier pieces are decoded, and how many more in the piece.
+    pub before: (Arc<OnceLock<u64>>, u64),
+    pub origin: Arc<dyn Origin>,
+    pub read_at: u64,
+}
+
+impl Chunk {
+    pub(super) fn id(&self, row: usize) -> String {
+        match &self.lineage {
+            Lineage::Records(Records { stream, partition, before, origin, .. }) => {
+                let offset = origin.offset(row).unwrap_or_else(|| before.0.wait() + before.1 + row as u64);
+                format!("{partition:016x}-{stream}:{}:{}", lex(offset), lex(0))
+            }
+            Lineage::Same { parents, rows } => parents[rows[row].chunk as usize].id(rows[row].row as usize),
+            Lineage::Copied { stream, parent, offset } => {
+                format!("{}-{stream}:{}", parent.id(row + *offset as usize), lex(0))
+            }
+            Lineage::Swift { stream, parents, rows, suffixes } => {
+                let (parent, number) = rows[row];
+                let suffix = match suffixes.get(&(row as u32)) {
+                    Some(IdSuffix::Text(text)) => text.clone(),
+                    Some(IdSuffix::PayloadHash) => payload_hash(&self.batch, row),
+                    None => lex(number.into()),
+                };
+                format!("{}-{stream}:{suffix}", parents[parent.chunk as usize].id(parent.row as usize))
+            }
+            Lineage::Transform { stream, rows, .. } => sequenced_id(rows[row].0, stream, rows[row].1.into()),
+        }
+    }
+
+    pub(super) fn system_time(&self, row: usize) -> u64 {
+        match &self.ancestor(row).0.lineage {
+            Lineage::Records(Records { read_at: time, .. }) | Lineage::Transform { now: time, .. } => *time,
+            _ => unreachable!("the ancestor has no parent"),
+        }
+    }
+
+    /// Where the row's record was read, unless a transform came between.
+    pub(super) fn locate(&self, row: usize) -> Option<String> {
+        match self.ancestor(row) {
+            (Self { lineage: Lineage::Records(records), .. }, row) => Some(records.origin.locate(row)),
+            _ => None,
+        }
+    }
+
+    /// The text of the row's record, where it has one.
+    pub(super) fn raw(&self, row: usize) -> Option<Vec<u8>> {
+        match self.ancestor(row) {
+            (Self { lineage: Lineage::Records(records), .. }, row) => records.origin.raw(row),
+            _ => None,
+        }
+    }
+
+    fn ancestor(&self, row: usize) -> (&Self, usize) {
+        let (parents, parent) = match &self.lineage {
+            Lineage::Records(_) | Lineage::Transform { .. } => return (self, row),
+            Lineage::Copied { parent, offset, .. } => return parent.ancestor(row + *offset as usize),
+            Lineage::Same { parents, rows } => (parents, rows[row]),
+            Lineage::Swift { parents, rows, .. } => (parents, rows[row].0),
+        };
+        parents[parent.chunk as usize].ancestor(parent.row as usize)
+    }
+}
+
+/// The id of a transform's output, a timer or a visit.
+pub(super) fn sequenced_id(sequence: u64, stream: &str, number: u64) -> String {
+    format!("{sequence:016x}-{stream}:{}", lex(number))
+}
+
+/// Hex after its length, so that numbers sort as text.
+fn lex(number: u64) -> String {
+    let digits = format!("{number:x}");
+    format!("{:x}{digits}", digits.len() - 1)
+}
+
+fn payload_hash(batch: &RecordBatch, row: usize) -> String {
+    let mut bytes = AnyRow::first_of(&batch.slice(row, 1)).to_binary();
+    let high = farm_fingerprint(&bytes);
+    bytes.extend(high.to_le_bytes());
+    format!("{high:016x}{:016x}", farm_fingerprint(&bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::lex;
+
+    #[test]
+    fn numbers_are_spelled_as_upstream_does() {
+        assert_eq!([0, 15, 16, 256].map(lex), ["00", "0f", "110", "2100"]);
+    }
+}

@@ -1,0 +1,170 @@
+//! The threads that do all the work, and the bell that wakes the one that plans it.
+//!
+//! Handlers are on the critical path, so their tasks go first. Decoding and encoding wait behind them and
+//! fill the time in which a thread would otherwise idle at the end of a round.
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
+use std::task::Wake;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use crate::error::Error;
+use crate::operator::panic_text;
+
+type Task = Box<dyn FnOnce() + Send>;
+
+/// Handlers get as much stack as a program's main thread.
+const STACK_BYTES: usize = 8 << 20;
+
+#[derive(Default)]
+struct Queue {
+    urgent: VecDeque<Task>,
+    background: VecDeque<Task>,
+    closed: bool,
+}
+
+/// A handle for giving work to the threads. With no threads, work is done on the spot.
+#[derive(Clone)]
+pub(crate) struct Pool {
+    shared: Arc<(Mutex<Queue>, Condvar)>,
+    threads: usize,
+}
+
+/// Stops the threads when it is dropped. Tasks that have not started never run.
+pub(crate) struct Threads {
+    pool: Pool,
+    handles: Vec<JoinHandle<()>>,
+}
+
+impl Threads {
+    pub(crate) fn start(count: usize) -> Result<Self, Error> {
+        let mut threads = Self { pool: Pool { shared: Arc::default(), threads: count }, handles: Vec::new() };
+        for number in 0..count {
+            let pool = threads.pool.clone();
+            let builder = thread::Builder::new().name(format!("worker-{number}")).stack_size(STACK_BYTES);
+            let handle = builder
+                .spawn(move || pool.work())
+                .map_err(|error| Error::Failed(format!("cannot start {count} workers: {error}")))?;
+            threads.handles.push(handle);
+        }
+        Ok(threads)
+    }
+
+    pub(crate) fn pool(&self) -> &Pool {
+        &self.pool
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        let closed = Queue { closed: true, ..Queue::default() };
+        let abandoned = std::mem::replace(&mut *lock(&self.pool.shared.0), closed);
+        drop(abandoned);
+        self.pool.shared.1.notify_all();
+        self.handles.drain(..).for_each(|handle| drop(handle.join()));
+    }
+}
+
+impl Pool {
+    pub(crate) fn workers(&self) -> usize {
+        self.threads.max(1)
+    }
+
+    pub(crate) fn has_threads(&self) -> bool {
+        self.threads > 0
+    }
+
+    /// Runs the task when no urgent one waits.
+    pub(crate) fn spawn(&self, task: impl FnOnce() + Send + 'static) {
+        if self.threads == 0 {
+            return task();
+        }
+        let mut queue = lock(&self.shared.0);
+        if !queue.closed {
+            queue.background.push_back(Box::new(task));
+            drop(queue);
+            self.shared.1.notify_one();
+        }
+    }
+
+    /// Applies `work` to every item, ahead of other tasks, and waits for all. With `inline`, the items are too
+    /// small to be worth waking a thread.
+    pub(crate) fn map<T: Send + 'static, R: Send + 'static>(
+        &self,
+        items: Vec<T>,
+        inline: bool,
+        work: impl Fn(T) -> Result<R, Error> + Send + Sync + 'static,
+    ) -> Result<Vec<R>, Error> {
+        if inline || self.threads == 0 {
+            return items.into_iter().map(|item| guarded(|| work(item))).collect();
+        }
+        let work = Arc::new(work);
+        let mut queue = lock(&self.shared.0);
+        let answers: Vec<_> = (items.into_iter())
+            .map(|item| {
+                let (work, (answer, receiver)) = (work.clone(), mpsc::sync_channel(1));
+                queue.urgent.push_back(Box::new(move || drop(answer.send(guarded(|| work(item))))));
+                receiver
+            })
+            .collect();
+        drop(queue);
+        self.shared.1.notify_all();
+        // Every task ends before the first error is returned, so none outlives its round.
+        let results: Vec<_> =
+            answers.iter().rev().map(|answer| answer.recv().expect("a task always answers")).collect();
+        results.into_iter().rev().collect()
+    }
+
+    fn work(&self) {
+        let (queue, wakeup) = &*self.shared;
+        let mut guard = lock(queue);
+        while !guard.closed {
+            match guard.urgent.pop_front().or_else(|| guard.background.pop_front()) {
+                Some(task) => {
+                    drop(guard);
+                    task();
+                    guard = lock(queue);
+                }
+                None => guard = wakeup.wait(guard).unwrap_or_else(PoisonError::into_inner),
+            }
+        }
+    }
+}
+
+/// Turns a panic into an error, so that nobody waits for a task that died.
+pub(crate) fn guarded<R>(work: impl FnOnce() -> Result<R, Error>) -> Result<R, Error> {
+    catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|panic| Err(Error::Failed(format!("a worker panicked: {}", panic_text(&*panic)))))
+}
+
+/// A panic under a lock already ends the run through [`guarded`], so poison adds nothing.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Wakes the planning thread. A ring is not lost if nobody is waiting yet.
+#[derive(Default)]
+pub(crate) struct Bell {
+    rung: Mutex<bool>,
+    wakeup: Condvar,
+}
+
+impl Bell {
+    pub(crate) fn ring(&self) {
+        *lock(&self.rung) = true;
+        self.wakeup.notify_one();
+    }
+
+    pub(crate) fn wait(&self, at_most: Duration) {
+        let waited = self.wakeup.wait_timeout_while(lock(&self.rung), at_most, |rung| !*rung);
+        *waited.unwrap_or_else(PoisonError::into_inner).0 = false;
+    }
+}
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        self.ring();
+    }
+}

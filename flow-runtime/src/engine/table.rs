@@ -1,0 +1,231 @@
+//! Tables that handlers look rows up in: loaded from an input, or kept up by the computation that writes them.
+
+use std::sync::{Arc, PoisonError, RwLock};
+use std::task::Waker;
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes;
+use flow_core::schema::{Absent, Schema, conform};
+use flow_core::spec::Joiner;
+
+use super::chunk::{interleave, rows_per_batch};
+use super::job::Input;
+use super::key_table::KeyTable;
+use super::keys::{KeyCodec, Keys};
+use super::report::Monitor;
+use crate::connector::source::{Change, Decoded, Mode, Read, SourceContext};
+use crate::error::Error;
+use crate::handler::call::Joined;
+use crate::handler::describe_row;
+use crate::size::batch_bytes;
+
+/// One computation's use of a table.
+#[derive(Clone)]
+pub(super) struct Join {
+    pub declared: Joiner,
+    pub codec: KeyCodec,
+    pub table: Arc<Table>,
+}
+
+pub(super) struct Table {
+    /// The key and what handlers read; `None` if they take whatever there is.
+    schema: Option<Schema>,
+    rows: RwLock<Rows>,
+}
+
+#[derive(Default)]
+struct Rows {
+    keys: KeyTable,
+    /// By slot: a batch and a row of it.
+    places: Vec<(u32, u32)>,
+    batches: Vec<RecordBatch>,
+    /// With the rows that have been replaced or removed.
+    stored: usize,
+}
+
+impl Join {
+    /// Looks up the picked rows of a batch of `stream`.
+    pub(super) fn find(&self, stream: &str, batch: &RecordBatch, picks: &[u32]) -> Result<Joined, Error> {
+        let nothing =
+            |rows| Joined { batch: RecordBatch::new_empty(Arc::new(datatypes::Schema::empty())), rows };
+        let provides =
+            self.declared.key_provider_streams.as_ref().is_none_or(|ids| ids.iter().any(|id| id == stream));
+        let (Some(&first), Some(&last), true) = (picks.first(), picks.last(), provides) else {
+            return Ok(nothing(Vec::new()));
+        };
+        if let Some(column) = self.codec.misfit(batch.schema_ref()) {
+            return Err(Error::Failed(format!(
+                "`{}` is looked up by `{column}`, which `{stream}` lacks or has with another type; list the \
+                 streams that have it in `join_on.key_provider_streams`",
+                self.declared.name
+            )));
+        }
+        let keys = self.codec.encode(&batch.slice(first as usize, (last - first + 1) as usize));
+        let picks: Vec<_> = picks.iter().map(|pick| pick - first).collect();
+        let table = self.table.rows.read().unwrap_or_else(PoisonError::into_inner);
+        let mut found = Vec::new();
+        let rows = (table.keys.find(&keys, &picks).into_iter())
+            .map(|slot| {
+                found.push(slot?);
+                Some(found.len() as u32 - 1)
+            })
+            .collect();
+        Ok(if found.is_empty() { nothing(rows) } else { Joined { batch: table.gather(&found)?, rows } })
+    }
+
+    /// Reads the whole input into the table.
+    pub(super) fn load(joins: &[&Self], input: Input, monitor: &Monitor) -> Result<(), Error> {
+        const PIECE_BYTES: usize = 4 << 20;
+        let schemas: Option<Vec<_>> = joins.iter().map(|join| join.table.schema.as_ref()).collect();
+        let mut source = (input.open)(SourceContext {
+            name: input.name,
+            schema: schemas.map(union),
+            mode: Mode::Finite,
+            keep_going: false,
+            durable: false,
+            resumed: Vec::new(),
+            waker: Waker::from(monitor.bell.clone()),
+        })?;
+        for change in source.changes()? {
+            let Change::Added(partition) = change else { continue };
+            let mut reader = partition.open(None)?;
+            loop {
+                if monitor.is_stopping() {
+                    return Err(Error::Failed(
+                        "stopped while a table was loading; nothing was changed".to_owned(),
+                    ));
+                }
+                match reader.read(PIECE_BYTES)? {
+                    Read::Piece(piece) => {
+                        for decoded in piece.decode()? {
+                            joins.iter().try_for_each(|join| join.add(&decoded))?;
+                        }
+                    }
+                    Read::Pending => monitor.bell.wait(Duration::from_secs(1)),
+                    Read::CaughtUp | Read::End => break,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&self, Decoded { batch, rejects, origin }: &Decoded) -> Result<(), Error> {
+        if let Some(reject) = rejects.first() {
+            return Err(Error::Data { location: reject.location.clone(), reason: reject.reason.clone() });
+        }
+        if batch.num_rows() == 0 {
+            return Ok(());
+        }
+        let refusal = |row, reason| Err(Error::Data { location: origin.locate(row), reason });
+        let name = &self.declared.name;
+        if let Some(column) = self.codec.misfit(batch.schema_ref()) {
+            return refusal(
+                0,
+                format!("`{name}` is keyed by `{column}`, which is missing or has another type"),
+            );
+        }
+        let keys = self.codec.encode(batch);
+        let all: Vec<_> = (0..keys.len() as u32).collect();
+        match self.table.put(&keys, &all, batch)? {
+            None => Ok(()),
+            Some(row) => {
+                let key = self
+                    .codec
+                    .decode(vec![keys.get(row)])
+                    .map_or_else(|_| String::new(), |key| describe_row(&key, 0));
+                refusal(row, format!("`{name}` has the key {key} twice; a table has one row for each key"))
+            }
+        }
+    }
+}
+
+impl Table {
+    pub(super) fn new(key: &Schema, values: Option<&Schema>) -> Self {
+        Self { schema: values.map(|values| union([key, values])), rows: RwLock::default() }
+    }
+
+    /// Follows a change of the state that it mirrors: the keys in `present` have `rows`, and the others none.
+    pub(super) fn mirror(&self, keys: &Keys, present: &[u32], rows: &RecordBatch) -> Result<(), Error> {
+        self.put(keys, present, rows)?;
+        let absent: Vec<_> =
+            (0..keys.len() as u32).filter(|key| present.binary_search(key).is_err()).collect();
+        let mut table = self.rows.write().unwrap_or_else(PoisonError::into_inner);
+        let slots: Vec<_> = table.keys.find(keys, &absent).into_iter().flatten().collect();
+        table.keys.remove(&slots, |_, _| {});
+        table.compact()
+    }
+
+    /// Gives each picked key the next row. Returns the first row whose key had one already.
+    fn put(&self, keys: &Keys, picks: &[u32], rows: &RecordBatch) -> Result<Option<usize>, Error> {
+        const VACANT: (u32, u32) = (u32::MAX, 0);
+        if picks.is_empty() {
+            return Ok(None);
+        }
+        let rows = match &self.schema {
+            Some(schema) => {
+                // A writer may call the key's columns by other names.
+                let present = schema.columns.iter().filter(|it| rows.column_by_name(&it.name).is_some());
+                conform(rows, &Schema { columns: present.cloned().collect() }, Absent::Refuse).map_err(
+                    |error| Error::Failed(format!("a joined table cannot be read: {}", error.without_row())),
+                )?
+            }
+            None => rows.clone(),
+        };
+        let table = &mut *self.rows.write().unwrap_or_else(PoisonError::into_inner);
+        let (mut slots, mut repeated) = (Vec::new(), None);
+        table.keys.resolve(keys, picks, &mut slots);
+        table.places.resize(table.keys.slots(), VACANT);
+        for (row, &slot) in slots.iter().enumerate() {
+            let place = (table.batches.len() as u32, row as u32);
+            if std::mem::replace(&mut table.places[slot as usize], place) != VACANT {
+                repeated = repeated.or(Some(row));
+            }
+        }
+        table.stored += rows.num_rows();
+        table.batches.push(rows);
+        Ok(repeated)
+    }
+}
+
+impl Rows {
+    fn gather(&self, slots: &[u32]) -> Result<RecordBatch, Error> {
+        // Arrow's cost grows with the number of batches given, and a table may have thousands.
+        let mut numbers = foldhash::HashMap::default();
+        let mut batches = Vec::new();
+        let mut place = |&slot: &u32| {
+            let (batch, row) = self.places[slot as usize];
+            let number = numbers.entry(batch).or_insert_with(|| {
+                batches.push(&self.batches[batch as usize]);
+                batches.len() - 1
+            });
+            (*number, row as usize)
+        };
+        let picks: Vec<_> = slots.iter().map(&mut place).collect();
+        interleave(&batches, &picks)
+    }
+
+    fn compact(&mut self) -> Result<(), Error> {
+        if self.stored <= 2 * self.keys.len() + 4096 {
+            return Ok(());
+        }
+        let size = rows_per_batch(self.batches.iter().map(batch_bytes).sum(), self.stored);
+        let live = self.keys.live_slots();
+        self.batches = live.chunks(size).map(|slots| self.gather(slots)).collect::<Result<_, _>>()?;
+        for (at, &slot) in live.iter().enumerate() {
+            self.places[slot as usize] = ((at / size) as u32, (at % size) as u32);
+        }
+        self.stored = live.len();
+        Ok(())
+    }
+}
+
+fn union<'a>(schemas: impl IntoIterator<Item = &'a Schema>) -> Schema {
+    let mut union = Schema::default();
+    for column in schemas.into_iter().flat_map(|schema| &schema.columns) {
+        if union.column(&column.name).is_none() {
+            union.columns.push(column.clone());
+        }
+    }
+    union
+}

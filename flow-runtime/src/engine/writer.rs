@@ -1,0 +1,219 @@
+//! Gathers rows for a sink, encodes them on any thread, and writes them in the order in which they came.
+//!
+//! A thread that gives rows faster than they are encoded has to encode some itself. That bounds memory without
+//! making anyone wait for a task that has not started.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::mem;
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
+
+use arrow::array::RecordBatch;
+use flow_core::schema::{Absent, Schema, conform};
+
+use super::job::{Content, OpenSink, Output};
+use super::pool::{Bell, Pool, guarded, lock};
+use super::report::OutputReport;
+use crate::connector::sink::{Delivery, Encoded, Encoder, Sink, SinkContext, Staged};
+use crate::disk::Disk;
+use crate::error::Error;
+use crate::size::batch_bytes;
+
+pub(super) struct Writer {
+    pub content: Content,
+    pub place: String,
+    pool: Pool,
+    bell: Arc<Bell>,
+    /// For a stream whose columns only its first rows tell.
+    unopened: Mutex<Option<(OpenSink, SinkContext)>>,
+    opened: OnceLock<Opened>,
+    queue: Mutex<Queue>,
+    progress: Condvar,
+}
+
+struct Opened {
+    schema: Schema,
+    encoder: Arc<dyn Encoder>,
+    is_live: bool,
+    wants_order: bool,
+    turn: Mutex<Turn>,
+}
+
+/// The sink, and the encoded rows that wait for earlier ones.
+struct Turn {
+    sink: Box<dyn Sink>,
+    next: u64,
+    early: BTreeMap<u64, Encoded>,
+}
+
+#[derive(Default)]
+struct Queue {
+    batches: Vec<RecordBatch>,
+    rows: usize,
+    bytes: usize,
+    sealed: VecDeque<(u64, Vec<RecordBatch>)>,
+    tickets: u64,
+    /// How many sealed groups have been dealt with, well or badly.
+    finished: u64,
+    total_rows: u64,
+    failure: Option<Error>,
+}
+
+impl Writer {
+    pub(super) fn open(
+        output: Output,
+        schema: Option<Schema>,
+        delivery: Delivery,
+        disk: Arc<dyn Disk>,
+        (pool, bell): (&Pool, &Arc<Bell>),
+    ) -> Result<Arc<Self>, Error> {
+        let name = output.content.name().to_owned();
+        if schema.is_none() && matches!(delivery, Delivery::Durable { .. }) {
+            return Err(Error::Failed(format!(
+                "nothing says which columns `{name}` has; with --state, give the stream a schema in the spec"
+            )));
+        }
+        let context = SinkContext { name, schema: Schema::default(), delivery, disk };
+        let writer = Self {
+            content: output.content,
+            place: output.place,
+            pool: pool.clone(),
+            bell: bell.clone(),
+            unopened: Mutex::new(Some((output.open, context))),
+            opened: OnceLock::new(),
+            queue: Mutex::default(),
+            progress: Condvar::new(),
+        };
+        if let Some(schema) = schema {
+            writer.opened(|| Ok(schema))?;
+        }
+        Ok(Arc::new(writer))
+    }
+
+    fn opened(&self, schema: impl FnOnce() -> Result<Schema, Error>) -> Result<&Opened, Error> {
+        if let Some(opened) = self.opened.get() {
+            return Ok(opened);
+        }
+        let mut unopened = lock(&self.unopened);
+        if let Some((open, context)) = unopened.take() {
+            let schema = schema()?;
+            let sink = open(SinkContext { schema: schema.clone(), ..context })?;
+            let (encoder, is_live, wants_order) = (sink.encoder(), sink.is_live(), sink.wants_order());
+            let turn = Mutex::new(Turn { sink, next: 0, early: BTreeMap::new() });
+            self.opened.get_or_init(|| Opened { schema, encoder, is_live, wants_order, turn });
+        }
+        self.opened.get().ok_or_else(|| Error::Failed(format!("cannot open {}", self.place)))
+    }
+
+    pub(super) fn wants_order(&self) -> bool {
+        self.opened.get().is_none_or(|opened| opened.wants_order)
+    }
+
+    pub(super) fn recover(&self, receipt: Option<&[u8]>) -> Result<(), Error> {
+        self.opened.get().map_or(Ok(()), |opened| lock(&opened.turn).sink.recover(receipt))
+    }
+
+    pub(super) fn push(self: &Arc<Self>, batch: &RecordBatch) -> Result<(), Error> {
+        let refusal =
+            |reason: &dyn std::fmt::Display| Error::Failed(format!("cannot write {}: {reason}", self.place));
+        let opened =
+            self.opened(|| Schema::from_arrow(batch.schema_ref()).map_err(|error| refusal(&error)))?;
+        let mut rest =
+            conform(batch, &opened.schema, Absent::Null).map_err(|error| refusal(&error.without_row()))?;
+        let appetite = opened.encoder.appetite();
+        while rest.num_rows() > 0 {
+            let mut queue = lock(&self.queue);
+            queue.failure.take().map_or(Ok(()), Err)?;
+            let rows = rest.num_rows().min(appetite.rows.saturating_sub(queue.rows).max(1));
+            let part = rest.slice(0, rows);
+            rest = rest.slice(rows, rest.num_rows() - rows);
+            queue.rows += rows;
+            queue.total_rows += rows as u64;
+            queue.bytes += batch_bytes(&part);
+            queue.batches.push(part);
+            if queue.rows >= appetite.rows || queue.bytes >= appetite.bytes {
+                queue.seal();
+                let is_behind = queue.sealed.len() > self.pool.workers();
+                drop(queue);
+                if is_behind { self.encode_oldest() } else { self.encode_later() }
+            }
+        }
+        Ok(())
+    }
+
+    /// Reports a failure and, if a reader is waiting, sends on the rows that have gathered.
+    pub(super) fn nudge(self: &Arc<Self>) -> Result<(), Error> {
+        let mut queue = lock(&self.queue);
+        queue.failure.take().map_or(Ok(()), Err)?;
+        if self.opened.get().is_some_and(|opened| opened.is_live) && queue.seal() {
+            let is_behind = queue.sealed.len() > self.pool.workers();
+            drop(queue);
+            if is_behind { self.encode_oldest() } else { self.encode_later() }
+        }
+        Ok(())
+    }
+
+    /// Writes every row so far, and closes what was written.
+    pub(super) fn stage(&self, checkpoint: u64) -> Result<Option<Box<dyn Staged>>, Error> {
+        let opened = self.opened(|| Ok(Schema::default()))?;
+        self.drain()?;
+        lock(&opened.turn).sink.stage(checkpoint)
+    }
+
+    pub(super) fn drain(&self) -> Result<(), Error> {
+        lock(&self.queue).seal();
+        while !lock(&self.queue).sealed.is_empty() {
+            self.encode_oldest();
+        }
+        let waited = self.progress.wait_while(lock(&self.queue), |queue| queue.finished < queue.tickets);
+        waited.unwrap_or_else(PoisonError::into_inner).failure.take().map_or(Ok(()), Err)
+    }
+
+    pub(super) fn report(&self) -> OutputReport {
+        OutputReport {
+            name: self.content.name().to_owned(),
+            place: self.place.clone(),
+            rows: lock(&self.queue).total_rows,
+            status: self.opened.get().and_then(|opened| opened.turn.try_lock().ok()?.sink.status()),
+        }
+    }
+
+    fn encode_later(self: &Arc<Self>) {
+        let writer = self.clone();
+        self.pool.spawn(move || writer.encode_oldest());
+    }
+
+    fn encode_oldest(&self) {
+        let oldest = lock(&self.queue).sealed.pop_front();
+        let (Some((ticket, batches)), Some(opened)) = (oldest, self.opened.get()) else { return };
+        let outcome = guarded(|| {
+            let encoded = opened.encoder.encode(&batches)?;
+            drop(batches);
+            let turn = &mut *lock(&opened.turn);
+            turn.early.insert(ticket, encoded);
+            while let Some(encoded) = turn.early.remove(&turn.next) {
+                turn.sink.write(encoded)?;
+                turn.next += 1;
+            }
+            Ok(())
+        });
+        let mut queue = lock(&self.queue);
+        queue.finished += 1;
+        if let Err(error) = outcome {
+            queue.failure.get_or_insert(error);
+            self.bell.ring();
+        }
+        self.progress.notify_all();
+    }
+}
+
+impl Queue {
+    /// Makes the rows that have gathered one unit of work, if there are any.
+    fn seal(&mut self) -> bool {
+        let any = !self.batches.is_empty();
+        if any {
+            self.sealed.push_back((self.tickets, mem::take(&mut self.batches)));
+            (self.tickets, self.rows, self.bytes) = (self.tickets + 1, 0, 0);
+        }
+        any
+    }
+}

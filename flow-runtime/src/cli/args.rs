@@ -1,13 +1,26 @@
 //! The arguments, and the help that explains them.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches, value_parser};
+use flow_core::spec::{Spec, SpecSource};
+use flow_core::yson::duration;
+
+use super::names::{Named, Names};
+use super::status::Address;
+use crate::connector::{FileOptions, Place};
 
 /// A stateful stream pipeline, built with Flow for Rust
 #[derive(clap::Parser)]
 #[command(name = "app")]
 pub(super) struct Arguments {
     #[command(subcommand)]
-    pub command: Command,
+    pub command: Option<Command>,
 
     /// Use this YSON config in place of the one that is built in
     #[arg(long, global = true, value_name = "FILE", display_order = 100)]
@@ -20,6 +33,8 @@ pub(super) struct Arguments {
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
+    /// Run the pipeline on this machine
+    Run(Box<RunArguments>),
     /// Check the code against the spec, and show every problem at its line
     Check,
     /// Print the config, with the schemas of the code filled in
@@ -30,6 +45,8 @@ pub(super) enum Command {
     },
     /// Print the pipeline as a Mermaid flowchart
     Graph,
+    /// Show what a state directory holds, or export a state as a table
+    State(StateArguments),
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Default)]
@@ -37,4 +54,173 @@ pub(super) enum SpecFormat {
     #[default]
     Yson,
     Json,
+}
+
+#[derive(clap::Args)]
+pub(super) struct RunArguments {
+    /// Read an input or a joined table from PLACE; repeat a name to read several places
+    #[arg(long, short, value_name = "NAME=PLACE")]
+    pub input: Vec<Named>,
+
+    /// Write a stream to PLACE, or a state as it is when the run ends
+    #[arg(long, short, value_name = "NAME=PLACE")]
+    pub output: Vec<Named>,
+
+    /// How many threads do the work; the rows are the same for any number [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
+    pub workers: Option<u16>,
+
+    /// Keep checkpoints in DIR, so that the same command goes on after a stop or a crash, exactly once
+    #[arg(long, value_name = "DIR", help_heading = LONG_RUNS)]
+    pub state: Option<PathBuf>,
+
+    /// Keep reading new rows and new files until stopped
+    #[arg(long, help_heading = LONG_RUNS)]
+    pub follow: bool,
+
+    /// Read what is there, save the open windows to --state and exit, for a later run to go on
+    #[arg(long, requires = "state", conflicts_with = "follow", help_heading = LONG_RUNS)]
+    pub keep_open: bool,
+
+    /// The time between checkpoints, such as 500ms [default: 1s under a backlog, 10s once caught up]
+    #[arg(long, value_name = "TIME", requires = "state", value_parser = parse_duration, help_heading = LONG_RUNS)]
+    pub checkpoint_interval: Option<Duration>,
+
+    /// Discard stored data that no longer fits the code: a COMPUTATION, STATE, STATE.FIELD or TIMER_STREAM
+    #[arg(long, value_name = "NAME", requires = "state", help_heading = LONG_RUNS)]
+    pub drop: Vec<String>,
+
+    /// Record bad rows in PLACE and go on, rather than stop at the first
+    #[arg(long, value_name = "PLACE", value_parser = place_parser(), help_heading = BAD_ROWS)]
+    pub rejects: Option<Place>,
+
+    /// Stop at the first late row, rather than deliver and count it
+    #[arg(long, help_heading = BAD_ROWS)]
+    pub fail_on_late: bool,
+
+    /// Write the closing summary to FILE as JSON, after a failure too
+    #[arg(long, value_name = "FILE", value_parser = place_parser(), help_heading = MONITORING)]
+    pub summary: Option<Place>,
+
+    /// Serve a status page, /metrics and /healthz on HOST:PORT; a bare port means 127.0.0.1
+    #[arg(long, value_name = "ADDR", help_heading = MONITORING)]
+    pub listen: Option<Address>,
+
+    #[command(flatten)]
+    pub files: FileOptions,
+}
+
+#[derive(clap::Args)]
+pub(super) struct StateArguments {
+    /// The --state directory of a run, which may still be in progress
+    pub dir: PathBuf,
+
+    /// Write a state to PLACE: its key columns, then its fields
+    #[arg(long, short, value_name = "NAME=PLACE")]
+    pub output: Vec<Named>,
+
+    /// In CSV outputs, put ' before text that a spreadsheet would run as a formula
+    #[arg(long)]
+    pub spreadsheet_safe: bool,
+}
+
+const LONG_RUNS: &str = "Stopping and going on";
+const BAD_ROWS: &str = "Bad and late rows";
+const MONITORING: &str = "Monitoring";
+
+const PLACES: &str = "\
+A PLACE is one of:
+  rows.parquet             a file; its extension gives the format (parquet, csv, tsv, jsonl, arrow, yson)
+  rows/                    a directory; an output directory gets Parquet files
+  'logs/*.jsonl.gz'        a glob, for an input
+  -                        standard input or output, as JSON Lines
+  csv:-  csv:rows/         any of those, in the format that the prefix names
+  kafka://HOST:PORT/TOPIC  a topic, in a program built with the feature `kafka`";
+
+const CONVENTIONS: &str = "\
+Data goes to standard output and all else to standard error. The exit status is 0 when done,
+1 after a failure, and 2 for a wrong call. RUST_LOG chooses what is logged; NO_COLOR turns colour off.";
+
+impl Arguments {
+    /// The error is the status to exit with, after help or a complaint has been shown.
+    pub(super) fn of_process(built_in: &SpecSource) -> Result<Self, ExitCode> {
+        let parse = |command: clap::Command| Self::from_arg_matches(&command.try_get_matches()?);
+        parse(Self::command())
+            .or_else(|error| match error.kind() {
+                // Only help needs the spec.
+                ErrorKind::DisplayHelp => parse(teaching_command(built_in)),
+                _ => Err(error),
+            })
+            .map_err(|error| {
+                let _ = error.print();
+                ExitCode::from(if error.use_stderr() { 2 } else { 0 })
+            })
+    }
+
+    /// Shows the help as the answer to a wrong call.
+    pub(super) fn ask_for_command(built_in: &SpecSource) -> ExitCode {
+        let command = teaching_command(built_in).arg_required_else_help(true);
+        if let Err(help) = command.try_get_matches_from([program_name()]) {
+            let _ = help.print();
+        }
+        ExitCode::from(2)
+    }
+}
+
+/// The command, with help that has this pipeline's own names in it.
+fn teaching_command(built_in: &SpecSource) -> clap::Command {
+    let Some(spec) = Spec::parse(built_in).0 else {
+        return Arguments::command()
+            .after_help(CONVENTIONS)
+            .mut_subcommand("run", |run| run.after_help(PLACES));
+    };
+    let (inputs, outputs) = (Names::inputs(&spec), Names::outputs(&spec));
+    let flags = |flag: &str, names: Vec<&str>, place: fn(&str) -> String| -> String {
+        names
+            .into_iter()
+            .map(|name| format!(" {flag} {name}={}", place(name.trim_start_matches('/'))))
+            .collect()
+    };
+    let run = |input, output| {
+        let inputs = flags("--input", inputs.expected().map(|entry| entry.name()).collect(), input);
+        let outputs = flags("--output", outputs.expected().map(|entry| entry.name()).collect(), output);
+        format!("{} run{inputs}{outputs}", program_name())
+    };
+    let once = run(|name| format!("{name}.csv"), |name| format!("{name}.parquet"));
+    let service = run(|name| format!("{name}/"), |name| format!("{name}/"));
+    let examples = format!(
+        "Run it once, over files:\n  {once}\n\n\
+         Run it as a service that survives restarts:\n  {service} --state state/ --follow --listen 9090"
+    );
+    let names = format!("Inputs:\n{}\n\nOutputs:\n{}", inputs.table(), outputs.table());
+    Arguments::command().after_help(format!("{examples}\n\n{CONVENTIONS}")).mut_subcommands(|command| {
+        match command.get_name() {
+            "run" => command.after_help(format!("{names}\n\n{PLACES}\n\n{examples}")),
+            _ => command,
+        }
+    })
+}
+
+pub(super) fn program_name() -> String {
+    let path = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    path.file_name().map_or_else(|| "app".to_owned(), |name| name.to_string_lossy().into_owned())
+}
+
+fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    let in_range = |interval: &Duration| interval.as_secs() <= u32::MAX.into();
+    duration::parse(text).filter(in_range).ok_or("expected a number and a unit, such as 500ms, 10s or 5m")
+}
+
+fn place_parser() -> impl TypedValueParser<Value = Place> {
+    OsStringValueParser::new().try_map(|text: OsString| Place::parse(&text))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_are_consistent() {
+        Arguments::command().debug_assert();
+    }
 }

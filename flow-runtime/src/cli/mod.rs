@@ -6,6 +6,14 @@ mod args;
 mod console;
 mod describe;
 mod human;
+mod names;
+mod plan;
+mod progress;
+mod run;
+mod signals;
+mod state;
+mod status;
+mod summary;
 
 use std::fs::File;
 use std::io::Read;
@@ -70,15 +78,21 @@ impl App {
     }
 
     fn dispatch(mut self) -> Result<ExitCode, Error> {
-        let arguments = <Arguments as clap::Parser>::parse();
+        let arguments = match Arguments::of_process(&self.spec) {
+            Ok(arguments) => arguments,
+            Err(status) => return Ok(status),
+        };
         console::start_logging(arguments.quiet);
         if let Some(path) = &arguments.config {
             self.spec = read_spec(path)?;
         }
-        match &arguments.command {
+        let Some(command) = &arguments.command else { return Ok(Arguments::ask_for_command(&self.spec)) };
+        match command {
+            Command::Run(run) => run::run(&self.pipeline()?, run, &arguments),
             Command::Check => describe::check(&self.pipeline()?),
             Command::Spec { format } => describe::spec(&self.pipeline()?, *format),
             Command::Graph => describe::graph(&self.spec),
+            Command::State(state) => state::state(state),
         }?;
         Ok(ExitCode::SUCCESS)
     }

@@ -1,0 +1,302 @@
+//! What a run shows while it goes on: a live line on a terminal, plain lines in a log, and notes in both.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::{console, human, spawn};
+use crate::connector::source::Mode;
+use crate::engine::{Holder, Monitor, Phase, Report};
+use crate::error::Error;
+
+/// A run that ends sooner shows no live line at all.
+const BUSY_TICK: Duration = Duration::from_millis(200);
+const IDLE_TICK: Duration = Duration::from_secs(1);
+const FIRST_LOG_LINE: Duration = Duration::from_secs(10);
+const BETWEEN_LOG_LINES: Duration = Duration::from_secs(60);
+/// Rates are averaged over this long.
+pub(super) const RATE_WINDOW: Duration = Duration::from_secs(5);
+/// A shorter pause of an input is no news.
+const QUIET_SECONDS: u64 = 5;
+const BAR_STEPS: u64 = 1000;
+
+pub(super) enum Display {
+    /// A live line if standard error is a terminal.
+    Best,
+    Log,
+}
+
+/// Watches a run from a thread of its own. Dropping it erases the live line, and waits for no tick.
+pub(super) struct Progress {
+    events: Sender<Event>,
+    thread: Option<JoinHandle<()>>,
+}
+
+enum Event {
+    Stopping,
+    Ended,
+}
+
+impl Progress {
+    pub(super) fn start(monitor: Arc<Monitor>, mode: Mode, display: Display) -> Result<Self, Error> {
+        let (events, received) = mpsc::channel();
+        let bar = matches!(display, Display::Best).then(|| ProgressBar::new(BAR_STEPS));
+        let bar = bar.filter(|bar| !bar.is_hidden());
+        let thread = spawn("flow-progress", move || watch(&monitor, mode, bar.as_ref(), &received))?;
+        Ok(Self { events, thread: Some(thread) })
+    }
+
+    /// Says that the run is stopping. It never waits for standard error, so the caller stays free for a second signal.
+    pub(super) fn stop_announcer(&self) -> impl FnOnce() + Send + use<> {
+        let events = self.events.clone();
+        move || drop(events.send(Event::Stopping))
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        let _ = self.events.send(Event::Ended);
+        let _ = self.thread.take().map(JoinHandle::join);
+        console::set_live_line(None);
+    }
+}
+
+fn watch(monitor: &Monitor, mode: Mode, bar: Option<&ProgressBar>, events: &Receiver<Event>) {
+    let started = Instant::now();
+    let (mut pace, mut notes) = (Pace::default(), Notes::default());
+    let (mut next_line, mut logged_rows) = (FIRST_LOG_LINE, None);
+    let (mut tick, mut drawn) = (BUSY_TICK, false);
+    loop {
+        match events.recv_timeout(tick) {
+            Ok(Event::Stopping) => tracing::info!("stopping; a second signal exits at once"),
+            Ok(Event::Ended) | Err(RecvTimeoutError::Disconnected) => return,
+            Err(RecvTimeoutError::Timeout) => {}
+        }
+        let (report, elapsed) = (monitor.report(), started.elapsed());
+        let sample = Sample::of(&report, mode, elapsed);
+        pace.add(sample);
+        for note in notes.news(&report) {
+            match note {
+                Note::Trouble(text) => tracing::warn!("{text}"),
+                Note::Remark(text) => tracing::info!("{text}"),
+            }
+        }
+        let line = pace.line(&report, human::now());
+        if let Some(bar) = bar {
+            draw(bar, sample.done, &line);
+            if !std::mem::replace(&mut drawn, true) {
+                console::set_live_line(Some(bar.clone()));
+            }
+        } else if elapsed >= next_line && logged_rows.replace(sample.rows) != Some(sample.rows) {
+            let percent =
+                sample.done.map_or_else(String::new, |done| format!("{:.0}%, ", (done * 100.0).floor()));
+            tracing::info!("{percent}{line}");
+            next_line = elapsed + BETWEEN_LOG_LINES;
+        }
+        let busy = matches!(report.phase, Phase::Starting | Phase::Running);
+        tick = if busy && bar.is_some() { BUSY_TICK } else { IDLE_TICK };
+    }
+}
+
+fn draw(bar: &ProgressBar, done: Option<f64>, line: &str) {
+    let template = match done {
+        Some(_) => "{bar:24.cyan/dim} {percent:>3}% {wide_msg}",
+        None => "{spinner:.cyan} {wide_msg}",
+    };
+    bar.set_style(
+        ProgressStyle::with_template(template).expect("the templates are valid").progress_chars("━╸─"),
+    );
+    bar.update(|state| state.set_pos((done.unwrap_or(0.0) * BAR_STEPS as f64) as u64));
+    bar.set_message(line.to_owned());
+}
+
+#[derive(Clone, Copy, Default)]
+struct Sample {
+    at: Duration,
+    rows: u64,
+    /// The share of the input that has been read, if it has an end and a known size.
+    done: Option<f64>,
+}
+
+impl Sample {
+    fn of(report: &Report, mode: Mode, at: Duration) -> Self {
+        let sum = |(read, all): (u64, u64), (more_read, more)| (read + more_read, all + more);
+        let sizes = report.inputs.iter().try_fold((0, 0), |sizes, input| Some(sum(sizes, input.progress?)));
+        let sizes = sizes.filter(|&(_, all)| all > 0 && mode != Mode::Follow);
+        let rows = report.inputs.iter().map(|input| input.rows).sum();
+        Self { at, rows, done: sizes.map(|(read, all)| (read as f64 / all as f64).min(1.0)) }
+    }
+}
+
+/// The recent samples.
+#[derive(Default)]
+struct Pace(VecDeque<Sample>);
+
+impl Pace {
+    fn add(&mut self, sample: Sample) {
+        self.0.push_back(sample);
+        while self.0.len() > 2 && sample.at - self.0[1].at >= RATE_WINDOW {
+            self.0.pop_front();
+        }
+    }
+
+    fn line(&self, report: &Report, now: u64) -> String {
+        if report.phase == Phase::Starting {
+            return "starting".to_owned();
+        }
+        let last = self.0.back().copied().unwrap_or_default();
+        let first = if self.0.len() > 1 { self.0[0] } else { Sample::default() };
+        let rate = human::rate(last.rows.saturating_sub(first.rows), last.at - first.at);
+        let mut parts = vec![human::counted(last.rows, "row"), rate];
+        if let Some(done) = last.done {
+            let since = self.0.iter().find_map(|sample| Some((sample.at, sample.done?)));
+            parts.extend(since.filter(|&(_, before)| before < done).map(|(at, before)| {
+                let left = (last.at - at).as_secs_f64() * (1.0 - done) / (done - before);
+                format!("{} left", human::seconds(left.ceil() as u64))
+            }));
+        } else if let Some(watermark) = report.inputs.iter().map(|input| input.watermark).min()
+            && ![0, u64::MAX].contains(&watermark)
+        {
+            parts.push(format!("watermark {}", human::time(watermark)));
+            parts.push(format!("lag {}", human::seconds(now.saturating_sub(watermark))));
+        }
+        let late =
+            report.streams.iter().filter_map(|stream| stream.late.as_ref()).map(|late| late.rows).sum();
+        let rejected = report.inputs.iter().map(|input| input.rejected).sum();
+        for (rows, what) in [(late, "late"), (rejected, "rejected")] {
+            parts.extend((rows > 0).then(|| format!("{} {what}", human::count(rows))));
+        }
+        parts.extend(match report.phase {
+            _ if troubles(report).next().is_some() => Some("retrying".to_owned()),
+            Phase::CaughtUp => Some("caught up".to_owned()),
+            Phase::WaitingForClock => Some("waiting for wall-clock timers".to_owned()),
+            _ => None,
+        });
+        parts.join(", ")
+    }
+}
+
+/// Each input and output whose connector is waiting something out, and what that is.
+pub(super) fn troubles(report: &Report) -> impl Iterator<Item = (String, &str)> {
+    let inputs = report.inputs.iter().map(|input| ("input", &input.name, &input.status));
+    let outputs = report.outputs.iter().map(|output| ("output", &output.name, &output.status));
+    inputs
+        .chain(outputs)
+        .filter_map(|(kind, name, status)| Some((format!("{kind} `{name}`"), status.as_deref()?)))
+}
+
+/// `` `hit` `` or `` `hit` (hits/10.csv) ``.
+pub(super) fn holder_name(holder: &Holder) -> String {
+    match &holder.partition {
+        Some(partition) => format!("`{}` ({partition})", holder.input),
+        None => format!("`{}`", holder.input),
+    }
+}
+
+#[derive(Debug, PartialEq)]
+enum Note {
+    Trouble(String),
+    Remark(String),
+}
+
+/// What has been said already, so that each episode is told once.
+#[derive(Default)]
+struct Notes {
+    quiet: Option<String>,
+    troubles: BTreeMap<String, String>,
+}
+
+impl Notes {
+    fn news(&mut self, report: &Report) -> Vec<Note> {
+        let troubles: BTreeMap<_, _> = troubles(report).map(|(who, what)| (who, what.to_owned())).collect();
+        let begun = troubles.iter().filter(|&(who, what)| self.troubles.get(who) != Some(what));
+        let mut news: Vec<_> = begun.map(|(who, what)| Note::Trouble(format!("{who}: {what}"))).collect();
+        let ended = self.troubles.keys().filter(|who| !troubles.contains_key(*who));
+        news.extend(ended.map(|who| Note::Remark(format!("{who} works again"))));
+        self.troubles = troubles;
+
+        let quiet = report.holding_back.as_ref().filter(|holder| holder.quiet_seconds >= Some(QUIET_SECONDS));
+        let before = std::mem::replace(&mut self.quiet, quiet.map(holder_name));
+        if let Some(holder) = quiet.filter(|_| before != self.quiet) {
+            let held = match holder.watermark {
+                0 => "holds time back".to_owned(),
+                watermark => format!("holds time at {}", human::time(watermark)),
+            };
+            news.push(Note::Remark(format!(
+                "the input {} has been quiet for {} and {held}, so timers wait for its next rows; \
+                 `idle_partitions` in its `watermark_generator` lets time pass a quiet partition",
+                holder_name(holder),
+                human::seconds(holder.quiet_seconds.unwrap_or_default()),
+            )));
+        }
+        news
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::InputReport;
+
+    fn reading(rows: u64, progress: Option<(u64, u64)>) -> Report {
+        let input = InputReport {
+            name: "hit".to_owned(),
+            computation: "reader".to_owned(),
+            rows,
+            rejected: 0,
+            withheld: 0,
+            watermark: 1_700_000_000,
+            partitions: 1,
+            progress,
+            status: None,
+        };
+        Report { phase: Phase::Running, inputs: vec![input], ..Report::default() }
+    }
+
+    fn line(mode: Mode, reports: &[(u64, Report)]) -> String {
+        let mut pace = Pace::default();
+        for (second, report) in reports {
+            pace.add(Sample::of(report, mode, Duration::from_secs(*second)));
+        }
+        pace.line(&reports[reports.len() - 1].1, 1_700_000_090)
+    }
+
+    #[test]
+    fn time_left_ignores_what_an_earlier_run_read() {
+        let reports = [(1, reading(0, Some((512, 1024)))), (3, reading(4000, Some((640, 1024))))];
+        assert_eq!(line(Mode::Finite, &reports), "4,000 rows, 2.00k rows/s, 6s left");
+    }
+
+    #[test]
+    fn a_followed_input_shows_its_lag_and_its_recent_rate() {
+        let reports =
+            [(1, 9000), (2, 9000), (7, 9050)].map(|(second, rows)| (second, reading(rows, Some((1, 1)))));
+        assert_eq!(
+            line(Mode::Follow, &reports),
+            "9,050 rows, 10 rows/s, watermark 2023-11-14T22:13:20Z, lag 1m 30s"
+        );
+    }
+
+    #[test]
+    fn a_quiet_input_is_named_once_an_episode() {
+        let mut notes = Notes::default();
+        let told = [Some(1), Some(5), Some(6), Some(600), None, Some(2), Some(7)].map(|quiet_seconds| {
+            let holder = Holder { input: "hit".to_owned(), partition: None, watermark: 5, quiet_seconds };
+            notes.news(&Report { holding_back: Some(holder), ..Report::default() }).len()
+        });
+        assert_eq!(told, [0, 1, 0, 0, 0, 0, 1]);
+    }
+
+    #[test]
+    fn a_trouble_is_told_when_it_begins_and_when_it_ends() {
+        let (mut notes, healthy, mut troubled) = (Notes::default(), reading(0, None), reading(0, None));
+        troubled.inputs[0].status = Some("the broker is down".to_owned());
+        assert_eq!(notes.news(&troubled), [Note::Trouble("input `hit`: the broker is down".to_owned())]);
+        assert_eq!(notes.news(&troubled), []);
+        assert_eq!(notes.news(&healthy), [Note::Remark("input `hit` works again".to_owned())]);
+    }
+}

@@ -1,0 +1,45 @@
+//! `run`: the embedded engine, and all that watches it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::args::{Arguments, RunArguments};
+use super::plan::Plan;
+use super::progress::{Display, Progress};
+use super::summary::{Summary, SummaryFile};
+use super::{accept, signals, status};
+use crate::engine::{self, Monitor};
+use crate::error::Error;
+use crate::operator::Pipeline;
+
+pub(super) fn run(pipeline: &Pipeline, arguments: &RunArguments, common: &Arguments) -> Result<(), Error> {
+    let started = Instant::now();
+    let spec = &pipeline.spec;
+    accept(Some(()), &spec.refusals_when_embedded(), &pipeline.source)?;
+    let plan = Plan::new(spec, arguments, common.config.as_deref())?;
+    let summary_file = arguments.summary.as_ref().map(SummaryFile::new).transpose()?;
+    plan.advise(arguments);
+
+    let monitor = Arc::new(Monitor::default());
+    let job = plan.job(spec, arguments);
+    let display = if common.quiet || plan.shares_the_terminal() { Display::Log } else { Display::Best };
+    let progress = Progress::start(monitor.clone(), job.mode, display)?;
+    let (to_stop, announce) = (monitor.clone(), progress.stop_announcer());
+    signals::on_stop(move || {
+        announce();
+        to_stop.stop();
+    })?;
+    if let Some(address) = &arguments.listen {
+        status::serve(address, spec, monitor.clone())?;
+    }
+
+    let outcome = engine::run(pipeline, job, &monitor);
+    drop(progress);
+
+    let summary = Summary::new(monitor.report(), started.elapsed(), outcome.as_ref().err());
+    if outcome.is_ok() {
+        summary.show(spec, arguments);
+    }
+    let written = summary_file.map_or(Ok(()), |file| file.write(&summary));
+    outcome.and(written)
+}

@@ -1,0 +1,219 @@
+//! The closing summary, for a person and as JSON.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use flow_core::spec::Spec;
+use serde::Serialize;
+
+use super::args::RunArguments;
+use super::human::{self, counted};
+use super::{console, progress};
+use crate::connector::Place;
+use crate::counter;
+use crate::engine::{Late, Phase, Report};
+use crate::error::Error;
+
+#[derive(Serialize)]
+pub(super) struct Summary {
+    ok: bool,
+    error: Option<String>,
+    seconds: f64,
+    rows_in: u64,
+    rows_out: u64,
+    #[serde(flatten)]
+    report: Report,
+    counters: BTreeMap<&'static str, u64>,
+}
+
+impl Summary {
+    pub(super) fn new(report: Report, elapsed: Duration, error: Option<&Error>) -> Self {
+        let error = error.filter(|error| !matches!(error, Error::OutputClosed));
+        let results =
+            report.outputs.iter().filter(|output| output.name != crate::engine::Content::Rejects.name());
+        Self {
+            ok: error.is_none(),
+            error: error.map(Error::to_string),
+            seconds: elapsed.as_secs_f64(),
+            rows_in: report.inputs.iter().map(|input| input.rows).sum(),
+            rows_out: results.map(|output| output.rows).sum(),
+            report,
+            counters: counter::totals(),
+        }
+    }
+
+    pub(super) fn show(&self, spec: &Spec, arguments: &RunArguments) {
+        if let (Phase::AlreadyFinished, Some(state)) = (self.report.phase, &arguments.state) {
+            let text = format!("already: the run that {} belongs to has read all its input", state.display());
+            return console::success("Finished", &text);
+        }
+        console::plain(&self.table());
+        for stream in &self.report.streams {
+            if let Some(late) = &stream.late {
+                let producer = spec.producer(&stream.name).map_or("its source", |producer| &producer.id);
+                console::warning(&late_rows(&stream.name, producer, late));
+            }
+        }
+        let rejected = self.report.inputs.iter().map(|input| input.rejected).sum();
+        if let (1.., Some(place)) = (rejected, &arguments.rejects) {
+            console::warning(&format!(
+                "rejected {}; see {}",
+                counted(rejected, "bad row"),
+                destination(&place.to_string())
+            ));
+        }
+        let stopped = self.report.phase == Phase::Stopped;
+        if stopped {
+            self.show_open_windows(arguments.state.as_deref());
+        }
+        let elapsed = Duration::from_secs_f64(self.seconds);
+        console::success(
+            if stopped { "Stopped" } else { "Finished" },
+            &format!(
+                "after {}: {} in, {} out, {}",
+                human::elapsed(elapsed),
+                counted(self.rows_in, "row"),
+                human::count(self.rows_out),
+                human::rate(self.rows_in, elapsed)
+            ),
+        );
+    }
+
+    fn table(&self) -> String {
+        let Report { inputs, streams, outputs, .. } = &self.report;
+        let late = |name: &str| {
+            let stream = streams.iter().find(|stream| stream.name == name);
+            stream.and_then(|stream| stream.late.as_ref()).map_or(0, |late| late.rows)
+        };
+        let remarks = |counts: &[(u64, &str)]| {
+            let counts = counts.iter().filter(|(rows, _)| *rows > 0);
+            counts
+                .map(|(rows, what)| format!("{} {what}", human::count(*rows)))
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        let mut rows = Vec::new();
+        let mut add = |kind: &str, name: &str, count: u64, remark: String| {
+            rows.push([kind.to_owned(), name.to_owned(), human::count(count), remark]);
+        };
+        for input in inputs {
+            let counts = [
+                (late(&input.name), "late"),
+                (input.rejected, "rejected"),
+                (input.withheld, "not distributed"),
+            ];
+            add("input", &input.name, input.rows, remarks(&counts));
+        }
+        for stream in streams {
+            let is_input = inputs.iter().any(|input| input.name == stream.name && input.rows == stream.rows);
+            if !is_input && outputs.iter().all(|output| output.name != stream.name) {
+                add("stream", &stream.name, stream.rows, remarks(&[(late(&stream.name), "late")]));
+            }
+        }
+        for output in outputs {
+            add(
+                "output",
+                output.name.trim_start_matches("--"),
+                output.rows,
+                format!("to {}", destination(&output.place)),
+            );
+        }
+        for (name, total) in &self.counters {
+            add("counter", name, *total, String::new());
+        }
+        human::table(&rows, &[2])
+    }
+
+    fn show_open_windows(&self, state: Option<&Path>) {
+        let keys = self.report.computations.iter().map(|computation| computation.keys).sum();
+        let timers = self.report.computations.iter().map(|computation| computation.timers).sum();
+        let open = format!("{} and {} are still open", counted(keys, "key"), counted(timers, "timer"));
+        match state {
+            _ if keys == 0 && timers == 0 => {}
+            None => console::warning(&format!(
+                "{open}, and are lost: --state DIR would keep them for the next run"
+            )),
+            Some(state) => {
+                let holder = self.report.holding_back.as_ref().filter(|_| timers > 0);
+                let waits = holder.map_or_else(String::new, |holder| {
+                    let (name, watermark) =
+                        (progress::holder_name(holder), human::watermark(holder.watermark));
+                    format!("\n  time waits for {name}, whose watermark is {watermark}")
+                });
+                console::note(&format!("{open}, saved in {} for the next run{waits}", state.display()));
+            }
+        }
+    }
+}
+
+fn destination(place: &str) -> &str {
+    if place == "-" { "standard output" } else { place }
+}
+
+fn late_rows(stream: &str, producer: &str, late: &Late) -> String {
+    let mut lines = vec![format!(
+        "{} of `{stream}` came late, up to {} behind the watermark; handlers saw `is_late()`",
+        counted(late.rows, "row"),
+        human::seconds(late.behind_seconds),
+    )];
+    lines.extend(late.needed_bound_seconds.map(|bound| {
+        format!("`out_of_orderness_bound = \"{bound}s\"` in `{producer}` would have kept every row on time")
+    }));
+    lines.extend(late.pushed_by.as_ref().map(|row| {
+        let (location, seconds, time) = (&row.location, row.event_time, human::time(row.event_time));
+        format!("the watermark was pushed furthest by {location}, whose event time is {seconds} ({time})")
+    }));
+    lines.join("\n  ")
+}
+
+/// Where `--summary` goes.
+pub(super) enum SummaryFile {
+    StandardOutput,
+    /// A pipe or a device.
+    Stream(PathBuf),
+    File(PathBuf),
+}
+
+impl SummaryFile {
+    /// Refuses now what would otherwise fail only after the whole run.
+    pub(super) fn new(place: &Place) -> Result<Self, Error> {
+        let refuse = |reason: &str| Err(Error::Usage(format!("--summary {place}: {reason}")));
+        match place {
+            Place::Standard(_) => Ok(Self::StandardOutput),
+            Place::Files(files) if place.is_stream() => Ok(Self::Stream(files.path.clone())),
+            Place::Files(files) if !files.is_directory() => match crate::connector::directory_of(&files.path)
+            {
+                directory if directory.is_dir() => Ok(Self::File(files.path.clone())),
+                directory => refuse(&format!("there is no directory {}", directory.display())),
+            },
+            _ => refuse("the summary is one file"),
+        }
+    }
+
+    pub(super) fn write(self, summary: &Summary) -> Result<(), Error> {
+        let json = serde_json::to_string_pretty(summary).expect("a summary has only text keys") + "\n";
+        let (written, path) = match &self {
+            Self::StandardOutput => return console::data(&json),
+            Self::Stream(path) => (
+                fs::File::options()
+                    .append(true)
+                    .open(path)
+                    .and_then(|mut file| file.write_all(json.as_bytes())),
+                path,
+            ),
+            Self::File(path) => (replace(path, &json), path),
+        };
+        written.map_err(Error::io("write the summary to", path))
+    }
+}
+
+/// A reader sees the old file or the new one, never a part.
+fn replace(path: &Path, text: &str) -> std::io::Result<()> {
+    let create = |path: &Path| fs::File::create_new(path);
+    let mut file = tempfile::Builder::new().make_in(crate::connector::directory_of(path), create)?;
+    file.write_all(text.as_bytes())?;
+    file.persist(path).map(drop).map_err(|failure| failure.error)
+}

@@ -85,6 +85,9 @@ impl Feed for FileFeed {
     fn pull(&mut self, out: &mut Vec<u8>, want: usize, _last: bool) -> io::Result<Flow> {
         const RECENT: usize = 256;
         let start = out.len();
+        // Room is cleared before it is filled, so a small file gets little. One byte more shows its end.
+        let left = self.handle.stamp()?.size.saturating_sub(self.offset);
+        let want = want.min(usize::try_from(left + 1).unwrap_or(want));
         out.resize(start + want, 0);
         let count = self.handle.read_at(&mut out[start..], self.offset)?;
         out.truncate(start + count);

@@ -239,7 +239,7 @@ impl Syntax for JsonSyntax {
                         Flaw::Unexpected { at, .. } if at >= end => Flaw::Unfinished,
                         flaw => flaw,
                     };
-                    records.refuse(at..end, flaw.reason(text));
+                    records.refuse(at..end, flaw.reason(&text[..end]));
                     end
                 }
             };

@@ -1,6 +1,10 @@
 //! `#[derive(FlowRow)]` and `flow_runtime::row`.
 
+mod encodings;
 mod forms;
+mod parquet;
+mod random;
+mod round_trip;
 
 use flow_runtime::FlowRow;
 

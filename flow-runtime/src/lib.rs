@@ -14,6 +14,7 @@ mod prefetch;
 pub mod prelude;
 pub mod row;
 mod size;
+pub mod testing;
 
 pub use arrow;
 pub use cli::App;

@@ -22,6 +22,8 @@ use crate::size::batch_bytes;
 pub(crate) struct StateRows {
     pub schema: Schema,
     pub batches: Vec<RecordBatch>,
+    /// How many of the columns are the key's.
+    width: usize,
 }
 
 /// The pending timers of one stream, in the order in which they would fire.
@@ -69,7 +71,9 @@ impl StateRows {
     pub(super) fn sorted(key: &Schema, state: &Schema, mut batches: Vec<RecordBatch>) -> Result<Self, Error> {
         let (schema, width) = (state_schema(key, state), key.columns.len());
         batches.retain(|batch| batch.num_rows() > 0);
-        let Some(first) = batches.first().filter(|_| width > 0) else { return Ok(Self { schema, batches }) };
+        let Some(first) = batches.first().filter(|_| width > 0) else {
+            return Ok(Self { schema, batches, width });
+        };
         let fields = first.columns()[..width].iter().map(|column| SortField::new(column.data_type().clone()));
         let converter = RowConverter::new(fields.collect()).map_err(failure)?;
         let keys = batches.iter().map(|batch| converter.convert_columns(&batch.columns()[..width]));
@@ -84,8 +88,25 @@ impl StateRows {
         let batches: Vec<_> = batches.iter().collect();
         Ok(Self {
             schema,
+            width,
             batches: places.chunks(size).map(|it| interleave(&batches, it)).collect::<Result<_, _>>()?,
         })
+    }
+
+    /// Undoes [`beside`]: each batch as its keys and its values.
+    pub(crate) fn apart(&self) -> Result<Vec<(RecordBatch, RecordBatch)>, Error> {
+        let apart = |batch: &RecordBatch| {
+            let keys = batch.project(&(0..self.width).collect::<Vec<_>>())?;
+            let own_name = |field: &Arc<Field>| match field.name().strip_prefix(CLASH_PREFIX) {
+                Some(name) if keys.column_by_name(name).is_some() => Field::clone(field).with_name(name),
+                _ => Field::clone(field),
+            };
+            let fields: Vec<_> = batch.schema_ref().fields()[self.width..].iter().map(own_name).collect();
+            let (schema, columns) = (datatypes::Schema::new(fields), batch.columns()[self.width..].to_vec());
+            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+            Ok((keys, RecordBatch::try_new_with_options(schema.into(), columns, &options)?))
+        };
+        self.batches.iter().map(apart).collect::<Result<_, _>>().map_err(failure)
     }
 
     /// Returns how many rows there were.

@@ -115,6 +115,12 @@ impl Engine {
         self.feeds.iter_mut().for_each(|feed| feed.is_final = true);
     }
 
+    /// When the next wall-clock timer or sweep is due.
+    pub(crate) fn next_wake(&self) -> Option<u64> {
+        let sweeps = self.stages.iter().flat_map(|stage| stage.sweeps.iter().flatten().copied());
+        sweeps.chain(self.next_alarm()).min()
+    }
+
     pub(crate) fn watermark(&self, stream: &str) -> Option<u64> {
         Some(self.watermarks[self.plan.stream(stream)?])
     }

@@ -97,7 +97,7 @@ impl<T: Payload> Trigger for Batch<'_, T> {
 /// In a [`Batch`] handler: a [`State`](crate::State), [`Lookup`](crate::Lookup), [`Timers`](crate::Timers) or
 /// [`Output`](crate::Output) for each message.
 ///
-/// ```text
+/// ```
 /// # use flow_runtime::prelude::*;
 /// # #[derive(FlowRow)] struct Word { word: String }
 /// # #[derive(FlowRow, Default)] struct Count { count: u64 }

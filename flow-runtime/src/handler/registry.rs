@@ -29,7 +29,7 @@ inventory::collect!(Registered);
 
 /// A list of handlers, for an [`App`](crate::App) or a test that should not use all that the program has.
 ///
-/// ```text
+/// ```
 /// # use flow_runtime::{Handlers, prelude::*};
 /// # #[derive(FlowRow)] struct Word { word: String }
 /// #[computation(id = "count", spec = false)]

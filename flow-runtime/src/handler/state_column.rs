@@ -1,6 +1,6 @@
 //! The values of one state, indexed by key slot.
 
-use std::any::Any;
+use std::any::{Any, type_name};
 
 use arrow::array::RecordBatch;
 use flow_core::row::{FlowRow, RowError};
@@ -9,6 +9,9 @@ use crate::prefetch::prefetch;
 
 /// A [`TypedColumn`] with its type erased. Every method takes many slots, so the erasure costs little.
 pub trait StateColumn: Any + Send {
+    /// The full name of the values' type.
+    fn type_name(&self) -> &'static str;
+
     fn grow(&mut self, slots: usize);
 
     /// Starts to load these slots' values into the cache.
@@ -42,6 +45,10 @@ pub(super) fn new_column<T: FlowRow + Send + 'static>(external: bool) -> Box<dyn
 }
 
 impl<T: FlowRow + Send + 'static> StateColumn for TypedColumn<T> {
+    fn type_name(&self) -> &'static str {
+        type_name::<T>()
+    }
+
     fn grow(&mut self, slots: usize) {
         if slots > self.values.len() {
             self.values.resize_with(slots, || None);

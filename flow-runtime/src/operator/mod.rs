@@ -14,7 +14,7 @@ use arrow::array::RecordBatch;
 use flow_core::row::RowError;
 pub(crate) use panics::panic_text;
 pub(crate) use pipeline::Pipeline;
-pub(crate) use program::{Entry, JoinerType, Program, Resources, StateType};
+pub(crate) use program::{Entry, JoinerType, Program};
 
 use crate::error::Error;
 use crate::handler::call::{Call, Failure, Input, NewTimer, Workspace};

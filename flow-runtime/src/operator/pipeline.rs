@@ -1,5 +1,6 @@
 //! A spec and the handlers that fit it.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -34,6 +35,7 @@ impl Pipeline {
         check_parameters(&spec, &handlers, &mut diagnostics);
         let pipeline = linked.map(|linked| Self { source, spec, linked, handlers });
         if let Some(pipeline) = &pipeline {
+            pipeline.check_states(&mut diagnostics);
             pipeline.check_resources(&mut diagnostics);
         }
         (pipeline.filter(|_| !diagnostics.has_errors()), diagnostics)
@@ -77,6 +79,30 @@ impl Pipeline {
     fn resource(&self, computation: &Computation, alias: &str) -> &Resource {
         let used = computation.resources.iter().find(|used| used.alias == alias);
         used.and_then(|used| self.spec.resource(&used.id)).expect("linking finds only declared resources")
+    }
+
+    /// Linking compares names and columns, which two types in different modules may share.
+    fn check_states(&self, diagnostics: &mut Diagnostics) {
+        for computation @ Computation { id, .. } in &self.spec.computations {
+            let mut first_users = BTreeMap::new();
+            for (handler, names) in self.handlers_of(computation) {
+                for (hook, names) in handler.hooks.iter().zip(names) {
+                    let (Hook::State(new), [state]) = (hook, &names[..]) else { continue };
+                    let column = new(false);
+                    let ty = (&*column as &dyn Any).type_id();
+                    let user = format!("`{}` is {}", column.type_name(), needed_by(handler));
+                    let (first_ty, first_user) =
+                        first_users.entry(state).or_insert_with(|| (ty, user.clone()));
+                    if *first_ty != ty {
+                        let error = Diagnostic::error(format!(
+                            "state `{state}` of `{id}` has more than one Rust type"
+                        ));
+                        let error = error.at(computation.locate(&[])).note(&*first_user).note(user);
+                        diagnostics.push(error.help("use one type, or declare a state for each"));
+                    }
+                }
+            }
+        }
     }
 
     fn check_resources(&self, diagnostics: &mut Diagnostics) {

@@ -1,0 +1,32 @@
+//! Keys, as tests give them.
+
+use arrow::array::RecordBatch;
+use flow_core::schema::{Absent, conform};
+use flow_core::spec::KeySchema;
+
+use super::rows::to_batch;
+use crate::handler::AnyRow;
+use crate::handler::payload::Payload;
+
+#[derive(Clone)]
+pub(super) struct Key {
+    /// One row, with the key's plain columns.
+    pub row: RecordBatch,
+    /// Equal for equal keys.
+    pub bytes: Vec<u8>,
+}
+
+impl Key {
+    /// From any value that has the key's plain columns.
+    pub fn of<K: Payload>(schema: &KeySchema, value: K) -> Result<Self, String> {
+        let row = to_batch([value], Some(&schema.plain()), Absent::Refuse);
+        Self::in_row(schema, &row.map_err(|error| format!("this is no key: {}", error.without_row()))?)
+    }
+
+    /// From the first row of a batch.
+    pub fn in_row(schema: &KeySchema, batch: &RecordBatch) -> Result<Self, String> {
+        let row = conform(&batch.slice(0, 1), &schema.plain(), Absent::Refuse);
+        let row = row.map_err(|error| format!("the row has no key: {}", error.without_row()))?;
+        Ok(Self { bytes: AnyRow::first_of(&row).to_binary(), row })
+    }
+}

@@ -1,0 +1,304 @@
+//! A whole pipeline in memory.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use flow_core::row::FlowRow;
+use flow_core::schema::Absent;
+use flow_core::spec::Computation;
+use flow_core::time::UnixTime;
+
+use super::keys::Key;
+use super::memory::Log;
+use super::names::{self, Scope, Sort, Target};
+use super::rows::{Shelf, owned, to_batch};
+use super::{PendingTimer, Seconds, TestPipelineBuilder, or_fail};
+use crate::connector::source::Mode;
+use crate::engine::{Clock, Engine, Job, Rest};
+use crate::handler::AnyRow;
+use crate::handler::payload::Payload;
+use crate::operator::Pipeline;
+
+/// A whole pipeline on the real engine, with sources and sinks in memory and a clock that the test moves.
+///
+/// Each method that changes something returns when all that follows from it has happened. A source has one
+/// partition. Like a file's, its watermark starts at its first row's event time less the `out_of_orderness_bound`, and
+/// then follows the largest. A source that has had no rows holds time back.
+pub struct TestPipeline {
+    pipeline: Pipeline,
+    engine: RefCell<Engine>,
+    /// By computation.
+    sources: BTreeMap<String, Log>,
+    /// By stream.
+    outputs: BTreeMap<String, Log>,
+    clock: Arc<AtomicU64>,
+    has_ended: bool,
+    shelf: Shelf,
+}
+
+impl TestPipeline {
+    /// Starts a pipeline with every handler of the program. `spec` is the config's text, as from
+    /// `include_str!("../pipeline.yson")`.
+    #[track_caller]
+    #[must_use]
+    pub fn new(spec: impl AsRef<[u8]>) -> Self {
+        Self::builder(spec).start()
+    }
+
+    /// As [`new`](Self::new), with a choice of handlers, joined tables and more.
+    pub fn builder(spec: impl AsRef<[u8]>) -> TestPipelineBuilder {
+        TestPipelineBuilder::new(spec.as_ref().to_vec())
+    }
+
+    /// Adds rows to the source that their type is for.
+    #[track_caller]
+    pub fn push<T: Payload>(&mut self, rows: impl IntoIterator<Item = T>) -> &mut Self {
+        self.push_rows(None, rows)
+    }
+
+    /// Adds rows to a source, under any name that `--input` takes.
+    #[track_caller]
+    pub fn push_to<T: Payload>(&mut self, source: &str, rows: impl IntoIterator<Item = T>) -> &mut Self {
+        self.push_rows(Some(source), rows)
+    }
+
+    /// Raises the watermark of every source to `time`, which fires the timers up to and including it.
+    #[track_caller]
+    pub fn advance_watermark(&mut self, time: impl Seconds) -> &mut Self {
+        let time = time.seconds();
+        for source in self.sources.keys() {
+            self.engine.get_mut().raise_watermark(source, time);
+        }
+        self.settle();
+        self
+    }
+
+    /// Raises the watermark of one source.
+    #[track_caller]
+    pub fn advance_watermark_of(&mut self, source: &str, time: impl Seconds) -> &mut Self {
+        let source = self.find::<AnyRow>(Sort::Source, Some(source)).computation.id.clone();
+        self.engine.get_mut().raise_watermark(&source, time.seconds());
+        self.settle();
+        self
+    }
+
+    /// Moves the clock on by whole seconds. It stops at each wall-clock timer and sweep on the way, so that a
+    /// handler sees the time that it was due at.
+    #[track_caller]
+    pub fn advance_clock(&mut self, by: Duration) -> &mut Self {
+        let target = (self.now() + by).as_secs();
+        while self.now().as_secs() < target {
+            let due = self.engine.get_mut().next_wake();
+            self.move_clock(due.map_or(target, |due| due.min(target)));
+            self.settle();
+        }
+        self
+    }
+
+    /// Ends the input, which fires every timer. The clock moves on to those that wait for it.
+    #[track_caller]
+    pub fn finish(&mut self) -> &mut Self {
+        self.has_ended = true;
+        self.engine.get_mut().end_input();
+        loop {
+            match self.settle() {
+                Rest::Until(due) => self.move_clock(due),
+                Rest::Finished => return self,
+                Rest::CaughtUp => panic!("records wait for `read_delays` on streams that cannot advance"),
+            }
+        }
+    }
+
+    /// The rows of the type's stream so far, in order.
+    #[track_caller]
+    #[must_use]
+    pub fn output<T: Payload>(&self) -> Vec<T::Of<'_>> {
+        self.output_rows::<T>(None)
+    }
+
+    /// The rows of any stream so far.
+    #[track_caller]
+    #[must_use]
+    pub fn output_of<T: Payload>(&self, stream: &str) -> Vec<T::Of<'_>> {
+        self.output_rows::<T>(Some(stream))
+    }
+
+    /// Forgets the rows so far, so that [`output`](Self::output) gives only later ones.
+    pub fn clear_outputs(&mut self) -> &mut Self {
+        self.outputs.values().for_each(|log| log.batches().clear());
+        self
+    }
+
+    /// A key's value of the type's state. `key` is any row that has the key's plain columns.
+    #[track_caller]
+    #[must_use]
+    pub fn state<T: FlowRow + 'static>(&self, key: impl Payload) -> Option<T> {
+        or_fail(self.value(self.find::<T>(Sort::State, None), key))
+    }
+
+    /// A key's value of a state.
+    #[track_caller]
+    #[must_use]
+    pub fn state_of<T: FlowRow + 'static>(&self, state: &str, key: impl Payload) -> Option<T> {
+        or_fail(self.value(self.find::<T>(Sort::State, Some(state)), key))
+    }
+
+    /// Every key that has a value of the state of `T`, with that value, in key order.
+    #[track_caller]
+    #[must_use]
+    pub fn states<K: Payload, T: FlowRow + 'static>(&self) -> Vec<(K::Of<'_>, T)> {
+        or_fail(self.entries::<K, T>(self.find::<T>(Sort::State, None)))
+    }
+
+    /// Every key that has a value of a state, with that value, in key order.
+    #[track_caller]
+    #[must_use]
+    pub fn states_of<K: Payload, T: FlowRow + 'static>(&self, state: &str) -> Vec<(K::Of<'_>, T)> {
+        or_fail(self.entries::<K, T>(self.find::<T>(Sort::State, Some(state))))
+    }
+
+    /// The timers that a computation is waiting for, by trigger.
+    #[track_caller]
+    #[must_use]
+    pub fn timers<K: Payload>(&self, computation: &str) -> Vec<PendingTimer<K::Of<'_>>> {
+        let key =
+            &self.pipeline.spec.computations[or_fail(names::computation(&self.pipeline, computation))].key;
+        let mut timers = Vec::new();
+        for rows in or_fail(self.engine.borrow().timers(computation)) {
+            let times = rows.triggers.iter().copied().zip(rows.event_times.iter().copied());
+            timers.extend(or_fail(self.shelf.timers::<K>(
+                &rows.stream,
+                &or_fail(key.complete(&rows.keys)),
+                times,
+            )));
+        }
+        timers.sort_by_key(|timer| timer.trigger);
+        timers
+    }
+
+    /// A stream's watermark: zero until it is known, and [`UnixTime::MAX`] once the stream has ended.
+    #[track_caller]
+    #[must_use]
+    pub fn watermark(&self, stream: &str) -> UnixTime {
+        let stream = self.find::<AnyRow>(Sort::Output, Some(stream)).name;
+        UnixTime::from_secs(self.engine.borrow().watermark(stream).unwrap_or(0))
+    }
+
+    /// How many of a stream's rows were late.
+    #[track_caller]
+    #[must_use]
+    pub fn late_rows(&self, stream: &str) -> u64 {
+        let stream = self.find::<AnyRow>(Sort::Output, Some(stream)).name;
+        let report = self.engine.borrow().report().streams.into_iter().find(|report| report.name == stream);
+        report.and_then(|report| report.late).map_or(0, |late| late.rows)
+    }
+
+    /// The test's clock.
+    #[must_use]
+    pub fn now(&self) -> UnixTime {
+        UnixTime::from_secs(self.clock.load(Ordering::Relaxed))
+    }
+
+    #[track_caller]
+    pub(super) fn start(pipeline: Pipeline, mut job: Job, now: u64) -> Self {
+        let clock = Arc::new(AtomicU64::new(now));
+        let (mut sources, mut outputs) = (BTreeMap::<_, Log>::new(), BTreeMap::<_, Log>::new());
+        for computation @ Computation { id, .. } in &pipeline.spec.computations {
+            if let Some(source) = computation.sources.first() {
+                job.sources.insert(id.clone(), sources.entry(id.clone()).or_default().input(&source.id));
+            }
+            let streams = computation.outputs.iter();
+            job.outputs
+                .extend(streams.map(|stream| outputs.entry(stream.clone()).or_default().output(stream)));
+        }
+        let job = Job { mode: Mode::KeepOpen, clock: Clock::Virtual(clock.clone()), ..job };
+        let engine = RefCell::new(or_fail(Engine::start(&pipeline, job, Arc::default())));
+        let mut test =
+            Self { pipeline, engine, sources, outputs, clock, has_ended: false, shelf: Shelf::default() };
+        test.settle();
+        test
+    }
+
+    #[track_caller]
+    fn find<T: Payload>(&self, sort: Sort, name: Option<&str>) -> Target<'_> {
+        or_fail(Scope::whole(&self.pipeline).find::<T>(sort, name))
+    }
+
+    #[track_caller]
+    fn push_rows<T: Payload>(
+        &mut self,
+        source: Option<&str>,
+        rows: impl IntoIterator<Item = T>,
+    ) -> &mut Self {
+        assert!(!self.has_ended, "rows cannot be pushed after `finish`");
+        let Target { computation, name } = self.find::<T>(Sort::Source, source);
+        let batch = to_batch(rows, self.pipeline.linked.sources.get(&computation.id), Absent::Null);
+        let batch = or_fail(batch.map_err(|error| format!("cannot push the rows to `{name}`: {error}")));
+        self.sources[&computation.id].batches().push(batch);
+        self.settle();
+        self
+    }
+
+    #[track_caller]
+    fn settle(&mut self) -> Rest {
+        self.shelf = Shelf::default();
+        or_fail(self.engine.get_mut().settle())
+    }
+
+    /// A timer that is already due has had its turn in this second.
+    fn move_clock(&self, to: u64) {
+        self.clock.store(to.max(self.now().as_secs().saturating_add(1)), Ordering::Relaxed);
+    }
+
+    #[track_caller]
+    fn output_rows<T: Payload>(&self, stream: Option<&str>) -> Vec<T::Of<'_>> {
+        let batches = self.outputs[self.find::<T>(Sort::Output, stream).name].batches().clone();
+        or_fail(self.shelf.read::<T>(&batches))
+    }
+
+    /// Pairs of batches: keys with all their columns, and values.
+    fn keys_and_values(&self, state: Target<'_>) -> Result<Vec<(RecordBatch, RecordBatch)>, String> {
+        let rows = self.engine.borrow_mut().state_rows(&state.computation.id, state.name);
+        let complete = |(keys, values)| Ok((state.computation.key.complete(&keys)?, values));
+        rows.and_then(|rows| rows.apart())
+            .map_err(|error| error.to_string())?
+            .into_iter()
+            .map(complete)
+            .collect()
+    }
+
+    fn value<T: FlowRow + 'static>(&self, state: Target<'_>, key: impl Payload) -> Result<Option<T>, String> {
+        let schema = &state.computation.key;
+        let wanted = Key::of(schema, key)?;
+        for (keys, values) in self.keys_and_values(state)? {
+            for row in 0..keys.num_rows() {
+                if Key::in_row(schema, &keys.slice(row, 1))?.bytes == wanted.bytes {
+                    return owned(&values, row).map(Some);
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn entries<K: Payload, T: FlowRow + 'static>(
+        &self,
+        state: Target<'_>,
+    ) -> Result<Vec<(K::Of<'_>, T)>, String> {
+        let batches = self.keys_and_values(state)?;
+        let keys = self.shelf.read::<K>(batches.iter().map(|(keys, _)| keys))?;
+        let values =
+            batches.iter().flat_map(|(_, values)| (0..values.num_rows()).map(|row| owned(values, row)));
+        keys.into_iter().zip(values).map(|(key, value)| Ok((key, value?))).collect()
+    }
+}
+
+impl fmt::Debug for TestPipeline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TestPipeline").field("now", &self.now()).finish_non_exhaustive()
+    }
+}

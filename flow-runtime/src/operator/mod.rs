@@ -14,7 +14,7 @@ use arrow::array::RecordBatch;
 use flow_core::row::RowError;
 pub(crate) use panics::panic_text;
 pub(crate) use pipeline::Pipeline;
-pub(crate) use program::{Entry, JoinerType, Program};
+pub(crate) use program::{Entry, JoinerType, Program, StateType};
 
 use crate::error::Error;
 use crate::handler::call::{Call, Failure, Input, NewTimer, Workspace};

@@ -52,7 +52,7 @@ pub(crate) fn check_places(inputs: &[&Place], outputs: &[&Place]) -> Result<(), 
     Ok(())
 }
 
-/// Refuses an output at `path`, which is the run's `what`, and an input directory that holds it.
+/// Refuses an output at or under `path`, which is the run's `what`, and an input directory that holds it.
 pub(crate) fn check_apart(
     what: &str,
     path: &Path,
@@ -60,9 +60,10 @@ pub(crate) fn check_apart(
     outputs: &[&Place],
 ) -> Result<(), Error> {
     let resolved = resolve(path);
-    if let Some(output) = on_disk(outputs).find(|output| resolve(&output.path) == resolved) {
+    if let Some(output) = on_disk(outputs).find(|output| resolve(&output.path).starts_with(&resolved)) {
+        let relation = if resolve(&output.path) == resolved { "is also" } else { "is inside" };
         return Err(Error::Usage(format!(
-            "the output {} is also the {what}: write it somewhere else",
+            "the output {} {relation} the {what}: write it somewhere else",
             output.path.display()
         )));
     }

@@ -3,6 +3,8 @@
 extern crate self as flow_runtime;
 
 mod cli;
+#[cfg(feature = "companion")]
+mod companion;
 mod connector;
 mod counter;
 mod disk;

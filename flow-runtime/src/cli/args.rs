@@ -29,6 +29,10 @@ pub(super) struct Arguments {
     /// Show only warnings and errors
     #[arg(long, short, global = true, display_order = 101)]
     pub quiet: bool,
+
+    #[cfg(feature = "companion")]
+    #[command(flatten)]
+    pub launch: super::cluster::LaunchArguments,
 }
 
 #[derive(clap::Subcommand)]
@@ -37,11 +41,17 @@ pub(super) enum Command {
     Run(Box<RunArguments>),
     /// Check the code against the spec, and show every problem at its line
     Check,
-    /// Print the config, with the schemas of the code filled in
+    /// Print the config that a launch would send, with the schemas of the code filled in
     Spec {
         /// How to print it
         #[arg(long, value_enum, default_value_t)]
         format: SpecFormat,
+    },
+    /// Print the schema of a table or queue to create on a cluster
+    #[cfg(feature = "companion")]
+    Schema {
+        /// An external state, a joined table, a stream or a source
+        name: String,
     },
     /// Print the pipeline as a Mermaid flowchart
     Graph,

@@ -29,6 +29,9 @@ pub(super) fn check(pipeline: &Pipeline) -> Result<(), Error> {
 }
 
 pub(super) fn spec(pipeline: &Pipeline, format: SpecFormat) -> Result<(), Error> {
+    #[cfg(feature = "companion")]
+    let filled = super::cluster::config(pipeline)?;
+    #[cfg(not(feature = "companion"))]
     let filled = pipeline.linked.filled(&pipeline.spec);
     console::data(&match format {
         SpecFormat::Yson => yson::to_pretty(&filled),

@@ -3,6 +3,8 @@
 //! Data goes to standard output and all else to standard error, through `console`.
 
 mod args;
+#[cfg(feature = "companion")]
+mod cluster;
 mod console;
 mod describe;
 mod human;
@@ -61,6 +63,8 @@ impl App {
 
     /// Does what the process's arguments ask. The status is 0 when done, 1 after a failure, and 2 for a wrong call.
     ///
+    /// Started by a YTsaurus Flow worker, it serves that worker instead, and never returns.
+    ///
     /// It installs a panic hook, a `tracing` subscriber unless there is one, and for `run` handlers of SIGINT and
     /// SIGTERM, so call it once, from `main`.
     #[must_use = "return the status from `main`"]
@@ -78,6 +82,11 @@ impl App {
     }
 
     fn dispatch(mut self) -> Result<ExitCode, Error> {
+        #[cfg(feature = "companion")]
+        if let Some(address) = crate::companion::companion_address()? {
+            console::start_logging(false);
+            return crate::companion::serve(address, self.handlers).map(|()| ExitCode::SUCCESS);
+        }
         let arguments = match Arguments::of_process(&self.spec) {
             Ok(arguments) => arguments,
             Err(status) => return Ok(status),
@@ -86,11 +95,17 @@ impl App {
         if let Some(path) = &arguments.config {
             self.spec = read_spec(path)?;
         }
+        #[cfg(feature = "companion")]
+        if arguments.launch.are_meant(arguments.command.is_some(), arguments.config.is_some())? {
+            return arguments.launch.launch(|| self.pipeline());
+        }
         let Some(command) = &arguments.command else { return Ok(Arguments::ask_for_command(&self.spec)) };
         match command {
             Command::Run(run) => run::run(&self.pipeline()?, run, &arguments),
             Command::Check => describe::check(&self.pipeline()?),
             Command::Spec { format } => describe::spec(&self.pipeline()?, *format),
+            #[cfg(feature = "companion")]
+            Command::Schema { name } => cluster::schema(&self.pipeline()?, name),
             Command::Graph => describe::graph(&self.spec),
             Command::State(state) => state::state(state),
         }?;

@@ -14,6 +14,8 @@ use arrow::array::RecordBatch;
 use flow_core::row::RowError;
 pub(crate) use panics::panic_text;
 pub(crate) use pipeline::Pipeline;
+#[cfg(feature = "companion")]
+pub(crate) use pipeline::{load_resource, resource_parameters};
 pub(crate) use program::{Entry, JoinerType, Program, StateType};
 
 use crate::error::Error;

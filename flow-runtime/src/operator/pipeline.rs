@@ -60,7 +60,8 @@ impl Pipeline {
         let mut resources = |alias: &str, load| {
             let resource = self.resource(computation, alias);
             if !loaded.contains_key(&resource.id) {
-                loaded.insert(resource.id.clone(), load_resource(resource, load)?);
+                let parameters = resource_parameters(&resource.parameters, &resource.dynamic_parameters);
+                loaded.insert(resource.id.clone(), load_resource(&resource.id, &parameters, load)?);
             }
             Ok(loaded[&resource.id].clone())
         };
@@ -116,19 +117,25 @@ impl Pipeline {
                     let resource = self.resource(computation, alias);
                     let (id, name) = (&resource.id, type_name());
                     let span = self.spec.locate(&["spec", "resources", id]);
-                    let problem = match types.insert(id, name) {
-                        None => check(&resource_parameters(resource)).err().map(|error| {
-                            unreadable(&format!("the parameters of the resource `{id}`"), &error, span)
-                        }),
-                        Some(other) if other == name => None,
-                        Some(other) => Some(
-                            Diagnostic::error(format!(
-                                "the resource `{id}` is both a `{other}` and a `{name}`"
+                    let problem =
+                        match types.insert(id, name) {
+                            None => check(&resource_parameters(
+                                &resource.parameters,
+                                &resource.dynamic_parameters,
                             ))
-                            .at(span)
-                            .help("declare one resource for each type"),
-                        ),
-                    };
+                            .err()
+                            .map(|error| {
+                                unreadable(&format!("the parameters of the resource `{id}`"), &error, span)
+                            }),
+                            Some(other) if other == name => None,
+                            Some(other) => Some(
+                                Diagnostic::error(format!(
+                                    "the resource `{id}` is both a `{other}` and a `{name}`"
+                                ))
+                                .at(span)
+                                .help("declare one resource for each type"),
+                            ),
+                        };
                     diagnostics.extend(problem.map(|problem| problem.note(needed_by(handler))));
                 }
             }
@@ -173,19 +180,19 @@ fn needed_by(handler: &Handler) -> String {
 }
 
 /// The static parameters, with the dynamic ones laid over them.
-fn resource_parameters(resource: &Resource) -> Node {
-    let mut parameters = resource.parameters.clone();
+pub(crate) fn resource_parameters(fixed: &Node, dynamic: &Node) -> Node {
+    let mut parameters = fixed.clone();
     if let Some(map) = parameters.as_map_mut() {
         map.remove("companion_resource_class");
     }
-    for entry in resource.dynamic_parameters.as_map().into_iter().flat_map(|map| &map.entries) {
+    for entry in dynamic.as_map().into_iter().flat_map(|map| &map.entries) {
         *parameters.entry(&entry.name()) = entry.node.clone();
     }
     parameters
 }
 
-fn load_resource(resource: &Resource, load: LoadResource) -> Result<Shared, Error> {
-    panics::catch(|| load(&resource_parameters(resource)))
+pub(crate) fn load_resource(id: &str, parameters: &Node, load: LoadResource) -> Result<Shared, Error> {
+    panics::catch(|| load(parameters))
         .unwrap_or_else(|panic| Err(panic.into()))
-        .map_err(|error| Error::Failed(format!("cannot load the resource `{}`: {error:#}", resource.id)))
+        .map_err(|error| Error::Failed(format!("cannot load the resource `{id}`: {error:#}")))
 }

@@ -1,0 +1,154 @@
+//! One partition of one computation, as a worker configures it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use flow_core::check;
+use flow_core::schema::Schema;
+use flow_core::spec::Computation;
+use flow_core::yson;
+
+use super::columns::{Decoder, parse_schema};
+use super::lock;
+use super::resources::{Instance, Resources};
+use super::wire::request::{JobInfo, ResourceReference, Stream};
+use crate::error::Error;
+use crate::handler::registry::Handler;
+use crate::operator::Program;
+
+pub(super) struct Job {
+    pub computation: Computation,
+    handlers: Vec<&'static Handler>,
+    streams: Vec<Stream>,
+    resources: Vec<ResourceReference>,
+    /// A source's batches each bring their own streams, and nearly always the same ones.
+    latest: Mutex<Option<Arc<Binding>>>,
+}
+
+/// A job's handlers, tied to one list of streams and one set of resources.
+pub(super) struct Binding {
+    pub program: Arc<Program>,
+    /// Every way that an input can come in.
+    pub inlets: Vec<Inlet>,
+    /// By output: its spec id, if the worker gave it one.
+    pub outputs: Vec<Option<u64>>,
+    /// Has no columns in a source, whose keys only name partitions.
+    pub key: Schema,
+    pub key_decoder: Decoder,
+    streams: Vec<Stream>,
+    resources: Vec<Arc<Instance>>,
+}
+
+/// One version of an input stream, or a stream of timers or visits.
+pub(super) struct Inlet {
+    pub address: Address,
+    /// Its position among the program's entries.
+    pub entry: usize,
+    /// The columns of its rows, which for timers and visits are keys.
+    pub schema: Schema,
+    pub decoder: Decoder,
+}
+
+/// How an input names its inlet.
+#[derive(PartialEq)]
+pub(super) enum Address {
+    SpecId(u64),
+    Timers(String),
+    Visits(String),
+}
+
+impl Job {
+    pub fn new(id: &str, handlers: &[&'static Handler], info: &JobInfo<'_>) -> Result<Self, String> {
+        let unreadable = |error: &dyn std::fmt::Display| format!("cannot read the spec of `{id}`: {error}");
+        let parse = |bytes| yson::parse(bytes).map_err(|error| unreadable(&error));
+        let computation = Computation::from_job(id, &parse(info.spec)?, &parse(info.dynamic_spec)?);
+        Ok(Self {
+            computation: computation.map_err(|errors| unreadable(&errors))?,
+            handlers: handlers.to_vec(),
+            streams: info.streams.clone(),
+            resources: info.resources.clone(),
+            latest: Mutex::default(),
+        })
+    }
+
+    /// With these streams or, if there are none, the job's own. `None` while a resource is not at the job's version.
+    pub fn bind(&self, streams: &[Stream], resources: &Resources) -> Result<Option<Arc<Binding>>, String> {
+        let streams = if streams.is_empty() { &self.streams } else { streams };
+        let Some(resources) = resources.find(&self.resources) else { return Ok(None) };
+        let is_current = |binding: &Arc<Binding>| {
+            binding.streams == streams
+                && binding.resources.iter().zip(&resources).all(|(a, b)| Arc::ptr_eq(a, b))
+        };
+        if let Some(binding) = lock(&self.latest).clone().filter(is_current) {
+            return Ok(Some(binding));
+        }
+        let binding = Arc::new(self.binding(streams, resources)?);
+        let _former = lock(&self.latest).replace(binding.clone());
+        Ok(Some(binding))
+    }
+
+    fn binding(&self, streams: &[Stream], resources: Vec<Arc<Instance>>) -> Result<Binding, String> {
+        let computation = &self.computation;
+        let schemas = streams.iter().map(|stream| parse_schema(&stream.name, &stream.schema));
+        let schemas = schemas.collect::<Result<Vec<_>, _>>()?;
+        let by_name = streams.iter().map(|stream| stream.name.clone()).zip(schemas.iter().cloned()).collect();
+        let program = self.program(&by_name, &resources)?;
+        let key = if computation.kind.is_source() { Schema::default() } else { computation.key.schema() };
+
+        let inlet = |address, stream: &str, schema: &Schema| {
+            let position = program.entries.iter().position(|entry| entry.route.stream == stream)?;
+            let entry = &program.entries[position];
+            let reader = entry.columns();
+            let decoder =
+                Decoder::keeping(schema, reader.as_ref(), reader.is_none() || entry.takes_batches());
+            Some(Inlet { address, entry: position, schema: schema.clone(), decoder })
+        };
+        let messages = streams.iter().zip(&schemas).filter_map(|(stream, schema)| {
+            // A source computation reads one source, whatever the worker calls it.
+            let name = match &computation.sources[..] {
+                [source] if !computation.outputs.contains(&stream.name) => &source.id,
+                _ => computation.inputs.iter().find(|&input| *input == stream.name)?,
+            };
+            inlet(Address::SpecId(stream.spec_id), name, schema)
+        });
+        let timers =
+            computation.timers.iter().filter_map(|it| inlet(Address::Timers(it.id.clone()), &it.id, &key));
+        let visits =
+            computation.visitors.iter().filter_map(|it| inlet(Address::Visits(it.id.clone()), &it.id, &key));
+        let inlets = messages.chain(timers).chain(visits).collect();
+
+        let spec_id =
+            |output: &String| streams.iter().rfind(|stream| stream.name == *output).map(|it| it.spec_id);
+        let outputs = computation.outputs.iter().map(spec_id).collect();
+        let key_decoder = Decoder::new(&key, None);
+        Ok(Binding {
+            program: Arc::new(program),
+            inlets,
+            outputs,
+            key,
+            key_decoder,
+            streams: streams.to_vec(),
+            resources,
+        })
+    }
+
+    fn program(
+        &self,
+        schemas: &BTreeMap<String, Schema>,
+        resources: &[Arc<Instance>],
+    ) -> Result<Program, String> {
+        let Computation { id, resources: required, .. } = &self.computation;
+        let infos: Vec<_> = self.handlers.iter().map(|handler| handler.info).collect();
+        let classes = resources.iter().map(|it| (it.id.clone(), it.class.clone())).collect();
+        let names = check::link_computation(&self.computation, schemas, &infos, &classes)
+            .map_err(|errors| format!("the handlers of `{id}` do not fit the pipeline's spec:\n{errors}"))?;
+        let mut resource = |alias: &str, load| {
+            let used = required.iter().find(|used| used.alias == alias);
+            let instance = used.and_then(|used| resources.iter().find(|instance| instance.id == used.id));
+            let missing = || Error::Failed(format!("the worker gave `{id}` no resource `{alias}`"));
+            instance.ok_or_else(missing)?.value(load)
+        };
+        let handlers = self.handlers.iter().copied().zip(names.iter().map(Vec::as_slice));
+        Program::new(&self.computation, schemas, handlers, &mut resource).map_err(|error| error.to_string())
+    }
+}

@@ -1,0 +1,41 @@
+//! The host for a YTsaurus Flow cluster.
+//!
+//! As the *launcher* the program completes its config and hands it to `flow_server`. As the *companion* it is
+//! a gRPC server that each of the cluster's workers starts. The worker owns all that is durable: a request
+//! brings a batch with the states of its keys, and the response takes back rows, timers and changed states.
+//! Requests may be repeated, so nothing but a job's configuration outlives a call.
+
+mod batch;
+mod columns;
+mod grpc;
+mod job;
+pub(crate) mod launch;
+mod resources;
+mod role;
+mod service;
+mod state;
+pub(crate) mod tables;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use std::net::{SocketAddr, TcpListener};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub(crate) use self::role::companion_address;
+use self::service::Service;
+use crate::error::Error;
+use crate::handler::Handlers;
+
+/// Serves a worker until the process is killed, which is how a worker stops its companion.
+pub(crate) fn serve(address: SocketAddr, handlers: Handlers) -> Result<(), Error> {
+    let failed = |error| Error::Failed(format!("cannot serve on {address}: {error}"));
+    let listener = TcpListener::bind(address).map_err(failed)?;
+    tracing::info!("serving a Flow worker on {}", listener.local_addr().map_err(failed)?);
+    grpc::serve(listener, Service::new(handlers)).map_err(failed)
+}
+
+/// Each change under these locks is a single assignment or insertion, so a panic leaves nothing half done.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,147 @@
+//! Joined tables: the rows that the worker looked up for a request, and which input each belongs to.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use flow_core::row::RowError;
+use flow_core::schema::{Absent, Schema, conform};
+use flow_core::spec::Joiner;
+use foldhash::HashMap;
+
+use super::table_schema;
+use crate::companion::batch::Lane;
+use crate::companion::columns::Decoder;
+use crate::companion::job::Binding;
+use crate::companion::wire::Malformed;
+use crate::companion::wire::request::Batch;
+use crate::companion::wire::row::{self, Value, is_absent};
+use crate::handler::call::Joined;
+
+/// In the order of the program's joiners.
+pub(in crate::companion) struct Lookups<'a>(Vec<Lookup<'a>>);
+
+/// By joiner, then by input of a lane: its row of the table.
+type Found = Vec<Vec<Option<u32>>>;
+
+struct Lookup<'a> {
+    joiner: &'a Joiner,
+    rows: RecordBatch,
+    index: Index<'a>,
+}
+
+enum Index<'a> {
+    /// The table has the computation's key.
+    ByKey(HashMap<&'a [u8], u32>),
+    /// It has its own, whose plain columns come from the input. They decide the computed ones, which can
+    /// therefore use functions that only a cluster has.
+    ByColumns(Schema, HashMap<Vec<Value<'a>>, u32>),
+}
+
+impl<'a> Lookups<'a> {
+    pub fn new(binding: &'a Binding, request: &Batch<'a>) -> Result<Self, String> {
+        let lookups = binding.program.joiners.iter().map(|used| {
+            let joiner = &binding.program.computation.joiners[used.declared];
+            let sent = request.joined_states.iter().filter(|state| state.name == joiner.name);
+            let items = sent.clone().flat_map(|state| &state.items);
+            let is_rows = sent.clone().all(|state| state.format == 0);
+            let (keys, values): (Vec<_>, Vec<_>) = items
+                .filter(|item| !(is_rows && is_absent(item.value)))
+                .map(|item| (item.key, item.value))
+                .unzip();
+            let rows = match sent.clone().next().filter(|_| !keys.is_empty()) {
+                Some(state) => {
+                    let key =
+                        joiner.key_override.as_ref().map_or_else(|| binding.key.clone(), |key| key.schema());
+                    decode([(&key, &keys), (&table_schema(state)?, &values)], used.schema.as_ref()).map_err(
+                        |error| {
+                            format!(
+                                "cannot read a row of the joined table `{}`: {}",
+                                joiner.name,
+                                error.without_row()
+                            )
+                        },
+                    )?
+                }
+                None => RecordBatch::new_empty(Schema::default().to_arrow()),
+            };
+            Ok(Lookup { joiner, rows, index: Index::new(joiner, &keys)? })
+        });
+        lookups.collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn of(&self, stream: &str, lane: &Lane<'a>) -> Result<Found, String> {
+        self.0.iter().map(|lookup| lookup.of(stream, lane)).collect()
+    }
+
+    /// What a call for these inputs of the lane is given.
+    pub fn joined(&self, found: &Found, inputs: Range<usize>) -> Vec<Joined> {
+        let joined = |(lookup, rows): (&Lookup<'_>, &Vec<_>)| Joined {
+            batch: lookup.rows.clone(),
+            rows: rows[inputs.clone()].to_vec(),
+        };
+        self.0.iter().zip(found).map(joined).collect()
+    }
+}
+
+impl<'a> Lookup<'a> {
+    fn of(&self, stream: &str, lane: &Lane<'a>) -> Result<Vec<Option<u32>>, String> {
+        let Joiner { name, key_provider_streams: providers, .. } = self.joiner;
+        if providers.as_ref().is_some_and(|providers| !providers.iter().any(|id| id == stream)) {
+            return Ok(vec![None; lane.rows.len()]);
+        }
+        let (plain, index) = match &self.index {
+            Index::ByKey(index) => {
+                return Ok(lane.headers.iter().map(|it| index.get(it.key).copied()).collect());
+            }
+            Index::ByColumns(plain, index) => (plain, index),
+        };
+        let positions = positions(&lane.inlet.schema, plain).map_err(|column| {
+            format!(
+                "`{name}` is looked up by `{column}`, which `{stream}` lacks; list the streams that have it in \
+                 `join_on.key_provider_streams`"
+            )
+        })?;
+        let find = |row: &&'a [u8]| Ok(index.get(&pick(row, &lane.inlet.schema, &positions)?).copied());
+        lane.rows.iter().map(find).collect()
+    }
+}
+
+impl<'a> Index<'a> {
+    fn new(joiner: &Joiner, keys: &[&'a [u8]]) -> Result<Self, String> {
+        let Some(key) = &joiner.key_override else {
+            return Ok(Self::ByKey(keys.iter().copied().zip(0..).collect()));
+        };
+        let (whole, plain) = (key.schema(), key.plain());
+        let positions = positions(&whole, &plain)?;
+        let index = keys.iter().zip(0..).map(|(key, row)| Ok((pick(key, &whole, &positions)?, row)));
+        let index = index.collect::<Result<_, Malformed>>()?;
+        Ok(Self::ByColumns(plain, index))
+    }
+}
+
+/// Where each column of `part` stands in `whole`, or the name of one that is not there.
+fn positions<'a>(whole: &Schema, part: &'a Schema) -> Result<Vec<usize>, &'a str> {
+    part.columns.iter().map(|column| whole.position(&column.name).ok_or(column.name.as_str())).collect()
+}
+
+fn pick<'a>(row: &'a [u8], schema: &Schema, positions: &[usize]) -> Result<Vec<Value<'a>>, Malformed> {
+    let values = row::values(row, schema.columns.len())?;
+    Ok(positions.iter().map(|&position| values[position]).collect())
+}
+
+/// Keys and values side by side, as in the table, so that a `Lookup` can read the columns of both.
+fn decode(halves: [(&Schema, &[&[u8]]); 2], reader: Option<&Schema>) -> Result<RecordBatch, RowError> {
+    let (mut fields, mut arrays) = (Vec::new(), Vec::new());
+    for (schema, rows) in halves {
+        let half = Decoder::new(schema, reader).decode(rows)?;
+        fields.extend(half.schema_ref().fields().iter().cloned());
+        arrays.extend_from_slice(half.columns());
+    }
+    let options = RecordBatchOptions::new().with_row_count(Some(halves[0].1.len()));
+    let rows =
+        RecordBatch::try_new_with_options(Arc::new(arrow::datatypes::Schema::new(fields)), arrays, &options);
+    let rows = rows.map_err(RowError::new)?;
+    // Each call binds to the rows anew, which is cheap only if they need no converting.
+    reader.map_or_else(|| Ok(rows.clone()), |reader| conform(&rows, reader, Absent::Refuse))
+}

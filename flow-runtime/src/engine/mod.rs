@@ -27,6 +27,8 @@ mod source;
 mod stage;
 mod start;
 mod table;
+#[cfg(test)]
+mod tests;
 mod timers;
 mod turn;
 mod work;

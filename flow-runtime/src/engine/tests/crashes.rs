@@ -1,0 +1,164 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::fragile_disk::{FragileDisk, Loss};
+use super::pipeline::{Case, Event, START, csv, folded};
+use super::{Bench, files, is_hidden};
+use crate::connector::source::Mode;
+use crate::engine::{Job, Phase, Stored};
+
+/// More than any recovery takes.
+const RECOVERY_OPERATIONS: usize = 7;
+
+/// The cycle makes each step a round, and so a checkpoint. One record is bad.
+fn bench() -> Bench {
+    let events =
+        |side: u64| (0..16).map(|it| Event { key: it % 5, time: START + 2 * it, value: it + side }).collect();
+    let files = [vec![events(0)], vec![events(1)]];
+    let case = Case {
+        files,
+        bounds: [1, 1],
+        batch_rows: [5, 6],
+        has_batch_handlers: false,
+        has_cycle: true,
+        padding: 12_000,
+    };
+    let mut bench = case.bench();
+    let (early, late) = case.files[0][0].split_at(7);
+    bench.write("left/000.csv", &(csv(early) + "1,never,1\n" + csv(late).split_once('\n').unwrap().1));
+    bench.outputs.push("rejects");
+    bench
+}
+
+fn survives_a_crash_at_every_operation(loss: Loss) {
+    let (bench, mut rng) = (bench(), Rng::with_seed(5));
+    bench.run(bench.job()).unwrap();
+    let undisturbed = (folded(&bench), bench.rows("rejects"));
+    assert_eq!(undisturbed.1.len(), 1);
+    for first_crash in 0.. {
+        bench.forget_runs();
+        let (disk, mut seen) = (FragileDisk::default(), BTreeMap::new());
+        let lifetimes = [first_crash].into_iter().chain(0..RECOVERY_OPERATIONS).map(Some).chain([None]);
+        for (attempt, lifetime) in lifetimes.enumerate() {
+            disk.die_after(lifetime);
+            // With no threads, the operations come in one order.
+            let workers = if lifetime.is_some() { 0 } else { first_crash % 4 };
+            let checkpoint_interval = Some(Duration::ZERO);
+            let outcome = bench.run(Job {
+                workers,
+                checkpoint_interval,
+                disk: Arc::new(disk.clone()),
+                ..bench.durable_job()
+            });
+            assert!(
+                outcome.is_ok() || disk.has_died(),
+                "crash {first_crash}, attempt {attempt}: {outcome:?}"
+            );
+            seen.extend(files(&bench.path("out")).into_iter().filter(|(path, _)| !is_hidden(path)));
+            if attempt == 0 && !disk.has_died() {
+                assert!(first_crash > 80 && disk.removed_segments() > 2, "too little was tested");
+                return;
+            }
+            // Power is not lost at every restart, so that what one process left unsynced meets the next.
+            disk.lose(
+                if attempt % 3 == first_crash % 2 || lifetime.is_none() { loss } else { Loss::Nothing },
+                &mut rng,
+            );
+        }
+        assert!(
+            (folded(&bench), bench.rows("rejects")) == undisturbed,
+            "crash {first_crash}: the rows differ"
+        );
+        assert!(
+            files(&bench.path("out")) == seen,
+            "crash {first_crash}: a file was left over, changed or taken back"
+        );
+    }
+}
+
+#[test]
+fn a_process_killed_at_any_operation_ends_with_the_undisturbed_rows() {
+    survives_a_crash_at_every_operation(Loss::Nothing);
+}
+
+#[test]
+fn losing_all_unsynced_writes_at_any_operation_ends_with_the_undisturbed_rows() {
+    survives_a_crash_at_every_operation(Loss::AllUnsynced);
+}
+
+#[test]
+fn losing_some_unsynced_writes_at_any_operation_ends_with_the_undisturbed_rows() {
+    survives_a_crash_at_every_operation(Loss::SomeUnsynced);
+}
+
+#[test]
+fn random_crashes_with_changing_workers_end_with_the_undisturbed_rows() {
+    for seed in 200..212 {
+        let mut rng = Rng::with_seed(seed);
+        let rows = if seed % 4 == 0 { 6000 } else { 150 };
+        let bench = Case { padding: 900, ..Case::random(&mut rng, rows) }.bench();
+        bench.run(bench.job()).unwrap();
+        let (undisturbed, disk) = (folded(&bench), FragileDisk::default());
+        bench.forget_runs();
+        for attempt in 1.. {
+            disk.die_after(Some(rng.usize(..40 * attempt)));
+            let (workers, checkpoint_interval) = (rng.usize(..5), Some(Duration::ZERO));
+            match bench.run(Job {
+                workers,
+                checkpoint_interval,
+                disk: Arc::new(disk.clone()),
+                ..bench.durable_job()
+            }) {
+                Ok(_) => break,
+                Err(error) => assert!(disk.has_died(), "seed {seed}: {error}"),
+            }
+            disk.lose(Loss::SomeUnsynced, &mut rng);
+        }
+        assert!(folded(&bench) == undisturbed, "seed {seed}: the rows differ");
+    }
+}
+
+#[test]
+fn the_directory_stays_near_the_size_of_the_live_state_and_is_empty_of_keys_at_the_end() {
+    const PADDING: usize = 10_000;
+    let case = Case {
+        files: [vec![], vec![]],
+        bounds: [0, 0],
+        batch_rows: [50, 50],
+        has_batch_handlers: false,
+        has_cycle: false,
+        padding: PADDING,
+    };
+    let (bench, mut rng) = (case.bench(), Rng::with_seed(1));
+    let keys = || {
+        Stored::open(&bench.path("state"))
+            .unwrap()
+            .contents()
+            .unwrap()
+            .computations
+            .iter()
+            .map(|it| it.keys)
+            .max()
+            .unwrap()
+    };
+    let size = || files(&bench.path("state")).values().map(Vec::len).sum::<usize>();
+    for run in 0..40 {
+        // Most keys of the first run are never written again.
+        let keys_now: Vec<_> =
+            if run == 0 { (0..300).collect() } else { (0..60).map(|_| rng.u64(..100)).collect() };
+        let events: Vec<_> = keys_now.into_iter().map(|key| Event { key, time: START, value: 3 }).collect();
+        let before = size();
+        bench.write(&format!("left/{run:03}.csv"), &csv(&events));
+        let report =
+            bench.run(Job { workers: run % 3, mode: Mode::KeepOpen, ..bench.durable_job() }).unwrap();
+        assert_eq!((report.phase, keys()), (Phase::Stopped, 300));
+        assert!(size() < 7 * 300 * PADDING / 2, "{} bytes after run {run}", size());
+        assert!(run == 0 || size() < before + 70 * PADDING, "run {run} wrote keys that had not changed");
+    }
+    bench.run(bench.durable_job()).unwrap();
+    assert_eq!(keys(), 5, "only the groups of `fold` are left");
+    assert!(size() < 100_000, "{} bytes", size());
+}

@@ -83,7 +83,16 @@ impl Sandbox {
     pub fn command(&self, program: &str, arguments: &str) -> Command {
         let mut command = Command::new(program);
         command.args(arguments.split_whitespace()).current_dir(self.0.path());
-        for setting in ["RUST_LOG", "RUST_BACKTRACE", "NO_COLOR", "CLICOLOR_FORCE", "YT_FLOW_MODE"] {
+        for setting in [
+            "RUST_LOG",
+            "RUST_BACKTRACE",
+            "NO_COLOR",
+            "CLICOLOR_FORCE",
+            "YT_FLOW_MODE",
+            "YT_FLOW_BIN",
+            "YT_FLOW_COMPANION_CONFIG",
+            "FLOW_COMPANION_LISTEN",
+        ] {
             command.env_remove(setting);
         }
         command

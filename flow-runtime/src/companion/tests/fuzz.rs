@@ -242,11 +242,8 @@ fn the_service_answers_any_request_with_a_response_or_a_reason() {
         let mut response = Vec::new();
         let _ = service.call(rng.choice(others).unwrap(), &bytes, &mut Vec::new());
         let outcome = service.call(Method::ProcessBatch, &bytes, &mut response);
-        // Some handlers assert what their test sends. Any other panic is the runtime's.
-        let is_ours = |reason: &String| {
-            reason.contains("panicked")
-                && !["is_some()", "as asked", "overflow"].iter().any(|it| reason.contains(it))
-        };
+        // A handler's panic is caught, and so would hide one in the code that calls it.
+        let is_ours = |reason: &String| reason.contains("panicked");
         assert!(!outcome.as_ref().is_err_and(is_ours), "{outcome:?}");
         outcome.is_ok()
     });

@@ -15,11 +15,11 @@ struct Tally {
 #[computation(id = "tally", spec = false)]
 fn tally(row: Message<Text>, mut tally: State<Tally>) {
     match row.text {
-        "read" => assert!(tally.get().is_some()),
+        "read" if tally.get().is_some() => {}
         "clear" => tally.clear(),
         text => {
             let tally = tally.get_or_default();
-            (tally.count, tally.last) = (tally.count + 1, Some(text.to_owned()));
+            (tally.count, tally.last) = (tally.count.wrapping_add(1), Some(text.to_owned()));
         }
     }
 }
@@ -83,7 +83,9 @@ struct Total {
 fn total(row: Message<Text>, mut total: State<Total>) {
     match row.text {
         "clear" => total.clear(),
-        text => total.get_or_default().sum += text.len() as u64,
+        text => {
+            total.get_or_default().sum = total.get().map_or(0, |it| it.sum).wrapping_add(text.len() as u64)
+        }
     }
 }
 

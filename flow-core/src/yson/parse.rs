@@ -330,7 +330,8 @@ impl<'a> Parser<'a> {
         let at_value = wanted == "a value";
         match self.bytes[self.position..] {
             [] => found("the end of the input").truncated(),
-            [b'/', b'/', ..] if at_value => {
+            // A path such as `//home/me` has no space after its slashes.
+            [b'/', b'/', next, ..] if at_value && !next.is_ascii_whitespace() => {
                 stray(b'/').with_help("put a path in double quotes; if this is a comment, YSON has none")
             }
             [b'/', b'/' | b'*', ..] | [b'#', ..] => comment().at(span),
@@ -344,7 +345,14 @@ impl<'a> Parser<'a> {
                 stray(byte).with_help("end the item before this one with `;`")
             }
             [byte, ..] if byte.is_ascii_graphic() => stray(byte),
-            [byte, ..] => found(&format!("the byte 0x{byte:02X}")),
+            [byte, ..] => {
+                let rest = self.bytes[self.position..].utf8_chunks().next();
+                match rest.and_then(|chunk| chunk.valid().chars().next()).filter(|char| !char.is_control()) {
+                    Some(char) => found(&format!("the character U+{:04X}", u32::from(char)))
+                        .with_help("outside double quotes, YSON takes only ASCII; look for a curly quote or a non-breaking space"),
+                    None => found(&format!("the byte 0x{byte:02X}")),
+                }
+            }
         }
     }
 }

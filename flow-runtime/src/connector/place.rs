@@ -45,7 +45,7 @@ impl Place {
                     "{text}: {scheme}:// is not supported; use a local path, or a pipe and -"
                 )))
             }
-            _ => Ok(Self::Files(Files { path: rest.into(), forced })),
+            _ => Ok(Self::Files(Files { path: with_home(rest), forced })),
         }
     }
 
@@ -84,6 +84,14 @@ impl Files {
                 path = self.path.display()
             ))),
         }
+    }
+}
+
+/// Of the common shells, only Bash expands a `~` that follows `NAME=`.
+fn with_home(path: &str) -> PathBuf {
+    match (path.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => path.into(),
     }
 }
 

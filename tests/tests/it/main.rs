@@ -2,6 +2,7 @@
 
 mod companion;
 mod describe;
+mod files;
 #[cfg(unix)]
 mod launch;
 mod listen;

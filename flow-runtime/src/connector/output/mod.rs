@@ -36,6 +36,14 @@ pub(super) fn open_files(
         return StreamSink::open(Some(place.path.clone()), place.kind_of_file()?, options, &context);
     }
     let path = &place.path;
+    if path.ancestors().any(|part| {
+        !part.exists() && part.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'*'))
+    }) {
+        return Err(Error::Usage(format!(
+            "{} is a glob, and an output is one file or a directory, such as csv:out/",
+            path.display()
+        )));
+    }
     let (kind, target) = match (&context.delivery, place.is_directory()) {
         (Delivery::Replace, true) => {
             let kind = kind_in_directory(place);

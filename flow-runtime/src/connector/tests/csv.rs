@@ -44,6 +44,15 @@ fn text_is_never_trimmed_or_retyped() {
 }
 
 #[test]
+fn a_space_at_every_separator_of_header_and_row_is_part_of_it() {
+    let setup = Setup::new("a:utf8 b:utf8? c:utf8");
+    let text = "a, \"b\", c\n x, \"y,\nz\",  two\nx, , z\nx,y, kept\n";
+    assert_eq!(setup.rows("a.csv", text), [" x|y,\nz| two", "x|∅|z", "x|y| kept"]);
+    assert_eq!(setup.rows("a.csv", "a | b | c\nx | \"y\" | z \n"), ["x|y|z "]);
+    assert_eq!(setup.rows("a.csv", "a,b,c\nx, y, \"z\"\n"), ["x| y| \"z\""]);
+}
+
+#[test]
 fn an_empty_field_is_null_and_empty_quotes_are_text() {
     assert_eq!(
         Setup::new("a:utf8? b:utf8 n:int64").rows("a.csv", "a,b,n\n,,1\n\"\",\"\",2\n"),

@@ -6,7 +6,8 @@ use serde_json::Value;
 use super::tables::{COLUMNS, fixture};
 use super::*;
 
-const SAMPLES: [(&str, &str); 6] = [
+const SAMPLES: [(&str, &str); 7] = [
+    ("a.csv", "s, n, l\n\"a\", 1, \"[1,\n2]\"\nb, , []\n"),
     ("a.csv", "s,n,l\na,1,[1]\n\"b\"\"\n,\",2.0,\"[2,3]\"\n,,\n\"é\",-3,[]\n"),
     ("a.csv", "title\r\nS;N;L;x\r\n\"a\r\nb\";1;[1];\"\"\r\nc;NULL;;5\" disk\r\n"),
     (

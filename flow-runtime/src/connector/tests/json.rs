@@ -47,6 +47,7 @@ fn a_bad_line_costs_only_itself() {
         (r#"{"hit_id":12ab}"#, "12ab"),
         (r#"{"n":1}"#, "no such key"),
         (r#"{"data":[{"hit_id":"x"}]}"#, "it has \"data\""),
+        ("hit_id,n", "put csv: before"),
         ("INFO started", "expected an object"),
         (&deep, "nested deeper"),
     ] {

@@ -136,6 +136,13 @@ fn a_series_of_files_needs_a_directory() {
 }
 
 #[test]
+fn a_glob_is_no_output() {
+    let folder = Folder::new();
+    assert_mentions(&open(&folder.place("out/*.csv"), Delivery::Once).err().unwrap(), &["is a glob"]);
+    assert_eq!(folder.names(""), [""; 0]);
+}
+
+#[test]
 fn a_state_is_one_file_that_each_run_replaces() {
     let folder = Folder::new();
     for n in [1, 2] {

@@ -2,7 +2,7 @@
 
 use flow_core::schema::Schema;
 
-use super::split::{Flaw, Splitter, line_end};
+use super::split::{Dialect, Flaw, Splitter, line_end};
 use crate::connector::format::wanted::{Binding, Names, check_width, text_column};
 use crate::connector::format::{Head, MAX_COLUMNS, Wanted};
 use crate::connector::options::can_separate;
@@ -88,7 +88,8 @@ pub(super) fn declared_delimiter(line: &[u8]) -> Option<u8> {
 
 /// Nothing, if the record may go on past the head.
 fn split(head: Head<'_>, start: usize, delimiter: u8) -> Option<Header> {
-    let (mut splitter, mut names) = (Splitter::new(head.bytes, start, delimiter), Vec::new());
+    let (mut splitter, mut names) =
+        (Splitter::new(head.bytes, start, Dialect { delimiter, is_spaced: true }), Vec::new());
     let record = splitter.record(|index, token| {
         if index <= MAX_COLUMNS {
             names.push(token.text().unwrap_or_default().into_owned());

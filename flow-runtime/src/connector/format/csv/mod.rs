@@ -1,13 +1,15 @@
 //! CSV and TSV, which differ only in the separator that is tried first.
 
 mod header;
+mod padding;
 mod print;
 mod split;
 
 use std::sync::Arc;
 
+use self::padding::Padding;
 pub(super) use self::print::CsvPrinter;
-use self::split::{Flaw, Record, Splitter, whole_records};
+use self::split::{Dialect, Flaw, Record, Splitter, whole_records};
 use super::records::{Records, Table};
 use super::wanted::Supply;
 use super::{Fatal, Head, Opened, Parsed, Syntax, Wanted, without_mark};
@@ -20,7 +22,8 @@ const REORDERED: &str =
 
 struct CsvSyntax {
     table: Table,
-    delimiter: u8,
+    dialect: Dialect,
+    padding: Option<Padding>,
     /// By field: the column that it fills, if it is wanted.
     columns: Vec<Option<usize>>,
     /// The header's names, unless a row could look the same.
@@ -45,8 +48,10 @@ pub(super) fn open(head: Head<'_>, usual: u8, wanted: &Wanted) -> Result<Option<
     let plans = || columns.iter().flatten().map(|&column| &table.plans[column]);
     let is_list_of_words = columns.len() == 1 && plans().all(|plan| plan.is_string());
     let bare = header.names.iter().map(|name| name.len() + 1).sum::<usize>().saturating_sub(1);
+    let padding = Padding::of_header(&head.bytes[header.start..header.end], header.delimiter);
     let syntax = CsvSyntax {
-        delimiter: header.delimiter,
+        dialect: Dialect { delimiter: header.delimiter, is_spaced: padding.is_some() },
+        padding,
         header_lengths: [bare, header.end - header.start, bare + 2 * header.names.len()],
         header: (!is_list_of_words).then_some(header.names),
         takes_empty_rows: plans().all(|plan| plan.field.is_nullable()),
@@ -68,13 +73,13 @@ impl CsvSyntax {
         let header = self.header.as_ref()?;
         let line = without_mark(line);
         let unquoted = line.strip_prefix(b"\"").unwrap_or(line);
-        let first = unquoted.split(|&byte| byte == self.delimiter || byte == b'"').next().unwrap_or_default();
+        let first =
+            unquoted.split(|&byte| byte == self.dialect.delimiter || byte == b'"').next().unwrap_or_default();
         if !self.header_lengths.contains(&line.len()) || !header.iter().any(|name| name.starts_with(first)) {
             return None;
         }
         let mut names = Vec::new();
-        Splitter::new(line, 0, self.delimiter)
-            .record(|_, token| names.push(token.text().unwrap_or_default()));
+        Splitter::new(line, 0, self.dialect).record(|_, token| names.push(token.text().unwrap_or_default()));
         while names.pop_if(|name| name.trim_ascii().is_empty()).is_some() {}
         if names.len() != header.len() {
             return None;
@@ -89,7 +94,8 @@ impl CsvSyntax {
     /// Whether a record is an empty row, or what concatenating files leaves between their rows.
     #[inline(never)]
     fn is_no_row(&self, line: &[u8], record: &Record) -> bool {
-        let is_padding = |byte: &u8| *byte == self.delimiter || matches!(*byte, b' ' | b'\t' | CONTROL_Z);
+        let is_padding =
+            |byte: &u8| *byte == self.dialect.delimiter || matches!(*byte, b' ' | b'\t' | CONTROL_Z);
         let is_whole = record.fields >= self.columns.len();
         match without_mark(line) {
             [] | [CONTROL_Z] => !(self.takes_empty_rows && is_whole && line.is_empty()),
@@ -113,7 +119,7 @@ impl CsvSyntax {
             }
             None => format!(
                 "expected {expected} fields, as in the header, found {found}; put quotes around a value that has {:?} in it",
-                char::from(self.delimiter)
+                char::from(self.dialect.delimiter)
             ),
         }
     }
@@ -125,7 +131,7 @@ impl Syntax for CsvSyntax {
             .strip_suffix(b"\r")
             .filter(|_| self.has_line_feeds || self.is_empty_line_a_row())
             .unwrap_or(text);
-        Ok(if ended { text.len() } else { whole_records(sure, self.delimiter) })
+        Ok(if ended { text.len() } else { whole_records(sure, self.dialect) })
     }
 
     fn is_blank(&self, text: &[u8]) -> bool {
@@ -135,7 +141,7 @@ impl Syntax for CsvSyntax {
 
     fn decode(&self, text: &[u8]) -> Result<Vec<Parsed>, Fatal> {
         let mut records = Records::new(&self.table, text.len());
-        let mut splitter = Splitter::new(text, 0, self.delimiter);
+        let mut splitter = Splitter::new(text, 0, self.dialect);
         while splitter.at < text.len() && !records.is_stopped() {
             let (start, row, mut has_excess) = (splitter.at, records.begin(), false);
             let record = splitter.record(|field, token| match self.columns.get(field) {
@@ -148,7 +154,7 @@ impl Syntax for CsvSyntax {
             let looks_usual = !self.header_lengths.contains(&line.len())
                 && line
                     .first()
-                    .is_some_and(|&first| first > b' ' && first != self.delimiter && first != 0xef)
+                    .is_some_and(|&first| first > b' ' && first != self.dialect.delimiter && first != 0xef)
                 && !line.starts_with(b"sep=");
             if !(is_sound && looks_usual) {
                 match self.repeats_header(line) {
@@ -157,6 +163,9 @@ impl Syntax for CsvSyntax {
                     None if self.is_no_row(line, &record) => continue,
                     None => {}
                 }
+            }
+            if let Some(padding) = self.padding {
+                padding.remove(line, self.dialect, &self.columns, row);
             }
             match is_sound {
                 true => records.accept(start..splitter.at),

@@ -9,10 +9,25 @@ use memchr::{memchr, memrchr2};
 use crate::connector::format::scan::Finder;
 use crate::connector::format::token::{Form, Token};
 
+#[derive(Clone, Copy)]
+pub(super) struct Dialect {
+    pub delimiter: u8,
+    /// Whether a space may stand between the delimiter and an opening quote, as in `a, "b"`.
+    pub is_spaced: bool,
+}
+
+impl Dialect {
+    /// Whether the quote at `at`, which is outside quotes and not first in its record, starts a field.
+    #[inline]
+    fn opens(self, text: &[u8], at: usize) -> bool {
+        text[at - 1] == self.delimiter || (self.is_spaced && text[..at].ends_with(&[self.delimiter, b' ']))
+    }
+}
+
 pub(super) struct Splitter<'a> {
     text: &'a [u8],
     marks: Finder<'a, 4>,
-    delimiter: u8,
+    dialect: Dialect,
     /// Where the next record starts.
     pub at: usize,
 }
@@ -33,8 +48,8 @@ pub(super) enum Flaw {
 
 impl<'a> Splitter<'a> {
     #[inline]
-    pub(super) fn new(text: &'a [u8], at: usize, delimiter: u8) -> Self {
-        Self { text, marks: Finder::new(text, at, [delimiter, b'\n', b'\r', b'"']), delimiter, at }
+    pub(super) fn new(text: &'a [u8], at: usize, dialect: Dialect) -> Self {
+        Self { text, marks: Finder::new(text, at, [dialect.delimiter, b'\n', b'\r', b'"']), dialect, at }
     }
 
     /// Gives `visit` each field of the next record, with its number.
@@ -47,9 +62,9 @@ impl<'a> Splitter<'a> {
             let mut token = Token { bytes: &text[start..end], form: Form::Bare };
             if text.get(end) == Some(&b'"') {
                 let mut closed = None;
-                if end == start {
+                if end == start || self.dialect.opens(text, end) {
                     let Some((closer, form)) = self.closing_quote() else { return self.unclosed(start) };
-                    (token, closed) = (Token { bytes: &text[start + 1..closer], form }, Some(closer + 1));
+                    (token, closed) = (Token { bytes: &text[end + 1..closer], form }, Some(closer + 1));
                 }
                 end = self.marks.find(|&at| text[at] != b'"').unwrap_or(text.len());
                 match closed {
@@ -63,7 +78,7 @@ impl<'a> Splitter<'a> {
             fields += 1;
             start = end + 1;
             match text.get(end) {
-                Some(&byte) if byte == self.delimiter => continue,
+                Some(&byte) if byte == self.dialect.delimiter => continue,
                 Some(b'\r') if text.get(start) == Some(&b'\n') => {
                     self.marks.next();
                     start += 1;
@@ -91,7 +106,7 @@ impl<'a> Splitter<'a> {
     #[inline(always)]
     fn unclosed(&mut self, quote: usize) -> Record {
         let (end, next) = line_end(self.text, quote).unwrap_or((self.text.len(), self.text.len()));
-        *self = Self::new(self.text, next, self.delimiter);
+        *self = Self::new(self.text, next, self.dialect);
         Record { fields: 0, end, flaw: Some(Flaw::Unclosed) }
     }
 }
@@ -103,7 +118,7 @@ pub(super) fn line_end(text: &[u8], from: usize) -> Option<(usize, usize)> {
 }
 
 /// Where the last line break outside quotes ends. It looks only at quotes, so it is much cheaper than splitting.
-pub(super) fn whole_records(text: &[u8], delimiter: u8) -> usize {
+pub(super) fn whole_records(text: &[u8], dialect: Dialect) -> usize {
     let last_break = |from: usize, to: usize| memrchr2(b'\n', b'\r', &text[from..to]).map(|at| from + at + 1);
     let Some(first) = memchr(b'"', text) else { return last_break(0, text.len()).unwrap_or(0) };
     let (mut cut, mut is_inside, mut closed) = (last_break(0, first).unwrap_or(0), false, 0);
@@ -118,12 +133,12 @@ pub(super) fn whole_records(text: &[u8], delimiter: u8) -> usize {
                     continue;
                 };
                 let follower = text[closed..].iter().find(|&&byte| byte != b' ');
-                if follower.is_some_and(|byte| ![delimiter, b'\n', b'\r'].contains(byte)) {
+                if follower.is_some_and(|byte| ![dialect.delimiter, b'\n', b'\r'].contains(byte)) {
                     (cut, marks) = (next_line, Finder::new(text, next_line, *b"\"\n\r"));
                     closed = 0;
                 }
             }
-            (b'"', false) => is_inside = at == closed || at == cut || text[at - 1] == delimiter,
+            (b'"', false) => is_inside = at == closed || at == cut || dialect.opens(text, at),
             (_, false) => cut = at + 1,
             (_, true) => inner_break = inner_break.or_else(|| Some(line_end(text, at)?.1)),
         }

@@ -159,6 +159,16 @@ fn note_object(text: &[u8], guess: &mut Guess) {
     }
 }
 
+/// A hint for a line that is no JSON at all, since JSON is what a pipe is taken for.
+fn other_format(record: &[u8]) -> &'static str {
+    let has_separator = record.iter().any(|byte| b",;\t|".contains(byte));
+    if has_separator && !record.contains(&b'{') {
+        "; if this is CSV, put csv: before the place, as in csv:-"
+    } else {
+        ""
+    }
+}
+
 /// A broken record is one line or, if it is pretty-printed, all up to the next object.
 fn end_of_broken(text: &[u8], start: usize, ended: bool) -> Option<usize> {
     let line_end = |from: usize| memchr2(b'\n', b'\r', &text[from..]).map(|at| from + at + 1);
@@ -239,7 +249,7 @@ impl Syntax for JsonSyntax {
                         Flaw::Unexpected { at, .. } if at >= end => Flaw::Unfinished,
                         flaw => flaw,
                     };
-                    records.refuse(at..end, flaw.reason(&text[..end]));
+                    records.refuse(at..end, flaw.reason(&text[..end]) + other_format(&text[at..end]));
                     end
                 }
             };

@@ -85,8 +85,9 @@ async fn call(
             body.send_trailers(status(Code::Ok, ""))
         }
         Err((code, text)) => {
-            tracing::warn!("a call failed: {text}");
             head.headers_mut().extend(status(code, &text));
+            // Standard error may be full, or locked by a handler, and this thread must never wait.
+            tokio::task::spawn_blocking(move || tracing::warn!("a call failed: {text}"));
             respond.send_response(head, true).map(drop)
         }
     }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use flow_core::check;
 use flow_core::schema::Schema;
 use flow_core::spec::Computation;
-use flow_core::yson;
+use flow_core::yson::{self, Node};
 
 use super::columns::{Decoder, parse_schema};
 use super::lock;
@@ -15,6 +15,22 @@ use super::wire::request::{JobInfo, ResourceReference, Stream};
 use crate::error::Error;
 use crate::handler::registry::Handler;
 use crate::operator::Program;
+
+/// What handlers depend on. The rest is the worker's business, and a newer worker may spell it in new ways.
+const SPEC_KEYS: &[&str] = &[
+    "computation_class_name",
+    "input_stream_ids",
+    "output_stream_ids",
+    "source_streams",
+    "timer_streams",
+    "key_visitor_streams",
+    "streams_dependency",
+    "group_by_schema",
+    "external_state_managers",
+    "external_state_joiners",
+    "required_resource_ids",
+    "parameters",
+];
 
 pub(super) struct Job {
     pub computation: Computation,
@@ -60,8 +76,13 @@ pub(super) enum Address {
 impl Job {
     pub fn new(id: &str, handlers: &[&'static Handler], info: &JobInfo<'_>) -> Result<Self, String> {
         let unreadable = |error: &dyn std::fmt::Display| format!("cannot read the spec of `{id}`: {error}");
-        let parse = |bytes| yson::parse(bytes).map_err(|error| unreadable(&error));
-        let computation = Computation::from_job(id, &parse(info.spec)?, &parse(info.dynamic_spec)?);
+        let parse = |bytes, keys: &[&str]| {
+            let spec = yson::parse(bytes).map_err(|error| unreadable(&error))?;
+            spec.as_map().ok_or_else(|| unreadable(&"it is not a map"))?;
+            Ok::<_, String>(Node::map(keys.iter().filter_map(|&key| Some((key, spec.at(&[key])?.clone())))))
+        };
+        let (spec, dynamic_spec) = (parse(info.spec, SPEC_KEYS)?, parse(info.dynamic_spec, &["parameters"])?);
+        let computation = Computation::from_job(id, &spec, &dynamic_spec);
         Ok(Self {
             computation: computation.map_err(|errors| unreadable(&errors))?,
             handlers: handlers.to_vec(),

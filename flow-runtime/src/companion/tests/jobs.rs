@@ -76,3 +76,14 @@ fn computations_are_listed_and_a_job_belongs_to_one() {
         &["belongs to the computation `trail`"],
     );
 }
+
+#[test]
+fn settings_that_only_the_worker_uses_are_not_judged() {
+    let spec =
+        format!("{SPEC}; distribution_ordering = invented_later; input_ordering = 5; timer_streams = #");
+    let mut request =
+        request("greet", &spec, &[("a", "text: utf8"), ("out", "text: utf8")]).message(0, "x", "q");
+    request.info.as_mut().unwrap().dynamic_spec =
+        pb::binary("{max_rows_per_batch = auto; parameters = {prefix = p}}");
+    assert_eq!(run(Handlers::new().with(greet), &request).unwrap(), ["m0 -> 1: pq"]);
+}

@@ -21,7 +21,7 @@ const BETWEEN_LOG_LINES: Duration = Duration::from_secs(60);
 /// Rates are averaged over this long.
 pub(super) const RATE_WINDOW: Duration = Duration::from_secs(5);
 /// A shorter pause of an input is no news.
-const QUIET_SECONDS: u64 = 5;
+pub(super) const QUIET_SECONDS: u64 = 5;
 const BAR_STEPS: u64 = 1000;
 
 pub(super) enum Display {

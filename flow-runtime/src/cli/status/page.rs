@@ -56,6 +56,7 @@ fn notices(report: &Report) -> Markup {
             holder.partition.as_ref().map_or_else(String::new, |partition| format!(" ({partition})"));
         let quiet = holder
             .quiet_seconds
+            .filter(|&seconds| seconds >= progress::QUIET_SECONDS)
             .map(|seconds| format!(" It has been quiet for {}.", human::seconds(seconds)));
         let text = format!(
             "Time waits for the input {}{partition}, whose watermark is {}.{}",
@@ -87,7 +88,8 @@ fn streams(View { report, rates, .. }: &View) -> Markup {
 }
 
 fn computations(view: &View) -> Markup {
-    let computations = view.report.computations.iter();
+    let is_source = |id: &str| view.report.inputs.iter().any(|input| input.computation == id);
+    let computations = view.report.computations.iter().filter(|it| !is_source(&it.id));
     let rows =
         computations.map(|it| [it.id.clone(), count(it.keys), count(it.timers), count(it.timers_fired)]);
     table(["Computation", "Open keys", "Waiting timers", "Fired timers"], rows)
@@ -113,8 +115,9 @@ fn lag(watermark: u64, now: u64) -> String {
 }
 
 /// Nothing at all, if it has no rows.
-fn table<const N: usize>(headings: [&str; N], rows: impl ExactSizeIterator<Item = [String; N]>) -> Markup {
-    if rows.len() == 0 {
+fn table<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Markup {
+    let mut rows = rows.peekable();
+    if rows.peek().is_none() {
         return Markup::default();
     }
     let headings = Markup::tag("tr", headings.map(|heading| Markup::tag("th", heading)));

@@ -1,0 +1,37 @@
+//! Follows `docs/tutorial.md`, with this crate standing in for the one that the reader builds.
+
+#![cfg(unix)]
+
+use std::fs;
+use std::process::Command;
+
+/// `scripts/check-install` follows the tutorial with the real cargo, which takes minutes.
+const CARGO_STAND_IN: &str = r#"
+cargo() {
+    case $1 in
+        new) mkdir -p "$2/src" ;;
+        add | test) ;;
+        run) "$APP" "${@:4}" ;;
+        *) return 1 ;;
+    esac
+}
+source "$0"
+"#;
+
+#[test]
+fn the_tutorial_builds_this_crate_and_its_commands_print_what_it_shows() {
+    let directory = tempfile::tempdir().unwrap();
+    let output = Command::new("bash")
+        .args(["-c", CARGO_STAND_IN, concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/follow-tutorial")])
+        .envs([("APP", env!("CARGO_BIN_EXE_page-views")), ("FLOW_URL", "unused")])
+        .env_remove("RUST_LOG")
+        .current_dir(&directory)
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+
+    let written = |name| fs::read_to_string(directory.path().join("page-views").join(name)).unwrap();
+    assert_eq!(written("src/main.rs"), include_str!("../src/main.rs"));
+    assert_eq!(written("pipeline.yson"), include_str!("../pipeline.yson"));
+    assert!(directory.path().join("page-views/state").is_dir(), "the last commands did not run");
+}

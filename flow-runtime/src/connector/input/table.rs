@@ -1,6 +1,5 @@
 //! Cuts Parquet and Arrow files into pieces, whose positions count rows.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -11,6 +10,7 @@ use super::{ipc, parquet};
 use crate::connector::format::{Format, Sifted, TableLayout, Wanted};
 use crate::connector::source::{Decoded, Origin, Piece, Position, Reject};
 use crate::error::Error;
+use crate::operator::panics;
 
 /// A batch ends at the first of these.
 const BATCH_ROWS: usize = 8 << 10;
@@ -95,7 +95,7 @@ impl TableCutter {
 
 /// The libraries trust some of what a file says about itself, and panic when it is wrong.
 fn guarded<T>(work: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(damaged("its parts do not fit together")))
+    panics::catch(work).unwrap_or_else(|_| Err(damaged("its parts do not fit together")))
 }
 
 pub(super) fn damaged(cause: impl std::fmt::Display) -> String {

@@ -111,6 +111,13 @@ fn a_stray_quote_does_not_swallow_the_rows_up_to_the_next_one() {
 }
 
 #[test]
+fn rows_above_the_header_are_not_taken_for_titles() {
+    let sorted = "a,1\nhit_id,hit_time\nz,2\n";
+    assert_mentions(&hits().refusal("a.csv", sorted), &["\"a,1\" stands above the header"]);
+    assert_eq!(Setup::new("a:utf8 b:utf8").rows("a.csv", "Report,\na,b\nx,y\n"), ["x|y"]);
+}
+
+#[test]
 fn a_second_header_in_another_order_is_refused() {
     let message = Setup::new("a:utf8 b:utf8").refusal("a.csv", "a,b\n1,2\nb,a\n2,1\n");
     assert_mentions(&message, &["a.csv, line 3", "another order"]);

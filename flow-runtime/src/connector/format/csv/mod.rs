@@ -12,7 +12,7 @@ pub(super) use self::print::CsvPrinter;
 use self::split::{Dialect, Flaw, Record, Splitter, whole_records};
 use super::records::{Records, Table};
 use super::wanted::Supply;
-use super::{Fatal, Head, Opened, Parsed, Syntax, Wanted, without_mark};
+use super::{Fatal, Head, Opened, Parsed, Syntax, Wanted, quoted, without_mark};
 
 /// Ends a DOS file.
 const CONTROL_Z: u8 = 0x1a;
@@ -59,10 +59,25 @@ pub(super) fn open(head: Head<'_>, usual: u8, wanted: &Wanted) -> Result<Option<
         columns,
         table,
     };
+    let mut titles = head.bytes[..header.start].split(|byte| b"\r\n".contains(byte));
+    if let Some(line) = titles.find(|line| syntax.looks_like_row(line)) {
+        return Err(format!(
+            "{} stands above the header and reads as a row: move the header to the top, or remove the line if it is a title",
+            quoted(line)
+        ));
+    }
     Ok(Some((Arc::new(syntax), header.next)))
 }
 
 impl CsvSyntax {
+    /// Sorting a file, or adding rows at its top, leaves rows where a title could be.
+    fn looks_like_row(&self, line: &[u8]) -> bool {
+        let mut filled = 0;
+        Splitter::new(line, 0, self.dialect)
+            .record(|_, token| filled += usize::from(!token.bytes.trim_ascii().is_empty()));
+        filled >= 2 && self.decode(line).is_ok_and(|runs| runs.iter().any(|run| run.batch.num_rows() > 0))
+    }
+
     fn is_empty_line_a_row(&self) -> bool {
         self.takes_empty_rows && self.columns.len() <= 1
     }

@@ -36,6 +36,6 @@ pub mod __private {
     pub use inventory;
     pub use mimalloc::MiMalloc;
 
-    pub use crate::handler::param::{Hook, Outcome, Param, Trigger};
+    pub use crate::handler::param::{Hook, Once, Outcome, Param, Trigger};
     pub use crate::handler::registry::{Handler, Registered};
 }

@@ -21,6 +21,7 @@ pub(super) const fn check<'a>(
     }
     overrides(param, findings);
     per_row(trigger, param, findings);
+    owned_state(param, findings);
     let Some(view) = view else { return };
     if findings.count == 0 {
         class(view, trigger, param, findings);
@@ -86,6 +87,20 @@ const fn per_row(trigger: &ParamInfo<'_>, param: &ParamInfo<'_>, findings: &mut 
                 .help("take `$0$1` itself", &[name, arguments]);
         }
         _ => {}
+    }
+}
+
+const fn owned_state(param: &ParamInfo<'_>, findings: &mut Findings) {
+    if let (ParamKind::State, Some(row)) = (param.ty.kind, param.ty.row)
+        && row.borrows
+    {
+        findings
+            .add(
+                NOWHERE,
+                "`$0` borrows, and a state outlives the rows that it was made from",
+                &[row.type_name],
+            )
+            .help("remove its lifetime: use `String` for `&str`, and `Vec<u8>` for `&[u8]`", &[]);
     }
 }
 

@@ -72,6 +72,8 @@ pub struct RowInfo<'a> {
     pub state: Option<&'a str>,
     /// From `#[flow(exact)]`.
     pub exact: bool,
+    /// Whether the struct has a lifetime.
+    pub borrows: bool,
     /// Whether the struct already has a compile error, so that checks of it would only add noise.
     pub invalid: bool,
     /// In order, without skipped ones.

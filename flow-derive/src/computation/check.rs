@@ -4,10 +4,11 @@
 //! says, and the rules run in a constant, where the type's columns are known.
 
 use flow_core::check::{ComputationView, find_computation};
-use proc_macro2::{Span, TokenStream};
-use quote::{quote, quote_spanned};
+use proc_macro2::TokenStream;
+use quote::quote;
 use syn::Error;
 
+use super::expand::call_at;
 use super::parse::{Handler, Parameter, SpecChoice};
 use super::view;
 use crate::spec_file::{Asker, SpecFile, describe};
@@ -50,16 +51,12 @@ fn against_spec(handler: &Handler) -> syn::Result<(Option<SpecFile>, Option<Toke
     Ok((file, Some(view)))
 }
 
-/// The call starts at the parameter's first token and ends at its last, so a failure underlines the parameter.
+/// A failure underlines the parameter.
 fn assertion(param: &Parameter, position: usize) -> TokenStream {
-    let mut spans = param.tokens.clone().into_iter().map(|token| token.span());
-    let first = spans.next().unwrap_or_else(Span::call_site);
-    let last = spans.last().unwrap_or(first);
-    let function = quote_spanned!(first=> __flow::core::check::assert_param);
     let arguments = quote!(__FLOW_SPEC, __FLOW_VIEW, __FLOW_INFO.params, #position);
-    let arguments = quote_spanned!(last=> (#arguments));
+    let call = call_at(&param.tokens, quote!(__flow::core::check::assert_param), arguments);
     quote! {
         #[allow(long_running_const_eval)]
-        const _: () = #function #arguments;
+        const _: () = #call;
     }
 }

@@ -2,7 +2,7 @@
 
 use flow_core::check::OverrideKey;
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 
@@ -16,7 +16,7 @@ pub(super) fn handler(handler: &Handler) -> TokenStream {
     let line = quote_spanned!(function.span()=> ::core::line!());
     let positions = 0..params.len();
     let descriptions = params.iter().enumerate().map(|(position, param)| {
-        let param = as_trait(param, position);
+        let param = as_trait(&param.ty, position);
         quote!(#param::DESCRIPTION)
     });
     let infos = params.iter().enumerate().map(|(position, param)| param_info(param, position));
@@ -48,9 +48,14 @@ pub(super) fn handler(handler: &Handler) -> TokenStream {
 }
 
 /// `<Type as Trigger>` or `<Type as Param>`. The compiler reports an unmet bound at the type, once.
-fn as_trait(param: &Parameter, position: usize) -> TokenStream {
-    let ty = &param.ty;
+fn as_trait(ty: &impl ToTokens, position: usize) -> TokenStream {
     if position == 0 { quote!(<#ty as __flow::Trigger>) } else { quote!(<#ty as __flow::Param>) }
+}
+
+/// As [`as_trait`], for the uses after the first, which must not repeat its error.
+fn as_checked_trait(param: &Parameter, position: usize) -> TokenStream {
+    let ty = &param.ty;
+    as_trait(&spanning(ty, quote!(<[(); __FLOW_PARAMS.len()] as __flow::Once<#ty>>::Checked)), position)
 }
 
 fn param_info(param: &Parameter, position: usize) -> TokenStream {
@@ -76,11 +81,12 @@ fn run(handler: &Handler) -> TokenStream {
     let (mut bindings, mut items) = (Vec::new(), Vec::new());
     for (position, param) in handler.params.iter().enumerate().skip(1) {
         let bound = format_ident!("__flow_bound_{position}", span = Span::mixed_site());
-        let param = as_trait(param, position);
-        bindings.push(quote!(let mut #bound = #param::bind(#call, #position);));
-        items.push(quote!(#param::item(&mut #bound, #cause)));
+        let as_param = as_checked_trait(param, position);
+        bindings.push(quote!(let mut #bound = #as_param::bind(#call, #position);));
+        // An argument repeats any error in its type, and errors with one text and one span are shown once.
+        items.push(call_at(&param.ty, quote!(#as_param::item), quote!(&mut #bound, #cause)));
     }
-    let trigger = as_trait(&handler.params[0], 0);
+    let trigger = as_checked_trait(&handler.params[0], 0);
     let function = &handler.function;
     let returns = handler.returns.as_ref().map_or_else(Span::call_site, Spanned::span);
     let outcome = quote_spanned!(Span::call_site().located_at(returns)=> <_ as __flow::Outcome>);
@@ -90,4 +96,21 @@ fn run(handler: &Handler) -> TokenStream {
             #trigger::for_each(#call, |#first, #cause| #outcome::into_result(#function(#first, #(#items),*)))
         }
     }
+}
+
+/// A call whose errors underline `place`.
+pub(super) fn call_at(place: &impl ToTokens, function: TokenStream, arguments: TokenStream) -> TokenStream {
+    let function = spanning(place, function);
+    spanning(place, quote!(#function(#arguments)))
+}
+
+/// Makes `tokens` start where `place` starts, and end where it ends. A macro cannot join spans, but the parser does.
+fn spanning(place: &impl ToTokens, tokens: TokenStream) -> TokenStream {
+    let spans: Vec<_> = place.to_token_stream().into_iter().map(|token| token.span()).collect();
+    let mut tokens: Vec<_> = tokens.into_iter().collect();
+    if let ([first, .., last], Some(&start), Some(&end)) = (&mut tokens[..], spans.first(), spans.last()) {
+        first.set_span(start);
+        last.set_span(end);
+    }
+    tokens.into_iter().collect()
 }

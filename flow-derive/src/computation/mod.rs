@@ -26,7 +26,11 @@ pub(crate) fn computation(arguments: TokenStream, item: TokenStream) -> TokenStr
     match handler.filter(|_| errors.is_empty()) {
         Some(handler) => output.extend([function.to_token_stream(), expand::handler(&handler)]),
         None => {
-            output.extend([quote!(#[allow(dead_code)] #function)]);
+            // An `async` signature would be told to name its lifetimes, which is beside the point.
+            if function.sig.asyncness.take().is_some() {
+                function.block = syn::parse_quote!({ ::core::unreachable!() });
+            }
+            output.extend([quote!(#[allow(unused)] #function)]);
             output.extend(errors.into_iter().map(Error::into_compile_error));
         }
     }

@@ -254,7 +254,8 @@ pub(super) fn row(input: &Input<'_>, fields: &[Field]) -> TokenStream {
     let stream = options.stream.as_ref().map_or_else(|| type_name.to_snake_case(), LitStr::value);
     let (state, exact) = (optional(options.state.as_ref().map(LitStr::value)), options.exact.is_some());
     let flattened = kept(fields).filter(|field| field.options.flatten.is_some()).map(Field::as_value);
-    let read_owned = if generics.has_lifetimes() {
+    let borrows = generics.has_lifetimes();
+    let read_owned = if borrows {
         quote!(__flow::Err(__flow::cannot_own(<Self as __flow::FlowRow>::INFO)))
     } else {
         quote!(__flow::read_row(#reader, #row))
@@ -270,6 +271,7 @@ pub(super) fn row(input: &Input<'_>, fields: &[Field]) -> TokenStream {
                 stream: #stream,
                 state: #state,
                 exact: #exact,
+                borrows: #borrows,
                 invalid: __flow::any_invalid(&[#as_value::TYPE, #(#flattened::TYPE),*]),
                 fields: __flow::members_of(#as_value::TYPE),
             };

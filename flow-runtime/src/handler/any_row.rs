@@ -213,6 +213,7 @@ pub struct AnyBuilder {
     rows: Vec<Vec<Node>>,
 }
 
+#[diagnostic::do_not_recommend]
 impl Payload for AnyRow {
     type Of<'a> = Self;
     type Reader = AnyReader;

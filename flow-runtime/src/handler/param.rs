@@ -73,6 +73,17 @@ pub trait Param: Describe {
     fn item<'a>(bound: &'a mut Self::Bound<'_>, cause: Cause) -> Self::Item<'a>;
 }
 
+/// `<[(); N] as Once<T>>::Checked` is `T`, unless the constant `N` failed to compile: then the compiler takes
+/// the whole type for an error that it has reported, and says nothing more about its uses.
+pub trait Once<T> {
+    /// `T`.
+    type Checked;
+}
+
+impl<T, const N: usize> Once<T> for [(); N] {
+    type Checked = T;
+}
+
 /// What a handler may return.
 #[diagnostic::on_unimplemented(
     message = "a handler cannot return `{Self}`",
@@ -84,6 +95,7 @@ pub trait Outcome {
     fn into_result(self) -> Result<(), Failure>;
 }
 
+#[diagnostic::do_not_recommend]
 impl Outcome for () {
     #[inline(always)]
     fn into_result(self) -> Result<(), Failure> {
@@ -91,6 +103,7 @@ impl Outcome for () {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<E: Display> Outcome for Result<(), E> {
     #[inline(always)]
     fn into_result(self) -> Result<(), Failure> {

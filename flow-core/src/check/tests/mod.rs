@@ -24,7 +24,15 @@ fn row(type_name: &'static str, columns: &'static str) -> Row {
     };
     let fields = Vec::leak(columns.split_whitespace().map(field).collect());
     let stream = type_name.to_lowercase().leak();
-    Box::leak(Box::new(RowInfo { type_name, stream, state: None, exact: false, invalid: false, fields }))
+    Box::leak(Box::new(RowInfo {
+        type_name,
+        stream,
+        state: None,
+        exact: false,
+        borrows: false,
+        invalid: false,
+        fields,
+    }))
 }
 
 /// The inverse of [`row`].

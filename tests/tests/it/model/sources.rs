@@ -73,6 +73,18 @@ fn records_dropped_by_silence_leave_a_window_open() {
 }
 
 #[test]
+fn a_source_that_is_mostly_silent_is_told_of_the_flag_once() {
+    let warnings = |fate: &str| {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let subscriber = tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).finish();
+        let records = (1..=5000).map(|time| Raw { time, fate: fate.to_owned() });
+        tracing::subscriber::with_default(subscriber, || _ = windows().push(records));
+        std::fs::read_to_string(log.path()).unwrap().matches("distribute(false)").count()
+    };
+    assert_eq!(["skip", "withhold", "keep"].map(warnings), [1, 0, 0]);
+}
+
+#[test]
 fn an_undistributed_row_uses_up_its_id() {
     let ids = |fate| {
         let mut test = start(&filtered(""), handlers![filter_first_of_two, tell_id]);

@@ -1,0 +1,12 @@
+use flow_runtime::prelude::*;
+
+#[derive(FlowRow)]
+struct Order {
+    #[flow(colum_type = "int64")]
+    amount: f64,
+}
+
+#[computation(id = "billing", spec = "../specs/declared.yson")]
+fn on_order(_order: Message<Order>) {}
+
+fn main() {}

@@ -1,0 +1,13 @@
+use flow_runtime::prelude::*;
+
+#[derive(FlowRow)]
+struct Hit {
+    #[flow(column_type = "string")]
+    hit_id: String,
+    hit_time: String,
+}
+
+#[computation(id = "join", spec = "../specs/undeclared.yson")]
+fn on_hit(_hit: Message<Hit>) {}
+
+fn main() {}

@@ -1,0 +1,6 @@
+use flow_runtime::prelude::*;
+
+#[computation(id = "join", spec = false)]
+fn on_hit(_hit: Message<AnyRow>, _timers: &mut Timers) {}
+
+fn main() {}

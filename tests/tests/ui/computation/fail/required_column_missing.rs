@@ -1,0 +1,11 @@
+use flow_runtime::prelude::*;
+
+#[derive(FlowRow)]
+struct Invoice {
+    customer: u64,
+}
+
+#[computation(id = "billing", spec = "../specs/declared.yson")]
+fn on_order(_order: Message<AnyRow>, _out: Output<Invoice>) {}
+
+fn main() {}

@@ -1,0 +1,6 @@
+use flow_runtime::prelude::*;
+
+#[computation(id = "join", spec = false)]
+fn on_hit() {}
+
+fn main() {}

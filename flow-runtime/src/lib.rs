@@ -35,6 +35,9 @@ pub mod __private {
     pub use flow_core as core;
     pub use inventory;
     pub use mimalloc::MiMalloc;
+    /// For tests that host a mock cluster, since a dev-dependency cannot be optional.
+    #[cfg(feature = "kafka")]
+    pub use rdkafka;
 
     pub use crate::handler::param::{Hook, Once, Outcome, Param, Trigger};
     pub use crate::handler::registry::{Handler, Registered};

@@ -13,7 +13,7 @@ use flow_core::yson::duration;
 
 use super::names::{Named, Names};
 use super::status::Address;
-use crate::connector::{FileOptions, Place};
+use crate::connector::{FileOptions, KafkaOptions, Place};
 
 /// A stateful stream pipeline, built with Flow for Rust
 #[derive(clap::Parser)]
@@ -118,6 +118,9 @@ pub(super) struct RunArguments {
 
     #[command(flatten)]
     pub files: FileOptions,
+
+    #[command(flatten)]
+    pub kafka: KafkaOptions,
 }
 
 #[derive(clap::Args)]

@@ -1,6 +1,7 @@
 //! From the arguments of `run` to the engine's job. Every wrong call is caught here, before anything is read.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::num::NonZero;
 use std::path::Path;
 use std::thread;
@@ -11,7 +12,7 @@ use super::args::RunArguments;
 use super::console;
 use super::names::{Feed, Names};
 use crate::connector::source::Mode;
-use crate::connector::{self, FileOptions, Place};
+use crate::connector::{self, FileOptions, KafkaOptions, Place, Topic};
 use crate::engine::{Content, Input, Job, OpenSink, Output};
 use crate::error::Error;
 
@@ -25,7 +26,9 @@ pub(super) struct Plan {
 
 impl Plan {
     pub(super) fn new(spec: &Spec, arguments: &RunArguments, config: Option<&Path>) -> Result<Self, Error> {
-        let plan = Self::from_flags(spec, arguments)?;
+        let mut plan = Self::from_flags(spec, arguments)?;
+        plan.add_declared_topics(spec)?;
+        plan.prepare_topics(&arguments.kafka)?;
         plan.require_inputs()?;
         plan.check_places(arguments, config)?;
         Ok(plan)
@@ -45,6 +48,40 @@ impl Plan {
         }
         outputs.extend(arguments.rejects.clone().map(|place| (Content::Rejects, place)));
         Ok(Self { inputs, outputs, input_names, output_names })
+    }
+
+    /// The spec's own Kafka sources and sinks, where no flag stands in for them.
+    fn add_declared_topics(&mut self, spec: &Spec) -> Result<(), Error> {
+        let flagged: Vec<_> = self.outputs.iter().map(|(content, _)| content.clone()).collect();
+        for computation in &spec.computations {
+            if let Entry::Vacant(input) = self.inputs.entry(Feed::Source(computation.id.clone()))
+                && let Some(topic) =
+                    computation.sources.first().and_then(|source| Topic::of_source(spec, source))
+            {
+                input.insert(vec![Place::Kafka(topic?.into())]);
+            }
+            for (sink, stream) in
+                computation.sinks.iter().flat_map(|sink| sink.inputs.iter().map(move |it| (sink, it)))
+            {
+                let content = Content::Stream(stream.clone());
+                if let Some(topic) = Topic::of_sink(spec, sink).filter(|_| !flagged.contains(&content)) {
+                    let topic = topic?;
+                    console::note(&format!("`{stream}` goes to {topic}, as the spec says"));
+                    self.outputs.push((content, Place::Kafka(topic.into())));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn prepare_topics(&mut self, options: &KafkaOptions) -> Result<(), Error> {
+        let inputs = self.inputs.values_mut().flatten().map(|place| (place, true));
+        inputs.chain(self.outputs.iter_mut().map(|(_, place)| (place, false))).try_for_each(
+            |(place, is_input)| match place {
+                Place::Kafka(topic) => topic.prepare(options, is_input),
+                _ => Ok(()),
+            },
+        )
     }
 
     fn require_inputs(&self) -> Result<(), Error> {

@@ -2,6 +2,7 @@
 
 use std::path::{self, Path, PathBuf};
 
+use super::Topic;
 use super::input::Selection;
 use super::output::sample_file_name;
 use super::place::{Files, Place};
@@ -15,6 +16,10 @@ pub(crate) fn check_places(inputs: &[&Place], outputs: &[&Place]) -> Result<(), 
                 "only one {stream} can be standard {stream} (-): give the others files"
             )));
         }
+    }
+    if let Some(topic) = topics(outputs).find(|output| topics(inputs).any(|input| input.clashes_with(output)))
+    {
+        return Err(Error::Usage(format!("the output {topic} is also an input: write to another topic")));
     }
     let outputs: Vec<_> = on_disk(outputs).map(|files| (files, resolve(&files.path))).collect();
     for (index, (output, path)) in outputs.iter().enumerate() {
@@ -83,6 +88,10 @@ fn resolved_selection(input: &Files) -> Result<Selection, Error> {
     let mut selection = Selection::new(input)?;
     selection.root = resolve(&selection.root);
     Ok(selection)
+}
+
+fn topics<'a>(places: &[&'a Place]) -> impl Iterator<Item = &'a Topic> {
+    places.iter().filter_map(|place| if let Place::Kafka(topic) = place { Some(&**topic) } else { None })
 }
 
 fn on_disk<'a>(places: &[&'a Place]) -> impl Iterator<Item = &'a Files> {

@@ -1,10 +1,12 @@
 //! Inputs and outputs, behind one source and one sink trait.
 //!
-//! `format` turns bytes into rows and back, and does no I/O. `input` and `output` know files.
+//! `format` turns bytes into rows and back, and does no I/O. `input` and `output` know files, and
+//! `kafka` topics.
 
 mod clash;
 pub(crate) mod format;
 mod input;
+mod kafka;
 mod options;
 mod output;
 mod place;
@@ -12,8 +14,10 @@ pub(crate) mod sink;
 pub(crate) mod source;
 #[cfg(test)]
 mod tests;
+mod union;
 
 pub(crate) use clash::{check_apart, check_places};
+pub(crate) use kafka::{KafkaOptions, Topic};
 pub(crate) use options::FileOptions;
 pub(crate) use place::{Place, directory_of};
 
@@ -27,15 +31,20 @@ pub(crate) fn open_source(
     options: &FileOptions,
     context: SourceContext,
 ) -> Result<Box<dyn Source>, Error> {
-    let mut source = input::FileSource::new(options, context);
+    let mut of_files = context.clone();
+    of_files.resumed.retain(|(id, position)| !kafka::is_partition(id, position));
+    // Even with no files now, those that an earlier run left unread must be missed.
+    let has_files = !of_files.resumed.is_empty() || places.iter().any(|it| !matches!(it, Place::Kafka(_)));
+    let (mut files, mut sources) = (input::FileSource::new(options, of_files), Vec::new());
     for place in places {
         match place {
-            Place::Standard(kind) => source.add_standard_input(*kind),
-            Place::Files(files) => source.add_files(files)?,
-            Place::Kafka(url) => return Err(no_kafka(url)),
+            Place::Standard(kind) => files.add_standard_input(*kind),
+            Place::Files(place) => files.add_files(place)?,
+            Place::Kafka(topic) => sources.push(kafka::open_source(topic, &context)?),
         }
     }
-    Ok(Box::new(source))
+    sources.extend(has_files.then(|| Box::new(files) as Box<dyn Source>));
+    Ok(union::Union::of(sources))
 }
 
 pub(crate) fn open_sink(
@@ -46,10 +55,6 @@ pub(crate) fn open_sink(
     match place {
         Place::Standard(kind) => output::open_standard_output(*kind, options, &context),
         Place::Files(files) => output::open_files(files, options, context),
-        Place::Kafka(url) => Err(no_kafka(url)),
+        Place::Kafka(topic) => kafka::open_sink(topic, &context),
     }
-}
-
-fn no_kafka(url: &str) -> Error {
-    Error::Usage(format!("{url}: this program was built without Kafka"))
 }

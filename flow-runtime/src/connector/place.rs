@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use super::Topic;
 use super::format::{FORMAT_NAMES, Kind};
 use crate::disk::or_current;
 use crate::error::Error;
@@ -13,8 +14,7 @@ pub(crate) enum Place {
     /// Standard input or output.
     Standard(Kind),
     Files(Files),
-    /// The whole URL.
-    Kafka(String),
+    Kafka(Box<Topic>),
 }
 
 /// A file, a directory, a glob or a named pipe.
@@ -38,8 +38,10 @@ impl Place {
                 "`{text}` names no place: give a file, a directory, a glob, or - for a standard stream"
             ))),
             ("-", _) => Ok(Self::Standard(forced.unwrap_or(Kind::JSON))),
-            (_, Some("kafka")) if forced.is_none() => Ok(Self::Kafka(text.to_owned())),
-            (_, Some("kafka")) => Err(Error::Usage(format!("{text}: Kafka takes no format prefix"))),
+            (_, Some("kafka")) if forced.is_none() => Ok(Self::Kafka(Topic::from_url(rest)?.into())),
+            (_, Some("kafka")) => {
+                Err(Error::Usage(format!("{}: Kafka takes no format prefix", Topic::from_url(rest)?)))
+            }
             (_, Some(scheme)) if scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
                 Err(Error::Usage(format!(
                     "{text}: {scheme}:// is not supported; use a local path, or a pipe and -"
@@ -112,7 +114,7 @@ impl fmt::Display for Place {
         match self {
             Self::Standard(_) => formatter.write_str("-"),
             Self::Files(files) => files.path.display().fmt(formatter),
-            Self::Kafka(url) => formatter.write_str(url),
+            Self::Kafka(topic) => topic.fmt(formatter),
         }
     }
 }

@@ -76,6 +76,11 @@ pub(crate) trait Partition: Send + Sync {
     /// What users know it by. Partitions with equal watermarks are read in the order of their names.
     fn name(&self) -> String;
 
+    /// Where this run starts, if the connector has settled that itself. It takes the stored position's place.
+    fn start(&self) -> Option<Position> {
+        None
+    }
+
     /// Starts reading at `from`, or at the beginning.
     fn open(&self, from: Option<&Position>) -> Result<Box<dyn Reader>, Error>;
 

@@ -76,13 +76,13 @@ impl Lane {
         let is_under_way = !stored.read_to_end && (stored.latest > 0 || stored.records > 0);
         Self {
             name: partition.name().into(),
+            mark: Mark::Known(partition.start().or(stored.position)),
             partition,
             status: if is_under_way { Status::Active } else { Status::Unknown },
             latest: stored.latest,
             weight: stored.weight,
             ordinal: stored.ordinal,
             records: stored.records,
-            mark: Mark::Known(stored.position),
             reading: None,
             loads: VecDeque::new(),
             cursor: 0,

@@ -22,7 +22,7 @@ use super::infer::{Guess, SAMPLE};
 use super::records::{Records, Table};
 use super::token::{Form, Token};
 use super::wanted::Names;
-use super::{BYTE_ORDER_MARK, Fatal, Head, Opened, Parsed, Syntax, Wanted, without_mark};
+use super::{BYTE_ORDER_MARK, Fatal, Head, Opened, Parsed, Syntax, Wanted};
 
 const AN_OBJECT: &str = "an object, such as {\"column\": 1}";
 
@@ -48,6 +48,7 @@ pub(crate) struct JsonDecoder {
 
 impl JsonDecoder {
     /// For values that come one at a time. Without a schema, the `sample` gives the columns.
+    #[cfg(feature = "kafka")]
     pub(crate) fn new<'a>(
         wanted: &Wanted,
         sample: impl IntoIterator<Item = &'a [u8]>,
@@ -65,11 +66,12 @@ impl JsonDecoder {
     }
 
     /// Reads values that hold one object each. Spans and ends count values, not bytes.
+    #[cfg(feature = "kafka")]
     pub(crate) fn decode_values<'a>(&'a self, values: impl IntoIterator<Item = &'a [u8]>) -> Vec<Parsed> {
         let mut records = Records::new(&self.table, 0);
         let mut reader = ObjectReader::new(&self.names, self.closed);
         let mut count = 0;
-        for text in values.into_iter().map(without_mark) {
+        for text in values.into_iter().map(super::without_mark) {
             let at = skip_spaces(text, 0);
             let end = match text.get(at) {
                 Some(b'{') => reader.read(text, at, records.begin()).map_err(|flaw| flaw.reason(text)),

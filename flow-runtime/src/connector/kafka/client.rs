@@ -1,0 +1,249 @@
+//! What sources and sinks share: making a client, the first contact, and telling outages from mistakes.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
+
+use super::Topic;
+use super::settings::{Properties, describe_refusal};
+use crate::error::Error;
+
+pub(super) type Consumer = BaseConsumer<Listener>;
+
+/// librdkafka assigns partitions only to a consumer that has a group. This one is never joined or written.
+pub(super) const NO_GROUP: &str = "flow-no-group";
+
+/// Keeps librdkafka's last complaint, which says more than the timeout that follows from it.
+#[derive(Default)]
+pub(super) struct Listener(Mutex<Option<(Code, String)>>);
+
+impl Listener {
+    pub(super) fn complaint(&self) -> Option<String> {
+        lock(&self.0).as_ref().map(|(_, reason)| reason.clone())
+    }
+
+    pub(super) fn forget(&self) {
+        lock(&self.0).take();
+    }
+
+    /// A complaint that trying again will not end.
+    fn refusal(&self) -> Option<String> {
+        let complaint = lock(&self.0).clone()?;
+        matches!(complaint.0, Code::Authentication | Code::SSL).then_some(complaint.1)
+    }
+}
+
+impl ClientContext for Listener {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!(target: "librdkafka", "{facility} {message}");
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        tracing::debug!(target: "librdkafka", "{error}: {reason}");
+        // These come after the cause, or say nothing about the brokers.
+        let code = code_of(&error);
+        if !matches!(code, Code::AllBrokersDown | Code::PartitionEOF | Code::GroupAuthorizationFailed) {
+            *lock(&self.0) = Some((code, reason.to_owned()));
+        }
+    }
+}
+
+impl ConsumerContext for Listener {}
+
+pub(super) fn create<Context, Client>(topic: &Topic, config: &ClientConfig) -> Result<Client, Error>
+where
+    Context: ClientContext + Default,
+    Client: FromClientConfigAndContext<Context>,
+{
+    config.create_with_context(Context::default()).map_err(|error| topic.mistake(describe_refusal(error)))
+}
+
+/// A consumer that reads only what it is told to, from where it is told to.
+pub(super) fn consumer_config(properties: &Properties, defaults: &[(&str, &str)]) -> ClientConfig {
+    let fixed = [
+        ("group.id", NO_GROUP),
+        ("enable.auto.commit", "false"),
+        ("enable.auto.offset.store", "false"),
+        ("enable.partition.eof", "true"),
+        ("auto.offset.reset", "error"),
+    ];
+    properties.config(defaults, &fixed)
+}
+
+/// Waits for the brokers' first answer, and returns how many partitions the topic has.
+pub(super) fn first_contact(consumer: &Consumer, topic: &Topic) -> Result<i32, Error> {
+    let patience = topic.patience()?;
+    let (started, mut timeout) = (Instant::now(), Duration::from_millis(250));
+    loop {
+        let code = match partition_count(consumer, &topic.name, timeout) {
+            Ok(count) => return Ok(count),
+            Err(error) => code_of(&error),
+        };
+        consumer.poll(Duration::from_millis(20));
+        while consumer.poll(Duration::ZERO).is_some() {}
+        if let Some(reason) = consumer.context().refusal() {
+            return Err(
+                topic.failure(format!("cannot log in; check the user, password and certificates: {reason}"))
+            );
+        }
+        if code == Code::UnknownTopicOrPartition {
+            return Err(no_such_topic(consumer, topic, patience));
+        }
+        if !is_passing(code) {
+            return Err(topic.failure(format!("the brokers refuse the topic `{}`: {code}", topic.name)));
+        }
+        if started.elapsed() >= patience {
+            let reason = consumer.context().complaint().unwrap_or_else(|| code.to_string());
+            return Err(topic.failure(format!(
+                "no broker at {} answered within {patience:?}; check the address and `security_protocol`: {reason}",
+                topic.servers
+            )));
+        }
+        timeout = (timeout * 2).min(patience.saturating_sub(started.elapsed()));
+    }
+}
+
+fn no_such_topic(consumer: &Consumer, topic: &Topic, patience: Duration) -> Error {
+    let all = consumer.fetch_metadata(None, patience).ok();
+    let names: Vec<_> = all.iter().flat_map(|all| all.topics()).map(|other| other.name()).collect();
+    let hint = flow_core::names::nearest(&topic.name, &names).filter(|near| *near != topic.name);
+    let hint = hint.map_or_else(|| "create it first".to_owned(), |near| format!("did you mean `{near}`?"));
+    topic.failure(format!("there is no topic `{}`; {hint}", topic.name))
+}
+
+pub(super) fn partition_count(consumer: &Consumer, topic: &str, timeout: Duration) -> KafkaResult<i32> {
+    let metadata = consumer.fetch_metadata(Some(topic), timeout)?;
+    let found = metadata.topics().iter().find(|found| found.name() == topic);
+    match found.map(|found| (found.error(), found.partitions().len())) {
+        Some((Some(error), _)) => Err(KafkaError::MetadataFetch(error.into())),
+        Some((None, count @ 1..)) => Ok(count as i32),
+        _ => Err(KafkaError::MetadataFetch(Code::LeaderNotAvailable)),
+    }
+}
+
+/// Where each partition begins or ends, in one request to each broker. An open transaction hides what follows it.
+pub(super) fn edge_offsets(
+    consumer: &Consumer,
+    (topic, partitions): (&str, &[i32]),
+    edge: Offset,
+    timeout: Duration,
+) -> KafkaResult<Vec<i64>> {
+    if partitions.is_empty() {
+        return Ok(Vec::new());
+    }
+    // The two edges are the protocol's special timestamps.
+    let question = offset_list(topic, partitions.iter().map(|&partition| (partition, edge)))?;
+    let answer = offsets_in(&consumer.offsets_for_times(question, timeout)?, topic, partitions)?;
+    answer.into_iter().collect::<Option<_>>().ok_or(KafkaError::OffsetFetch(Code::OffsetNotAvailable))
+}
+
+pub(super) fn offset_list(
+    topic: &str,
+    offsets: impl IntoIterator<Item = (i32, Offset)>,
+) -> KafkaResult<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    offsets
+        .into_iter()
+        .try_for_each(|(partition, offset)| list.add_partition(topic, partition).set_offset(offset))?;
+    Ok(list)
+}
+
+pub(super) fn offsets_in(
+    list: &TopicPartitionList,
+    topic: &str,
+    partitions: &[i32],
+) -> KafkaResult<Vec<Option<i64>>> {
+    let offset_of = |&partition: &i32| {
+        let Some(found) = list.find_partition(topic, partition) else { return Ok(None) };
+        found.error().map(|()| if let Offset::Offset(offset) = found.offset() { Some(offset) } else { None })
+    };
+    partitions.iter().map(offset_of).collect()
+}
+
+pub(super) fn code_of(error: &KafkaError) -> Code {
+    match error {
+        KafkaError::PartitionEOF(_) => Code::PartitionEOF,
+        error => error.rdkafka_error_code().unwrap_or(Code::Fail),
+    }
+}
+
+/// Whether an outage, an election or a restart can cause it, so that it is worth waiting out.
+pub(super) fn is_passing(code: Code) -> bool {
+    matches!(
+        code,
+        Code::AllBrokersDown
+            | Code::BrokerNotAvailable
+            | Code::BrokerTransportFailure
+            | Code::ConcurrentTransactions
+            | Code::CoordinatorLoadInProgress
+            | Code::CoordinatorNotAvailable
+            | Code::DestroyBroker
+            | Code::FencedLeaderEpoch
+            | Code::KafkaStorageError
+            | Code::LeaderNotAvailable
+            | Code::MessageTimedOut
+            | Code::NetworkException
+            | Code::NotCoordinator
+            | Code::NotEnoughReplicas
+            | Code::NotEnoughReplicasAfterAppend
+            | Code::NotLeaderForPartition
+            | Code::OffsetNotAvailable
+            | Code::OperationTimedOut
+            | Code::Outdated
+            | Code::ReplicaNotAvailable
+            | Code::RequestTimedOut
+            | Code::Resolve
+            | Code::Retry
+            | Code::TimedOutQueue
+            | Code::UnknownLeaderEpoch
+            | Code::UnknownPartition
+            | Code::WaitCache
+            | Code::WaitingForCoordinator
+    )
+}
+
+/// An outage that is being waited out. Its start and its end are logged.
+pub(super) struct Trouble {
+    place: String,
+    reason: Mutex<Option<String>>,
+}
+
+impl Trouble {
+    pub(super) fn new(topic: &Topic) -> Self {
+        Self { place: topic.to_string(), reason: Mutex::default() }
+    }
+
+    /// Says whether it is news.
+    pub(super) fn raise(&self, reason: &str) -> bool {
+        let is_new = lock(&self.reason).replace(reason.to_owned()).is_none();
+        if is_new {
+            tracing::warn!("waiting for {}: {reason}", self.place);
+        }
+        is_new
+    }
+
+    /// Says whether it is news.
+    pub(super) fn clear(&self) -> bool {
+        let was_raised = lock(&self.reason).take().is_some();
+        if was_raised {
+            tracing::info!("{} is back", self.place);
+        }
+        was_raised
+    }
+
+    pub(super) fn is_raised(&self) -> bool {
+        lock(&self.reason).is_some()
+    }
+
+    pub(super) fn status(&self) -> Option<String> {
+        lock(&self.reason).as_ref().map(|reason| format!("waiting for {}: {reason}", self.place))
+    }
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,84 @@
+//! Kafka topics as inputs and outputs. Without the feature `kafka` they can be named, but not opened.
+
+#[cfg(feature = "kafka")]
+mod client;
+mod place;
+#[cfg(feature = "kafka")]
+mod settings;
+#[cfg(feature = "kafka")]
+mod sink;
+#[cfg(feature = "kafka")]
+mod source;
+#[cfg(all(test, feature = "kafka"))]
+mod tests;
+
+use std::path::PathBuf;
+
+#[cfg(not(feature = "kafka"))]
+pub(super) use self::absent::{open_sink, open_source};
+pub(crate) use self::place::Topic;
+#[cfg(feature = "kafka")]
+pub(super) use self::{sink::open_sink, source::open_source};
+use super::source::Position;
+
+/// What the id of a topic's partition starts with.
+const PARTITION_PREFIX: &str = "kafka:";
+
+const DEFAULT_MARKER_TOPIC: &str = "flow-commits";
+
+#[derive(clap::Args, Clone, Debug, Default, PartialEq, Eq)]
+#[command(next_help_heading = "Kafka")]
+pub(crate) struct KafkaOptions {
+    /// Give every Kafka client the librdkafka properties in FILE, one KEY=VALUE a line
+    #[arg(long, value_name = "FILE", hide = !cfg!(feature = "kafka"))]
+    pub kafka_config: Option<PathBuf>,
+
+    #[arg(
+        long,
+        value_name = "TOPIC",
+        value_parser = place::parse_topic_name,
+        hide = !cfg!(feature = "kafka"),
+        help = format!("The compacted topic that makes output exactly once [default: {DEFAULT_MARKER_TOPIC}]")
+    )]
+    pub kafka_marker_topic: Option<String>,
+
+    /// Where a stored offset no longer exists, go on from the partition's earliest record
+    #[arg(long, hide = !cfg!(feature = "kafka"))]
+    pub kafka_reset: bool,
+}
+
+/// Whether a stored partition is a topic's.
+pub(super) fn is_partition(id: &str, position: &Position) -> bool {
+    id.starts_with(PARTITION_PREFIX) && position.get("next").is_some()
+}
+
+#[cfg(not(feature = "kafka"))]
+mod absent {
+    use super::Topic;
+    use crate::connector::sink::{Sink, SinkContext};
+    use crate::connector::source::{Source, SourceContext};
+    use crate::error::Error;
+
+    pub(crate) fn open_source(topic: &Topic, _: &SourceContext) -> Result<Box<dyn Source>, Error> {
+        Err(refusal(topic))
+    }
+
+    pub(crate) fn open_sink(topic: &Topic, _: &SinkContext) -> Result<Box<dyn Sink>, Error> {
+        Err(refusal(topic))
+    }
+
+    fn refusal(topic: &Topic) -> Error {
+        Error::Usage(format!(
+            "{topic}: this program was built without Kafka; build it with `--features flow-runtime/kafka`, \
+             or give flow-runtime `features = [\"kafka\"]` in Cargo.toml"
+        ))
+    }
+
+    #[test]
+    fn the_refusal_says_how_to_get_the_feature() {
+        let message = refusal(&Topic::from_url("kafka://host:1/hits").unwrap()).to_string();
+        assert!(
+            message.starts_with("kafka://host:1/hits: ") && message.contains("--features flow-runtime/kafka")
+        );
+    }
+}

@@ -1,0 +1,232 @@
+//! A topic's parameters as typed values, and the librdkafka properties that they stand for.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+use std::{env, fs};
+
+use flow_core::names::list;
+use flow_core::yson;
+use rdkafka::ClientConfig;
+use rdkafka::error::KafkaError;
+use serde::de::DeserializeOwned;
+
+use super::Topic;
+use crate::error::Error;
+
+/// The properties that the guarantees rest on, each with what to do instead.
+const OWNED: &[(&str, &str)] = &[
+    ("group.id", "use the parameter `group_id`"),
+    ("transactional.id", "use the parameter `transactional_id_prefix`"),
+    ("transaction.timeout.ms", "use the parameter `transaction_timeout`"),
+    ("queued.max.messages.kbytes", "use the parameter `max_buffer_bytes`"),
+    ("auto.offset.reset", "reading starts at the stored offset or the earliest record; see --kafka-reset"),
+    ("enable.auto.commit", "offsets are committed after each checkpoint"),
+    ("enable.auto.offset.store", "offsets are committed after each checkpoint"),
+    ("enable.partition.eof", "remove it"),
+    ("delivery.report.only.error", "remove it"),
+    ("allow.auto.create.topics", "create the topic first"),
+];
+
+const DEFAULT_PASSWORD_VARIABLE: &str = "KAFKA_SASL_PASSWORD";
+
+impl Topic {
+    pub(super) fn text(&self, key: &str) -> Option<&str> {
+        self.parameters.get(key).map(String::as_str).filter(|text| !text.is_empty())
+    }
+
+    pub(super) fn choice(&self, key: &str, choices: &[&str]) -> Result<Option<&str>, Error> {
+        match self.text(key) {
+            Some(text) if !choices.contains(&text) => {
+                Err(self.wrong(key, &format!("one of {}", list(choices))))
+            }
+            text => Ok(text),
+        }
+    }
+
+    pub(super) fn flag(&self, key: &str) -> Result<Option<bool>, Error> {
+        Ok(self.choice(key, &["true", "false"])?.map(|text| text == "true"))
+    }
+
+    pub(super) fn duration(&self, key: &str, default: Duration) -> Result<Duration, Error> {
+        let Some(text) = self.text(key) else { return Ok(default) };
+        let duration = text.parse().map(Duration::from_millis).ok().or_else(|| yson::duration::parse(text));
+        // librdkafka counts milliseconds in 32 bits.
+        let in_range = |duration: &Duration| (1..=i32::MAX as u128).contains(&duration.as_millis());
+        duration.filter(in_range).ok_or_else(|| self.wrong(key, "a time, such as 500ms or 10s"))
+    }
+
+    /// A parameter that is spelled in YSON.
+    pub(super) fn value<T: DeserializeOwned>(&self, key: &str, expected: &str) -> Result<Option<T>, Error> {
+        let read = |text: &str| yson::from_node(&yson::parse(text.as_bytes())?);
+        self.text(key).map(read).transpose().map_err(|_| self.wrong(key, expected))
+    }
+
+    /// How long the brokers have to answer a question.
+    pub(super) fn patience(&self) -> Result<Duration, Error> {
+        self.duration("metadata_timeout", Duration::from_secs(5))
+    }
+
+    fn wrong(&self, key: &str, expected: &str) -> Error {
+        self.mistake(format!("`{key}` is {:?}; expected {expected}", self.text(key).unwrap_or_default()))
+    }
+
+    pub(super) fn mistake(&self, reason: impl std::fmt::Display) -> Error {
+        Error::Usage(format!("{self}: {reason}"))
+    }
+
+    pub(super) fn failure(&self, reason: impl std::fmt::Display) -> Error {
+        Error::Failed(format!("{self}: {reason}"))
+    }
+}
+
+/// What every client of one topic is configured with. It holds passwords, so it does not print.
+#[derive(Clone)]
+pub(super) struct Properties(BTreeMap<String, String>);
+
+impl Properties {
+    /// The topic's own settings win over the file's.
+    pub(super) fn new(topic: &Topic) -> Result<Self, Error> {
+        let mut all =
+            topic.options.kafka_config.as_deref().map(read_properties).transpose()?.unwrap_or_default();
+        // A provider's file lists its brokers, but those of the place are the ones that messages name.
+        all.remove("metadata.broker.list");
+        all.extend(topic.properties.clone());
+        if let Some((key, instead)) = OWNED.iter().find(|(key, _)| all.contains_key(*key)) {
+            return Err(topic.mistake(format!("the property `{key}` cannot be set: {instead}")));
+        }
+        if ["acks", "request.required.acks"].iter().any(|key| all.get(*key).is_some_and(|acks| acks == "0")) {
+            return Err(topic.mistake("with `acks=0` a lost row would go unnoticed; remove it"));
+        }
+        all.insert("bootstrap.servers".to_owned(), topic.servers.clone());
+        for key in ["security_protocol", "sasl_mechanism", "sasl_username", "ssl_ca_location"] {
+            all.extend(topic.text(key).map(|value| (key.replace('_', "."), value.to_owned())));
+        }
+        if all.contains_key("sasl.username") {
+            add_login(topic, &mut all)?;
+        }
+        let needs_tls = |(key, value): (&String, &String)| {
+            let value = value.to_ascii_lowercase();
+            key.starts_with("ssl.")
+                || (key == "security.protocol" && value.ends_with("ssl"))
+                || (key.starts_with("sasl.mechanism") && value.starts_with("scram"))
+        };
+        if !cfg!(feature = "kafka-tls") && all.iter().any(needs_tls) {
+            return Err(topic.mistake(
+                "this program was built without TLS and SCRAM; build it with `--features flow-runtime/kafka-tls`",
+            ));
+        }
+        let properties = Self(all);
+        properties
+            .config(&[], &[])
+            .create_native_config()
+            .map_err(|error| topic.mistake(describe_refusal(error)))?;
+        Ok(properties)
+    }
+
+    /// These properties, which win over `defaults` and lose to `fixed`.
+    pub(super) fn config(&self, defaults: &[(&str, &str)], fixed: &[(&str, &str)]) -> ClientConfig {
+        let common = [
+            ("client.id", "flow"),
+            ("reconnect.backoff.max.ms", "3000"),
+            ("allow.auto.create.topics", "false"),
+        ];
+        let own = self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        let all = common.iter().chain(defaults).copied().chain(own).chain(fixed.iter().copied());
+        let mut config: ClientConfig = all.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
+        config.set_log_level(rdkafka::config::RDKafkaLogLevel::Debug);
+        config
+    }
+}
+
+/// rdkafka's own text repeats the value, which may be a password under a misspelt key.
+pub(super) fn describe_refusal(error: KafkaError) -> String {
+    match error {
+        KafkaError::ClientConfig(_, reason, key, _) => format!("the property `{key}` is refused: {reason}"),
+        KafkaError::ClientCreation(reason) => format!("the client's properties are refused: {reason}"),
+        _ => "the client's properties are refused".to_owned(),
+    }
+}
+
+fn add_login(topic: &Topic, all: &mut BTreeMap<String, String>) -> Result<(), Error> {
+    // librdkafka would connect without logging in.
+    if !all.get("security.protocol").is_some_and(|protocol| protocol.to_ascii_lowercase().starts_with("sasl"))
+    {
+        return Err(topic.mistake("a user name needs `security_protocol=SASL_SSL`, or SASL_PLAINTEXT"));
+    }
+    if !all.keys().any(|key| key.starts_with("sasl.mechanism")) {
+        all.insert("sasl.mechanism".to_owned(), "PLAIN".to_owned());
+    }
+    let password = match (topic.text("sasl_password_file").map(Path::new), topic.text("sasl_password_env")) {
+        (Some(file), _) => {
+            let text = fs::read_to_string(file).map_err(Error::io("read the Kafka password from", file))?;
+            text.trim_end_matches(['\r', '\n']).to_owned()
+        }
+        (None, None) if all.contains_key("sasl.password") => return Ok(()),
+        (None, variable) => {
+            let variable = variable.unwrap_or(DEFAULT_PASSWORD_VARIABLE);
+            env::var(variable).map_err(|_| {
+                topic.mistake(format!(
+                    "there is no password: set {variable}, or add `sasl_password_file=FILE`"
+                ))
+            })?
+        }
+    };
+    all.insert("sasl.password".to_owned(), password);
+    Ok(())
+}
+
+fn read_properties(path: &Path) -> Result<BTreeMap<String, String>, Error> {
+    let text = fs::read_to_string(path).map_err(Error::io("read", path))?;
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..);
+    let property = |(line, number): (&str, usize)| match line.split_once('=') {
+        Some((key, value)) if !key.trim().contains([' ', ':']) => {
+            Ok((key.trim().to_owned(), value.trim().to_owned()))
+        }
+        _ => Err(Error::Usage(format!("{}, line {number}: expected KEY=VALUE", path.display()))),
+    };
+    lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')).map(property).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn properties(query: &str, file: &str) -> Result<Properties, String> {
+        let directory = tempfile::tempdir().unwrap();
+        let (config, password) = (directory.path().join("config"), directory.path().join("password"));
+        fs::write(&config, file).unwrap();
+        fs::write(&password, "hunter2\n").unwrap();
+        let url = format!("kafka://host:1/hits?{query}").replace("FILE", password.to_str().unwrap());
+        let mut topic = Topic::from_url(&url).unwrap();
+        topic.options.kafka_config = Some(config);
+        Properties::new(&topic).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn the_place_wins_over_the_file_and_the_file_over_defaults() {
+        let query = "security_protocol=SASL_PLAINTEXT&sasl_username=me&sasl_password_file=FILE&linger.ms=7";
+        let file = "# ours\nbootstrap.servers=other:2\n linger.ms = 5\nclient.id=a=b\n";
+        let config = properties(query, file).unwrap().config(&[], &[]);
+        let keys = ["bootstrap.servers", "linger.ms", "client.id", "sasl.mechanism", "sasl.password"];
+        assert_eq!(keys.map(|key| config.get(key).unwrap()), ["host:1", "7", "a=b", "PLAIN", "hunter2"]);
+    }
+
+    #[test]
+    fn wrong_properties_are_refused_by_name_and_passwords_stay_unprinted() {
+        let login = "security_protocol=SASL_PLAINTEXT&sasl_username=me&sasl_password_env=FLOW_UNSET_PASSWORD";
+        for (query, file, fix) in [
+            ("group.id=g", "", "use the parameter `group_id`"),
+            ("", "acks=0", "would go unnoticed"),
+            ("sasl_username=me", "", "needs `security_protocol=SASL_SSL`"),
+            (login, "", "set FLOW_UNSET_PASSWORD"),
+            ("", "sasl.pasword=hunter2", "`sasl.pasword` is refused"),
+            ("", "\nsasl.password hunter2=", "line 2: expected KEY=VALUE"),
+        ] {
+            let message = properties(query, file).err().unwrap();
+            assert!(message.contains(fix) && !message.contains("hunter2"), "{message}");
+        }
+        let tls = properties("security_protocol=SSL", "").err();
+        assert_eq!(tls.is_some_and(|message| message.contains("kafka-tls")), !cfg!(feature = "kafka-tls"));
+    }
+}

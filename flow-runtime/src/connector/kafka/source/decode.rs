@@ -1,0 +1,276 @@
+//! Records as rows: either a JSON object's keys are the columns, or the parts of the record itself are.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{ArrayRef, BinaryArray, Int64Array, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::datatypes::SchemaRef;
+use flow_core::schema::{Column, ColumnType, Schema};
+use rdkafka::Message;
+
+use super::reader::TopicPartition;
+use crate::connector::FileOptions;
+use crate::connector::format::json::JsonDecoder;
+use crate::connector::format::{TableLayout, Wanted};
+use crate::connector::kafka::Topic;
+use crate::connector::source::{Decoded, Origin, Partition, Piece, Position, Reject, SourceContext};
+use crate::error::Error;
+
+const TOMBSTONE: &str = "the record is a tombstone, which has no value; to handle those, read the raw record, with \
+                         `data: Option<&[u8]>`";
+
+/// A record as a cluster's `TKafkaSource` gives it.
+fn raw_schema() -> Schema {
+    let optional = |ty| ColumnType::Optional(Box::new(ty));
+    let columns = [
+        ("data", optional(ColumnType::String)),
+        ("key", optional(ColumnType::String)),
+        ("unparsed", optional(ColumnType::Yson)),
+        ("partition", ColumnType::Int64),
+        ("offset", ColumnType::Int64),
+        ("sub_offset", ColumnType::Int64),
+        ("timestamp", optional(ColumnType::Int64)),
+    ];
+    Schema { columns: columns.map(|(name, ty)| Column::new(name, ty)).into() }
+}
+
+pub(super) enum Decoder {
+    /// Without a schema, the first records give the columns.
+    Json(Wanted, OnceLock<Result<JsonDecoder, String>>),
+    /// The schema has only the parts that the layout takes.
+    Raw(SchemaRef, TableLayout),
+}
+
+impl Decoder {
+    pub(super) fn new(topic: &Topic, context: &SourceContext) -> Result<Self, Error> {
+        let raw = raw_schema();
+        let wanted = Wanted::new(context.schema.clone(), FileOptions::default(), context.keep_going);
+        let is_raw = match (topic.choice("format", &["json", "raw"])?, &context.schema) {
+            (Some(format), _) => format == "raw",
+            (None, None) => topic.declared,
+            (None, Some(schema)) => {
+                let is_part = |column: &Column| raw.column(&column.name).is_some();
+                let is_string =
+                    |ty: &ColumnType| matches!(ty.required(), ColumnType::String | ColumnType::Utf8);
+                schema.columns.iter().all(is_part)
+                    && (topic.declared || schema.column("data").is_some_and(|data| is_string(&data.ty)))
+            }
+        };
+        if !is_raw {
+            if topic.declared {
+                tracing::warn!(
+                    "{topic}: values are read as JSON objects; a cluster gives only the raw record"
+                );
+            }
+            return Ok(Self::Json(wanted, OnceLock::new()));
+        }
+        let parts = raw.to_stored_arrow();
+        let layout = TableLayout::new(&parts, &wanted).map_err(|reason| topic.mistake(reason))?;
+        let taken = parts.project(&layout.projection).map_err(|error| topic.failure(error))?;
+        Ok(Self::Raw(Arc::new(taken), layout))
+    }
+}
+
+/// A run of one partition's records, copied out of librdkafka's buffers.
+pub(super) struct Records {
+    partition: Arc<TopicPartition>,
+    /// The offsets that it covers, gaps included.
+    offsets: Range<i64>,
+    entries: Vec<Entry>,
+    /// Values, and keys if they are wanted.
+    bytes: Vec<u8>,
+    wants_keys: bool,
+}
+
+struct Entry {
+    offset: i64,
+    /// Negative if there is none.
+    milliseconds: i64,
+    key: Option<Range<usize>>,
+    value: Option<Range<usize>>,
+}
+
+impl Records {
+    pub(super) fn new(partition: Arc<TopicPartition>, from: i64) -> Self {
+        let wants_keys = matches!(partition.shared.decoder, Decoder::Raw(..));
+        Self { partition, offsets: from..from, entries: Vec::new(), bytes: Vec::new(), wants_keys }
+    }
+
+    pub(super) fn from(&self) -> i64 {
+        self.offsets.start
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes.len() + self.entries.len() * size_of::<Entry>()
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, record: &impl Message) {
+        let mut keep = |part: &[u8]| {
+            self.bytes.extend_from_slice(part);
+            self.bytes.len() - part.len()..self.bytes.len()
+        };
+        let key = if self.wants_keys { record.key().map(&mut keep) } else { None };
+        let value = record.payload().map(keep);
+        let milliseconds = record.timestamp().to_millis().unwrap_or(-1);
+        self.entries.push(Entry { offset: record.offset(), milliseconds, key, value });
+    }
+
+    pub(super) fn into_piece(mut self, next: i64) -> Box<dyn Piece> {
+        self.offsets.end = next;
+        // Here, in reading order, so that which records give the columns does not depend on the threads.
+        if let Decoder::Json(wanted, decoder) = &self.partition.shared.decoder
+            && (wanted.schema.is_some() || self.entries.iter().any(|entry| entry.value.is_some()))
+        {
+            decoder.get_or_init(|| JsonDecoder::new(wanted, self.values()));
+        }
+        Box::new(self)
+    }
+
+    fn part(&self, range: &Option<Range<usize>>) -> Option<&[u8]> {
+        range.clone().map(|range| &self.bytes[range])
+    }
+
+    fn values(&self) -> impl Iterator<Item = &[u8]> {
+        self.entries.iter().map(|entry| self.part(&entry.value).unwrap_or_default())
+    }
+
+    fn locate(&self, record: usize) -> String {
+        format!("{}, offset {}", self.partition.name(), self.entries[record].offset)
+    }
+
+    /// The next offset to read, once that many records are behind.
+    fn offset_after(&self, records: usize) -> i64 {
+        match records {
+            _ if records == self.entries.len() => self.offsets.end,
+            0 => self.offsets.start,
+            _ => self.entries[records - 1].offset + 1,
+        }
+    }
+
+    /// `rows` are the records of the batch, and `bad` the rest of those in `range`.
+    fn decoded(
+        self: &Arc<Self>,
+        batch: RecordBatch,
+        range: Range<usize>,
+        rows: Vec<u32>,
+        bad: Vec<(usize, String)>,
+    ) -> Decoded {
+        let reject = |(record, reason): (usize, String)| Reject {
+            before_row: rows.partition_point(|&row| (row as usize) < record),
+            location: self.locate(record),
+            reason,
+            raw: self.part(&self.entries[record].value).unwrap_or_default().to_vec(),
+        };
+        let rejects = bad.into_iter().map(reject).collect();
+        Decoded { batch, rejects, origin: Arc::new(Run { records: self.clone(), range, rows }) }
+    }
+
+    fn decode_json(self: &Arc<Self>, decoder: &JsonDecoder) -> Vec<Decoded> {
+        let mut start = 0;
+        let runs = decoder.decode_values(self.values()).into_iter().map(|parsed| {
+            let bad = parsed.faults.into_iter().map(|fault| match self.entries[fault.span.start].value {
+                Some(_) => (fault.span.start, fault.reason),
+                None => (fault.span.start, TOMBSTONE.to_owned()),
+            });
+            let (range, rows) = (start..parsed.end, parsed.spans.iter().map(|span| span.start).collect());
+            start = parsed.end;
+            self.decoded(parsed.batch, range, rows, bad.collect())
+        });
+        runs.collect()
+    }
+
+    fn decode_raw(self: &Arc<Self>, parts: &SchemaRef, layout: &TableLayout) -> Result<Decoded, String> {
+        let (entries, count) = (|| self.entries.iter(), self.entries.len());
+        let columns = parts.fields().iter().map(|field| -> ArrayRef {
+            match field.name().as_str() {
+                "data" => Arc::new(BinaryArray::from_iter(entries().map(|entry| self.part(&entry.value)))),
+                "key" => Arc::new(BinaryArray::from_iter(entries().map(|entry| self.part(&entry.key)))),
+                "partition" => Arc::new(Int64Array::from_value(self.partition.number.into(), count)),
+                "offset" => Arc::new(Int64Array::from_iter_values(entries().map(|entry| entry.offset))),
+                "sub_offset" => Arc::new(Int64Array::from_value(0, count)),
+                "timestamp" => Arc::new(Int64Array::from_iter(entries().map(Entry::seconds))),
+                _ => new_null_array(field.data_type(), count),
+            }
+        });
+        let options = RecordBatchOptions::new().with_row_count(Some(count));
+        let batch = RecordBatch::try_new_with_options(parts.clone(), columns.collect(), &options);
+        let mut sifted = layout.rows(&batch.map_err(|error| error.to_string())?)?;
+        let is_good =
+            |record: &u32| sifted.bad.binary_search_by_key(&(*record as usize), |bad| bad.0).is_err();
+        let rows: Vec<_> = (0..count as u32).filter(is_good).take(sifted.batch.num_rows()).collect();
+        for (_, reason) in sifted.bad.iter_mut().filter(|(record, _)| self.entries[*record].value.is_none()) {
+            reason.insert_str(0, "the record is a tombstone: ");
+        }
+        Ok(self.decoded(sifted.batch, 0..rows.len() + sifted.bad.len(), rows, sifted.bad))
+    }
+}
+
+impl Entry {
+    fn seconds(&self) -> Option<i64> {
+        (self.milliseconds >= 0).then_some(self.milliseconds / 1000)
+    }
+}
+
+impl Piece for Records {
+    fn decode(self: Box<Self>) -> Result<Vec<Decoded>, Error> {
+        let records: Arc<Self> = self.into();
+        let decoded = match &records.partition.shared.decoder {
+            Decoder::Raw(parts, layout) => records.decode_raw(parts, layout).map(|decoded| vec![decoded]),
+            Decoder::Json(wanted, decoder) => match decoder.get() {
+                Some(decoder) => {
+                    decoder.as_ref().map(|decoder| records.decode_json(decoder)).map_err(String::clone)
+                }
+                // No record has had a value yet.
+                None => JsonDecoder::new(wanted, []).map(|decoder| records.decode_json(&decoder)),
+            },
+        };
+        let location = format!("{}, from offset {}", records.partition.name(), records.offsets.start);
+        decoded.map_err(|reason| Error::Data { location, reason })
+    }
+}
+
+/// The records behind one batch.
+struct Run {
+    records: Arc<Records>,
+    range: Range<usize>,
+    /// The record of each row.
+    rows: Vec<u32>,
+}
+
+impl Run {
+    fn entry(&self, row: usize) -> &Entry {
+        &self.records.entries[self.rows[row] as usize]
+    }
+}
+
+impl Origin for Run {
+    fn locate(&self, row: usize) -> String {
+        self.records.locate(self.rows[row] as usize)
+    }
+
+    fn raw(&self, row: usize) -> Option<Vec<u8>> {
+        self.records.part(&self.entry(row).value).map(<[u8]>::to_vec)
+    }
+
+    fn position_after(&self, rows: usize) -> Position {
+        let behind = rows.checked_sub(1).map_or(self.range.start, |last| self.rows[last] as usize + 1);
+        self.records.partition.position(self.records.offset_after(behind))
+    }
+
+    fn end(&self) -> Position {
+        self.records.partition.position(self.records.offset_after(self.range.end))
+    }
+
+    fn offset(&self, row: usize) -> Option<u64> {
+        self.entry(row).offset.try_into().ok()
+    }
+
+    fn write_time(&self, row: usize) -> Option<u64> {
+        self.entry(row).seconds().map(i64::cast_unsigned)
+    }
+
+    fn weight(&self) -> u64 {
+        (self.records.offset_after(self.range.end) - self.records.partition.earliest).max(0) as u64
+    }
+}

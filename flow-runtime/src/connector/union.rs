@@ -1,0 +1,48 @@
+//! Several sources as one, for an input that is made of topics, or of topics and files.
+
+use std::collections::HashSet;
+
+use super::source::{Change, Position, Source};
+use crate::error::Error;
+
+pub(super) struct Union {
+    sources: Vec<Box<dyn Source>>,
+    has_listed: bool,
+}
+
+impl Union {
+    pub(super) fn of(mut sources: Vec<Box<dyn Source>>) -> Box<dyn Source> {
+        match sources.len() {
+            1 => sources.remove(0),
+            _ => Box::new(Self { sources, has_listed: false }),
+        }
+    }
+}
+
+impl Source for Union {
+    fn changes(&mut self) -> Result<Vec<Change>, Error> {
+        let mut changes = Vec::new();
+        for source in &mut self.sources {
+            changes.extend(source.changes()?);
+        }
+        if !std::mem::replace(&mut self.has_listed, true) {
+            let mut ids = HashSet::new();
+            for change in &changes {
+                if let Change::Added(partition) = change
+                    && !ids.insert(partition.id())
+                {
+                    return Err(Error::Usage(format!("{} is given twice for one input", partition.name())));
+                }
+            }
+        }
+        Ok(changes)
+    }
+
+    fn committed(&mut self, positions: &[(String, Position)]) {
+        self.sources.iter_mut().for_each(|source| source.committed(positions));
+    }
+
+    fn status(&self) -> Option<String> {
+        self.sources.iter().find_map(|source| source.status())
+    }
+}

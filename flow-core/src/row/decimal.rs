@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use super::derived::refuse;
+
 /// A number of `PRECISION` digits (at most 38), `SCALE` of them after the point: a `decimal` column.
 ///
 /// It has no arithmetic of its own; compute with its [`units`](Self::units).
@@ -11,9 +13,9 @@ pub struct Decimal<const PRECISION: u8, const SCALE: u8>(i128);
 
 impl<const PRECISION: u8, const SCALE: u8> Decimal<PRECISION, SCALE> {
     pub(super) const LIMIT: u128 = {
-        assert!(
+        refuse(
             1 <= PRECISION && PRECISION <= 38 && SCALE <= PRECISION,
-            "`Decimal<PRECISION, SCALE>` needs a precision of 1 to 38 digits, and a scale that is no greater"
+            "`Decimal<PRECISION, SCALE>` needs a precision of 1 to 38 digits, and a scale that is no greater",
         );
         10_u128.pow(PRECISION as u32)
     };

@@ -21,12 +21,10 @@ pub(super) struct Place {
 }
 
 impl Place {
-    pub const ROW: Self = Self {
-        name: "a struct with named fields",
-        keys: &["stream", "state", "exact", "rename_all", "via", "crate"],
-    };
+    pub const ROW: Self =
+        Self { name: "the struct itself", keys: &["stream", "state", "exact", "rename_all", "via", "crate"] };
     pub const FIELD: Self =
-        Self { name: "a named field", keys: &["column_type", "rename", "default", "skip", "flatten"] };
+        Self { name: "a field", keys: &["column_type", "rename", "default", "skip", "flatten"] };
     pub const TUPLE: Self = Self { name: "a tuple struct", keys: &["via", "crate"] };
     pub const UNNAMED_FIELD: Self =
         Self { name: "a field of a tuple struct", keys: &["column_type", "skip"] };
@@ -38,14 +36,12 @@ impl Place {
     /// This key, if it belongs here.
     fn key(&self, meta: &ParseNestedMeta<'_>) -> syn::Result<&'static str> {
         let word = meta.path.to_token_stream().to_string();
-        let homes = [Self::FIELD, Self::ROW];
-        match homes.iter().find(|home| home.keys.contains(&&*word) && !self.keys.contains(&&*word)) {
+        let homes = [(Self::FIELD, "a named field"), (Self::ROW, "a struct with named fields")];
+        match homes.iter().find(|(home, _)| home.keys.contains(&&*word) && !self.keys.contains(&&*word)) {
             Some(_) if self.keys.is_empty() => {
                 Err(meta.error("this has no effect, since `via` converts the whole type; remove it"))
             }
-            Some(home) => {
-                Err(meta.error(format_args!("`{word}` goes on {}, not on {}", home.name, self.name)))
-            }
+            Some((_, home)) => Err(meta.error(format_args!("`{word}` goes on {home}, not on {}", self.name))),
             None => key(meta, self.keys).map(|index| self.keys[index]),
         }
     }

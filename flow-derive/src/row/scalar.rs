@@ -59,6 +59,7 @@ pub(super) fn unit_enum(input: &Input<'_>, variants: &[Variant]) -> TokenStream 
         read_header: input.generics.read_header(how.clone(), &[quote!(__K: __flow::Textual)], &[]),
         value: quote!(<&'static __flow::str as __flow::Value<#how>>),
         read: quote!(<&'__r __flow::str as __flow::Read<'__r, #how>>),
+        how,
     })
 }
 
@@ -74,6 +75,8 @@ struct Conversion {
 struct Stored {
     value_header: TokenStream,
     read_header: TokenStream,
+    /// The argument of `Value` in those headers.
+    how: TokenStream,
     value: TokenStream,
     read: TokenStream,
 }
@@ -90,16 +93,19 @@ impl Conversion {
         let read_bounds = [&self.load_bounds[..], &[quote!(#ty: #read)]].concat();
         self.expand(&Stored {
             value_header: generics.header(quote!(__flow::Value<#outer>), &params, &[quote!(#ty: #value)]),
-            read_header: generics.read_header(outer, &params, &read_bounds),
+            read_header: generics.read_header(outer.clone(), &params, &read_bounds),
             value: quote!(<#ty as #value>),
             read: generics.reading(&quote!(<#ty as #read>)),
+            how: outer,
         })
     }
 
     fn expand(&self, stored: &Stored) -> TokenStream {
         let Self { store, load, .. } = self;
-        let Stored { value_header, read_header, value: as_value, read: as_read } = stored;
+        let Stored { value_header, read_header, how, value: as_value, read: as_read } = stored;
         let [value, stored, builder, reader, row] = locals(["value", "stored", "builder", "reader", "row"]);
+        // A plain `Self::Reader` could also be a variant.
+        let this = quote!(<Self as __flow::Value<#how>>);
         quote! {
             #value_header {
                 const TYPE: __flow::TypeInfo<'static> = #as_value::TYPE;
@@ -107,7 +113,7 @@ impl Conversion {
                 type Builder = #as_value::Builder;
 
                 #[inline]
-                fn append(#builder: &mut Self::Builder, #value: &Self) -> __flow::Result<()> {
+                fn append(#builder: &mut #this::Builder, #value: &Self) -> __flow::Result<()> {
                     #as_value::append(#builder, #store)
                 }
 
@@ -119,7 +125,7 @@ impl Conversion {
 
             #read_header {
                 #[inline]
-                fn read(#reader: &'__r Self::Reader, #row: __flow::usize) -> __flow::Result<Self> {
+                fn read(#reader: &'__r #this::Reader, #row: __flow::usize) -> __flow::Result<Self> {
                     let #stored = #as_read::read(#reader, #row)?;
                     #load
                 }

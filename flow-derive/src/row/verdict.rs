@@ -91,28 +91,29 @@ fn check_flattened(field: &Field) -> TokenStream {
 
 fn check_column(field: &Field, ty: &TokenStream) -> TokenStream {
     let (shown, fits) = (spelled(field.ty.clone()), field.fits());
-    let mut candidates: Vec<_> = column_types().collect();
-    let (at, message, advice) = match &field.options.column_type {
-        Some((SimpleType::Yson, name)) => {
-            let advice = "\na `yson` field needs serde's `Serialize` and `Deserialize`";
-            (name.to_token_stream(), format!("`{shown}` cannot be kept as `yson`"), advice)
-        }
-        Some((simple, name)) => {
-            (name.to_token_stream(), format!("`{shown}` cannot be kept as `{}`", simple.name()), "")
-        }
-        None => {
-            // A type that has any other column type has a natural one too.
-            candidates = vec![SimpleType::Uuid, SimpleType::Yson];
-            let advice = "\na type of your own needs `#[derive(FlowRow)]`; those of chrono, jiff and uuid need \
-                flow-runtime's feature of that name\n`#[flow(skip)]` leaves a field out";
-            (field.ty.clone(), format!("`{shown}` has no column type of its own"), advice)
-        }
-    };
     // Asked about a borrowed type, serde's traits fail with an error of their own.
-    candidates.retain(|&simple| simple != SimpleType::Yson || !field.mentions.lifetimes);
-    let names = candidates.iter().map(|simple| simple.name());
-    let answers = candidates.iter().map(|&simple| probe(ty, &as_type(simple)));
-    call_at(&at, "check_field", quote!(#fits, #message, &[#((#names, #answers)),*], #advice))
+    let candidates = column_types().filter(|&simple| simple != SimpleType::Yson || !field.mentions.lifetimes);
+    let offer = |simple, text: String| {
+        let possible = probe(ty, &as_type(simple));
+        quote!((#text, #possible))
+    };
+    let Some((wanted, name)) = &field.options.column_type else {
+        // A type that has any other column type has a natural one too.
+        let offers = candidates.filter(|simple| matches!(simple, SimpleType::Uuid | SimpleType::Yson));
+        let offers = offers.map(|it| offer(it, format!("`#[flow(column_type = {:?})]`", it.name())));
+        let message = format!("`{shown}` has no column type of its own");
+        let advice = "\na type of your own needs `#[derive(FlowRow)]`; those of chrono, jiff and uuid need \
+            flow-runtime's feature of that name\n`#[flow(skip)]` leaves a field out";
+        let arguments = quote!(#fits, #message, "\nit can be kept with ", &[#(#offers),*], #advice);
+        return call_at(&field.ty, "check_field", arguments);
+    };
+    let offers = candidates.map(|it| offer(it, format!("{:?}", it.name())));
+    let message = format!("`{shown}` cannot be kept as `{}`", wanted.name());
+    let advice = match wanted {
+        SimpleType::Yson => "\na `yson` field needs serde's `Serialize` and `Deserialize`",
+        _ => "",
+    };
+    call_at(name, "check_field", quote!(#fits, #message, "\n`column_type` can be ", &[#(#offers),*], #advice))
 }
 
 /// A call of a check that, if it fails, underlines `place`.

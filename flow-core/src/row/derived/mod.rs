@@ -61,10 +61,21 @@ pub fn in_column<T>(result: Result<T>, name: &str) -> Result<T> {
     result.map_err(|error| error.in_column(name))
 }
 
+/// `Default`, with a message that gives the other way.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` has no `Default`, and this field needs a value when it has no column",
+    label = "needs a value",
+    note = "name a function that makes one: `#[flow(default = path::to::function)]`"
+)]
+pub trait HasDefault: Default {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Default> HasDefault for T {}
+
 /// The value of a field that has no column.
 #[inline]
 #[must_use]
-pub fn default<T: Default>() -> T {
+pub fn default<T: HasDefault>() -> T {
     T::default()
 }
 

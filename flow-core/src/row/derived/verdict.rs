@@ -106,22 +106,28 @@ pub const fn refuse(well: bool, message: &str) {
     assert!(well, "{}", message);
 }
 
-/// Unless the field `fits`, fails the build with `message` and the column types that would do.
+/// Unless the field `fits`, fails the build with `message`, the `offers` that would do, and `advice`.
 #[track_caller]
-pub const fn check_field(fits: bool, message: &str, mut column_types: &[(&str, bool)], otherwise: &str) {
+pub const fn check_field(
+    fits: bool,
+    message: &str,
+    heading: &str,
+    mut offers: &[(&str, bool)],
+    advice: &str,
+) {
     if fits {
         return;
     }
-    let (mut text, mut found) = (ConstText::new(), false);
+    let (mut text, mut separator) = (ConstText::new(), heading);
     text.push(message);
-    while let [(name, possible), rest @ ..] = column_types {
+    while let [(offer, possible), rest @ ..] = offers {
         if *possible {
-            text.push_all(&[if found { ", \"" } else { "\n`column_type` can be \"" }, name, "\""]);
-            found = true;
+            text.push(separator).push(offer);
+            separator = ", ";
         }
-        column_types = rest;
+        offers = rest;
     }
-    refuse(false, text.push(otherwise).as_str());
+    refuse(false, text.push(advice).as_str());
 }
 
 /// Fails the build if a column of `flattened` is also among the `others`.

@@ -1,0 +1,9 @@
+use flow_runtime::FlowRow;
+
+#[derive(FlowRow)]
+struct Hit {
+    #[flow(rename = "")]
+    id: String,
+}
+
+fn main() {}

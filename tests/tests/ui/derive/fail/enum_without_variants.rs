@@ -1,0 +1,6 @@
+use flow_runtime::FlowRow;
+
+#[derive(FlowRow)]
+enum Never {}
+
+fn main() {}

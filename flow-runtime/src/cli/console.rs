@@ -104,9 +104,16 @@ pub(super) fn printable(text: &str) -> Cow<'_, str> {
     text.chars().map(|c| if is_command(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
+pub(super) fn accented(text: &str) -> String {
+    styled(NOTE, text)
+}
+
+fn styled(style: Style, text: &str) -> String {
+    if *COLOR { format!("{style}{text}{style:#}") } else { text.to_owned() }
+}
+
 fn labelled(style: Style, label: &str, text: &str) -> String {
-    let style = if *COLOR { style } else { Style::new() };
-    format!("{style}{label}{style:#} {}\n", printable(text))
+    format!("{} {}\n", styled(style, label), printable(text))
 }
 
 fn write_unless_quiet(text: &str) {

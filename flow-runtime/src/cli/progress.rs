@@ -103,15 +103,16 @@ fn watch(monitor: &Monitor, mode: Mode, bar: Option<&ProgressBar>, events: &Rece
 }
 
 fn draw(bar: &ProgressBar, done: Option<f64>, line: &str) {
+    // indicatif's own colours would go by whether standard output is a terminal.
     let template = match done {
-        Some(_) => "{bar:24.cyan/dim} {percent:>3}% {wide_msg}",
-        None => "{spinner:.cyan} {wide_msg}",
+        Some(_) => console::accented("{bar:24}") + " {percent:>3}% {wide_msg}",
+        None => console::accented("{spinner}") + " {wide_msg}",
     };
     bar.set_style(
-        ProgressStyle::with_template(template).expect("the templates are valid").progress_chars("━╸─"),
+        ProgressStyle::with_template(&template).expect("the templates are valid").progress_chars("━╸─"),
     );
-    bar.update(|state| state.set_pos((done.unwrap_or(0.0) * BAR_STEPS as f64) as u64));
     bar.set_message(line.to_owned());
+    bar.update(|state| state.set_pos((done.unwrap_or(0.0) * BAR_STEPS as f64) as u64));
 }
 
 #[derive(Clone, Copy, Default)]
@@ -228,7 +229,7 @@ impl Notes {
             };
             news.push(Note::Remark(format!(
                 "the input {} has been quiet for {} and {held}, so timers wait for its next rows; \
-                 `idle_partitions` in its `watermark_generator` lets time pass a quiet partition",
+                 `idle_partitions = {{max_ratio = 1.0}}` in its `watermark_generator` lets time pass a quiet partition",
                 holder_name(holder),
                 human::seconds(holder.quiet_seconds.unwrap_or_default()),
             )));

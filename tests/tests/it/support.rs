@@ -24,7 +24,7 @@ pub const SAMPLE_JOINED: [&str; 3] = [
 ];
 
 /// It only turns a hang into a failure, so it is far longer than anything should take.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Sandbox(TempDir);
 

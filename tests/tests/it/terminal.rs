@@ -3,11 +3,14 @@
 use std::fs::File;
 use std::io::Read;
 use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::thread;
+use std::time::Instant;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::pty::{self, OpenptFlags};
 
-use crate::support::{JOIN, PROBE, Sandbox};
+use crate::support::{JOIN, PATIENCE, PROBE, Sandbox};
 
 /// All that the command has written to its terminal by the time that `text` shows, or that it ends.
 fn screen_until(mut command: Command, text: &str) -> String {
@@ -19,10 +22,18 @@ fn screen_until(mut command: Command, text: &str) -> String {
     let mut child = command.env("TERM", "xterm").stdin(Stdio::null()).stderr(terminal).spawn().unwrap();
     drop(command);
 
-    let (mut controller, mut screen, mut buffer) = (File::from(controller), Vec::new(), [0; 4096]);
-    while screen.len() < 1 << 14 && !String::from_utf8_lossy(&screen).contains(text) {
-        let Ok(bytes @ 1..) = controller.read(&mut buffer) else { break };
-        screen.extend(&buffer[..bytes]);
+    let (sender, chunks) = mpsc::channel();
+    thread::spawn(move || {
+        let (mut controller, mut buffer) = (File::from(controller), [0; 4096]);
+        while let Ok(bytes @ 1..) = controller.read(&mut buffer) {
+            let _ = sender.send(buffer[..bytes].to_vec());
+        }
+    });
+    let (mut screen, deadline) = (Vec::new(), Instant::now() + PATIENCE);
+    while !String::from_utf8_lossy(&screen).contains(text)
+        && let Ok(chunk) = chunks.recv_timeout(deadline.saturating_duration_since(Instant::now()))
+    {
+        screen.extend(chunk);
     }
     child.kill().and_then(|()| child.wait()).unwrap();
     let screen = String::from_utf8_lossy(&screen).into_owned();
@@ -44,7 +55,9 @@ fn a_followed_run_has_a_live_line_in_colour_unless_that_is_turned_off() {
         command.env("NO_COLOR", no_color);
         screen_until(command, "watermark 1970-01-01T00:16:37Z, lag ")
     };
-    assert!(is_styled(&screen("")));
+    let live = screen("");
+    let line = live.split(['\r', '\n']).find(|line| line.contains("watermark")).unwrap();
+    assert!(is_styled(line) && !line.contains("note:"), "{live:?}");
     assert!(!is_styled(&screen("1")));
 }
 

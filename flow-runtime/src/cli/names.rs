@@ -6,7 +6,7 @@ use flow_core::names::{list, nearest};
 use flow_core::spec::{Computation, Spec};
 
 use super::human;
-use crate::connector::Place;
+use crate::connector::{Place, Topic};
 use crate::engine::Content;
 use crate::error::Error;
 
@@ -184,6 +184,10 @@ impl<T> Names<T> {
     /// What an argument names, and its place.
     pub(super) fn resolve(&self, argument: &Named) -> Result<(&Entry<T>, Place), Error> {
         let (flag, typed) = (self.flag, argument.0.display());
+        // The messages below repeat the argument, and an address that holds a password is refused without that.
+        if let Some((_, address)) = typed.to_string().split_once("kafka://") {
+            Topic::from_url(&format!("kafka://{address}"))?;
+        }
         let Some((name, place)) = argument.split().filter(|(name, _)| !name.is_empty()) else {
             let typed = typed.to_string();
             let example = match (self.find(&typed), self.entries.first()) {
@@ -299,6 +303,13 @@ mod tests {
         assert_eq!(resolve(&outputs, "right=-").unwrap().0, Content::Stream("right".into()));
         assert_eq!(resolve(&outputs, "first:right=-").unwrap().0, state("first", "right"));
         assert_eq!(outputs.expected().map(Entry::name).collect::<Vec<_>>(), ["result"]);
+    }
+
+    #[test]
+    fn a_mistyped_name_does_not_show_a_password() {
+        for argument in ["lfet=kafka://me:hunter2@host:1/hits", "kafka://host:1/hits?sasl.password=hunter2"] {
+            assert!(!resolve(&Names::inputs(&spec()), argument).unwrap_err().contains("hunter2"));
+        }
     }
 
     #[test]

@@ -70,10 +70,13 @@ pub(crate) trait Sink: Send {
     }
 
     /// A standing trouble that the sink is waiting out, for the operator's eyes.
-    fn status(&self) -> Option<String> {
-        None
+    fn status(&self) -> Status {
+        Box::new(|| None)
     }
 }
+
+/// Can be asked while the sink itself is busy, which it may be for as long as the trouble lasts.
+pub(crate) type Status = Box<dyn Fn() -> Option<String> + Send + Sync>;
 
 pub(crate) type Encoded = Box<dyn Any + Send>;
 

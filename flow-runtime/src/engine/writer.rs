@@ -13,7 +13,7 @@ use flow_core::schema::{Absent, Schema, conform};
 use super::job::{Content, OpenSink, Output};
 use super::pool::{Bell, Pool, guarded, lock};
 use super::report::OutputReport;
-use crate::connector::sink::{Delivery, Encoded, Encoder, Sink, SinkContext, Staged};
+use crate::connector::sink::{Delivery, Encoded, Encoder, Sink, SinkContext, Staged, Status};
 use crate::disk::Disk;
 use crate::error::Error;
 use crate::size::batch_bytes;
@@ -35,6 +35,7 @@ struct Opened {
     encoder: Arc<dyn Encoder>,
     is_live: bool,
     wants_order: bool,
+    status: Status,
     turn: Mutex<Turn>,
 }
 
@@ -98,8 +99,9 @@ impl Writer {
             let schema = schema()?;
             let sink = open(SinkContext { schema: schema.clone(), ..context })?;
             let (encoder, is_live, wants_order) = (sink.encoder(), sink.is_live(), sink.wants_order());
+            let status = sink.status();
             let turn = Mutex::new(Turn { sink, next: 0, early: BTreeMap::new() });
-            self.opened.get_or_init(|| Opened { schema, encoder, is_live, wants_order, turn });
+            self.opened.get_or_init(|| Opened { schema, encoder, is_live, wants_order, status, turn });
         }
         self.opened.get().ok_or_else(|| Error::Failed(format!("cannot open {}", self.place)))
     }
@@ -173,7 +175,7 @@ impl Writer {
             name: self.content.name().to_owned(),
             place: self.place.clone(),
             rows: lock(&self.queue).total_rows,
-            status: self.opened.get().and_then(|opened| opened.turn.try_lock().ok()?.sink.status()),
+            status: self.opened.get().and_then(|opened| (opened.status)()),
         }
     }
 

@@ -206,21 +206,36 @@ pub(super) fn is_passing(code: Code) -> bool {
     )
 }
 
-/// An outage that is being waited out. Its start and its end are logged.
+/// An outage that is being waited out.
 pub(super) struct Trouble {
     place: String,
-    reason: Mutex<Option<String>>,
+    is_logged: bool,
+    /// With the time at which it was given.
+    reason: Mutex<Option<(String, Instant)>>,
 }
 
 impl Trouble {
+    /// The reasons vary from one attempt to the next, and whoever shows the status logs each change.
+    const STEADY: Duration = Duration::from_secs(60);
+
     pub(super) fn new(topic: &Topic) -> Self {
-        Self { place: topic.to_string(), reason: Mutex::default() }
+        Self { place: topic.to_string(), is_logged: false, reason: Mutex::default() }
+    }
+
+    /// For a sink, which can hold up the engine and so the reports that would show it.
+    pub(super) fn logged(topic: &Topic) -> Self {
+        Self { is_logged: true, ..Self::new(topic) }
     }
 
     /// Says whether it is news.
     pub(super) fn raise(&self, reason: &str) -> bool {
-        let is_new = lock(&self.reason).replace(reason.to_owned()).is_none();
-        if is_new {
+        let mut standing = lock(&self.reason);
+        let is_new = standing.is_none();
+        if standing.as_ref().is_none_or(|(_, given)| given.elapsed() > Self::STEADY) {
+            *standing = Some((reason.to_owned(), Instant::now()));
+        }
+        drop(standing);
+        if is_new && self.is_logged {
             tracing::warn!("waiting for {}: {reason}", self.place);
         }
         is_new
@@ -228,11 +243,7 @@ impl Trouble {
 
     /// Says whether it is news.
     pub(super) fn clear(&self) -> bool {
-        let was_raised = lock(&self.reason).take().is_some();
-        if was_raised {
-            tracing::info!("{} is back", self.place);
-        }
-        was_raised
+        lock(&self.reason).take().is_some()
     }
 
     pub(super) fn is_raised(&self) -> bool {
@@ -240,7 +251,7 @@ impl Trouble {
     }
 
     pub(super) fn status(&self) -> Option<String> {
-        lock(&self.reason).as_ref().map(|reason| format!("waiting for {}: {reason}", self.place))
+        lock(&self.reason).as_ref().map(|(reason, _)| format!("waiting for {}: {reason}", self.place))
     }
 }
 

@@ -469,7 +469,10 @@ fn a_transaction_that_fails_for_a_passing_reason_is_settled_and_any_other_is_an_
         cluster.mock.request_errors(api, &[error]);
         stage(&mut *sink, checkpoint, Some("a")).unwrap().publish().unwrap();
     }
-    assert_eq!((cluster.written(), sink.status()), (Vec::from_iter((1..=5).map(|n| format!("{n}=a"))), None));
+    assert_eq!(
+        (cluster.written(), sink.status()()),
+        (Vec::from_iter((1..=5).map(|n| format!("{n}=a"))), None)
+    );
     cluster.mock.request_errors(Api::Produce, &[Wire::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED]);
     assert_fails(stage(&mut *sink, 6, None).unwrap().publish(), "authorization failed");
 }
@@ -484,11 +487,11 @@ fn both_guarantees_wait_out_an_outage_in_sight() {
         cluster.mock.broker_down(1).unwrap();
         let mut staged = stage(&mut *sink, 1, Some("a")).unwrap();
         let commit = thread::spawn(move || staged.sync().and_then(|_| staged.publish()));
-        eventually(|| sink.status());
+        eventually(|| sink.status()());
         assert!(!commit.is_finished());
         cluster.mock.broker_up(1).unwrap();
         commit.join().unwrap().unwrap();
-        eventually(|| sink.status().is_none().then_some(()));
+        eventually(|| sink.status()().is_none().then_some(()));
         assert_eq!(cluster.written(), ["1=a"]);
     }
 }

@@ -20,7 +20,7 @@ use self::transactions::Transactions;
 use super::client::{self, Trouble, lock};
 use super::settings::Properties;
 use super::{DEFAULT_MARKER_TOPIC, Topic};
-use crate::connector::sink::{Delivery, Encoded, Encoder, Receipt, Sink, SinkContext, Staged};
+use crate::connector::sink::{Delivery, Encoded, Encoder, Receipt, Sink, SinkContext, Staged, Status};
 use crate::error::Error;
 
 pub(crate) fn open_sink(topic: &Topic, context: &SinkContext) -> Result<Box<dyn Sink>, Error> {
@@ -36,7 +36,7 @@ pub(crate) fn open_sink(topic: &Topic, context: &SinkContext) -> Result<Box<dyn 
     };
     client::first_contact(&client::create(topic, &properties.config(&[], &[]))?, topic)?;
 
-    let trouble = Arc::new(Trouble::new(topic));
+    let trouble = Arc::new(Trouble::logged(topic));
     let Some((owner, checkpoint)) = durable.filter(|_| guarantee != Some("at_least_once")) else {
         // Idempotence keeps the order through retries, which never end.
         let config = properties.config(&[("enable.idempotence", "true"), ("message.timeout.ms", "0")], &[]);
@@ -69,6 +69,11 @@ pub(crate) fn open_sink(topic: &Topic, context: &SinkContext) -> Result<Box<dyn 
         rows: Packed::default(),
         trouble,
     }))
+}
+
+fn status_of(trouble: &Arc<Trouble>) -> Status {
+    let trouble = trouble.clone();
+    Box::new(move || trouble.status())
 }
 
 fn unreadable(topic: &Topic) -> Error {
@@ -114,8 +119,8 @@ impl Sink for DirectSink {
         true
     }
 
-    fn status(&self) -> Option<String> {
-        self.trouble.status()
+    fn status(&self) -> Status {
+        status_of(&self.trouble)
     }
 }
 
@@ -188,8 +193,8 @@ impl Sink for TransactionalSink {
         })))
     }
 
-    fn status(&self) -> Option<String> {
-        self.trouble.status()
+    fn status(&self) -> Status {
+        status_of(&self.trouble)
     }
 }
 

@@ -61,7 +61,8 @@ pub const fn same(left: &str, right: &str) -> bool {
     if left.len() != right.len() {
         return false;
     }
-    while let ([a, left_rest @ ..], [b, right_rest @ ..]) = (left, right) {
+    // From the end, as the names in one list tend to share their beginnings.
+    while let ([left_rest @ .., a], [right_rest @ .., b]) = (left, right) {
         if *a != *b {
             return false;
         }

@@ -44,15 +44,21 @@ pub(super) const fn check_table<'a>(
 ) {
     let access = if row.exact { Access::Exact } else { access };
     let before = findings.count;
-    let mut fields = row.columns();
+    let (mut fields, mut matched) = (row.columns(), 0);
     while let Some(field) = fields.next_column() {
-        match table.named(field.name) {
-            Some(column) => compare(row, field, table, column, access, findings),
+        // The compiler interprets this code, and a search for each of hundreds of fields would take it seconds.
+        let is_in_order = matched < table.columns.len() && same(table.columns[matched].name, field.name);
+        match if is_in_order { Some(&table.columns[matched]) } else { table.named(field.name) } {
+            Some(column) => {
+                matched += 1;
+                compare(row, field, table, column, access, findings);
+            }
             None if field.has_default && matches!(access, Access::Read) => {}
             None => unknown_field(row, field, table, access, findings),
         }
     }
-    let mut columns = if matches!(access, Access::Read) { &[] } else { table.columns };
+    let may_lack_some = !matches!(access, Access::Read) && matched < table.columns.len();
+    let mut columns = if may_lack_some { table.columns } else { &[] };
     while let [column, rest @ ..] = columns {
         let is_needed = row.exact || !column.ty.is_nullable();
         if is_needed && row.columns().named(column.name).is_none() && !is_misspelled(column, row, table) {

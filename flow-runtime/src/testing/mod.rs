@@ -12,7 +12,7 @@
 //! Whatever would fail a run fails the test, with the same message: a spec that does not fit the handlers, a
 //! handler's error, a bad row, an unknown name.
 //!
-//! ```
+//! ```standalone_crate
 //! use flow_runtime::prelude::*;
 //! use flow_runtime::testing::TestPipeline;
 //!

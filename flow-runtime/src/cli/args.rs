@@ -11,9 +11,10 @@ use clap::{CommandFactory, FromArgMatches, value_parser};
 use flow_core::spec::{Spec, SpecSource};
 use flow_core::yson::duration;
 
-use super::names::{Named, Names};
+use super::names::{Feed, Named, Names};
 use super::status::Address;
 use crate::connector::{FileOptions, KafkaOptions, Place};
+use crate::engine::Content;
 
 /// A stateful stream pipeline, built with Flow for Rust
 #[derive(clap::Parser)]
@@ -188,22 +189,23 @@ fn teaching_command(built_in: &SpecSource) -> clap::Command {
             .mut_subcommand("run", |run| run.after_help(PLACES));
     };
     let (inputs, outputs) = (Names::inputs(&spec), Names::outputs(&spec));
-    let flags = |flag: &str, names: Vec<&str>, place: fn(&str) -> String| -> String {
-        names
-            .into_iter()
-            .map(|name| format!(" {flag} {name}={}", place(name.trim_start_matches('/'))))
-            .collect()
+    let flag = |flag: &str, name: &str, ending: &str| {
+        format!(" --{flag} {name}={}{ending}", name.trim_start_matches('/'))
     };
-    let run = |input, output| {
-        let inputs = flags("--input", inputs.expected().map(|entry| entry.name()).collect(), input);
-        let outputs = flags("--output", outputs.expected().map(|entry| entry.name()).collect(), output);
-        format!("{} run{inputs}{outputs}", program_name())
-    };
-    let once = run(|name| format!("{name}.csv"), |name| format!("{name}.parquet"));
-    let service = run(|name| format!("{name}/"), |name| format!("{name}/"));
+    let (mut once, mut service) = (program_name() + " run", program_name() + " run");
+    for input in inputs.expected() {
+        let is_source = matches!(input.target, Feed::Source(_));
+        once += &flag("input", input.name(), ".csv");
+        service += &flag("input", input.name(), if is_source { "/" } else { ".csv" });
+    }
+    for output in outputs.expected() {
+        let is_stream = matches!(output.target, Content::Stream(_));
+        once += &flag("output", output.name(), ".parquet");
+        service += &flag("output", output.name(), if is_stream { "/" } else { ".parquet" });
+    }
     let examples = format!(
         "Run it once, over files:\n  {once}\n\n\
-         Run it as a service that survives restarts:\n  {service} --state state/ --follow --listen 9090"
+         Run it as a service that survives restarts:\n  {service} --state checkpoints/ --follow --listen 9090"
     );
     let names = format!("Inputs:\n{}\n\nOutputs:\n{}", inputs.table(), outputs.table());
     Arguments::command().after_help(format!("{examples}\n\n{CONVENTIONS}")).mut_subcommands(|command| {
@@ -235,5 +237,18 @@ mod tests {
     #[test]
     fn the_flags_are_consistent() {
         Arguments::command().debug_assert();
+    }
+
+    #[test]
+    fn help_writes_a_state_to_one_file_even_for_a_service() {
+        let spec = "{spec = {computations = {
+            reader = {computation_class_name = TSwiftPassthroughOrderedSourceComputation; output_stream_ids = [word];
+                      source_streams = {queue = {source_class_name = TQueueSource}}};
+            count = {computation_class_name = TTransformCompanionComputation; input_stream_ids = [word];
+                     group_by_schema = [{name = hash; expression = \"farm_hash(word)\"; type = uint64; required = %true};
+                                        {name = word; type = utf8}];
+                     parameters = {internal_states = [total]}}}}}";
+        let help = teaching_command(&SpecSource::new("test", spec)).render_help().to_string();
+        assert!(help.contains("run --input word=word/ --output total=total.parquet --state"), "{help}");
     }
 }

@@ -26,16 +26,6 @@ impl<R> ListReader<R> {
     fn range(&self, row: usize) -> Range<usize> {
         self.offsets[row] as usize..self.offsets[row + 1] as usize
     }
-
-    #[inline(always)]
-    fn read<'r, T: Read<'r, How, Reader = R>, How>(&'r self, row: usize) -> Result<Vec<T>, RowError> {
-        let range = self.range(row);
-        let mut items = Vec::with_capacity(range.len());
-        for item in range {
-            items.push(T::read(&self.items, item)?);
-        }
-        Ok(items)
-    }
 }
 
 impl<R: Reader> Reader for ListReader<R> {
@@ -133,7 +123,7 @@ macro_rules! lists {
         {
             #[inline]
             fn read(reader: &'r Self::Reader, row: usize) -> Result<Self, RowError> {
-                let $items = reader.read::<$item, As<$kind>>(row)?;
+                let $items = <$item as Read<'r, As<$kind>>>::read_range(&reader.items, reader.range(row))?;
                 Ok($collect)
             }
         }

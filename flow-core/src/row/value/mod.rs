@@ -19,6 +19,7 @@ mod uuid;
 
 use std::marker::PhantomData;
 use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
@@ -61,8 +62,21 @@ pub trait Value<How>: Sized {
 
 /// A [`Value`] that can be read from a column which lives for `'r`.
 pub trait Read<'r, How>: Value<How> {
+    /// Whether reading a value costs less than a mispredicted branch, so that one under a null is best read too.
+    const IS_CHEAP: bool = false;
+
     /// Panics if the column has no such row.
     fn read(reader: &'r Self::Reader, row: usize) -> Result<Self, RowError>;
+
+    /// The items of a list.
+    #[inline(always)]
+    fn read_range(reader: &'r Self::Reader, rows: Range<usize>) -> Result<Vec<Self>, RowError> {
+        let mut items = Vec::with_capacity(rows.len());
+        for row in rows {
+            items.push(Self::read(reader, row)?);
+        }
+        Ok(items)
+    }
 }
 
 /// An array, downcast once.

@@ -1,5 +1,6 @@
 //! Integers, floats, decimals and booleans.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, PrimitiveArray};
@@ -53,6 +54,39 @@ pub(super) fn read_whole<K: Whole>(reader: &PrimitiveArray<K::Arrow>, row: usize
     K::load(reader.values()[row])
 }
 
+/// Goes on after an error, so that it compiles to a plain copy where `load` cannot fail.
+#[inline(always)]
+fn load_all<N: Copy, T: Default>(
+    stored: &[N],
+    load: impl Fn(N) -> Result<T, RowError>,
+) -> Result<Vec<T>, RowError> {
+    let mut first_error = None;
+    let mut or_default = |error| {
+        first_error.get_or_insert(error);
+        T::default()
+    };
+    let items = stored.iter().map(|&number| load(number).unwrap_or_else(&mut or_default)).collect();
+    first_error.map_or(Ok(items), Err)
+}
+
+macro_rules! read_numbers {
+    ($number:ty, $marker:ty, $load:expr) => {
+        impl Read<'_, As<$marker>> for $number {
+            const IS_CHEAP: bool = true;
+
+            #[inline(always)]
+            fn read(reader: &Self::Reader, row: usize) -> Result<Self, RowError> {
+                $load(reader.values()[row])
+            }
+
+            #[inline(always)]
+            fn read_range(reader: &Self::Reader, rows: Range<usize>) -> Result<Vec<Self>, RowError> {
+                load_all(&reader.values()[rows], $load)
+            }
+        }
+    };
+}
+
 macro_rules! integers {
     ($($int:ty => $natural:ident $(, $other:ident)*;)*) => {$(
         integers!($int, Natural, kind::$natural);
@@ -71,13 +105,11 @@ macro_rules! integers {
             }
         }
 
-        impl Read<'_, As<$marker>> for $int {
-            #[inline(always)]
-            fn read(reader: &Self::Reader, row: usize) -> Result<Self, RowError> {
-                let value = read_whole::<$kind>(reader, row);
-                value.try_into().map_err(|_| RowError::expected(concat!("what fits `", stringify!($int), "`"), value))
-            }
-        }
+        read_numbers!($int, $marker, |stored| {
+            let value = <$kind as Whole>::load(stored);
+            let too_wide = |_| RowError::expected(concat!("what fits `", stringify!($int), "`"), value);
+            value.try_into().map_err(too_wide)
+        });
     };
 }
 
@@ -109,12 +141,7 @@ macro_rules! floats {
             }
         }
 
-        impl Read<'_, As<$marker>> for $float {
-            #[inline(always)]
-            fn read(reader: &Self::Reader, row: usize) -> Result<Self, RowError> {
-                $load(reader.values()[row])
-            }
-        }
+        read_numbers!($float, $marker, $load);
     )*};
 }
 
@@ -212,6 +239,8 @@ macro_rules! booleans {
         }
 
         impl Read<'_, As<$marker>> for bool {
+            const IS_CHEAP: bool = true;
+
             #[inline(always)]
             fn read(reader: &BooleanArray, row: usize) -> Result<Self, RowError> {
                 Ok(reader.value(row))

@@ -1,5 +1,6 @@
 //! `Option`.
 
+use std::hint::select_unpredictable;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StructArray};
@@ -116,6 +117,11 @@ impl<T: Value<As<K>>, K> Value<As<K>> for Option<T> {
 impl<'r, T: Read<'r, As<K>>, K> Read<'r, As<K>> for Option<T> {
     #[inline(always)]
     fn read(reader: &'r Self::Reader, row: usize) -> Result<Self, RowError> {
+        if T::IS_CHEAP
+            && let Ok(value) = T::read(&reader.values, row)
+        {
+            return Ok(select_unpredictable(reader.at(row).is_some(), Some(value), None));
+        }
         match reader.at(row) {
             Some(values) => T::read(values, row).map(Some),
             None => Ok(None),

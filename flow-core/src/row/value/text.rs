@@ -1,6 +1,7 @@
 //! Text and bytes.
 
 use std::borrow::Cow;
+use std::mem::needs_drop;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, StringArray};
@@ -75,6 +76,10 @@ impl Bytes {
         self.bytes.extend_from_slice(value);
         Ok(())
     }
+
+    fn take(&mut self, shape: Shape<'_>) -> BinaryArray {
+        BinaryArray::new(self.offsets.finish(&shape), shape.take(&mut self.bytes).into(), shape.nulls)
+    }
 }
 
 impl Builder for Bytes {
@@ -94,11 +99,7 @@ impl Builder for Bytes {
     }
 
     fn finish(&mut self, shape: Shape<'_>) -> ArrayRef {
-        Arc::new(BinaryArray::new(
-            self.offsets.finish(&shape),
-            shape.take(&mut self.bytes).into(),
-            shape.nulls,
-        ))
+        Arc::new(self.take(shape))
     }
 }
 
@@ -130,8 +131,11 @@ impl Builder for Text {
         if shape.data_type != &DataType::Utf8 {
             return self.0.finish(shape);
         }
-        let (offsets, bytes) = (self.0.offsets.finish(&shape), shape.take(&mut self.0.bytes));
-        Arc::new(StringArray::new(offsets, bytes.into(), shape.nulls))
+        let (offsets, bytes, nulls) = self.0.take(shape).into_parts();
+        // SAFETY: `BinaryArray::new` has checked the offsets and lengths. Only whole `str`s are pushed, and
+        // `truncate` cuts between them, so each value is UTF-8.
+        #[expect(unsafe_code, reason = "validating the text again makes building rows of text slower")]
+        Arc::new(unsafe { StringArray::new_unchecked(offsets, bytes, nulls) })
     }
 }
 
@@ -163,6 +167,8 @@ macro_rules! texts {
         }
 
         impl<'r, K: Textual> Read<'r, As<K>> for $text {
+            const IS_CHEAP: bool = !needs_drop::<Self>();
+
             #[inline(always)]
             fn read(reader: &'r StringArray, row: usize) -> Result<Self, RowError> {
                 Ok(reader.value(row).into())
@@ -205,6 +211,8 @@ macro_rules! byte_strings {
         }
 
         impl<'r> Read<'r, As<$marker>> for $bytes {
+            const IS_CHEAP: bool = !needs_drop::<Self>();
+
             #[inline(always)]
             fn read(reader: &'r BinaryArray, row: usize) -> Result<Self, RowError> {
                 Ok(reader.value(row).into())

@@ -204,6 +204,20 @@ fn what_lies_under_a_null_struct_is_not_a_value() {
 }
 
 #[test]
+fn a_field_narrower_than_its_column_is_checked_but_not_under_a_null() {
+    #[derive(FlowRow, Debug, PartialEq)]
+    struct Maybe(#[flow(column_type = "int64")] Option<i8>);
+    #[derive(FlowRow, Debug, PartialEq)]
+    struct Many(#[flow(column_type = "int64")] Vec<i8>);
+    let array = Int64Array::new(vec![1, 200, 300].into(), Some(vec![true, false, true].into()));
+
+    assert_eq!(read::<Maybe>(array.slice(0, 2)).unwrap(), [Maybe(Some(1)), Maybe(None)]);
+    assert_refused(read::<Maybe>(&array), 2, "what fits `i8`, found 300");
+    let lists = to_batch(&[vec![1_i64], vec![2, 200, 300]].map(|v| Cell { v })).unwrap();
+    assert_refused(read::<Many>(lists.column(0)), 1, "what fits `i8`, found 200");
+}
+
+#[test]
 fn a_column_of_nulls_may_have_any_type() {
     assert_eq!(read::<Option<Vec<String>>>(NullArray::new(2)).unwrap(), [None, None]);
     assert_eq!(read::<Option<String>>(Float64Array::new_null(1)).unwrap(), [None]);

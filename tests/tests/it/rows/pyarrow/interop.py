@@ -27,10 +27,26 @@ COLUMNS: dict[str, tuple[list[object], pa.DataType, pa.DataType]] = {
     "kind": (["click", "show"], pa.string(), pa.dictionary(pa.int8(), pa.string())),
     "body": ([b"\xff\x00", None], pa.binary(), pa.large_binary()),
     "day": ([date(2024, 2, 29), date(1970, 1, 1)], pa.date32(), pa.date64()),
-    "second": ([NOON, None], pa.timestamp("ms", "UTC"), pa.timestamp("s", "Asia/Tokyo")),
-    "moment": ([NOON + timedelta(microseconds=1), NOON], pa.timestamp("us", "UTC"), pa.timestamp("ns")),
-    "wait": ([timedelta(seconds=90), timedelta()], pa.duration("us"), pa.duration("ms")),
-    "price": ([Decimal("12.50"), Decimal("-0.01")], pa.decimal128(9, 2), pa.decimal256(50, 4)),
+    "second": (
+        [NOON, None],
+        pa.timestamp("ms", "UTC"),
+        pa.timestamp("s", "Asia/Tokyo"),
+    ),
+    "moment": (
+        [NOON + timedelta(microseconds=1), NOON],
+        pa.timestamp("us", "UTC"),
+        pa.timestamp("ns"),
+    ),
+    "wait": (
+        [timedelta(seconds=90), timedelta()],
+        pa.duration("us"),
+        pa.duration("ms"),
+    ),
+    "price": (
+        [Decimal("12.50"), Decimal("-0.01")],
+        pa.decimal128(9, 2),
+        pa.decimal256(50, 4),
+    ),
     "token": ([UUID(int=255), UUID(int=0)], pa.uuid(), pa.uuid()),
     "extra": (["[1,2]", "[]"], pa.json_(), pa.string()),
     "tags": ([["x", None], []], pa.list_(pa.string()), pa.large_list(pa.string())),
@@ -48,9 +64,14 @@ COLUMNS: dict[str, tuple[list[object], pa.DataType, pa.DataType]] = {
 
 
 def write() -> None:
-    arrays = {name: pa.array(values, theirs) for name, (values, _, theirs) in reversed(COLUMNS.items())}
+    arrays = {
+        name: pa.array(values, theirs)
+        for name, (values, _, theirs) in reversed(COLUMNS.items())
+    }
     table = pa.table({"unread": [1, 2], **arrays})
-    pq.write_table(table, HERE / "theirs.parquet", compression="zstd", write_statistics=False)
+    pq.write_table(
+        table, HERE / "theirs.parquet", compression="zstd", write_statistics=False
+    )
 
     # As Spark writes times. These two are beyond the range of nanoseconds.
     times = [datetime(1500, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC)]
@@ -70,7 +91,9 @@ def check() -> None:
         assert (field.type, field.nullable) == (ours, None in values), field
         assert table[name].to_pylist() == values, table[name]
     assert table.schema.field("id").metadata[b"description"] == b"Unique."
-    print(f"pyarrow {pa.__version__} reads all {len(COLUMNS)} columns with the expected types and values")
+    print(
+        f"pyarrow {pa.__version__} reads all {len(COLUMNS)} columns with the expected types and values"
+    )
 
 
 if __name__ == "__main__":

@@ -37,4 +37,5 @@ mod parquet;
 pub use flow_core::row::{ParseDecimalError, RowError, Rows, from_batch, to_batch};
 pub use flow_core::schema::{Column, ColumnType, Schema};
 
+pub(crate) use self::parquet::with_plain_types;
 pub use self::parquet::{FileError, from_parquet, to_parquet};

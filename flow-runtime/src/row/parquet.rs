@@ -114,7 +114,7 @@ fn read<T: FlowRow + 'static>(path: &Path) -> Result<Vec<T>, Cause> {
 }
 
 /// Asks for plain strings, which saves converting them, and for INT96 in a unit that holds every year.
-fn with_plain_types(metadata: ArrowReaderMetadata) -> ArrowReaderMetadata {
+pub(crate) fn with_plain_types(metadata: ArrowReaderMetadata) -> ArrowReaderMetadata {
     let mut leaves = metadata.parquet_schema().columns().iter().map(|column| column.physical_type());
     let fields: Vec<_> = metadata.schema().fields().iter().map(|field| plain(field, &mut leaves)).collect();
     if fields[..] == metadata.schema().fields()[..] {

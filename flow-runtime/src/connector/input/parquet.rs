@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
+use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
@@ -24,6 +24,7 @@ use super::handle::Cursor;
 use super::lock;
 use super::table::{OpenTable, Portion, Table, Unopened, batch_rows, damaged};
 use crate::connector::format::{TableLayout, Wanted};
+use crate::row::with_plain_types;
 
 const MAX_LANES: usize = 4;
 const MAGIC: &[u8] = b"PAR1";
@@ -62,40 +63,6 @@ pub(super) fn open(file: Cursor, wanted: &Wanted, skipped: u64) -> Result<Option
 
 fn rows_of(group: &RowGroupMetaData) -> usize {
     usize::try_from(group.num_rows()).unwrap_or(0)
-}
-
-/// Asks for plain strings, which saves converting them, and for INT96 in a unit that holds every year.
-fn with_plain_types(metadata: ArrowReaderMetadata) -> ArrowReaderMetadata {
-    let mut leaves = metadata.parquet_schema().columns().iter().map(|column| column.physical_type());
-    let fields: Vec<_> = metadata.schema().fields().iter().map(|field| plain(field, &mut leaves)).collect();
-    if fields[..] == metadata.schema().fields()[..] {
-        return metadata.clone();
-    }
-    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
-    ArrowReaderMetadata::try_new(Arc::clone(metadata.metadata()), options)
-        .unwrap_or_else(|_| metadata.clone())
-}
-
-fn plain(field: &FieldRef, leaves: &mut dyn Iterator<Item = Type>) -> FieldRef {
-    let ty = match field.data_type() {
-        DataType::List(item) => DataType::List(plain(item, leaves)),
-        DataType::LargeList(item) => DataType::LargeList(plain(item, leaves)),
-        DataType::ListView(item) => DataType::ListView(plain(item, leaves)),
-        DataType::LargeListView(item) => DataType::LargeListView(plain(item, leaves)),
-        DataType::FixedSizeList(item, size) => DataType::FixedSizeList(plain(item, leaves), *size),
-        DataType::Map(entry, sorted) => DataType::Map(plain(entry, leaves), *sorted),
-        DataType::Struct(members) => {
-            DataType::Struct(members.iter().map(|member| plain(member, leaves)).collect())
-        }
-        leaf => match (leaves.next(), if let DataType::Dictionary(_, values) = leaf { values } else { leaf })
-        {
-            (Some(Type::INT96), _) => DataType::Timestamp(TimeUnit::Microsecond, None),
-            (_, DataType::LargeUtf8 | DataType::Utf8View) => DataType::Utf8,
-            (_, DataType::LargeBinary | DataType::BinaryView) => DataType::Binary,
-            (_, other) => other.clone(),
-        },
-    };
-    Arc::new(Field::clone(field).with_data_type(ty))
 }
 
 struct File {

@@ -55,7 +55,7 @@ def compare(kind: type[Job], program: Path, seeds: int) -> None:
             job = kind(seed)
             for number in range(40):
                 request = job.batch(job.rng.choice([1, 5, 100]))
-                answers = [call(request.SerializeToString(), timeout=60) for call in (python, rust)]
+                answers = [call(request.SerializeToString()) for call in (python, rust)]
                 theirs, ours = (effects(request, answer) for answer in answers)
                 if different := [part for part in theirs if theirs[part] != ours[part]]:
                     sys.exit(f"{job.example}: seed {seed}, batch {number} differs in {different}")

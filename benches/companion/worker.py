@@ -4,8 +4,10 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -67,9 +69,22 @@ def changes(states: Any) -> dict[bytes, bytes | None]:
     return {item.key: None if item.reset else item.state for state in states for item in state.stateItems}
 
 
+@dataclass
+class Companion:
+    pid: int
+    process_batch: Any
+
+    def __call__(self, request: bytes) -> bytes:
+        return bytes(self.process_batch(request, timeout=60))
+
+    def cpu_seconds(self) -> float:
+        """The clock is what Linux's `clock_getcpuclockid` gives, which Python does not offer."""
+        return time.clock_gettime(~self.pid << 3 | 2)
+
+
 @contextmanager
-def companion(command: list[str], job: Any) -> Iterator[Any]:
-    """Starts a companion and puts the job. Yields its `ProcessBatch`, from bytes to bytes."""
+def companion(command: list[str], job: Any) -> Iterator[Companion]:
+    """Starts a companion and puts the job."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -84,7 +99,7 @@ def companion(command: list[str], job: Any) -> Iterator[Any]:
         with grpc.insecure_channel(f"127.0.0.1:{port}", options) as channel:
             path = "/NYT.NFlow.NProto.NCompanion.CompanionService/"
             channel.unary_unary(path + "PutJob")(job.SerializeToString(), wait_for_ready=True, timeout=60)
-            yield channel.unary_unary(path + "ProcessBatch")
+            yield Companion(process.pid, channel.unary_unary(path + "ProcessBatch"))
     finally:
         process.kill()
         process.wait()

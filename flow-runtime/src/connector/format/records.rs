@@ -18,6 +18,8 @@ use super::{Fault, Parsed};
 const BATCH_ROWS: usize = 4 << 10;
 const BATCH_TOKENS: usize = 64 << 10;
 const BATCH_BYTES: usize = 1 << 20;
+/// For guessing how many records a text has.
+pub(super) const SHORT_RECORD_BYTES: usize = 16;
 
 /// The columns that records become.
 pub(super) struct Table {
@@ -63,7 +65,7 @@ impl<'a> Records<'a> {
     pub(super) fn new(table: &'a Table, bytes: usize) -> Self {
         let width = table.plans.len();
         let batch_rows = (BATCH_TOKENS / width.max(1)).clamp(1, BATCH_ROWS);
-        let likely = batch_rows.min(bytes / 16) + 1;
+        let likely = batch_rows.min(bytes / SHORT_RECORD_BYTES) + 1;
         let (tokens, spans) = (Vec::with_capacity(likely * width), Vec::with_capacity(likely));
         Self { table, tokens, spans, faults: Vec::new(), batch_rows, done: Vec::new(), stopped: false }
     }

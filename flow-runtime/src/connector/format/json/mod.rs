@@ -68,10 +68,11 @@ impl JsonDecoder {
     /// Reads values that hold one object each. Spans and ends count values, not bytes.
     #[cfg(feature = "kafka")]
     pub(crate) fn decode_values<'a>(&'a self, values: impl IntoIterator<Item = &'a [u8]>) -> Vec<Parsed> {
-        let mut records = Records::new(&self.table, 0);
+        let values = values.into_iter();
+        let mut records = Records::new(&self.table, values.size_hint().0 * super::records::SHORT_RECORD_BYTES);
         let mut reader = ObjectReader::new(&self.names, self.closed);
         let mut count = 0;
-        for text in values.into_iter().map(super::without_mark) {
+        for text in values.map(super::without_mark) {
             let at = skip_spaces(text, 0);
             let end = match text.get(at) {
                 Some(b'{') => reader.read(text, at, records.begin()).map_err(|flaw| flaw.reason(text)),

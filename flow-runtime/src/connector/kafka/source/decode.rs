@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::{ArrayRef, BinaryArray, Int64Array, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::datatypes::SchemaRef;
 use flow_core::schema::{Column, ColumnType, Schema};
-use rdkafka::Message;
 
+use super::queue::{Delivery, Record};
 use super::reader::TopicPartition;
 use crate::connector::FileOptions;
 use crate::connector::format::json::JsonDecoder;
@@ -101,19 +101,26 @@ impl Records {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.bytes.len() + self.entries.len() * size_of::<Entry>()
+        // Tombstones must count for something.
+        self.bytes.len() + self.entries.len() * size_of::<i64>()
+    }
+
+    pub(super) fn reserve(&mut self, batch: &[Delivery<'_>]) {
+        let first = batch.first().and_then(|first| first.record().ok()?.value).map_or(0, <[u8]>::len);
+        // A guess, which one huge record must not blow up.
+        self.bytes.reserve((first + first / 8).min(1 << 10) * batch.len());
+        self.entries.reserve(batch.len());
     }
 
     #[inline]
-    pub(super) fn push(&mut self, record: &impl Message) {
+    pub(super) fn push(&mut self, record: &Record<'_>) {
         let mut keep = |part: &[u8]| {
             self.bytes.extend_from_slice(part);
             self.bytes.len() - part.len()..self.bytes.len()
         };
-        let key = if self.wants_keys { record.key().map(&mut keep) } else { None };
-        let value = record.payload().map(keep);
-        let milliseconds = record.timestamp().to_millis().unwrap_or(-1);
-        self.entries.push(Entry { offset: record.offset(), milliseconds, key, value });
+        let key = if self.wants_keys { record.key.map(&mut keep) } else { None };
+        let value = record.value.map(keep);
+        self.entries.push(Entry { offset: record.offset, milliseconds: record.milliseconds, key, value });
     }
 
     pub(super) fn into_piece(mut self, next: i64) -> Box<dyn Piece> {

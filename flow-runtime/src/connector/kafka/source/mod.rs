@@ -4,6 +4,7 @@
 //! fetched. Offsets live in checkpoints; a consumer group is only told about them.
 
 mod decode;
+mod queue;
 mod reader;
 mod start;
 mod watch;

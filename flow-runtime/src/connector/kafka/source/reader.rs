@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::Duration;
 
 use rdkafka::consumer::Consumer as _;
-use rdkafka::consumer::base_consumer::PartitionQueue;
 use rdkafka::error::RDKafkaErrorCode as Code;
-use rdkafka::{Message, Offset, TopicPartitionList};
+use rdkafka::{Offset, TopicPartitionList};
 
 use super::Shared;
 use super::decode::Records;
+use super::queue::Queue;
 use super::start::{Mark, RESET_HELP, Start};
-use crate::connector::kafka::client::{self, Listener};
+use crate::connector::kafka::client;
 use crate::connector::source::{Mode, Partition, Position, Read, Reader};
 use crate::error::Error;
 
@@ -55,6 +54,19 @@ impl TopicPartition {
 
     fn end(&self) -> i64 {
         self.limit.unwrap_or_else(|| self.latest.load(Ordering::Relaxed))
+    }
+
+    /// librdkafka skips what it cannot unpack, so any error that is not an outage ends the run.
+    fn check(&self, code: Code, next: i64) -> Result<(), Error> {
+        match code {
+            Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation => {
+                Err(self.failure(format!(
+                    "offset {next} was deleted before it was read, or the partition was cut; {RESET_HELP}"
+                )))
+            }
+            code if client::is_passing(code) => Ok(()),
+            code => Err(self.failure(format!("cannot read from offset {next}: {code}"))),
+        }
     }
 
     fn failure(&self, reason: impl std::fmt::Display) -> Error {
@@ -100,17 +112,17 @@ impl Partition for TopicPartition {
 struct Fetch {
     shared: Arc<Shared>,
     assignment: TopicPartitionList,
-    queue: PartitionQueue<Listener>,
+    queue: Queue,
 }
 
 impl Fetch {
     fn start(partition: &TopicPartition, next: i64) -> Result<Self, Error> {
         let (shared, number) = (partition.shared.clone(), partition.number);
         // Split before it is assigned, so that no record goes to the common queue.
-        let queue = shared.fetcher.split_partition_queue(&shared.topic.name, number);
-        let mut queue = queue.ok_or_else(|| partition.failure("the client has no queue for it"))?;
         let news = shared.news.clone();
-        queue.set_nonempty_callback(move || news.tell(|news| news.grown.extend([number])));
+        let on_news = move || news.tell(|news| news.grown.extend([number]));
+        let queue = Queue::split(&shared.fetcher, (&shared.topic.name, number), on_news);
+        let queue = queue.ok_or_else(|| partition.failure("the client has no queue for it"))?;
         let assignment = client::offset_list(&shared.topic.name, [(number, Offset::Offset(next))]);
         let assignment = assignment.map_err(|error| partition.failure(error))?;
         shared.fetcher.incremental_assign(&assignment).map_err(|error| partition.failure(error))?;
@@ -168,44 +180,34 @@ impl Reader for PartitionReader {
 
 impl PartitionReader {
     fn gather(&mut self, records: &mut Records, bytes: usize) -> Result<(), Error> {
-        let Some(fetch) = &self.fetch else { return Ok(()) };
-        let limit = self.partition.limit.unwrap_or(i64::MAX);
+        let (Some(fetch), partition) = (&mut self.fetch, &self.partition) else { return Ok(()) };
+        let limit = partition.limit.unwrap_or(i64::MAX);
         while self.next < limit && records.bytes() < bytes.max(1) {
-            match fetch.queue.poll(Duration::ZERO) {
-                Some(Ok(record)) if record.offset() >= limit => self.next = limit,
-                Some(Ok(record)) => {
-                    records.push(&record);
-                    (self.next, self.at_end) = (record.offset() + 1, false);
+            let batch = fetch.queue.take();
+            if batch.is_empty() {
+                drop(batch);
+                // An offset left before a marker would look like a loss once retention takes the marker.
+                if self.at_end && self.next < partition.end() {
+                    self.next = self.next.max(fetch.passed(partition.number).unwrap_or(0));
                 }
-                Some(Err(error)) => match client::code_of(&error) {
-                    // What lies between the last record and the limit is transaction markers, or was compacted.
-                    Code::PartitionEOF if self.partition.limit.is_some() => self.next = limit,
-                    Code::PartitionEOF => self.at_end = true,
-                    code => self.check(code)?,
-                },
-                None => {
-                    // An offset left before a marker would look like a loss once retention takes the marker.
-                    if self.at_end && self.next < self.partition.end() {
-                        self.next = self.next.max(fetch.passed(self.partition.number).unwrap_or(0));
+                break;
+            }
+            records.reserve(&batch);
+            for delivery in batch {
+                match delivery.record() {
+                    _ if self.next >= limit => break,
+                    Ok(record) if record.offset >= limit => self.next = limit,
+                    Ok(record) => {
+                        records.push(&record);
+                        (self.next, self.at_end) = (record.offset + 1, false);
                     }
-                    break;
+                    // What lies between the last record and the limit is transaction markers, or was compacted.
+                    Err(Code::PartitionEOF) if partition.limit.is_some() => self.next = limit,
+                    Err(Code::PartitionEOF) => self.at_end = true,
+                    Err(code) => partition.check(code, self.next)?,
                 }
             }
         }
         Ok(())
-    }
-
-    /// librdkafka skips what it cannot unpack, so any error that is not an outage ends the run.
-    fn check(&self, code: Code) -> Result<(), Error> {
-        let next = self.next;
-        match code {
-            Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation => {
-                Err(self.partition.failure(format!(
-                    "offset {next} was deleted before it was read, or the partition was cut; {RESET_HELP}"
-                )))
-            }
-            code if client::is_passing(code) => Ok(()),
-            code => Err(self.partition.failure(format!("cannot read from offset {next}: {code}"))),
-        }
     }
 }

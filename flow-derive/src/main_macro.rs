@@ -34,7 +34,7 @@ fn expand(arguments: TokenStream) -> syn::Result<TokenStream> {
         quote! {
             const _: () = {
                 #[global_allocator]
-                static ALLOCATOR: #runtime::__private::MiMalloc = #runtime::__private::MiMalloc;
+                static ALLOCATOR: #runtime::__private::Allocator = #runtime::__private::Allocator;
             };
         }
     });

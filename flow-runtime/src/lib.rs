@@ -2,6 +2,7 @@
 
 extern crate self as flow_runtime;
 
+mod allocator;
 mod cli;
 #[cfg(feature = "companion")]
 mod companion;
@@ -34,11 +35,11 @@ pub use handler::{
 pub mod __private {
     pub use flow_core as core;
     pub use inventory;
-    pub use mimalloc::MiMalloc;
     /// For tests that host a mock cluster, since a dev-dependency cannot be optional.
     #[cfg(feature = "kafka")]
     pub use rdkafka;
 
+    pub use crate::allocator::Allocator;
     pub use crate::handler::param::{Hook, Once, Outcome, Param, Trigger};
     pub use crate::handler::registry::{Handler, Registered};
 }

@@ -1,20 +1,32 @@
 //! Asking for memory ahead of its use.
+#![allow(unsafe_code)]
 
-/// Starts to load `value` into the cache. Called for many values in a row, it makes their misses overlap.
+use std::mem::MaybeUninit;
+
+/// Loads `value` into the cache. Called for many values in a tight loop, it makes their misses overlap.
+///
+/// It reads rather than hints, because processors drop hints that come in a burst, which cost the join a fifth of
+/// its time. Nothing else may be writing to the value, even through an atomic.
 #[inline(always)]
 pub(crate) fn prefetch<T>(value: &T) {
-    let start = std::ptr::from_ref(value).cast::<u8>();
-    prefetch_line(start);
-    if size_of::<T>() > align_of::<T>() {
-        prefetch_line(start.wrapping_add(size_of::<T>() - 1));
+    let start = std::ptr::from_ref(value).cast::<MaybeUninit<u8>>();
+    // SAFETY: both bytes lie within the value, and may be padding. Callers own the value, or it has no cells.
+    unsafe {
+        if size_of::<T>() > 0 {
+            start.read_volatile();
+        }
+        if size_of::<T>() > align_of::<T>() {
+            start.add(size_of::<T>() - 1).read_volatile();
+        }
     }
 }
 
+/// Suggests loading a cache line, without waiting for it.
 #[inline(always)]
-#[allow(unsafe_code, unused_variables)]
-fn prefetch_line(address: *const u8) {
-    // SAFETY: a prefetch is a hint. It neither faults nor changes memory, whatever the address, and both
-    // instructions are in their architecture's baseline.
+#[allow(unused_variables, reason = "other architectures take no hint")]
+pub(crate) fn hint(address: *const u8) {
+    // SAFETY: a hint neither faults nor changes memory, whatever the address, and both instructions are in their
+    // architecture's baseline.
     #[cfg(target_arch = "x86_64")]
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());

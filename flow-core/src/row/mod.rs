@@ -89,4 +89,7 @@ pub trait FlowRow: Sized {
 
     #[doc(hidden)]
     fn is_all_null(&self) -> bool;
+
+    #[doc(hidden)]
+    fn heap_buffers(&self, visit: &mut impl FnMut(&[u8]));
 }

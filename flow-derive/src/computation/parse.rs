@@ -82,7 +82,9 @@ fn arguments(tokens: TokenStream, errors: &mut Vec<Error>) -> (Option<LitStr>, S
                 Ok(Lit::Str(path)) => SpecChoice::Path(path),
                 Ok(Lit::Bool(flag)) if !flag.value => SpecChoice::None,
                 _ => {
-                    return Err(meta.error("expected `spec = \"path/from/this/file.yson\"` or `spec = false`"));
+                    return Err(
+                        meta.error("expected `spec = \"path/from/this/file.yson\"` or `spec = false`")
+                    );
                 }
             };
             set_once(&mut spec, choice, &meta)

@@ -173,6 +173,11 @@ fn value(input: &Input<'_>, fields: &[Field]) -> TokenStream {
         let test = if field.options.flatten.is_some() { quote!(has_only_nulls) } else { quote!(is_null) };
         quote!(#as_value::#test(&#value.#member))
     });
+    let visit = syn::Ident::new("_visit", proc_macro2::Span::mixed_site());
+    let buffers = kept(fields).map(|field| {
+        let (as_value, member) = (field.as_value(), &field.member);
+        quote!(#as_value::buffers(&#value.#member, #visit))
+    });
     quote! {
         #checks_now
 
@@ -185,6 +190,11 @@ fn value(input: &Input<'_>, fields: &[Field]) -> TokenStream {
             fn append(#builder: &mut Self::Builder, #value: &Self) -> __flow::Result<()> {
                 #(#appends;)*
                 __flow::Ok(())
+            }
+
+            #[inline(always)]
+            fn buffers(#value: &Self, #visit: &mut impl __flow::FnMut(&[__flow::u8])) {
+                #(#buffers;)*
             }
 
             #[inline]
@@ -311,6 +321,11 @@ pub(super) fn row(input: &Input<'_>, fields: &[Field]) -> TokenStream {
             #[inline]
             fn is_all_null(&self) -> __flow::bool {
                 #as_value::has_only_nulls(self)
+            }
+
+            #[inline(always)]
+            fn heap_buffers(&self, #row: &mut impl __flow::FnMut(&[__flow::u8])) {
+                #as_value::buffers(self, #row);
             }
         }
     }

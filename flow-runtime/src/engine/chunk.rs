@@ -16,7 +16,6 @@ use super::lineage::{Lineage, RowRef};
 use super::plan::Plan;
 use crate::error::Error;
 use crate::handler::call::{Envelope, Rows};
-use crate::size::batch_bytes;
 
 pub(super) struct Chunk {
     pub batch: RecordBatch,
@@ -103,12 +102,6 @@ impl Chunk {
 
     pub(super) fn route(&self, node: usize) -> &Routed {
         self.routes.iter().find(|route| route.node == node).expect("a chunk is routed to every consumer")
-    }
-
-    /// About how much memory it takes.
-    pub(super) fn bytes(&self) -> usize {
-        let keys: usize = self.routes.iter().map(|route| route.keys.bytes()).sum();
-        batch_bytes(&self.batch) + keys + 16 * self.batch.num_rows()
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Engine;
-use super::checkpoint::{Commit, Committer, Directory, Log, Manifest, Record, snapshot};
+use super::checkpoint::{Commit, Committer, Directory, Log, Manifest, Record, StoredOutput, snapshot};
 use super::job::{Content, since_epoch};
 use super::report::CheckpointReport;
 use super::writer::Writer;
@@ -74,9 +74,8 @@ impl Engine {
         let outputs = self.stream_outputs();
         let mut receipts = vec![None; outputs.len()];
         for staged in &store.manifest.staged {
-            let Some(at) = outputs
-                .iter()
-                .position(|((name, index, _), _)| (name, *index) == (&staged.name, staged.index))
+            let Some(at) =
+                outputs.iter().position(|(it, _)| (&it.name, it.index) == (&staged.name, staged.index))
             else {
                 return Err(Error::Failed(format!(
                     "the last run was cut short while it wrote `{}` to {}; give that output again, so that its rows are \
@@ -97,11 +96,12 @@ impl Engine {
         self.await_commit()
     }
 
-    /// Those that are written all along, each with its name, its index among those of that name, and its place.
-    fn stream_outputs(&self) -> Vec<((String, usize, String), Arc<Writer>)> {
+    /// Those that are written all along.
+    fn stream_outputs(&self) -> Vec<(StoredOutput, Arc<Writer>)> {
         let label = |(at, writer): (usize, &Arc<Writer>)| {
             let index = self.writers[..at].iter().filter(|earlier| earlier.content == writer.content).count();
-            ((writer.content.name().to_owned(), index, writer.place.clone()), writer.clone())
+            let (name, place) = (writer.content.name().to_owned(), writer.place.clone());
+            (StoredOutput { name, index, place, receipt: Vec::new() }, writer.clone())
         };
         self.writers
             .iter()

@@ -3,11 +3,14 @@
 //! The index is probed linearly and holds half the hash beside each slot, so growing it reads no key. It is
 //! written by hand because a batch's entries must be prefetched, which no map crate allows.
 
+use std::hint::select_unpredictable;
+
 use super::keys::{CELL, Keys, hash};
+use super::vacancies::Vacancies;
 use crate::prefetch::prefetch;
 
 /// How many keys are looked up together: enough for their cache misses to overlap, and few enough to stay cached.
-const GROUP: usize = 64;
+const GROUP: usize = 256;
 
 /// A short key, whose last byte is always 0; or else a marker in the last byte.
 #[derive(Clone, Copy)]
@@ -46,7 +49,7 @@ struct Entry {
 pub(crate) struct KeyTable {
     index: Vec<Entry>,
     cells: Vec<Cell>,
-    free: Vec<u32>,
+    free: Vacancies,
     long: Vec<Box<[u8]>>,
     free_long: Vec<u32>,
 }
@@ -54,7 +57,7 @@ pub(crate) struct KeyTable {
 impl Default for KeyTable {
     fn default() -> Self {
         let index = vec![Entry::default(); 16];
-        Self { index, cells: Vec::new(), free: Vec::new(), long: Vec::new(), free_long: Vec::new() }
+        Self { index, cells: Vec::new(), free: Vacancies::default(), long: Vec::new(), free_long: Vec::new() }
     }
 }
 
@@ -93,10 +96,9 @@ impl KeyTable {
         while (self.len() + picks.len()) * 8 > self.index.len() * 5 {
             self.grow();
         }
-        self.warm_index(keys, &picks[..picks.len().min(GROUP)]);
-        for (number, group) in picks.chunks(GROUP).enumerate() {
+        for group in picks.chunks(GROUP) {
+            self.warm_index(keys, group);
             self.warm_cells(keys, group);
-            self.warm_index(keys, picks.chunks(GROUP).nth(number + 1).unwrap_or_default());
             for &row in group {
                 let (key, hash) = (keys.get(row as usize), keys.hash(row as usize) as u32);
                 slots.push(self.probe(key, hash).unwrap_or_else(|at| self.insert(key, hash, at)));
@@ -125,8 +127,8 @@ impl KeyTable {
             let mut homes = [0; GROUP];
             for (home, &slot) in homes.iter_mut().zip(group) {
                 *home = self.home(hash(self.key(slot)) as u32);
-                prefetch(&self.index[*home]);
             }
+            homes[..group.len()].iter().for_each(|&home| prefetch(&self.index[home]));
             for (&home, &slot) in homes.iter().zip(group) {
                 if self.is_live(slot) {
                     removed(slot, self.key(slot));
@@ -151,19 +153,15 @@ impl KeyTable {
         rows.iter().for_each(|&row| prefetch(&self.index[self.home(keys.hash(row as usize) as u32)]));
     }
 
-    /// Warms the cells that these keys most likely have, and those that new keys will get.
+    /// Warms the cells that these keys most likely have.
     fn warm_cells(&self, keys: &Keys, rows: &[u32]) {
-        let mut reused = self.free.len();
         for &row in rows {
             let hash = keys.hash(row as usize) as u32;
             let home = self.home(hash);
             let (first, second) = (self.index[home], self.index[self.after(home)]);
-            let entry = if first.hash == hash { first } else { second };
-            let found = entry.hash == hash;
-            reused = reused.saturating_sub(usize::from(!found));
-            let slot =
-                if found { entry.link.wrapping_sub(1) } else { self.free.get(reused).copied().unwrap_or(0) };
-            if let Some(cell) = self.cells.get(slot as usize) {
+            let link = select_unpredictable(second.hash == hash, second.link, 0);
+            let link = select_unpredictable(first.hash == hash, first.link, link);
+            if let Some(cell) = self.cells.get(link.saturating_sub(1) as usize) {
                 prefetch(cell);
             }
         }
@@ -194,11 +192,11 @@ impl KeyTable {
 
     #[inline(always)]
     fn insert(&mut self, key: &[u8], hash: u32, at: usize) -> u32 {
-        let cell = key.try_into().map_or_else(
-            |_| Cell::marked(LONG, place(&mut self.long, &mut self.free_long, key.into())),
-            Cell,
-        );
-        let slot = place(&mut self.cells, &mut self.free, cell);
+        let cell = match key.as_array() {
+            Some(short) => Cell(*short),
+            None => Cell::marked(LONG, place(self.free_long.pop(), &mut self.long, key.into())),
+        };
+        let slot = place(self.free.take(self.cells.len()), &mut self.cells, cell);
         self.index[at] = Entry { hash, link: slot + 1 };
         slot
     }
@@ -231,7 +229,7 @@ impl KeyTable {
             self.free_long.push(cell.number());
         }
         cell.0[CELL - 1] = FREE;
-        self.free.push(slot);
+        self.free.add(slot);
     }
 
     #[cold]
@@ -249,8 +247,8 @@ impl KeyTable {
 
 /// Puts the item in a free place, or at the end.
 #[inline(always)]
-fn place<T>(items: &mut Vec<T>, free: &mut Vec<u32>, item: T) -> u32 {
-    let Some(at) = free.pop() else {
+fn place<T>(free: Option<u32>, items: &mut Vec<T>, item: T) -> u32 {
+    let Some(at) = free else {
         items.push(item);
         return u32::try_from(items.len()).expect("a worker holds fewer than 2^32 keys") - 1;
     };

@@ -66,11 +66,6 @@ impl Keys {
         self.hashes.len()
     }
 
-    /// About how much memory they take.
-    pub(crate) fn bytes(&self) -> usize {
-        self.bytes.len() + 20 * self.len()
-    }
-
     #[inline(always)]
     pub(crate) fn get(&self, row: usize) -> &[u8] {
         &self.bytes[self.starts[row]..self.starts[row + 1]]

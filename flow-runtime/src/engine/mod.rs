@@ -31,6 +31,7 @@ mod table;
 mod tests;
 mod timers;
 mod turn;
+mod vacancies;
 mod work;
 mod writer;
 

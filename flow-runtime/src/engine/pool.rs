@@ -10,6 +10,7 @@ use std::task::Wake;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use crate::allocator::recycling;
 use crate::error::Error;
 use crate::operator::panic_text;
 
@@ -20,9 +21,20 @@ const STACK_BYTES: usize = 8 << 20;
 
 #[derive(Default)]
 struct Queue {
-    urgent: VecDeque<Task>,
+    /// Each with the worker that it is meant for, if any.
+    urgent: VecDeque<(Option<usize>, Task)>,
     background: VecDeque<Task>,
     closed: bool,
+}
+
+impl Queue {
+    fn next_for(&mut self, worker: usize) -> Option<Task> {
+        let own = self.urgent.iter().position(|(meant, _)| meant.is_none_or(|meant| meant == worker));
+        if own.is_none() && !self.background.is_empty() {
+            return self.background.pop_front();
+        }
+        self.urgent.remove(own.unwrap_or(0)).map(|(_, task)| task)
+    }
 }
 
 /// A handle for giving work to the threads. With no threads, work is done on the spot.
@@ -45,7 +57,7 @@ impl Threads {
             let pool = threads.pool.clone();
             let builder = thread::Builder::new().name(format!("worker-{number}")).stack_size(STACK_BYTES);
             let handle = builder
-                .spawn(move || pool.work())
+                .spawn(move || recycling(|| pool.work(number)))
                 .map_err(|error| Error::Failed(format!("cannot start {count} workers: {error}")))?;
             threads.handles.push(handle);
         }
@@ -91,6 +103,9 @@ impl Pool {
 
     /// Applies `work` to every item, ahead of other tasks, and waits for all. With `inline`, the items are too
     /// small to be worth waking a thread.
+    ///
+    /// As many items as workers are taken to be shards. Each goes to the worker of its number, unless another has
+    /// nothing else to do: that worker has it in its cache, and frees fastest what it allocated itself.
     pub(crate) fn map<T: Send + 'static, R: Send + 'static>(
         &self,
         items: Vec<T>,
@@ -102,10 +117,12 @@ impl Pool {
         }
         let work = Arc::new(work);
         let mut queue = lock(&self.shared.0);
-        let answers: Vec<_> = (items.into_iter())
-            .map(|item| {
+        let are_shards = items.len() == self.threads;
+        let answers: Vec<_> = (items.into_iter().enumerate())
+            .map(|(number, item)| {
                 let (work, (answer, receiver)) = (work.clone(), mpsc::sync_channel(1));
-                queue.urgent.push_back(Box::new(move || drop(answer.send(guarded(|| work(item))))));
+                let task = Box::new(move || drop(answer.send(guarded(|| work(item)))));
+                queue.urgent.push_back((are_shards.then_some(number), task));
                 receiver
             })
             .collect();
@@ -117,11 +134,11 @@ impl Pool {
         results.into_iter().rev().collect()
     }
 
-    fn work(&self) {
+    fn work(&self, number: usize) {
         let (queue, wakeup) = &*self.shared;
         let mut guard = lock(queue);
         while !guard.closed {
-            match guard.urgent.pop_front().or_else(|| guard.background.pop_front()) {
+            match guard.next_for(number) {
                 Some(task) => {
                     drop(guard);
                     task();

@@ -124,16 +124,13 @@ impl TimerQueue {
 
     /// Removes the timers with the earliest trigger, and returns them in firing order.
     pub(crate) fn take_next(&mut self) -> Vec<(u32, Pending)> {
-        const AHEAD: usize = 32;
         let Some(Reverse(trigger)) = self.triggers.pop() else { return Vec::new() };
         let Bucket { slots, earliest_event } = self.buckets.remove(&trigger).expect("a trigger has a bucket");
         self.holds.remove(&(earliest_event, trigger));
         let mut due = Vec::with_capacity(slots.len());
-        for (at, &slot) in slots.iter().enumerate() {
-            if let Some(&later) = slots.get(at + AHEAD) {
-                prefetch(&self.first[later as usize]);
-            }
-            due.push((slot, self.erase(slot, trigger)));
+        for slots in slots.chunks(256) {
+            self.warm(slots);
+            due.extend(slots.iter().map(|&slot| (slot, self.erase(slot, trigger))));
         }
         due.sort_by_key(|(_, timer)| timer.seq);
         due

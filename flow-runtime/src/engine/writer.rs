@@ -134,7 +134,7 @@ impl Writer {
             queue.batches.push(part);
             if queue.rows >= appetite.rows || queue.bytes >= appetite.bytes {
                 queue.seal();
-                let is_behind = queue.sealed.len() > self.pool.workers();
+                let is_behind = queue.sealed.len() > self.pool.workers().div_ceil(2);
                 drop(queue);
                 if is_behind { self.encode_oldest() } else { self.encode_later() }
             }
@@ -147,7 +147,7 @@ impl Writer {
         let mut queue = lock(&self.queue);
         queue.failure.take().map_or(Ok(()), Err)?;
         if self.opened.get().is_some_and(|opened| opened.is_live) && queue.seal() {
-            let is_behind = queue.sealed.len() > self.pool.workers();
+            let is_behind = queue.sealed.len() > self.pool.workers().div_ceil(2);
             drop(queue);
             if is_behind { self.encode_oldest() } else { self.encode_later() }
         }

@@ -7,6 +7,9 @@ use flow_core::row::{FlowRow, RowError};
 
 use crate::prefetch::prefetch;
 
+/// How many values are fetched together when many are exported.
+const WARMED: usize = 128;
+
 /// A [`TypedColumn`] with its type erased. Every method takes many slots, so the erasure costs little.
 pub trait StateColumn: Any + Send {
     /// The full name of the values' type.
@@ -16,6 +19,9 @@ pub trait StateColumn: Any + Send {
 
     /// Starts to load these slots' values into the cache.
     fn warm(&self, slots: &[u32]);
+
+    /// Likewise, with the text and bytes that the values keep on the heap.
+    fn warm_deeply(&self, slots: &[u32]);
 
     /// Keeps the slots that have a value, or those that have none.
     fn retain(&self, slots: &mut Vec<u32>, occupied: bool);
@@ -59,6 +65,13 @@ impl<T: FlowRow + Send + 'static> StateColumn for TypedColumn<T> {
         slots.iter().for_each(|&slot| prefetch(&self.values[slot as usize]));
     }
 
+    fn warm_deeply(&self, slots: &[u32]) {
+        self.warm(slots);
+        for value in slots.iter().filter_map(|&slot| self.values[slot as usize].as_ref()) {
+            value.heap_buffers(&mut |bytes| bytes.first().into_iter().chain(bytes.last()).for_each(prefetch));
+        }
+    }
+
     fn retain(&self, slots: &mut Vec<u32>, occupied: bool) {
         slots.retain(|&slot| self.values[slot as usize].is_some() == occupied);
     }
@@ -71,6 +84,9 @@ impl<T: FlowRow + Send + 'static> StateColumn for TypedColumn<T> {
         let mut builder = T::builder();
         let mut positions = Vec::with_capacity(slots.len());
         for (position, &slot) in slots.iter().enumerate() {
+            if position % WARMED == 0 {
+                self.warm_deeply(&slots[position..slots.len().min(position + WARMED)]);
+            }
             if let Some(value) = &self.values[slot as usize] {
                 T::append_self(&mut builder, value)?;
                 positions.push(position as u32);

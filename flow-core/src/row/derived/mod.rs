@@ -5,8 +5,9 @@ mod verdict;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt::Display;
+pub use std::ops::FnMut;
 pub use std::option::Option::{None, Some};
-pub use std::primitive::{bool, str, usize};
+pub use std::primitive::{bool, str, u8, usize};
 pub use std::result::Result::{Err, Ok};
 use std::sync::Arc;
 

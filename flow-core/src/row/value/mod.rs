@@ -53,6 +53,10 @@ pub trait Value<How>: Sized {
         false
     }
 
+    /// Shows the text and bytes that the value keeps on the heap, so that they can be fetched ahead of use.
+    #[inline(always)]
+    fn buffers(_value: &Self, _visit: &mut impl FnMut(&[u8])) {}
+
     /// For a struct: whether each of its columns is null.
     #[inline]
     fn has_only_nulls(_value: &Self) -> bool {

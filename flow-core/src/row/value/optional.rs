@@ -108,6 +108,11 @@ impl<T: Value<As<K>>, K> Value<As<K>> for Option<T> {
         }
     }
 
+    #[inline(always)]
+    fn buffers(value: &Self, visit: &mut impl FnMut(&[u8])) {
+        value.iter().for_each(|value| T::buffers(value, visit));
+    }
+
     #[inline]
     fn is_null(value: &Self) -> bool {
         value.is_none()

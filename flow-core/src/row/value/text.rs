@@ -164,6 +164,11 @@ macro_rules! texts {
             fn append(builder: &mut Text, value: &Self) -> Result<(), RowError> {
                 builder.push(value)
             }
+
+            #[inline(always)]
+            fn buffers(value: &Self, visit: &mut impl FnMut(&[u8])) {
+                visit(value.as_bytes());
+            }
         }
 
         impl<'r, K: Textual> Read<'r, As<K>> for $text {
@@ -207,6 +212,11 @@ macro_rules! byte_strings {
             #[inline(always)]
             fn append(builder: &mut Bytes, value: &Self) -> Result<(), RowError> {
                 builder.push(value)
+            }
+
+            #[inline(always)]
+            fn buffers(value: &Self, visit: &mut impl FnMut(&[u8])) {
+                visit(value);
             }
         }
 

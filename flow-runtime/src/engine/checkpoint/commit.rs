@@ -27,22 +27,15 @@ impl Record {
 pub(in crate::engine) struct Commit {
     /// `None` in a run that only publishes.
     pub record: Option<Record>,
-    /// Each with the name of its output, its index among those of that name, and its place.
-    pub staged: Vec<((String, usize, String), Box<dyn Staged>)>,
+    pub staged: Vec<(StoredOutput, Box<dyn Staged>)>,
 }
 
 impl Commit {
     fn run(mut self) -> Result<Option<Manifest>, Error> {
         if let Some(record) = &mut self.record {
             record.directory.append(&std::mem::take(&mut record.appends))?;
-            for ((name, index, place), staged) in &mut self.staged {
-                let output = StoredOutput {
-                    name: name.clone(),
-                    index: *index,
-                    place: place.clone(),
-                    receipt: staged.sync()?,
-                };
-                record.manifest.staged.push(output);
+            for (output, staged) in &mut self.staged {
+                record.manifest.staged.push(StoredOutput { receipt: staged.sync()?, ..output.clone() });
             }
             record.directory.commit(&record.manifest)?;
         }

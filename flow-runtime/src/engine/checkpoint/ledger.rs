@@ -7,6 +7,7 @@ use std::mem;
 
 use crate::engine::key_table::KeyTable;
 use crate::engine::keys::trimmed;
+use crate::engine::vacancies::ones;
 
 #[derive(Default)]
 pub(in crate::engine) struct Ledger {
@@ -41,13 +42,6 @@ impl Bits {
         let (word, bit) = (&mut self.0[slot as usize / 64], 1 << (slot % 64));
         mem::replace(word, *word & !bit) & bit != 0
     }
-}
-
-fn ones(words: impl Iterator<Item = u64>) -> impl Iterator<Item = u32> {
-    (0..).zip(words).flat_map(|(number, word): (u32, u64)| {
-        let rest = std::iter::successors(Some(word), |word| Some(word & word.wrapping_sub(1)));
-        rest.take_while(|&word| word != 0).map(move |word| number * 64 + word.trailing_zeros())
-    })
 }
 
 impl Ledger {

@@ -20,6 +20,6 @@ pub(super) use directory::Directory;
 pub(crate) use inspect::{ComputationContents, Contents, Stored};
 pub(super) use ledger::Ledger;
 pub(super) use log::Log;
-pub(super) use manifest::{Manifest, StoredPartition, StoredSource};
+pub(super) use manifest::{Manifest, StoredOutput, StoredPartition, StoredSource};
 pub(super) use restore::restore;
 pub(super) use snapshot::snapshot;

@@ -33,7 +33,7 @@ const MOST_OPEN: usize = 256;
 const NEXT_LANES: usize = 8;
 const PEEK: Pace = Pace { pieces: 1, piece_bytes: 16 << 10 };
 const WARM: Pace = Pace { pieces: 2, piece_bytes: 128 << 10 };
-const BYTES_AHEAD_PER_WORKER: usize = 3 << 20;
+const BYTES_AHEAD_PER_WORKER: usize = 2 << 20;
 
 pub(in crate::engine) struct Feed {
     pub name: String,

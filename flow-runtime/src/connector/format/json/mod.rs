@@ -16,7 +16,7 @@ pub(crate) use self::print::JsonPrinter;
 pub(super) use self::print::{
     needs_escapes, write_bytes, write_float, write_hex, write_integer, write_joined, write_string,
 };
-use self::scan::{Flaw, check_nothing_follows, skip_spaces, unexpected};
+use self::scan::{Flaw, skip_spaces, unexpected};
 pub(super) use self::scan::{for_each_part, is_literal, unescape, whole_value};
 use super::infer::{Guess, SAMPLE};
 use super::records::{Records, Table};
@@ -69,7 +69,8 @@ impl JsonDecoder {
     #[cfg(feature = "kafka")]
     pub(crate) fn decode_values<'a>(&'a self, values: impl IntoIterator<Item = &'a [u8]>) -> Vec<Parsed> {
         let values = values.into_iter();
-        let mut records = Records::new(&self.table, values.size_hint().0 * super::records::SHORT_RECORD_BYTES);
+        let mut records =
+            Records::new(&self.table, values.size_hint().0 * super::records::SHORT_RECORD_BYTES);
         let mut reader = ObjectReader::new(&self.names, self.closed);
         let mut count = 0;
         for text in values.map(super::without_mark) {
@@ -79,7 +80,7 @@ impl JsonDecoder {
                 Some(_) => Err(unexpected(text, at, AN_OBJECT).reason(text)),
                 None => Err(format!("expected {AN_OBJECT}, found nothing")),
             };
-            match end.and_then(|end| check_nothing_follows(text, end)) {
+            match end.and_then(|end| scan::check_nothing_follows(text, end)) {
                 Ok(()) => records.accept(count..count + 1),
                 Err(reason) => records.refuse(count..count + 1, reason),
             }

@@ -1,0 +1,98 @@
+"""Running programs in turn, and what they cost.
+
+Nothing heavy is imported here: a child's peak memory starts at that of the process that spawns it.
+"""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR", HERE.parent.parent / "target"))
+JOIN = TARGET / "release/wait-click-join"
+WORK = Path(os.environ.get("BENCH_DIR", TARGET / "bench"))
+OUT, STATE = WORK / "out", WORK / "state"
+
+Command = Sequence[str | Path]
+
+
+@dataclass
+class Cost:
+    seconds: float
+    megabytes: float
+
+
+@dataclass
+class Contender:
+    name: str
+    command: Command
+    env: dict[str, str] = field(default_factory=dict)
+
+
+def clear() -> None:
+    for path in (OUT, STATE):
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def run(command: Command, env: dict[str, str] | None = None) -> Cost:
+    """The wall time and peak memory of the whole process."""
+    WORK.mkdir(parents=True, exist_ok=True)
+    with open(WORK / "log", "w+") as log:
+        started = time.perf_counter()
+        child = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | (env or {}))
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - started
+        child.returncode = os.waitstatus_to_exitcode(status)
+        if child.returncode != 0:
+            log.seek(0)
+            sys.exit(f"{' '.join(map(str, command))} failed:\n{log.read()}")
+    return Cost(seconds, usage.ru_maxrss * 1024 / 1e6)
+
+
+def race(contenders: Sequence[Contender], rounds: int, check: Callable[[], object]) -> dict[str, Cost]:
+    """Median costs over alternating runs, each of whose output is checked."""
+    costs: dict[str, list[Cost]] = {contender.name: [] for contender in contenders}
+    for _ in range(rounds):
+        for contender in contenders:
+            clear()
+            os.sync()
+            cost = run(contender.command, contender.env)
+            check()
+            print(f"  {contender.name}: {cost.seconds:.2f} s, {cost.megabytes:.0f} MB", file=sys.stderr)
+            costs[contender.name].append(cost)
+    return {name: median(runs) for name, runs in costs.items()}
+
+
+def median(costs: Sequence[Cost]) -> Cost:
+    return Cost(statistics.median(it.seconds for it in costs), statistics.median(it.megabytes for it in costs))
+
+
+def workload(*arguments: str | Path) -> None:
+    run([sys.executable, HERE / "workload.py", *arguments])
+
+
+def data(hits: int, rate: int = 20_000, formats: str = "parquet,csv,jsonl") -> Path:
+    """The directory of a generated input, which is made once."""
+    directory = WORK / f"data-{hits}-{rate}"
+    if not (directory / ".complete").exists():
+        workload("gen", directory, f"--hits={hits}", f"--rate={rate}", f"--formats={formats}")
+        (directory / ".complete").touch()
+    return directory
+
+
+def join(directory: Path, form: str, *flags: str | Path) -> Command:
+    inputs = [f"--input={name}={directory}/{name}.{form}" for name in ("hit", "action")]
+    return [JOIN, "run", *inputs, f"--output=joined_action={form}:{OUT}/", *flags]
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    print()
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(row)} |")
+    sys.stdout.flush()

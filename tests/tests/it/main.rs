@@ -4,14 +4,19 @@ mod companion;
 mod describe;
 mod files;
 #[cfg(unix)]
+mod kills;
+#[cfg(unix)]
 mod launch;
 mod listen;
 mod live;
 mod model;
 #[path = "../../../flow-runtime/src/companion/tests/protocol.rs"]
+#[expect(missing_docs, reason = "public only because these tests use just a part of it")]
 pub mod protocol;
+mod readme;
 mod rows;
 mod run;
+mod stored;
 mod support;
 #[cfg(unix)]
 mod terminal;

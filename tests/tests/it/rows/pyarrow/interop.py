@@ -64,14 +64,9 @@ COLUMNS: dict[str, tuple[list[object], pa.DataType, pa.DataType]] = {
 
 
 def write() -> None:
-    arrays = {
-        name: pa.array(values, theirs)
-        for name, (values, _, theirs) in reversed(COLUMNS.items())
-    }
+    arrays = {name: pa.array(values, theirs) for name, (values, _, theirs) in reversed(COLUMNS.items())}
     table = pa.table({"unread": [1, 2], **arrays})
-    pq.write_table(
-        table, HERE / "theirs.parquet", compression="zstd", write_statistics=False
-    )
+    pq.write_table(table, HERE / "theirs.parquet", compression="zstd", write_statistics=False)
 
     # As Spark writes times. These two are beyond the range of nanoseconds.
     times = [datetime(1500, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC)]
@@ -91,9 +86,7 @@ def check() -> None:
         assert (field.type, field.nullable) == (ours, None in values), field
         assert table[name].to_pylist() == values, table[name]
     assert table.schema.field("id").metadata[b"description"] == b"Unique."
-    print(
-        f"pyarrow {pa.__version__} reads all {len(COLUMNS)} columns with the expected types and values"
-    )
+    print(f"pyarrow {pa.__version__} reads all {len(COLUMNS)} columns with the expected types and values")
 
 
 if __name__ == "__main__":

@@ -5,8 +5,8 @@ use std::mem::MaybeUninit;
 
 /// Loads `value` into the cache. Called for many values in a tight loop, it makes their misses overlap.
 ///
-/// It reads rather than hints, because processors drop hints that come in a burst, which cost the join a fifth of
-/// its time. Nothing else may be writing to the value, even through an atomic.
+/// It reads rather than hints, because a processor may drop hints that come in a burst: on AMD EPYC, 256 hinted
+/// misses took up to three times as long. Nothing else may be writing to the value, even through an atomic.
 #[inline(always)]
 pub(crate) fn prefetch<T>(value: &T) {
     let start = std::ptr::from_ref(value).cast::<MaybeUninit<u8>>();

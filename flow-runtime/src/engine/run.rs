@@ -12,6 +12,7 @@ use crate::error::Error;
 use crate::operator::Pipeline;
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
+const MANY_KEYS: usize = 100_000;
 
 /// Warnings go to `tracing`. The monitor has the final report, whether or not the run succeeds.
 pub(crate) fn run(pipeline: &Pipeline, job: Job, monitor: &Arc<Monitor>) -> Result<(), Error> {
@@ -22,6 +23,11 @@ pub(crate) fn run(pipeline: &Pipeline, job: Job, monitor: &Arc<Monitor>) -> Resu
         Ok(())
     });
     monitor.publish(engine.report());
+    // Freeing millions of keys takes seconds, which a process that is about to exit need not wait for.
+    let stages = std::mem::take(&mut engine.stages);
+    if stages.iter().any(|stage| stage.keys() > MANY_KEYS) {
+        drop(std::thread::Builder::new().spawn(move || drop(stages)));
+    }
     outcome
 }
 

@@ -44,6 +44,7 @@ pub(crate) struct Mark {
     /// Its place among the rows emitted to all streams.
     pub order: u32,
     /// Whether its parents are all the inputs of one call, of which `cause` is the first.
+    #[cfg_attr(not(feature = "companion"), expect(unused, reason = "only a cluster tracks parents"))]
     pub whole: bool,
     pub distribute: bool,
 }

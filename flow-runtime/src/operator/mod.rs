@@ -16,7 +16,9 @@ pub(crate) use panics::panic_text;
 pub(crate) use pipeline::Pipeline;
 #[cfg(feature = "companion")]
 pub(crate) use pipeline::{load_resource, resource_parameters};
-pub(crate) use program::{Entry, JoinerType, Program, StateType};
+#[cfg(feature = "companion")]
+pub(crate) use program::StateType;
+pub(crate) use program::{Entry, JoinerType, Program};
 
 use crate::error::Error;
 use crate::handler::call::{Call, Failure, Input, NewTimer, Workspace};

@@ -152,6 +152,7 @@ impl Entry {
     }
 
     /// The columns that the first parameter reads; `None` if it takes whatever there is.
+    #[cfg(feature = "companion")]
     pub(crate) fn columns(&self) -> Option<Schema> {
         self.handler.info.params[0].ty.row.map(|row| row.schema())
     }

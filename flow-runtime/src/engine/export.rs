@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{self, Field};
-use arrow::row::{RowConverter, SortField};
+use arrow::row::{RowConverter, Rows, SortField};
 use flow_core::schema::{Column, Schema};
 
 use super::chunk::{interleave, rows_per_batch};
@@ -66,6 +66,21 @@ fn failure(error: arrow::error::ArrowError) -> Error {
     Error::Failed(format!("cannot make a table of a state: {error}"))
 }
 
+/// The batch and row of each key, ascending. Most comparisons need only the first bytes, and so no cache miss.
+fn order(keys: &[Rows]) -> Vec<(usize, usize)> {
+    let mut places = Vec::with_capacity(keys.iter().map(Rows::num_rows).sum());
+    for (batch, keys) in (0_u32..).zip(keys) {
+        places.extend((0_u32..).zip(keys).map(|(row, key)| {
+            let (mut start, length) = ([0; 16], key.data().len().min(16));
+            start[..length].copy_from_slice(&key.data()[..length]);
+            (u128::from_be_bytes(start), batch, row)
+        }));
+    }
+    let whole = |&(_, batch, row): &(u128, u32, u32)| keys[batch as usize].row(row as usize);
+    places.sort_unstable_by(|left, right| left.0.cmp(&right.0).then_with(|| whole(left).cmp(&whole(right))));
+    places.into_iter().map(|(_, batch, row)| (batch as usize, row as usize)).collect()
+}
+
 impl StateRows {
     /// The batches come from [`beside`].
     pub(super) fn sorted(key: &Schema, state: &Schema, mut batches: Vec<RecordBatch>) -> Result<Self, Error> {
@@ -78,12 +93,7 @@ impl StateRows {
         let converter = RowConverter::new(fields.collect()).map_err(failure)?;
         let keys = batches.iter().map(|batch| converter.convert_columns(&batch.columns()[..width]));
         let keys = keys.collect::<Result<Vec<_>, _>>().map_err(failure)?;
-        let places = keys
-            .iter()
-            .enumerate()
-            .flat_map(|(batch, keys)| (0..keys.num_rows()).map(move |row| (batch, row)));
-        let mut places: Vec<_> = places.collect();
-        places.sort_unstable_by_key(|&(batch, row)| keys[batch].row(row));
+        let places = order(&keys);
         let size = rows_per_batch(batches.iter().map(batch_bytes).sum(), places.len()).max(batches.len());
         let batches: Vec<_> = batches.iter().collect();
         Ok(Self {

@@ -204,10 +204,12 @@ impl Engine {
     fn direct_writers(&self, pass: &Pass, runs: &[Run]) -> Vec<Option<Vec<Arc<Writer>>>> {
         let stage = &self.stages[pass.node];
         let is_large = stage.next_seq + runs.iter().map(Run::len).sum::<usize>() as u64 > ORDERED_MESSAGES;
+        // Merging holds every row back until the last is ready.
+        let may_wait = self.mode != Mode::Follow;
         let of_stream = |&stream: &usize| {
             let writers: Vec<_> = self.writers_of(stream).cloned().collect();
-            let needs_order =
-                stage.shards.len() > 1 && writers.iter().any(|writer| !is_large || writer.wants_order());
+            let needs_order = stage.shards.len() > 1
+                && writers.iter().any(|writer| !is_large || may_wait && writer.wants_order());
             (self.plan.streams[stream].consumers.is_empty() && !needs_order).then_some(writers)
         };
         stage.node().outputs.iter().map(of_stream).collect()

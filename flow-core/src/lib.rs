@@ -1,4 +1,7 @@
-//! What rows and pipeline specs are. No threads and no I/O. Apps use it through `flow-runtime`.
+//! What rows and pipeline specs are. No threads and no I/O.
+//!
+//! This crate is internal to `flow-runtime`, which is the one to depend on. Only what that crate re-exports is public
+//! API; all else here may change in any release.
 
 pub mod check;
 pub mod const_text;

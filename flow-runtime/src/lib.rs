@@ -1,4 +1,7 @@
 //! Stateful stream pipelines in Rust, embedded or on a YTsaurus Flow cluster.
+//!
+//! An app is a spec, `pipeline.yson`, with structs that derive `FlowRow`, functions marked `#[computation]`, and
+//! `main!()`, which gives it its command line. The `prelude` has what a file of handlers needs.
 
 extern crate self as flow_runtime;
 

@@ -44,11 +44,13 @@ impl Schema {
     }
 
     /// The form inside the engine and in files, in which a `string` marked as text is `Utf8`.
+    #[doc(hidden)]
     pub fn to_stored_arrow(&self) -> SchemaRef {
         Arc::new(datatypes::Schema::new(member_fields(&self.columns, true)))
     }
 
     /// Inverts both forms. Another writer's types become the nearest that can hold their values.
+    #[doc(hidden)]
     pub fn from_arrow(schema: &datatypes::Schema) -> Result<Self, UnsupportedType> {
         let column = |field: &Arc<Field>| {
             column_of(field).map_err(|found| UnsupportedType { column: field.name().clone(), found })
@@ -58,7 +60,8 @@ impl Schema {
 }
 
 impl Column {
-    /// This column's field in [`Schema::to_stored_arrow`].
+    /// This column's field in `Schema::to_stored_arrow`.
+    #[doc(hidden)]
     pub fn to_stored_field(&self) -> Field {
         column_field(self, &self.ty, true)
     }

@@ -31,7 +31,7 @@ pub enum Absent {
     Null,
 }
 
-/// The columns of `schema`, found in `batch` by name, in the form of [`Schema::to_stored_arrow`].
+/// The columns of `schema`, found in `batch` by name, in the form of `Schema::to_stored_arrow`.
 ///
 /// # Errors
 /// Every column that is missing or of another type or, if there is none, the first value that does not fit.

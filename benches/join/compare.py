@@ -50,7 +50,7 @@ def flink(directory: Path, form: str) -> list[Contender]:
         print("Skipped: Flink, which needs a JDK and `apache-flink-libraries` in the Python environment.")
         return []
     env = {"FLINK_LIB": f"{next(iter(package.submodule_search_locations))}/lib", "FLINK_CLASSES": f"{WORK}/classes"}
-    return [Contender("Flink", ["bash", HERE / "peers/flink/run.sh", directory, OUT, form], env)]
+    return [Contender("Flink", ["bash", HERE / "peers/flink/run.sh", directory, OUT, form], env, runs_once=True)]
 
 
 def ours(directory: Path, form: str) -> list[Contender]:

@@ -33,6 +33,7 @@ class Contender:
     name: str
     command: Command
     env: dict[str, str] = field(default_factory=dict)
+    runs_once: bool = False
 
 
 def clear() -> None:
@@ -58,8 +59,8 @@ def run(command: Command, env: dict[str, str] | None = None) -> Cost:
 def race(contenders: Sequence[Contender], rounds: int, check: Callable[[], object]) -> dict[str, Cost]:
     """Median costs over alternating runs, each of whose output is checked."""
     costs: dict[str, list[Cost]] = {contender.name: [] for contender in contenders}
-    for _ in range(rounds):
-        for contender in contenders:
+    for number in range(rounds):
+        for contender in (it for it in contenders if number == 0 or not it.runs_once):
             clear()
             os.sync()
             cost = run(contender.command, contender.env)

@@ -38,7 +38,7 @@ pub trait Describe: Sealed {
     note = "start with a `Message`, `Timer`, `Record`, `Batch` or `Visit`"
 )]
 pub trait Trigger: Describe {
-    /// [`Describe`]'s constants. Reached through this trait, a wrong parameter gives one error rather than two.
+    /// `Describe`'s constants. Reached through this trait, a wrong parameter gives one error rather than two.
     const DESCRIPTION: (ParamType<'static>, Hook) = (Self::INFO, Self::HOOK);
 
     /// The parameter, borrowing from one call.

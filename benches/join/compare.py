@@ -61,7 +61,7 @@ def ours(directory: Path, form: str) -> list[Contender]:
 
 
 def compare(title: str, directory: Path, contenders: list[Contender], rounds: int) -> dict[str, Cost]:
-    costs = race(contenders, rounds, lambda: workload("check", directory, OUT))
+    costs = race(contenders, rounds, lambda: workload("check", "--remember", directory, OUT))
     first = next(iter(costs.values()))
     rows = [
         [name, f"{it.seconds:.2f} s", f"{it.seconds / first.seconds:.2f}", f"{it.megabytes:.0f} MB"]
@@ -123,7 +123,7 @@ def restart(hits: int, rounds: int) -> None:
         size = sum(len(file.read_bytes()) for file in STATE.iterdir())
         reads.append(Cost(time.perf_counter() - started, 0))
     run(command)
-    workload("check", directory, OUT)
+    workload("check", "--remember", directory, OUT)
     row = [
         keys.split(", ")[1],
         f"{size / 1e6:.0f} MB",

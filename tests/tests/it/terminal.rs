@@ -64,7 +64,7 @@ fn a_followed_run_has_a_live_line_in_colour_unless_that_is_turned_off() {
 #[test]
 fn a_finite_run_has_a_bar() {
     let sandbox = Sandbox::new();
-    let rows: String = (0..300_000).map(|row| format!("k{row},{row},pass\n")).collect();
+    let rows: String = (1..300_000).map(|row| format!("k{row},{row},pass\n")).collect();
     sandbox.write("orders.csv", format!("id,time,act\n{rows}last,300000,hang\n"));
     screen_until(sandbox.command(PROBE, "run -i order=orders.csv"), "% ");
 }

@@ -101,12 +101,18 @@ impl Column {
 
 /// Columns, in order.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Schema {
     /// No two have one name.
     pub columns: Vec<Column>,
 }
 
 impl Schema {
+    /// A schema of these columns.
+    pub fn new(columns: Vec<Column>) -> Self {
+        Self { columns }
+    }
+
     /// The column of that name.
     pub fn column(&self, name: &str) -> Option<&Column> {
         self.columns.iter().find(|column| column.name == name)

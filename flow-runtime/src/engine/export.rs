@@ -45,7 +45,7 @@ pub(super) fn state_schema(key: &Schema, state: &Schema) -> Schema {
         }
         column
     };
-    Schema { columns: key.columns.iter().cloned().chain(state.columns.iter().map(renamed)).collect() }
+    Schema::new(key.columns.iter().cloned().chain(state.columns.iter().map(renamed)).collect())
 }
 
 /// The columns of both, as in [`state_schema`].

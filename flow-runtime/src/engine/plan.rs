@@ -136,9 +136,7 @@ impl Plan {
         let inputs = numbers(&spec.inputs);
         let key = match &program {
             None => Schema::default(),
-            Some(_) if spec.kind.is_source() => {
-                Schema { columns: vec![Column::new("partition", ColumnType::Utf8)] }
-            }
+            Some(_) if spec.kind.is_source() => Schema::new(vec![Column::new("partition", ColumnType::Utf8)]),
             Some(_) => self.marked(spec.key.plain(), &inputs),
         };
         let codec_of = |key: &Schema| {

@@ -166,9 +166,9 @@ impl Table {
             Some(schema) => {
                 // A writer may call the key's columns by other names.
                 let present = schema.columns.iter().filter(|it| rows.column_by_name(&it.name).is_some());
-                conform(rows, &Schema { columns: present.cloned().collect() }, Absent::Refuse).map_err(
-                    |error| Error::Failed(format!("a joined table cannot be read: {}", error.without_row())),
-                )?
+                conform(rows, &Schema::new(present.cloned().collect()), Absent::Refuse).map_err(|error| {
+                    Error::Failed(format!("a joined table cannot be read: {}", error.without_row()))
+                })?
             }
             None => rows.clone(),
         };

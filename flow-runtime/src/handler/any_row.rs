@@ -281,7 +281,7 @@ mod tests {
 
     fn schema() -> Schema {
         let nullable = ColumnType::Optional(Box::new(ColumnType::String));
-        Schema { columns: vec![Column::new("count", ColumnType::Uint32), Column::new("data", nullable)] }
+        Schema::new(vec![Column::new("count", ColumnType::Uint32), Column::new("data", nullable)])
     }
 
     fn batch_of(row: &AnyRow) -> Result<RecordBatch, String> {

@@ -27,6 +27,7 @@ pub use lookup::Lookup;
 pub use message::{Message, Record};
 pub use meta::Meta;
 pub use output::{EmitOptions, IdSuffix, Output};
+pub use payload::Payload;
 pub use registry::Handlers;
 pub use state::State;
 pub use timer::{Timer, TimerOptions, Timers, Visit};

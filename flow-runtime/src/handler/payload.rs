@@ -4,23 +4,35 @@ use arrow::array::RecordBatch;
 use flow_core::row::{FlowRow, RowError};
 use flow_core::schema::{RowInfo, Schema};
 
-/// A row type, as handlers see it.
+/// A row type, as handlers see it: one that derives `FlowRow`, or [`AnyRow`](crate::AnyRow).
+///
+/// It is a bound for generic helpers, and is not for implementing by hand.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a row type",
     label = "expected a row type",
     note = "put `#[derive(FlowRow)]` on the struct, or use `AnyRow` to reach columns by name"
 )]
 pub trait Payload: Sized {
+    /// This type, borrowing for `'a`.
     type Of<'a>: Payload;
+    #[doc(hidden)]
     type Reader: Send + Sync + 'static;
+    #[doc(hidden)]
     type Builder: Send + 'static;
+    #[doc(hidden)]
     const INFO: Option<&'static RowInfo<'static>>;
 
+    #[doc(hidden)]
     fn reader(batch: &RecordBatch) -> Result<Self::Reader, RowError>;
+    #[doc(hidden)]
     fn read(reader: &Self::Reader, row: usize) -> Result<Self::Of<'_>, RowError>;
+    #[doc(hidden)]
     fn builder(stream: &Schema) -> Self::Builder;
+    #[doc(hidden)]
     fn append(builder: &mut Self::Builder, row: &Self::Of<'_>) -> Result<(), RowError>;
+    #[doc(hidden)]
     fn append_self(builder: &mut Self::Builder, row: &Self) -> Result<(), RowError>;
+    #[doc(hidden)]
     fn finish(builder: &mut Self::Builder) -> Result<RecordBatch, RowError>;
 }
 

@@ -64,6 +64,7 @@ use flow_core::spec::SpecSource;
 use flow_core::time::UnixTime;
 pub use pipeline::TestPipeline;
 
+use self::sealed::Sealed;
 use crate::handler::Handlers;
 use crate::operator::Pipeline;
 
@@ -71,10 +72,12 @@ use crate::operator::Pipeline;
 pub const CLOCK_START: UnixTime = UnixTime::from_secs(3_000_000_000);
 
 /// A time in a test: a [`UnixTime`], or its number of seconds.
-pub trait Seconds {
-    /// Seconds since 1970.
+pub trait Seconds: Sealed {
+    #[doc(hidden)]
     fn seconds(self) -> u64;
 }
+
+impl Sealed for u64 {}
 
 impl Seconds for u64 {
     fn seconds(self) -> u64 {
@@ -82,10 +85,16 @@ impl Seconds for u64 {
     }
 }
 
+impl Sealed for UnixTime {}
+
 impl Seconds for UnixTime {
     fn seconds(self) -> u64 {
         self.as_secs()
     }
+}
+
+mod sealed {
+    pub trait Sealed {}
 }
 
 /// A timer that has been set and has not fired.

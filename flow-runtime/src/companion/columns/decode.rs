@@ -39,7 +39,7 @@ impl Decoder {
             Some(column)
         };
         let columns: Vec<_> = wire.columns.iter().map(kept).collect();
-        let schema = Schema { columns: columns.iter().flatten().cloned().collect() }.to_stored_arrow();
+        let schema = Schema::new(columns.iter().flatten().cloned().collect()).to_stored_arrow();
         Self { columns, schema }
     }
 

@@ -34,7 +34,7 @@ impl Table {
                 )
             })
         });
-        Ok(Self { own: Schema { columns: own.collect::<Result<_, _>>()? }, schema })
+        Ok(Self { own: Schema::new(own.collect::<Result<_, _>>()?), schema })
     }
 
     pub fn import(

@@ -44,7 +44,7 @@ impl Guess {
         let column = |(name, ty): (String, Option<ColumnType>)| {
             Column::new(name, ColumnType::Optional(Box::new(ty.unwrap_or_else(|| self.any.clone()))))
         };
-        Schema { columns: self.columns.into_iter().map(column).collect() }
+        Schema::new(self.columns.into_iter().map(column).collect())
     }
 }
 

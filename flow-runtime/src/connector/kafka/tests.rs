@@ -116,7 +116,7 @@ impl Cluster {
 }
 
 fn schema(columns: &[(&str, ColumnType)]) -> Schema {
-    Schema { columns: columns.iter().map(|(name, ty)| Column::new(*name, ty.clone())).collect() }
+    Schema::new(columns.iter().map(|(name, ty)| Column::new(*name, ty.clone())).collect())
 }
 
 fn optional(ty: ColumnType) -> ColumnType {

@@ -79,7 +79,7 @@ fn nested_values_are_read_from_json_and_from_csv() {
             optional(ColumnType::Dict(Box::new(ColumnType::Utf8), Box::new(ColumnType::Bool))),
         ),
     ];
-    let setup = Setup::of(Some(Schema { columns }));
+    let setup = Setup::of(Some(Schema::new(columns)));
     let expected = ["[{x: 1, y: a}, {x: 2, y: ∅}]|{k: true}", "[]|∅"];
     let json = r#"{"points":[{"y":"a","x":1},{"x":2}],"tags":{"k":true}} {"points":[]}"#;
     assert_eq!(setup.rows("a.jsonl", json), expected);

@@ -43,7 +43,7 @@ fn schema(columns: &str) -> Schema {
         (column.unix_time, column.has_default) = (bare == "time", ty.contains('='));
         column
     };
-    Schema { columns: columns.split_whitespace().map(column).collect() }
+    Schema::new(columns.split_whitespace().map(column).collect())
 }
 
 fn optional(ty: ColumnType) -> ColumnType {

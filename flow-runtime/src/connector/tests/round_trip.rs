@@ -60,7 +60,7 @@ fn nested_types() {
 {"a":[],"b":{},"c":[],"e":{"x":0},"f":"12345678.90"}
 {}
 "#;
-    assert_survives(Schema { columns }, rows);
+    assert_survives(Schema::new(columns), rows);
 }
 
 #[test]

@@ -14,7 +14,7 @@ pub(super) fn fatal(reject: &Reject) -> Error {
 
 pub(in crate::engine) fn rejects_schema() -> Schema {
     let text = ["input", "location", "reason"].map(|name| Column::new(name, ColumnType::Utf8));
-    Schema { columns: text.into_iter().chain([Column::new("raw", ColumnType::String)]).collect() }
+    Schema::new(text.into_iter().chain([Column::new("raw", ColumnType::String)]).collect())
 }
 
 pub(in crate::engine) fn rejects_batch(input: &str, rejects: &[Reject]) -> RecordBatch {

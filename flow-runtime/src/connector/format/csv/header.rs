@@ -119,9 +119,7 @@ fn bind_names(names: &[Vec<u8>], wanted: &Wanted) -> Result<Binding, String> {
     let schema = wanted.schema_or(|| {
         let columns =
             names.iter().map(|name| str::from_utf8(name).map(text_column)).collect::<Result<_, _>>();
-        Ok(Schema {
-            columns: columns.or(Err("the header is not UTF-8, so name its encoding with --encoding"))?,
-        })
+        Ok(Schema::new(columns.or(Err("the header is not UTF-8, so name its encoding with --encoding"))?))
     })?;
     wanted.bind(&schema, names)
 }

@@ -31,7 +31,7 @@ fn raw_schema() -> Schema {
         ("sub_offset", ColumnType::Int64),
         ("timestamp", optional(ColumnType::Int64)),
     ];
-    Schema { columns: columns.map(|(name, ty)| Column::new(name, ty)).into() }
+    Schema::new(columns.map(|(name, ty)| Column::new(name, ty)).into())
 }
 
 pub(super) enum Decoder {

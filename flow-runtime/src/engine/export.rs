@@ -159,7 +159,7 @@ impl Stage {
                 for slot in shard.keys.live_slots() {
                     timers.extend(
                         shard.timers[stream]
-                            .of(slot)
+                            .of(&shard.keys, slot)
                             .map(|(trigger, timer)| (trigger, timer, shard.keys.key(slot))),
                     );
                 }

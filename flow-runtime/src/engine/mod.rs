@@ -11,6 +11,7 @@ mod chunk;
 mod durability;
 mod export;
 mod job;
+mod key_index;
 mod key_table;
 mod keys;
 mod late;

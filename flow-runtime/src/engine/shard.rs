@@ -44,12 +44,14 @@ pub(super) struct Items<'a> {
 
 impl Shard {
     pub(super) fn new(plan: &Arc<Plan>, node: usize, program: &Arc<Program>, durable: bool) -> Self {
-        let timers = plan.nodes[node].spec.timers.iter().map(|timer| TimerQueue::new(timer.deduplicate));
+        let streams = &plan.nodes[node].spec.timers;
+        let timers =
+            streams.iter().enumerate().map(|(annex, timer)| TimerQueue::new(timer.deduplicate, annex));
         Self {
             plan: plan.clone(),
             node,
             operator: Operator::new(program.clone()),
-            keys: KeyTable::default(),
+            keys: KeyTable::with_annexes(streams.len()),
             timers: timers.collect(),
             ledger: durable.then(Ledger::default),
             scratch: Vec::new(),
@@ -67,11 +69,9 @@ impl Shard {
         let count = self.keys.slots();
         if count > before {
             self.operator.states().for_each(|state| state.grow(count));
-            self.timers.iter_mut().for_each(|queue| queue.grow(count));
             self.ledger.iter_mut().for_each(|ledger| ledger.grow(count));
         }
         self.operator.states().for_each(|state| state.warm(slots));
-        self.timers.iter().for_each(|queue| queue.warm(slots));
     }
 
     /// Runs a handler. `admit` gets each timer that it set with the position of its cause among the picks, and
@@ -95,7 +95,13 @@ impl Shard {
         )?;
         for timer in self.operator.new_timers().drain(..) {
             if let Some((pending, wait)) = admit(&timer, (timer.cause - first_cause) as usize)
-                && self.timers[timer.stream as usize].add(timer.slot, timer.trigger, pending, wait)
+                && self.timers[timer.stream as usize].add(
+                    &mut self.keys,
+                    timer.slot,
+                    timer.trigger,
+                    pending,
+                    wait,
+                )
                 && let Some(ledger) = &mut self.ledger
             {
                 ledger.touch(timer.slot);
@@ -163,9 +169,8 @@ impl Shard {
 
     /// Forgets the keys among these that have neither state nor timers.
     pub(super) fn sweep(&mut self, slots: &[u32]) {
-        self.scratch.clear();
-        let is_idle = |slot: &&u32| !self.timers.iter().any(|queue| queue.has_timers(**slot));
-        self.scratch.extend(slots.iter().filter(is_idle));
+        slots.clone_into(&mut self.scratch);
+        self.timers.iter().for_each(|queue| self.scratch.retain(|&slot| !queue.has_timers(&self.keys, slot)));
         self.operator.states().for_each(|state| state.retain(&mut self.scratch, false));
         match &mut self.ledger {
             Some(ledger) => ledger.remove(&mut self.keys, &self.scratch),

@@ -1,15 +1,15 @@
 //! The pending timers of one timer stream in one shard.
 //!
-//! A timer is found two ways. By key: most keys have one timer, which sits in a column indexed by slot, and the
-//! rest go to a tree. By time: each second that has timers has a bucket of slots. Neither allocates per timer
-//! in the common case.
+//! A timer is found two ways. By key: most keys have one timer, which sits beside the key in the key table,
+//! and the rest go to a tree. By time: each second that has timers has a bucket of slots. Neither allocates per
+//! timer in the common case.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 use foldhash::HashMap;
 
-use crate::prefetch::prefetch;
+use super::key_table::{Annex, KeyTable};
 
 /// What a timer carries besides its key and trigger.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,20 +21,29 @@ pub(crate) struct Pending {
     pub link: u16,
 }
 
-#[derive(Clone, Copy, Default)]
+/// What a slot's annex says.
+#[derive(Clone, Copy)]
 struct First {
     /// 0 where there is none.
     trigger: u64,
-    seq: u64,
-    event_time: u32,
-    link: u16,
+    timer: Pending,
     /// Whether the tree has timers of this slot.
     more: bool,
 }
 
 impl First {
-    fn pending(&self) -> Pending {
-        Pending { seq: self.seq, event_time: self.event_time, link: self.link }
+    #[inline(always)]
+    fn load(annex: &Annex) -> Self {
+        let word = |at: usize| u64::from_ne_bytes(annex.as_chunks().0[at]);
+        let timer = Pending { seq: word(1), event_time: word(2) as u32, link: (word(2) >> 32) as u16 };
+        Self { trigger: word(0), timer, more: word(3) != 0 }
+    }
+
+    #[inline(always)]
+    fn store(self, annex: &mut Annex) {
+        let Self { trigger, timer: Pending { seq, event_time, link }, more } = self;
+        let words = [trigger, seq, u64::from(event_time) | u64::from(link) << 32, more.into()];
+        annex.copy_from_slice(words.map(u64::to_ne_bytes).as_flattened());
     }
 }
 
@@ -46,7 +55,8 @@ struct Bucket {
 #[derive(Default)]
 pub(crate) struct TimerQueue {
     deduplicate: bool,
-    first: Vec<First>,
+    /// Which of the key table's annexes is this queue's.
+    annex: usize,
     /// By slot, trigger and, for equal timers that are not merged, order of arrival.
     more: BTreeMap<(u32, u64, u64), Pending>,
     buckets: HashMap<u64, Bucket>,
@@ -60,28 +70,18 @@ pub(crate) struct TimerQueue {
 }
 
 impl TimerQueue {
-    pub(crate) fn new(deduplicate: bool) -> Self {
-        Self { deduplicate, ..Self::default() }
+    pub(crate) fn new(deduplicate: bool, annex: usize) -> Self {
+        Self { deduplicate, annex, ..Self::default() }
     }
 
     pub(crate) fn len(&self) -> usize {
         self.len
     }
 
-    pub(crate) fn grow(&mut self, slots: usize) {
-        if slots > self.first.len() {
-            self.first.resize(slots, First::default());
-        }
-    }
-
-    pub(crate) fn warm(&self, slots: &[u32]) {
-        slots.iter().for_each(|&slot| prefetch(&self.first[slot as usize]));
-    }
-
     #[inline(always)]
-    pub(crate) fn has_timers(&self, slot: u32) -> bool {
-        let first = &self.first[slot as usize];
-        first.trigger != 0 || first.more
+    pub(crate) fn has_timers(&self, keys: &KeyTable, slot: u32) -> bool {
+        let first = self.first(keys, slot);
+        (first.trigger != 0) | first.more
     }
 
     pub(crate) fn next_trigger(&self) -> Option<u64> {
@@ -95,16 +95,21 @@ impl TimerQueue {
 
     /// Adds a timer, or merges it with its equal. Says whether anything changed.
     #[inline(always)]
-    pub(crate) fn add(&mut self, slot: u32, trigger: u64, timer: Pending, wait: bool) -> bool {
-        if let Some(known) = self.equal(slot, trigger) {
-            let earlier = timer.event_time < *known;
-            if earlier {
-                *known = timer.event_time;
+    pub(crate) fn add(
+        &mut self,
+        keys: &mut KeyTable,
+        slot: u32,
+        trigger: u64,
+        timer: Pending,
+        wait: bool,
+    ) -> bool {
+        if let Some(is_earlier) = self.merge(keys, slot, trigger, timer.event_time) {
+            if is_earlier {
                 self.lower_hold(trigger, timer.event_time);
             }
-            return earlier;
+            return is_earlier;
         }
-        self.record(slot, trigger, timer);
+        self.record(keys, slot, trigger, timer);
         if wait {
             self.waiting.push((slot, trigger));
         } else {
@@ -114,70 +119,64 @@ impl TimerQueue {
     }
 
     /// Lets the timers that were told to wait take their turn.
-    pub(crate) fn release(&mut self) {
+    pub(crate) fn release(&mut self, keys: &KeyTable) {
         for (slot, trigger) in std::mem::take(&mut self.waiting) {
-            let equal = self.of(slot).filter(|&(at, _)| at == trigger);
+            let equal = self.of(keys, slot).filter(|&(at, _)| at == trigger);
             let event_time = equal.map(|(_, timer)| timer.event_time).min().unwrap_or(u32::MAX);
             self.enqueue(slot, trigger, event_time);
         }
     }
 
     /// Removes the timers with the earliest trigger, and returns them in firing order.
-    pub(crate) fn take_next(&mut self) -> Vec<(u32, Pending)> {
+    pub(crate) fn take_next(&mut self, keys: &mut KeyTable) -> Vec<(u32, Pending)> {
         let Some(Reverse(trigger)) = self.triggers.pop() else { return Vec::new() };
         let Bucket { slots, earliest_event } = self.buckets.remove(&trigger).expect("a trigger has a bucket");
         self.holds.remove(&(earliest_event, trigger));
         let mut due = Vec::with_capacity(slots.len());
         for slots in slots.chunks(256) {
-            self.warm(slots);
-            due.extend(slots.iter().map(|&slot| (slot, self.erase(slot, trigger))));
+            keys.warm(slots);
+            due.extend(slots.iter().map(|&slot| (slot, self.erase(keys, slot, trigger))));
         }
         due.sort_by_key(|(_, timer)| timer.seq);
         due
     }
 
     /// A slot's timers, with their triggers.
-    pub(crate) fn of(&self, slot: u32) -> impl Iterator<Item = (u64, Pending)> {
-        let first = &self.first[slot as usize];
+    pub(crate) fn of(&self, keys: &KeyTable, slot: u32) -> impl Iterator<Item = (u64, Pending)> + use<'_> {
+        let first = self.first(keys, slot);
         let more = first.more.then(|| self.more.range((slot, 0, 0)..=(slot, u64::MAX, u64::MAX)));
         let more = more.into_iter().flatten().map(|(&(_, trigger, _), &timer)| (trigger, timer));
-        (first.trigger != 0).then(|| (first.trigger, first.pending())).into_iter().chain(more)
+        (first.trigger != 0).then_some((first.trigger, first.timer)).into_iter().chain(more)
     }
 
     /// While a checkpoint is loaded: notes a timer, which cannot fire before [`requeue`](Self::requeue).
     #[inline(always)]
-    pub(crate) fn record(&mut self, slot: u32, trigger: u64, timer: Pending) {
+    pub(crate) fn record(&mut self, keys: &mut KeyTable, slot: u32, trigger: u64, timer: Pending) {
         self.len += 1;
-        let first = &mut self.first[slot as usize];
+        let first = self.first(keys, slot);
         if self.deduplicate && first.trigger == 0 {
-            *first = First {
-                trigger,
-                seq: timer.seq,
-                event_time: timer.event_time,
-                link: timer.link,
-                more: first.more,
-            };
+            self.set_first(keys, slot, First { trigger, timer, ..first });
         } else {
-            first.more = true;
+            self.set_first(keys, slot, First { more: true, ..first });
             self.arrivals += 1;
             self.more.insert((slot, trigger, self.arrivals), timer);
         }
     }
 
     /// While a checkpoint is loaded: forgets a slot's timers.
-    pub(crate) fn forget(&mut self, slot: u32) {
-        if self.has_timers(slot) {
-            let triggers: Vec<_> = self.of(slot).map(|(trigger, _)| trigger).collect();
-            triggers.into_iter().for_each(|trigger| _ = self.erase(slot, trigger));
+    pub(crate) fn forget(&mut self, keys: &mut KeyTable, slot: u32) {
+        if self.has_timers(keys, slot) {
+            let triggers: Vec<_> = self.of(keys, slot).map(|(trigger, _)| trigger).collect();
+            triggers.into_iter().for_each(|trigger| _ = self.erase(keys, slot, trigger));
         }
     }
 
     /// After a checkpoint is loaded: puts every timer in its bucket.
-    pub(crate) fn requeue(&mut self) {
-        for slot in 0..self.first.len() {
-            let First { trigger, event_time, .. } = self.first[slot];
+    pub(crate) fn requeue(&mut self, keys: &KeyTable) {
+        for slot in 0..keys.slots() as u32 {
+            let First { trigger, timer, .. } = self.first(keys, slot);
             if trigger != 0 {
-                self.enqueue(slot as u32, trigger, event_time);
+                self.enqueue(slot, trigger, timer.event_time);
             }
         }
         let more = std::mem::take(&mut self.more);
@@ -185,32 +184,50 @@ impl TimerQueue {
         self.more = more;
     }
 
-    /// The event time of the timer that a new one would be merged with.
     #[inline(always)]
-    fn equal(&mut self, slot: u32, trigger: u64) -> Option<&mut u32> {
-        let first = &mut self.first[slot as usize];
+    fn first(&self, keys: &KeyTable, slot: u32) -> First {
+        First::load(keys.annex(slot, self.annex))
+    }
+
+    #[inline(always)]
+    fn set_first(&self, keys: &mut KeyTable, slot: u32, first: First) {
+        first.store(keys.annex_mut(slot, self.annex));
+    }
+
+    /// If the slot has an equal timer, gives it the earlier of the two event times, and says whether that is the new.
+    #[inline(always)]
+    fn merge(&mut self, keys: &mut KeyTable, slot: u32, trigger: u64, event_time: u32) -> Option<bool> {
+        let mut first = self.first(keys, slot);
         if first.trigger == trigger {
-            Some(&mut first.event_time)
+            let is_earlier = event_time < first.timer.event_time;
+            if is_earlier {
+                first.timer.event_time = event_time;
+                self.set_first(keys, slot, first);
+            }
+            Some(is_earlier)
         } else if first.more && self.deduplicate {
             let (_, timer) = self.more.range_mut((slot, trigger, 0)..=(slot, trigger, u64::MAX)).next()?;
-            Some(&mut timer.event_time)
+            let known = timer.event_time;
+            timer.event_time = known.min(event_time);
+            Some(event_time < known)
         } else {
             None
         }
     }
 
     #[inline(always)]
-    fn erase(&mut self, slot: u32, trigger: u64) -> Pending {
+    fn erase(&mut self, keys: &mut KeyTable, slot: u32, trigger: u64) -> Pending {
         self.len -= 1;
-        let first = &mut self.first[slot as usize];
+        let first = self.first(keys, slot);
         if first.trigger == trigger {
-            first.trigger = 0;
-            return first.pending();
+            self.set_first(keys, slot, First { trigger: 0, ..first });
+            return first.timer;
         }
         let (&place, &timer) =
             self.more.range((slot, trigger, 0)..).next().expect("a bucket lists only known timers");
         self.more.remove(&place);
-        first.more = self.more.range((slot, 0, 0)..=(slot, u64::MAX, u64::MAX)).next().is_some();
+        let more = self.more.range((slot, 0, 0)..=(slot, u64::MAX, u64::MAX)).next().is_some();
+        self.set_first(keys, slot, First { more, ..first });
         timer
     }
 

@@ -42,6 +42,11 @@ impl Vacancies {
         self.offered.pop()
     }
 
+    /// The slots that are given out next, up to this many.
+    pub(super) fn upcoming(&self, count: usize) -> &[u32] {
+        &self.offered[self.offered.len().saturating_sub(count)..]
+    }
+
     #[cold]
     fn offer(&mut self) {
         self.offered.extend(ones(self.freed.iter_mut().map(mem::take)));

@@ -172,7 +172,7 @@ impl<'a> Worker<'a> {
                 |(stream, (queue, &due))| Some((queue.next_trigger().filter(|&it| it <= due)?, stream)),
             );
             let Some((trigger, stream)) = next.min() else { break };
-            let due = self.shard.timers[stream].take_next();
+            let due = self.shard.timers[stream].take_next(&mut self.shard.keys);
             let tag =
                 Tag { step: number as u16, phase: Phase::Timer, trigger, stream: stream as u32, seq: 0 };
             // Without deduplication a key may come again later in the list, and must keep its slot until then.
@@ -189,7 +189,7 @@ impl<'a> Worker<'a> {
             }
             self.harvest.fired += due.len() as u64;
         }
-        self.shard.timers.iter_mut().for_each(|queue| queue.release());
+        self.shard.timers.iter_mut().for_each(|queue| queue.release(&self.shard.keys));
         Ok(())
     }
 

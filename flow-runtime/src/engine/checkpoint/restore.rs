@@ -76,7 +76,7 @@ fn load(
     load_group(group, stage, &migration, pool)?;
     let finish = |shard: &mut Shard, _| {
         ledger(shard).forget_graves();
-        shard.timers.iter_mut().for_each(|queue| queue.requeue());
+        shard.timers.iter_mut().for_each(|queue| queue.requeue(&shard.keys));
         let slots = if shard.node().shared.is_empty() { Vec::new() } else { shard.keys.live_slots() };
         for shared in 0..shard.node().shared.len() {
             slots.chunks(8 * CALL_ROWS).try_for_each(|slots| shard.mirror(shared, slots))?;
@@ -134,7 +134,10 @@ fn apply(
     let own = |key: u32| Some(slot_of[key as usize]).filter(|&slot| slot != ELSEWHERE);
 
     shard.operator.states().for_each(|state| state.clear(&slots));
-    shard.timers.iter_mut().for_each(|queue| slots.iter().for_each(|&slot| queue.forget(slot)));
+    shard
+        .timers
+        .iter_mut()
+        .for_each(|queue| slots.iter().for_each(|&slot| queue.forget(&mut shard.keys, slot)));
     for state in &block.states {
         let number = shard
             .node()
@@ -150,7 +153,7 @@ fn apply(
         let queue =
             &mut shard.timers[number.ok_or_else(|| unreadable(&stream.stream, "the manifest lacks it"))?];
         for &(key, trigger, timer) in &stream.timers {
-            own(key).into_iter().for_each(|slot| queue.record(slot, trigger, timer));
+            own(key).into_iter().for_each(|slot| queue.record(&mut shard.keys, slot, trigger, timer));
         }
     }
     ledger(shard).place(&slots, *segment, *bytes_per_key);

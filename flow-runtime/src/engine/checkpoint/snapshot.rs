@@ -106,7 +106,7 @@ fn encode(shard: &mut Shard, slots: &[u32]) -> Result<Frame, Error> {
     for (queue, stream) in shard.timers.iter().zip(&program.computation.timers) {
         let mut timers = Vec::with_capacity(slots.len());
         for (key, &slot) in (0..).zip(slots) {
-            queue.of(slot).for_each(|(trigger, timer)| timers.push((key, trigger, timer)));
+            queue.of(&shard.keys, slot).for_each(|(trigger, timer)| timers.push((key, trigger, timer)));
         }
         blocks.extend((!timers.is_empty()).then(|| TimerBlock { stream: stream.id.clone(), timers }));
     }

@@ -8,11 +8,9 @@
 use std::hash::{BuildHasher, Hasher};
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{
-    Array, ArrayData, ArrayRef, AsArray, BooleanArray, NullBufferBuilder, RecordBatch, make_array,
-};
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanArray, RecordBatch, make_array};
 use arrow::array::{BinaryArray, RecordBatchOptions, StringArray};
-use arrow::buffer::{Buffer, MutableBuffer, OffsetBuffer};
+use arrow::buffer::{Buffer, MutableBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, SchemaRef};
 use arrow::error::ArrowError;
 use flow_core::schema::Schema;
@@ -39,14 +37,17 @@ pub(crate) fn hash(key: &[u8]) -> u64 {
 #[derive(Default)]
 pub(crate) struct Keys {
     bytes: Vec<u8>,
-    /// One more than there are keys.
+    /// One more than there are keys; or none, where every key is one cell.
     starts: Vec<usize>,
     hashes: Vec<u64>,
 }
 
 impl Keys {
     fn new(bytes: Vec<u8>, starts: Vec<usize>) -> Self {
-        let hashes = starts.windows(2).map(|ends| hash(&bytes[ends[0]..ends[1]])).collect();
+        let hashes = match starts.is_empty() {
+            true => bytes.as_chunks::<CELL>().0.iter().map(|key| hash(key)).collect(),
+            false => starts.windows(2).map(|ends| hash(&bytes[ends[0]..ends[1]])).collect(),
+        };
         Self { bytes, starts, hashes }
     }
 
@@ -68,7 +69,10 @@ impl Keys {
 
     #[inline(always)]
     pub(crate) fn get(&self, row: usize) -> &[u8] {
-        &self.bytes[self.starts[row]..self.starts[row + 1]]
+        match self.starts.is_empty() {
+            true => &self.bytes.as_chunks::<CELL>().0[row],
+            false => &self.bytes[self.starts[row]..self.starts[row + 1]],
+        }
     }
 
     #[inline(always)]
@@ -155,22 +159,19 @@ impl KeyCodec {
         let rows = batch.num_rows();
         let columns: Vec<_> =
             self.schema.fields().iter().map(|field| batch.column_by_name(field.name())).collect();
-        let mut cursors = vec![columns.len(); rows];
-        for (column, &layout) in columns.iter().zip(&self.layouts) {
-            if let Some(column) = column {
-                measure(column, layout, &mut cursors);
-            }
-        }
-        let mut starts = Vec::with_capacity(rows + 1);
-        let mut end = 0;
-        for cursor in &mut cursors {
-            let size = if *cursor < CELL { CELL } else { (*cursor).max(CELL + 1) };
-            starts.push(end);
-            *cursor = end;
-            end += size;
-        }
-        starts.push(end);
-        let mut bytes = vec![0; end];
+        let present =
+            || columns.iter().zip(&self.layouts).filter_map(|(column, &layout)| Some(((*column)?, layout)));
+        let widest = columns.len() + present().map(|(column, layout)| widest(column, layout)).sum::<usize>();
+        let (starts, mut cursors) = if widest < CELL {
+            (Vec::new(), (0..rows).map(|row| row * CELL).collect())
+        } else {
+            let mut sizes = vec![columns.len(); rows];
+            present().for_each(|(column, layout)| measure(column, layout, &mut sizes));
+            let starts = starts_of(&sizes);
+            sizes.copy_from_slice(&starts[..rows]);
+            (starts, sizes)
+        };
+        let mut bytes = vec![0; starts.last().copied().unwrap_or(rows * CELL)];
         for (column, &layout) in columns.iter().zip(&self.layouts) {
             match column {
                 Some(column) => write(column, layout, &mut bytes, &mut cursors),
@@ -197,6 +198,34 @@ fn strings(column: &ArrayRef) -> (&[i32], &[u8]) {
     }
 }
 
+#[inline(always)]
+fn with_length(length: usize) -> usize {
+    length + (length | 1).ilog2() as usize / 7 + 1
+}
+
+/// No value of the column takes more bytes.
+fn widest(column: &ArrayRef, layout: Layout) -> usize {
+    match layout {
+        Layout::Bool => 1,
+        Layout::Fixed(width) => width,
+        Layout::Variable => {
+            let (offsets, _) = strings(column);
+            let lengths = offsets.iter().zip(&offsets[1..]).map(|(start, end)| end - start);
+            with_length(lengths.max().unwrap_or(0) as usize)
+        }
+    }
+}
+
+/// Where each key starts once it is padded, and where the last ends.
+fn starts_of(sizes: &[usize]) -> Vec<usize> {
+    let mut end = 0;
+    let ends = sizes.iter().map(|&size| {
+        end += if size < CELL { CELL } else { size.max(CELL + 1) };
+        end
+    });
+    std::iter::once(0).chain(ends).collect()
+}
+
 fn measure(column: &ArrayRef, layout: Layout, sizes: &mut [usize]) {
     let nulls = column.nulls();
     let present =
@@ -206,17 +235,14 @@ fn measure(column: &ArrayRef, layout: Layout, sizes: &mut [usize]) {
         Layout::Fixed(width) => present.for_each(|(_, size)| *size += width),
         Layout::Variable => {
             let (offsets, _) = strings(column);
-            for (row, size) in present {
-                let length = (offsets[row + 1] - offsets[row]) as usize;
-                *size += length + (length | 1).ilog2() as usize / 7 + 1;
-            }
+            present.for_each(|(row, size)| *size += with_length((offsets[row + 1] - offsets[row]) as usize));
         }
     }
 }
 
 fn write(column: &ArrayRef, layout: Layout, bytes: &mut [u8], cursors: &mut [usize]) {
     /// `put` writes a row's value at the start of the slice and says how much it wrote.
-    #[inline(always)]
+    #[inline(never)]
     fn each(
         column: &ArrayRef,
         bytes: &mut [u8],
@@ -225,11 +251,10 @@ fn write(column: &ArrayRef, layout: Layout, bytes: &mut [u8], cursors: &mut [usi
     ) {
         let nulls = column.nulls();
         for (row, cursor) in cursors.iter_mut().enumerate() {
-            *cursor += 1;
-            if nulls.is_none_or(|nulls| nulls.is_valid(row)) {
-                bytes[*cursor - 1] = 1;
-                *cursor += put(row, &mut bytes[*cursor..]);
-            }
+            let (marker, out) = bytes[*cursor..].split_first_mut().expect("the key was measured");
+            let is_present = nulls.is_none_or(|nulls| nulls.is_valid(row));
+            *marker = is_present.into();
+            *cursor += 1 + if is_present { put(row, out) } else { 0 };
         }
     }
     match layout {
@@ -240,11 +265,16 @@ fn write(column: &ArrayRef, layout: Layout, bytes: &mut [u8], cursors: &mut [usi
         Layout::Fixed(width) => {
             let data = column.to_data();
             let values = &data.buffers()[0][data.offset() * width..];
-            each(column, bytes, cursors, |row, out| copy(&values[row * width..][..width], out));
+            if width == 8 {
+                let words = values.as_chunks::<8>().0;
+                each(column, bytes, cursors, move |row, out| copy(&words[row], out));
+            } else {
+                each(column, bytes, cursors, move |row, out| copy(&values[row * width..][..width], out));
+            }
         }
         Layout::Variable => {
             let (offsets, values) = strings(column);
-            each(column, bytes, cursors, |row, out| {
+            each(column, bytes, cursors, move |row, out| {
                 let value = &values[offsets[row] as usize..offsets[row + 1] as usize];
                 let (mut length, mut at) = (value.len(), 0);
                 while length >= 0x80 {
@@ -261,46 +291,58 @@ fn write(column: &ArrayRef, layout: Layout, bytes: &mut [u8], cursors: &mut [usi
 /// Most key values are short, and two overlapping words copy those faster than a call would.
 #[inline(always)]
 fn copy(value: &[u8], out: &mut [u8]) -> usize {
-    let (length, out) = (value.len(), &mut out[..value.len()]);
-    if (8..=16).contains(&length) {
-        out[..8].copy_from_slice(&value[..8]);
-        out[length - 8..].copy_from_slice(&value[length - 8..]);
-    } else {
-        out.copy_from_slice(value);
+    #[inline(always)]
+    fn ends<const N: usize>(value: &[u8], out: &mut [u8]) -> Option<()> {
+        *out.first_chunk_mut::<N>()? = *value.first_chunk()?;
+        *out.last_chunk_mut::<N>()? = *value.last_chunk()?;
+        Some(())
     }
-    length
+    let out = &mut out[..value.len()];
+    match value.len() {
+        8..=16 => _ = ends::<8>(value, out),
+        4..8 => _ = ends::<4>(value, out),
+        _ => out.copy_from_slice(value),
+    }
+    value.len()
 }
 
 /// Takes one column off the front of every key.
 fn read(ty: &DataType, layout: Layout, keys: &mut [&[u8]]) -> Result<ArrayRef, ArrowError> {
+    /// A value that is no longer is copied with whatever follows it, which the next value overwrites.
+    const WORD: usize = 16;
     let broken = || ArrowError::InvalidArgumentError("a key is cut short or too long".to_owned());
-    let mut nulls = NullBufferBuilder::new(keys.len());
-    let mut offsets = Vec::with_capacity(keys.len() + 1);
-    offsets.push(0);
-    let mut values =
-        MutableBuffer::new(keys.len() * if let Layout::Fixed(width) = layout { width } else { CELL });
-    for key in keys.iter_mut() {
-        let present = *key.split_off_first().ok_or_else(broken)? != 0;
-        nulls.append(present);
-        let length = match layout {
-            Layout::Bool => 1,
-            Layout::Fixed(width) => width,
-            Layout::Variable if present => read_length(key).ok_or_else(broken)?,
-            Layout::Variable => 0,
-        };
-        let start = values.len();
-        match key.first_chunk::<16>() {
-            _ if !present => values.extend_zeros(length),
-            Some(word) if length <= 16 => {
-                values.extend_from_slice(word);
-                values.truncate(start + length);
-                *key = &key[length..];
+    let (mut offsets, mut end, mut absent) = (vec![0; keys.len() + 1], 0, Vec::new());
+    let width = match layout {
+        Layout::Bool => Some(1),
+        Layout::Fixed(width) => Some(width),
+        Layout::Variable => None,
+    };
+    let most = width.map_or_else(|| keys.iter().map(|key| key.len()).sum(), |width| width * keys.len());
+    let mut buffer = MutableBuffer::from_len_zeroed(most + WORD);
+    let values = buffer.as_slice_mut();
+    for (row, (key, offset)) in keys.iter_mut().zip(&mut offsets[1..]).enumerate() {
+        let (&is_present, mut rest) = key.split_first().ok_or_else(broken)?;
+        if is_present == 0 {
+            absent.push(row);
+            values[end..][..width.unwrap_or(0)].fill(0);
+            end += width.unwrap_or(0);
+        } else {
+            let length = width.or_else(|| read_length(&mut rest)).ok_or_else(broken)?;
+            match rest.first_chunk::<WORD>() {
+                Some(word) if length <= WORD => values[end..end + WORD].copy_from_slice(word),
+                _ => _ = copy(rest.get(..length).ok_or_else(broken)?, &mut values[end..]),
             }
-            _ => values.extend_from_slice(key.split_off(..length).ok_or_else(broken)?),
+            (rest, end) = (&rest[length..], end + length);
         }
-        offsets.push(i32::try_from(values.len()).map_err(|_| broken())?);
+        (*key, *offset) = (rest, end as i32);
     }
-    let (nulls, values) = (nulls.finish(), Buffer::from(values));
+    i32::try_from(end).map_err(|_| broken())?;
+    let nulls = (!absent.is_empty()).then(|| {
+        let mut is_present = vec![true; keys.len()];
+        absent.into_iter().for_each(|row| is_present[row] = false);
+        NullBuffer::from(is_present)
+    });
+    let values = Buffer::from(buffer).slice_with_length(0, end);
     Ok(match (layout, ty) {
         (Layout::Bool, _) => Arc::new(BooleanArray::new(values.iter().map(|&it| it != 0).collect(), nulls)),
         (Layout::Fixed(_), _) => make_array(
@@ -324,4 +366,54 @@ fn read_length(key: &mut &[u8]) -> Option<usize> {
         }
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{Int16Array, UInt32Array, UInt64Array};
+    use flow_core::schema::{Column, ColumnType};
+
+    use super::*;
+
+    fn random_keys(rng: &mut fastrand::Rng) -> (KeyCodec, RecordBatch) {
+        fn values<T>(rng: &mut fastrand::Rng, make: impl Fn(&mut fastrand::Rng) -> T) -> Vec<Option<T>> {
+            (0..20).map(|_| (rng.u8(..4) > 0).then(|| make(rng))).collect()
+        }
+        let column = |rng: &mut fastrand::Rng| -> (ColumnType, ArrayRef) {
+            let longest = [3, 18, 34, 200][rng.usize(..4)];
+            let text = |rng: &mut fastrand::Rng| {
+                (0..rng.usize(..longest)).map(|_| rng.alphabetic()).collect::<String>()
+            };
+            match rng.u8(..6) {
+                0 => (ColumnType::Bool, Arc::new(BooleanArray::from(values(rng, |it| it.bool())))),
+                1 => (ColumnType::Int16, Arc::new(Int16Array::from(values(rng, |it| it.i16(..))))),
+                2 => (ColumnType::Uint32, Arc::new(UInt32Array::from(values(rng, |it| it.u32(..))))),
+                3 => (ColumnType::Uint64, Arc::new(UInt64Array::from(values(rng, |it| it.u64(..))))),
+                _ => (ColumnType::Utf8, Arc::new(StringArray::from(values(rng, text)))),
+            }
+        };
+        let (columns, arrays): (Vec<_>, Vec<_>) = (0..rng.usize(1..4))
+            .map(|number| {
+                let (ty, array) = column(rng);
+                (Column::new(format!("c{number}"), ColumnType::Optional(Box::new(ty))), array)
+            })
+            .unzip();
+        let schema = Schema::new(columns);
+        (KeyCodec::new(&schema).unwrap(), RecordBatch::try_new(schema.to_stored_arrow(), arrays).unwrap())
+    }
+
+    #[test]
+    fn a_key_has_the_same_bytes_in_any_batch_and_decodes_to_its_columns() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let (codec, batch) = random_keys(&mut rng);
+            let keys = codec.encode(&batch);
+            for row in 0..keys.len() {
+                for alone in [codec.encode(&batch.slice(row, 1)), Keys::collect([trimmed(keys.get(row))])] {
+                    assert_eq!((alone.get(0), alone.hash(0)), (keys.get(row), keys.hash(row)));
+                }
+            }
+            assert_eq!(codec.decode((0..keys.len()).map(|row| keys.get(row)).collect()).unwrap(), batch);
+        }
+    }
 }

@@ -81,11 +81,19 @@ impl<T: FlowRow> Drop for State<'_, T> {
     fn drop(&mut self) {
         if self.changed {
             self.column.changed.push(self.slot);
-            if self.column.nulls_are_absent {
-                self.column.values[self.slot as usize].take_if(|value| value.is_all_null());
+            let value = &mut self.column.values[self.slot as usize];
+            if self.column.nulls_are_absent && value.as_ref().is_some_and(T::is_all_null) {
+                discard(value);
             }
         }
     }
+}
+
+/// Out of line, so that dropping a `State` is small enough to be inlined into the handler.
+#[cold]
+#[inline(never)]
+fn discard<T>(value: &mut Option<T>) {
+    *value = None;
 }
 
 impl<T: FlowRow + fmt::Debug> fmt::Debug for State<'_, T> {

@@ -243,7 +243,8 @@ macro_rules! booleans {
 
             #[inline(always)]
             fn read(reader: &BooleanArray, row: usize) -> Result<Self, RowError> {
-                Ok(reader.value(row))
+                // `BooleanArray::value` is not inlined across crates.
+                Ok(reader.values().value(row))
             }
         }
     )*};

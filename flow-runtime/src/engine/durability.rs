@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Engine;
-use super::checkpoint::{Commit, Committer, Directory, Log, Manifest, Record, StoredOutput, snapshot};
+use super::checkpoint::{Commit, Committer, Directory, Draft, Log, Manifest, Record, StoredOutput, snapshot};
 use super::job::{Content, since_epoch};
 use super::report::CheckpointReport;
 use super::writer::Writer;
@@ -124,19 +124,22 @@ impl Engine {
     fn start_commit(&mut self, number: u64, finished: bool, with_output: bool) -> Result<(), Error> {
         (self.durability.number, self.durability.taken_at, self.durability.has_changed) =
             (number, Instant::now(), false);
-        let record = self.record(number, finished)?;
+        let directory = self.durability.store.as_ref().map(|store| store.directory.clone());
+        let draft = Draft::begin(directory, self.monitor.bell.clone(), !self.threads.pool().has_threads())?;
+        let outputs = if with_output { self.stream_outputs() } else { Vec::new() };
+        // The last rows are encoded while other workers store their keys.
+        outputs.iter().for_each(|(_, writer)| writer.flush());
+        let record = self.record(number, finished, &draft)?;
         let mut staged = Vec::new();
-        for (label, writer) in self.stream_outputs().into_iter().filter(|_| with_output) {
+        for (label, writer) in outputs {
             staged.extend(writer.stage(number)?.map(|it| (label, it)));
         }
-        let inline = !self.threads.pool().has_threads();
-        self.durability.committer =
-            Some(Committer::start(Commit { record, staged }, self.monitor.bell.clone(), inline)?);
+        self.durability.committer = Some(draft.commit(Commit { record, staged }));
         Ok(())
     }
 
-    fn record(&mut self, checkpoint: u64, finished: bool) -> Result<Option<Record>, Error> {
-        let Some(Store { directory, logs, manifest: last }) = &mut self.durability.store else {
+    fn record(&mut self, checkpoint: u64, finished: bool, draft: &Draft) -> Result<Option<Record>, Error> {
+        let Some(Store { logs, manifest: last, .. }) = &mut self.durability.store else {
             return Ok(None);
         };
         let manifest = Manifest {
@@ -151,11 +154,11 @@ impl Engine {
             computations: Vec::new(),
             staged: Vec::new(),
         };
-        let mut record = Record::new(directory.clone(), manifest);
+        let mut record = Record::new(manifest);
         for (node, (stage, log)) in self.stages.iter_mut().zip(logs).enumerate() {
             let source =
                 self.feeds.iter().find(|feed| feed.node == node).map(|feed| feed.stored(&self.watermarks));
-            snapshot(stage, log, source, &mut record, self.threads.pool())?;
+            snapshot(stage, log, source, &mut record, draft, self.threads.pool())?;
         }
         Ok(Some(record))
     }

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
-use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use arrow::array::RecordBatch;
 use flow_core::schema::{Absent, Schema, conform};
@@ -133,10 +133,7 @@ impl Writer {
             queue.bytes += batch_bytes(&part);
             queue.batches.push(part);
             if queue.rows >= appetite.rows || queue.bytes >= appetite.bytes {
-                queue.seal();
-                let is_behind = queue.sealed.len() > self.pool.workers().div_ceil(2);
-                drop(queue);
-                if is_behind { self.encode_oldest() } else { self.encode_later() }
+                self.send(queue);
             }
         }
         Ok(())
@@ -144,14 +141,16 @@ impl Writer {
 
     /// Reports a failure and, if a reader is waiting, sends on the rows that have gathered.
     pub(super) fn nudge(self: &Arc<Self>) -> Result<(), Error> {
-        let mut queue = lock(&self.queue);
-        queue.failure.take().map_or(Ok(()), Err)?;
-        if self.opened.get().is_some_and(|opened| opened.is_live) && queue.seal() {
-            let is_behind = queue.sealed.len() > self.pool.workers().div_ceil(2);
-            drop(queue);
-            if is_behind { self.encode_oldest() } else { self.encode_later() }
+        lock(&self.queue).failure.take().map_or(Ok(()), Err)?;
+        if self.opened.get().is_some_and(|opened| opened.is_live) {
+            self.flush();
         }
         Ok(())
+    }
+
+    /// Has the rows that have gathered encoded, without waiting for more.
+    pub(super) fn flush(self: &Arc<Self>) {
+        self.send(lock(&self.queue));
     }
 
     /// Writes every row so far, and closes what was written.
@@ -179,9 +178,12 @@ impl Writer {
         }
     }
 
-    fn encode_later(self: &Arc<Self>) {
-        let writer = self.clone();
-        self.pool.spawn(move || writer.encode_oldest());
+    fn send(self: &Arc<Self>, mut queue: MutexGuard<'_, Queue>) {
+        if queue.seal() {
+            let (is_behind, writer) = (queue.sealed.len() > self.pool.workers().div_ceil(2), self.clone());
+            drop(queue);
+            if is_behind { self.encode_oldest() } else { self.pool.spawn(move || writer.encode_oldest()) }
+        }
     }
 
     fn encode_oldest(&self) {

@@ -4,23 +4,21 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
 use super::directory::Directory;
-use super::log::Append;
 use super::manifest::{Manifest, StoredOutput};
+use super::tail::{self, Append};
 use crate::connector::sink::Staged;
 use crate::engine::pool::{Bell, guarded};
 use crate::error::Error;
 
-/// What a checkpoint adds to the state directory, and takes from it.
+/// What a checkpoint says, and the segments that it takes from the state directory.
 pub(in crate::engine) struct Record {
     pub manifest: Manifest,
-    directory: Arc<Directory>,
-    pub(super) appends: Vec<Append>,
     pub(super) dropped: Vec<u32>,
 }
 
 impl Record {
-    pub(in crate::engine) fn new(directory: Arc<Directory>, manifest: Manifest) -> Self {
-        Self { manifest, directory, appends: Vec::new(), dropped: Vec::new() }
+    pub(in crate::engine) fn new(manifest: Manifest) -> Self {
+        Self { manifest, dropped: Vec::new() }
     }
 }
 
@@ -31,18 +29,65 @@ pub(in crate::engine) struct Commit {
 }
 
 impl Commit {
-    fn run(mut self) -> Result<Option<Manifest>, Error> {
-        if let Some(record) = &mut self.record {
-            record.directory.append(&std::mem::take(&mut record.appends))?;
+    fn run(mut self, directory: Option<&Directory>) -> Result<Option<Manifest>, Error> {
+        let mut recorded = self.record.zip(directory);
+        if let Some((Record { manifest, .. }, directory)) = &mut recorded {
             for (output, staged) in &mut self.staged {
-                record.manifest.staged.push(StoredOutput { receipt: staged.sync()?, ..output.clone() });
+                manifest.staged.push(StoredOutput { receipt: staged.sync()?, ..output.clone() });
             }
-            record.directory.commit(&record.manifest)?;
+            directory.commit(manifest)?;
         }
         self.staged.into_iter().try_for_each(|(_, staged)| staged.publish())?;
-        let Some(Record { manifest, directory, dropped, .. }) = self.record else { return Ok(None) };
+        let Some((Record { manifest, dropped }, directory)) = recorded else { return Ok(None) };
         directory.remove_segments(dropped)?;
         Ok(Some(manifest))
+    }
+}
+
+/// A checkpoint that is being taken. Dropped, it commits nothing.
+pub(in crate::engine) struct Draft {
+    pub(super) appends: mpsc::Sender<Append>,
+    commit: mpsc::Sender<Commit>,
+    /// The work of the commit, where there is no thread for it.
+    inline: Option<Box<dyn FnOnce()>>,
+    /// Last, as its thread ends only when the senders are gone.
+    committer: Committer,
+}
+
+impl Draft {
+    pub(in crate::engine) fn begin(
+        directory: Option<Arc<Directory>>,
+        bell: Arc<Bell>,
+        inline: bool,
+    ) -> Result<Self, Error> {
+        let ((appends, appended), (commit, committed)) = (mpsc::channel(), mpsc::channel::<Commit>());
+        let (sender, outcome) = mpsc::sync_channel(1);
+        let run = move || {
+            drop(sender.send(guarded(|| {
+                let directory = directory.as_deref();
+                directory.map_or(Ok(()), |directory| tail::write_all(directory, appended))?;
+                committed.recv().map_or(Ok(None), |commit| commit.run(directory))
+            })));
+            bell.ring();
+        };
+        let mut draft =
+            Self { appends, commit, inline: None, committer: Committer { outcome, thread: None } };
+        if inline {
+            draft.inline = Some(Box::new(run));
+        } else {
+            let thread = thread::Builder::new().name("commit".to_owned()).spawn(run);
+            draft.committer.thread =
+                Some(thread.map_err(|error| Error::Failed(format!("cannot start a thread: {error}")))?);
+        }
+        Ok(draft)
+    }
+
+    pub(in crate::engine) fn commit(self, commit: Commit) -> Committer {
+        // If nobody listens, writing has failed, and the outcome says so.
+        drop(self.commit.send(commit));
+        drop(self.appends);
+        self.inline.into_iter().for_each(|run| run());
+        self.committer
     }
 }
 
@@ -53,23 +98,6 @@ pub(in crate::engine) struct Committer {
 }
 
 impl Committer {
-    pub(in crate::engine) fn start(commit: Commit, bell: Arc<Bell>, inline: bool) -> Result<Self, Error> {
-        let (sender, outcome) = mpsc::sync_channel(1);
-        let run = move || {
-            drop(sender.send(guarded(|| commit.run())));
-            bell.ring();
-        };
-        if inline {
-            run();
-            return Ok(Self { outcome, thread: None });
-        }
-        let thread = thread::Builder::new().name("commit".to_owned()).spawn(run);
-        Ok(Self {
-            outcome,
-            thread: Some(thread.map_err(|error| Error::Failed(format!("cannot start a thread: {error}")))?),
-        })
-    }
-
     /// `None` while it is under way. The manifest is the one that was committed.
     pub(in crate::engine) fn outcome(&self) -> Option<Result<Option<Manifest>, Error>> {
         self.outcome.try_recv().ok()

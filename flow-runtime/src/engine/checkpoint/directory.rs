@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::frame::{self, Frame, Frames, damaged};
-use super::log::{Append, Segment};
+use super::log::Segment;
 use super::manifest::{Manifest, StoredComputation};
-use crate::disk::Disk;
+use crate::disk::{Disk, DiskFile};
 use crate::error::Error;
 
 const MANIFEST: &str = "manifest";
@@ -47,19 +47,20 @@ impl Directory {
         Ok((Self { path: path.to_owned(), disk, _lock: lock }, read_manifest(path)?))
     }
 
-    pub(super) fn append(&self, appends: &[Append]) -> Result<(), Error> {
-        for Append { segment, at, frames } in appends {
-            let header = if *at == 0 { frame::header(frame::SEGMENT) } else { Vec::new() };
-            let parts = std::iter::once(&header[..]).chain(frames.iter().map(Frame::bytes));
-            self.write(&segment_path(&self.path, *segment), *at, parts)?;
-        }
-        if appends.iter().any(|append| append.at == 0) { self.sync() } else { Ok(()) }
+    /// Opens the segment's file for writing after its committed bytes.
+    pub(super) fn open_segment(&self, segment: &Segment) -> io::Result<Box<dyn DiskFile>> {
+        self.disk.open_at(&segment_path(&self.path, segment.number), segment.bytes)
     }
 
     /// The one step in which a checkpoint comes to be.
     pub(super) fn commit(&self, manifest: &Manifest) -> Result<(), Error> {
         let (next, path) = (self.path.join(NEXT_MANIFEST), self.path.join(MANIFEST));
-        self.write(&next, 0, [&manifest.encode()?[..]])?;
+        let bytes = manifest.encode()?;
+        let written = self.disk.open_at(&next, 0).and_then(|mut file| {
+            file.write_all(&bytes)?;
+            file.sync()
+        });
+        written.map_err(Error::io("write", &next))?;
         self.disk.rename(&next, &path).map_err(Error::io("replace", &path))?;
         self.sync()
     }
@@ -79,20 +80,7 @@ impl Directory {
         self.remove_segments(numbers.filter(|&number| !is_used(number)))
     }
 
-    fn write<'a>(
-        &self,
-        path: &Path,
-        at: u64,
-        parts: impl IntoIterator<Item = &'a [u8]>,
-    ) -> Result<(), Error> {
-        let written = self.disk.open_at(path, at).and_then(|mut file| {
-            parts.into_iter().try_for_each(|part| file.write_all(part))?;
-            file.sync()
-        });
-        written.map_err(Error::io("write", path))
-    }
-
-    fn sync(&self) -> Result<(), Error> {
+    pub(super) fn sync(&self) -> Result<(), Error> {
         self.disk.sync_dir(&self.path).map_err(Error::io("sync", &self.path))
     }
 }
@@ -124,7 +112,7 @@ fn names(path: &Path) -> Result<Vec<String>, Error> {
     Ok(names)
 }
 
-fn segment_path(directory: &Path, number: u32) -> PathBuf {
+pub(super) fn segment_path(directory: &Path, number: u32) -> PathBuf {
     directory.join(format!("{SEGMENT}{number:010}"))
 }
 

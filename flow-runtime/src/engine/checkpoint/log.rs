@@ -7,8 +7,6 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::frame::{Frame, HEADER_BYTES};
-
 /// Garbage below this size is not worth collecting.
 const SLACK_BYTES: u64 = 64 << 10;
 const SMALLEST_FULL_SEGMENT: u64 = 1 << 20;
@@ -28,14 +26,6 @@ pub(super) struct Segment {
     pub bytes: u64,
     /// Of the prefixes of its frames.
     pub checksum: u32,
-}
-
-/// Frames for the end of a segment.
-pub(super) struct Append {
-    pub segment: u32,
-    /// 0 for a new file.
-    pub at: u64,
-    pub frames: Vec<Frame>,
 }
 
 impl Log {
@@ -62,19 +52,15 @@ impl Log {
     }
 
     /// The segment that the next frames go to, given the number of a new one.
-    pub(super) fn target(&self, unused: u32) -> u32 {
+    pub(super) fn target(&self, unused: u32) -> Segment {
         let full = SMALLEST_FULL_SEGMENT.max(self.bytes() / 8);
-        self.segments.last().filter(|last| last.bytes < full).map_or(unused, |last| last.number)
+        let new = Segment { number: unused, bytes: 0, checksum: 0 };
+        self.segments.last().copied().filter(|last| last.bytes < full).unwrap_or(new)
     }
 
-    pub(super) fn append(&mut self, number: u32, frames: Vec<Frame>) -> Append {
-        let known = self.segments.pop_if(|last| last.number == number);
-        let mut segment = known.unwrap_or(Segment { number, bytes: HEADER_BYTES, checksum: 0 });
-        for frame in &frames {
-            segment.bytes += frame.bytes().len() as u64;
-            segment.checksum = frame.chain(segment.checksum);
-        }
+    /// Takes note of the target, after frames were appended to it.
+    pub(super) fn extend(&mut self, segment: Segment) {
+        self.segments.pop_if(|last| last.number == segment.number);
         self.segments.push(segment);
-        Append { segment: number, at: known.map_or(0, |known| known.bytes), frames }
     }
 }

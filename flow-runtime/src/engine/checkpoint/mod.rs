@@ -14,8 +14,9 @@ mod log;
 mod manifest;
 mod restore;
 mod snapshot;
+mod tail;
 
-pub(super) use commit::{Commit, Committer, Record};
+pub(super) use commit::{Commit, Committer, Draft, Record};
 pub(super) use directory::Directory;
 pub(crate) use inspect::{ComputationContents, Contents, Stored};
 pub(super) use ledger::Ledger;

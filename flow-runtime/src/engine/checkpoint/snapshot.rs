@@ -1,17 +1,19 @@
 //! Turning what changed into blocks. This is the only part of a checkpoint that workers spend time on.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
 use super::block::{self, StateBlock, TimerBlock};
-use super::commit::Record;
+use super::commit::{Draft, Record};
 use super::frame::Frame;
 use super::ledger::Ledger;
 use super::log::Log;
 use super::manifest::{StoredComputation, StoredSource, StoredState};
+use super::tail::Tail;
 use crate::engine::chunk::rows_per_batch;
 use crate::engine::keys::trimmed;
 use crate::engine::merge::FEW_ROWS;
-use crate::engine::pool::Pool;
+use crate::engine::pool::{Pool, lock};
 use crate::engine::shard::Shard;
 use crate::engine::stage::Stage;
 use crate::error::Error;
@@ -26,6 +28,7 @@ pub(in crate::engine) fn snapshot(
     log: &mut Log,
     source: Option<StoredSource>,
     record: &mut Record,
+    draft: &Draft,
     pool: &Pool,
 ) -> Result<(), Error> {
     if stage.node().is_keyed() || log.is_outdated {
@@ -38,12 +41,14 @@ pub(in crate::engine) fn snapshot(
         }
         record.dropped.extend(log.drop_garbage(&live));
         let target = log.target(record.manifest.next_segment);
-        let first_kept = log.segments.first().map_or(target, |segment| segment.number);
-        let frames = stage.each_shard(pool, inline, move |shard, _| changes(shard, first_kept, target))?;
-        let frames: Vec<_> = frames.into_iter().flatten().collect();
-        if !frames.is_empty() {
-            record.manifest.next_segment = record.manifest.next_segment.max(target + 1);
-            record.appends.push(log.append(target, frames));
+        let first_kept = log.segments.first().unwrap_or(&target).number;
+        let tail = Arc::new(Mutex::new(Tail { segment: target, appends: draft.appends.clone() }));
+        let shared = tail.clone();
+        stage.each_shard(pool, inline, move |shard, _| append_changes(shard, first_kept, &shared))?;
+        let extended = lock(&tail).segment;
+        if extended.bytes > target.bytes {
+            record.manifest.next_segment = record.manifest.next_segment.max(target.number + 1);
+            log.extend(extended);
         }
     }
     let node = stage.node();
@@ -74,14 +79,15 @@ pub(super) fn ledger(shard: &mut Shard) -> &mut Ledger {
 }
 
 /// Removals come first, as a removed key may have come back.
-fn changes(shard: &mut Shard, first_kept: u32, target: u32) -> Result<Vec<Frame>, Error> {
-    let mut frames = Vec::new();
+fn append_changes(shard: &mut Shard, first_kept: u32, tail: &Mutex<Tail>) -> Result<(), Error> {
+    let target = lock(tail).segment.number;
     for (lengths, bytes) in ledger(shard).take_graves(first_kept) {
         let mut rest = &bytes[..];
         for lengths in lengths.chunks(GRAVES_PER_BLOCK) {
             let keys: Vec<_> =
                 lengths.iter().filter_map(|&length| rest.split_off(..length as usize)).collect();
-            frames.push(block::encode(&keys, &[], &[])?);
+            let frame = block::encode(&keys, &[], &[])?;
+            lock(tail).append(frame);
         }
     }
     let due = ledger(shard).take_due(first_kept);
@@ -90,9 +96,9 @@ fn changes(shard: &mut Shard, first_kept: u32, target: u32) -> Result<Vec<Frame>
         let frame = encode(shard, slots)?;
         ledger(shard).place(slots, target, frame.bytes().len() / slots.len());
         count = rows_per_batch(frame.bytes().len(), slots.len());
-        frames.push(frame);
+        lock(tail).append(frame);
     }
-    Ok(frames)
+    Ok(())
 }
 
 fn encode(shard: &mut Shard, slots: &[u32]) -> Result<Frame, Error> {

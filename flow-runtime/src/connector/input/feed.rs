@@ -7,7 +7,7 @@ use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use flate2::{Decompress, FlushDecompress, Status};
 use zstd::stream::raw::Operation;
 
-use super::handle::{Handle, displaced};
+use super::handle::{FETCHED_AHEAD, Handle, displaced};
 use crate::connector::format::TextFormat;
 
 /// How much packed input is read at a time.
@@ -73,11 +73,14 @@ pub(super) struct FileFeed {
     offset: u64,
     /// The bytes before `offset`. Finding them there after each read shows that the file was not truncated.
     recent: Vec<u8>,
+    /// How many bytes this feed has read, and up to where it has had the file fetched.
+    read: u64,
+    fetched: u64,
 }
 
 impl FileFeed {
     pub(super) fn new(handle: Arc<Handle>) -> Box<Self> {
-        Box::new(Self { handle, offset: 0, recent: Vec::new() })
+        Box::new(Self { handle, offset: 0, recent: Vec::new(), read: 0, fetched: 0 })
     }
 }
 
@@ -88,13 +91,19 @@ impl Feed for FileFeed {
         // Room is cleared before it is filled, so a small file gets little. One byte more shows its end.
         let left = self.handle.stamp()?.size.saturating_sub(self.offset);
         let want = want.min(usize::try_from(left + 1).unwrap_or(want));
+        // A reader that only peeks fetches nothing.
+        let ahead = self.offset + left.min(self.read).min(FETCHED_AHEAD);
+        if ahead > self.fetched.max(self.offset) + FETCHED_AHEAD / 32 {
+            self.handle.fetch(self.fetched.max(self.offset)..ahead);
+            self.fetched = ahead;
+        }
         out.resize(start + want, 0);
         let count = self.handle.read_at(&mut out[start..], self.offset)?;
         out.truncate(start + count);
         if self.handle.bytes_at(self.offset - self.recent.len() as u64, self.recent.len())? != self.recent {
             return Err(displaced());
         }
-        self.offset += count as u64;
+        (self.offset, self.read) = (self.offset + count as u64, self.read + count as u64);
         self.recent.extend_from_slice(&out[out.len() - count.min(RECENT)..]);
         self.recent.drain(..self.recent.len().saturating_sub(RECENT));
         Ok(if count < want { Flow::Dry } else { Flow::Data })

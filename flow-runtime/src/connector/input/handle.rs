@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -14,6 +15,9 @@ use crate::connector::place::directory_of;
 
 /// A quarter of the lowest limit that systems commonly set.
 const MAX_OPEN_FILES: usize = 64;
+
+/// How far ahead of a reader the system is asked to fetch. The disk may be busy with a checkpoint for a while.
+pub(super) const FETCHED_AHEAD: u64 = 32 << 20;
 
 /// Process-wide, as the limit is.
 static OPEN: Mutex<VecDeque<Weak<Handle>>> = Mutex::new(VecDeque::new());
@@ -121,6 +125,20 @@ impl Handle {
         let count = self.read_at(&mut bytes, offset)?;
         bytes.truncate(count);
         Ok(bytes)
+    }
+
+    /// Asks the system to start loading bytes that will be read soon, so that no worker waits for the disk.
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    pub(super) fn fetch(self: &Arc<Self>, bytes: Range<u64>) {
+        #[cfg(target_os = "linux")]
+        if let Ok(file) = self.file() {
+            // Linux loads no more than about this for one request.
+            const PART: u64 = 1 << 20;
+            for start in bytes.clone().step_by(PART as usize) {
+                let length = std::num::NonZero::new(PART.min(bytes.end - start));
+                _ = rustix::fs::fadvise(&*file, start, length, rustix::fs::Advice::WillNeed);
+            }
+        }
     }
 
     fn file(self: &Arc<Self>) -> io::Result<Arc<File>> {

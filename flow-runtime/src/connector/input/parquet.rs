@@ -20,13 +20,14 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 
-use super::handle::Cursor;
+use super::handle::{Cursor, FETCHED_AHEAD};
 use super::lock;
 use super::table::{OpenTable, Portion, Table, Unopened, batch_rows, damaged};
 use crate::connector::format::{TableLayout, Wanted};
 use crate::row::with_plain_types;
 
 const MAX_LANES: usize = 4;
+const MAX_FETCHED_GROUPS: usize = 16;
 const MAGIC: &[u8] = b"PAR1";
 
 pub(super) fn open(file: Cursor, wanted: &Wanted, skipped: u64) -> Result<Option<OpenTable>, Unopened> {
@@ -56,8 +57,16 @@ pub(super) fn open(file: Cursor, wanted: &Wanted, skipped: u64) -> Result<Option
         metadata.schema().project(&layout.projection).map_err(|error| Unopened::Refused(damaged(error)))?;
     let file =
         Arc::new(File { cursor: file, metadata, schema: Arc::new(schema), layout: Arc::clone(&layout) });
-    let table =
-        ParquetTable { file, rows, done: skipped, group: 0, before_group: 0, scan: None, is_fresh: true };
+    let table = ParquetTable {
+        file,
+        rows,
+        done: skipped,
+        group: 0,
+        before_group: 0,
+        scan: None,
+        is_fresh: true,
+        unfetched: 0,
+    };
     Ok(Some((Box::new(table), layout)))
 }
 
@@ -74,16 +83,26 @@ struct File {
 }
 
 impl File {
+    fn wanted<'a>(&self, group: &'a RowGroupMetaData) -> impl Iterator<Item = &'a ColumnChunkMetaData> {
+        let is_wanted = |leaf| {
+            let root = self.metadata.parquet_schema().get_column_root_idx(leaf);
+            self.layout.projection.binary_search(&root).is_ok()
+        };
+        group.columns().iter().enumerate().filter(move |(leaf, _)| is_wanted(*leaf)).map(|(_, chunk)| chunk)
+    }
+
     /// What a row of the group takes once it is decoded.
     fn row_bytes(&self, group: &RowGroupMetaData) -> usize {
-        let is_wanted = |leaf| {
-            self.layout
-                .projection
-                .binary_search(&self.metadata.parquet_schema().get_column_root_idx(leaf))
-                .is_ok()
-        };
-        let wanted = group.columns().iter().enumerate().filter(|(leaf, _)| is_wanted(*leaf));
-        wanted.map(|(_, chunk)| decoded_size(chunk)).fold(0, usize::saturating_add) / rows_of(group).max(1)
+        self.wanted(group).map(decoded_size).fold(0, usize::saturating_add) / rows_of(group).max(1)
+    }
+
+    /// Where the group's wanted columns lie, whatever a damaged footer says.
+    fn extents(&self, group: &RowGroupMetaData) -> impl Iterator<Item = Range<u64>> {
+        let within = |bytes: i64| u64::try_from(bytes).unwrap_or(0).min(self.cursor.size);
+        self.wanted(group).map(move |chunk| {
+            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+            within(start)..within(start.saturating_add(chunk.compressed_size()))
+        })
     }
 }
 
@@ -111,10 +130,32 @@ struct ParquetTable {
     /// With the number of its next batch.
     scan: Option<(Arc<Scan>, usize)>,
     is_fresh: bool,
+    /// The first group that has not been fetched.
+    unfetched: usize,
 }
 
 impl ParquetTable {
+    /// Fetches the next groups, as many as fit in the allowance. The system finds its own way through a larger one.
+    fn fetch_ahead(&mut self) {
+        let mut bytes = 0;
+        for (number, group) in
+            self.file.metadata.metadata().row_groups().iter().enumerate().skip(self.group + 1)
+        {
+            bytes += self.file.extents(group).map(|it| it.end.saturating_sub(it.start)).sum::<u64>();
+            if bytes > FETCHED_AHEAD || number > self.group + MAX_FETCHED_GROUPS {
+                break;
+            }
+            if number >= self.unfetched {
+                self.file.extents(group).for_each(|extent| self.file.cursor.handle.fetch(extent));
+                self.unfetched = number + 1;
+            }
+        }
+    }
+
     fn start_scan(&mut self, bytes: usize) -> Arc<Scan> {
+        if !self.is_fresh {
+            self.fetch_ahead();
+        }
         let groups = self.file.metadata.metadata().row_groups();
         while self.before_group + rows_of(&groups[self.group]) as u64 <= self.done {
             self.before_group += rows_of(&groups[self.group]) as u64;

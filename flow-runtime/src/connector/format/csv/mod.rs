@@ -30,6 +30,8 @@ struct CsvSyntax {
     header: Option<Vec<Vec<u8>>>,
     /// The lengths of lines that could be a header: with no quotes, as written, and with all quoted.
     header_lengths: [usize; 3],
+    /// By byte: whether such a line could start with it, whatever the order of the names.
+    header_starts: [bool; 256],
     /// Whether a record of empty fields is a row. If not, it is an empty row of a spreadsheet.
     takes_empty_rows: bool,
     /// Whether a CR can be the first half of a line break.
@@ -53,6 +55,9 @@ pub(super) fn open(head: Head<'_>, usual: u8, wanted: &Wanted) -> Result<Option<
         dialect: Dialect { delimiter: header.delimiter, is_spaced: padding.is_some() },
         padding,
         header_lengths: [bare, header.end - header.start, bare + 2 * header.names.len()],
+        header_starts: std::array::from_fn(|byte| {
+            byte as u8 == b'"' || header.names.iter().any(|name| name.first() == Some(&(byte as u8)))
+        }),
         header: (!is_list_of_words).then_some(header.names),
         takes_empty_rows: plans().all(|plan| plan.field.is_nullable()),
         has_line_feeds: &head.bytes[header.end..header.next] != b"\r",
@@ -80,6 +85,16 @@ impl CsvSyntax {
 
     fn is_empty_line_a_row(&self) -> bool {
         self.takes_empty_rows && self.columns.len() <= 1
+    }
+
+    /// A quick test that spares nearly every row the closer looks below.
+    #[inline(always)]
+    fn looks_usual(&self, line: &[u8]) -> bool {
+        let Some(&first) = line.first() else { return false };
+        let could_be_header =
+            self.header_starts[usize::from(first)] & self.header_lengths.contains(&line.len());
+        let could_be_padding = first <= b' ' || first == self.dialect.delimiter || first == 0xef;
+        !(could_be_header || could_be_padding || line.starts_with(b"sep="))
     }
 
     /// Whether the line holds the header's names, and if so, whether in their order.
@@ -166,12 +181,7 @@ impl Syntax for CsvSyntax {
             });
             let line = &text[start..record.end];
             let is_sound = record.fields >= self.columns.len() && !has_excess && record.flaw.is_none();
-            let looks_usual = !self.header_lengths.contains(&line.len())
-                && line
-                    .first()
-                    .is_some_and(|&first| first > b' ' && first != self.dialect.delimiter && first != 0xef)
-                && !line.starts_with(b"sep=");
-            if !(is_sound && looks_usual) {
+            if !(is_sound && self.looks_usual(line)) {
                 match self.repeats_header(line) {
                     Some(true) => continue,
                     Some(false) => return Err(Fatal { at: start, reason: REORDERED.to_owned() }),

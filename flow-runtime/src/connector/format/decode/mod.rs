@@ -75,6 +75,12 @@ struct Decoder<'d> {
 }
 
 impl Decoder<'_> {
+    /// Lets a loop leave `nulls` alone for as long as values are usual.
+    #[inline]
+    fn note_present_before(&mut self, row: usize) {
+        self.nulls.append_n_non_nulls(row - self.nulls.len());
+    }
+
     fn null(&mut self, token: Token<'_>) {
         match token.form {
             _ if self.plan.field.is_nullable() => self.nulls.append_null(),

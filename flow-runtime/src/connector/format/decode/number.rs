@@ -42,6 +42,12 @@ impl Numbers {
 /// One to nineteen digits and nothing else.
 #[inline(always)]
 pub(super) fn digits(text: &[u8]) -> Option<u64> {
+    if let (9..=16, Some(first), Some(last)) = (text.len(), text.first_chunk(), text.last_chunk()) {
+        // Two words cover the text. In the first, zeros take the place of the digits that they share.
+        let (shared, zeros) = (8 * (16 - text.len()), u64::from_le_bytes([b'0'; 8]));
+        let first = (u64::from_le_bytes(*first) ^ zeros) << shared ^ zeros;
+        return Some(eight_digits(first)? * 100_000_000 + eight_digits(u64::from_le_bytes(*last))?);
+    }
     if text.is_empty() || text.len() > 19 {
         return None;
     }
@@ -202,4 +208,23 @@ pub(super) fn float<T: FromStr + Copy + Into<f64>>(text: &[u8]) -> Result<T, Hin
 
 fn parsed<T: FromStr>(text: &[u8]) -> Option<T> {
     str::from_utf8(text).ok()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::digits;
+
+    #[test]
+    fn digits_of_any_length_are_read_and_any_other_byte_is_refused() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for length in (1..=19).cycle().take(400) {
+            let text: String = (0..length).map(|_| rng.digit(10)).collect();
+            assert_eq!(digits(text.as_bytes()), text.parse().ok());
+            let (mut spoilt, at) = (text.into_bytes(), rng.usize(..length));
+            for byte in (0..=u8::MAX).filter(|byte| !byte.is_ascii_digit()) {
+                spoilt[at] = byte;
+                assert_eq!(digits(&spoilt), None, "{spoilt:?}");
+            }
+        }
+    }
 }

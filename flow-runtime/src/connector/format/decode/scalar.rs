@@ -70,18 +70,20 @@ impl Decoder<'_> {
         usual: impl Fn(&[u8]) -> Option<T>,
         any: impl Fn(&[u8]) -> Result<T, Hint>,
     ) -> Vec<T> {
-        let read = |token: &Token<'_>| match usual(token.bytes) {
-            Some(value) => {
-                self.nulls.append_non_null();
-                value
+        let mut values: Vec<_> = std::iter::repeat_with(T::default).take(tokens.len()).collect();
+        for (row, (value, token)) in values.iter_mut().zip(tokens).enumerate() {
+            if let Some(usual) = usual(token.bytes) {
+                *value = usual;
+                continue;
             }
-            None if token.bytes.is_empty() => {
-                self.null(*token);
-                T::default()
+            self.note_present_before(row);
+            match token.bytes.is_empty() {
+                true => self.null(*token),
+                false => *value = self.unusual(*token, &any).unwrap_or_default(),
             }
-            None => self.unusual(*token, &any).unwrap_or_default(),
-        };
-        tokens.map(read).collect()
+        }
+        self.note_present_before(values.len());
+        values
     }
 
     #[inline(never)]

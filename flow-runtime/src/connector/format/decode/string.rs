@@ -18,21 +18,21 @@ const NOT_UTF8: &str = "it is not UTF-8; name the file's encoding, as in --encod
 impl Decoder<'_> {
     pub(super) fn strings(mut self, tokens: Tokens<'_, '_>) -> ArrayRef {
         let mut values = Vec::with_capacity(tokens.clone().map(|token| token.bytes.len()).sum());
-        let mut offsets = Vec::with_capacity(tokens.len() + 1);
-        offsets.push(0);
+        let mut offsets = vec![0; tokens.len() + 1];
         let is_verbatim = self.plan.is_string();
-        offsets.extend(tokens.clone().map(|token| {
+        for (row, (offset, token)) in offsets[1..].iter_mut().zip(tokens.clone()).enumerate() {
             if is_verbatim
                 && matches!(token.form, Form::Bare | Form::Quoted | Form::String)
                 && !token.bytes.is_empty()
             {
                 values.extend_from_slice(token.bytes);
-                self.nulls.append_non_null();
             } else {
+                self.note_present_before(row);
                 self.unusual_string(*token, &mut values);
             }
-            values.len() as i32
-        }));
+            *offset = values.len() as i32;
+        }
+        self.note_present_before(tokens.len());
         let bytes = BinaryArray::new(OffsetBuffer::new(offsets.into()), values.into(), self.nulls.finish());
         if self.plan.field.data_type() == &DataType::Binary {
             return Arc::new(bytes);

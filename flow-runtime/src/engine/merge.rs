@@ -1,6 +1,9 @@
 //! Puts what the shards emitted into the order in which one worker would have emitted it.
+//!
+//! No row moves from one step to another, so a round is cut into windows of steps that are merged side by side.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -13,12 +16,15 @@ use super::plan::Node;
 use super::pool::Pool;
 use super::work::{Harvest, Tag, Work};
 use crate::error::Error;
-use crate::handler::collector::Emitted;
+use crate::handler::collector::{Emitted, Mark};
 use crate::handler::describe_row;
 use crate::size::batch_bytes;
 
 /// Fewer rows than this are not worth waking a thread for.
 pub(super) const FEW_ROWS: usize = 4096;
+/// A window has about this many rows, so that it is merged within a core's cache.
+const WINDOW_ROWS: usize = 4096;
+const WINDOWS_PER_WORKER: usize = 8;
 
 /// Numbers the rows of each stream within a step, for ids.
 pub(super) struct Counters {
@@ -26,6 +32,23 @@ pub(super) struct Counters {
     pub first_step: u64,
     /// By stream: a step, and how many rows it has had.
     pub rows: Vec<(usize, u32)>,
+}
+
+/// What all shards emitted in a round.
+struct Merger {
+    work: Arc<Work>,
+    first_step: u64,
+    /// By shard and cause.
+    tags: Vec<Vec<Tag>>,
+    outputs: Vec<Output>,
+}
+
+#[derive(Default)]
+struct Output {
+    batches: Vec<Emitted>,
+    /// Where each shard's batches end.
+    ends: Vec<usize>,
+    rows_per_chunk: usize,
 }
 
 /// An emitted row.
@@ -39,11 +62,17 @@ struct Place {
     order: u32,
 }
 
-/// The rows that will make one chunk, each with its number for ids.
+/// The rows that will make one chunk.
 struct Draft {
     output: usize,
-    rows: Vec<(Place, u32)>,
+    /// Each row's batch, and its place there.
+    picks: Vec<(usize, usize)>,
+    /// For ids: each row's step or, in a Swift computation, its parent's number; and its number among that one's.
+    numbers: Vec<(u64, u32)>,
 }
+
+/// By output: a step, and how many rows it has had.
+type Counts = Vec<(usize, u32)>;
 
 pub(super) fn merge(
     work: &Arc<Work>,
@@ -51,127 +80,170 @@ pub(super) fn merge(
     counters: &mut Counters,
     pool: &Pool,
 ) -> Result<Vec<Run>, Error> {
-    let node = &work.plan.nodes[work.node];
-    let (emitted, places) = sorted(harvests, node.outputs.len());
-    let sizes: Vec<_> = (emitted.iter())
-        .map(|batches| {
+    let streams = &work.plan.nodes[work.node].outputs;
+    let merger = Merger::new(work, harvests, counters.first_step);
+    let rows: usize = merger.outputs.iter().flat_map(|it| &it.batches).map(|it| it.marks.len()).sum();
+    if rows == 0 {
+        return Ok(Vec::new());
+    }
+    let steps = work.steps.len();
+    let length = steps.div_ceil(rows.div_ceil(WINDOW_ROWS).min(WINDOWS_PER_WORKER * pool.workers()));
+    let windows = (0..steps).step_by(length).map(|start| start..start + length).collect();
+    // Counts carry over only between a computation's turns within a step, and then a round has just that step.
+    let counts: Counts = streams.iter().map(|&stream| counters.rows[stream]).collect();
+    let merged = pool.map(windows, rows < FEW_ROWS, move |steps| merger.window(steps, counts.clone()))?;
+    let mut all = Vec::new();
+    for (runs, counts) in merged {
+        all.extend(runs);
+        streams.iter().zip(counts).for_each(|(&stream, count)| counters.rows[stream] = count);
+    }
+    Ok(all)
+}
+
+impl Merger {
+    fn new(work: &Arc<Work>, harvests: &mut [Harvest], first_step: u64) -> Self {
+        let mut outputs: Vec<_> = work.direct.iter().map(|_| Output::default()).collect();
+        for harvest in harvests.iter_mut() {
+            for (output, batches) in outputs.iter_mut().zip(harvest.emitted.drain(..)) {
+                output.batches.extend(batches);
+                output.ends.push(output.batches.len());
+            }
+        }
+        for Output { batches, rows_per_chunk, .. } in &mut outputs {
             let bytes = batches.iter().map(|it| batch_bytes(&it.batch)).sum();
-            rows_per_batch(bytes, batches.iter().map(|it| it.marks.len()).sum())
-        })
-        .collect();
-    let first_seq = work.deliveries.first().map_or(0, |delivery| delivery.seq);
-    let is_swift = node.spec.kind == Kind::SwiftMap;
-    let mut children = vec![0; if is_swift { (work.next_seq - first_seq) as usize * sizes.len() } else { 0 }];
+            *rows_per_chunk = rows_per_batch(bytes, batches.iter().map(|it| it.marks.len()).sum());
+        }
+        let tags = harvests.iter_mut().map(|harvest| std::mem::take(&mut harvest.tags)).collect();
+        Self { work: work.clone(), first_step, tags, outputs }
+    }
 
-    let mut drafts: Vec<Draft> = Vec::new();
-    let mut open: Vec<Option<usize>> = vec![None; sizes.len()];
-    // Each is a step, a draft and a range of its rows.
-    let mut spans: Vec<(usize, usize, std::ops::Range<u32>)> = Vec::new();
-    for &place in &places {
-        let (output, step) = (place.output as usize, usize::from(place.tag.step));
-        let draft =
-            open[output].filter(|&draft| drafts[draft].rows.len() < sizes[output]).unwrap_or_else(|| {
-                drafts.push(Draft { output, rows: Vec::with_capacity(sizes[output].min(places.len())) });
-                drafts.len() - 1
-            });
-        open[output] = Some(draft);
-        let count = if is_swift {
-            &mut children[(place.tag.seq - first_seq) as usize * sizes.len() + output]
-        } else {
-            let counter = &mut counters.rows[node.outputs[output]];
-            *counter = if counter.0 == step { *counter } else { (step, 0) };
-            &mut counter.1
+    fn node(&self) -> &Node {
+        &self.work.plan.nodes[self.work.node]
+    }
+
+    fn window(&self, steps: Range<usize>, mut counts: Counts) -> Result<(Vec<Run>, Counts), Error> {
+        let (node, places) = (self.node(), self.sorted(steps));
+        let is_swift = node.spec.kind == Kind::SwiftMap;
+        let parents = || places.iter().map(|place| place.tag.seq).filter(|_| is_swift);
+        let first_parent = parents().min().unwrap_or(0);
+        let parents = parents().max().map_or(0, |last| (last + 1 - first_parent) as usize);
+        let mut children = vec![0; parents * self.outputs.len()];
+
+        let mut drafts: Vec<Draft> = Vec::new();
+        let mut open: Vec<Option<usize>> = vec![None; self.outputs.len()];
+        // Each is a step, a draft and a range of its rows.
+        let mut spans: Vec<(usize, usize, Range<u32>)> = Vec::new();
+        for mut alike in
+            places.chunk_by(|left, right| (left.tag.step, left.output) == (right.tag.step, right.output))
+        {
+            let (output, step) = (alike[0].output as usize, usize::from(alike[0].tag.step));
+            let most = self.outputs[output].rows_per_chunk;
+            let count = &mut counts[output];
+            *count = if count.0 == step { *count } else { (step, 0) };
+            while !alike.is_empty() {
+                let at = open[output].filter(|&at| drafts[at].picks.len() < most).unwrap_or_else(|| {
+                    let room = most.min(places.len());
+                    drafts.push(Draft {
+                        output,
+                        picks: Vec::with_capacity(room),
+                        numbers: Vec::with_capacity(room),
+                    });
+                    drafts.len() - 1
+                });
+                open[output] = Some(at);
+                let Draft { picks, numbers, .. } = &mut drafts[at];
+                let start = picks.len();
+                let taken;
+                (taken, alike) = alike.split_at(alike.len().min(most - start));
+                picks.extend(taken.iter().map(|place| (place.batch as usize, place.row as usize)));
+                if is_swift {
+                    numbers.extend(taken.iter().map(|Place { tag, .. }| {
+                        let count =
+                            &mut children[(tag.seq - first_parent) as usize * self.outputs.len() + output];
+                        *count += 1;
+                        (tag.seq, *count - 1)
+                    }));
+                } else {
+                    let first = count.1;
+                    count.1 += taken.len() as u32;
+                    numbers.extend((first..count.1).map(|number| (self.first_step + step as u64, number)));
+                }
+                spans.push((step, at, start as u32..picks.len() as u32));
+            }
+        }
+
+        let build = |draft: Draft| Ok((node.outputs[draft.output], self.build(draft)?));
+        let chunks = drafts.into_iter().map(build).collect::<Result<Vec<_>, Error>>()?;
+        let run = |(step, at, rows): (usize, usize, _)| Run {
+            step,
+            stream: chunks[at].0,
+            chunk: chunks[at].1.clone(),
+            rows,
         };
-        let row = drafts[draft].rows.len() as u32;
-        drafts[draft].rows.push((place, *count));
-        *count += 1;
-        match spans.last_mut() {
-            Some((last_step, last_draft, rows)) if (*last_step, *last_draft) == (step, draft) => {
-                rows.end += 1
-            }
-            _ => spans.push((step, draft, row..row + 1)),
-        }
+        Ok((spans.into_iter().map(run).collect(), counts))
     }
 
-    let streams: Vec<_> = drafts.iter().map(|draft| node.outputs[draft.output]).collect();
-    let (shared, first_step) = (work.clone(), counters.first_step);
-    let build = move |draft: Draft| build(&shared, &emitted[draft.output], &draft, first_step);
-    let chunks = pool.map(drafts, places.len() < FEW_ROWS, build)?;
-    let run = |(step, draft, rows): (usize, usize, _)| Run {
-        step,
-        stream: streams[draft],
-        chunk: chunks[draft].clone(),
-        rows,
-    };
-    Ok(spans.into_iter().map(run).collect())
-}
-
-fn sorted(harvests: &mut [Harvest], outputs: usize) -> (Vec<Vec<Emitted>>, Vec<Place>) {
-    let mut emitted: Vec<Vec<Emitted>> = (0..outputs).map(|_| Vec::new()).collect();
-    let rows = harvests.iter().flat_map(|harvest| harvest.emitted.iter().flatten()).map(|it| it.marks.len());
-    let mut places = Vec::with_capacity(rows.sum());
-    for harvest in harvests.iter_mut() {
-        let start = places.len();
-        for (output, batches) in harvest.emitted.drain(..).enumerate() {
-            for batch in batches {
-                let number = emitted[output].len() as u32;
-                places.extend((0..).zip(&batch.marks).map(|(row, mark)| Place {
-                    tag: harvest.tags[mark.cause as usize],
-                    output: output as u32,
-                    batch: number,
-                    row,
-                    order: mark.order,
-                }));
-                emitted[output].push(batch);
+    /// The rows of these steps, in order.
+    fn sorted(&self, steps: Range<usize>) -> Vec<Place> {
+        let mut places = Vec::with_capacity(2 * WINDOW_ROWS);
+        for (shard, tags) in self.tags.iter().enumerate() {
+            let start = places.len();
+            let tag = |mark: &Mark| tags[mark.cause as usize];
+            for (output, Output { batches, ends, .. }) in (0..).zip(&self.outputs) {
+                for batch in ends[..shard].last().copied().unwrap_or(0)..ends[shard] {
+                    let marks = &batches[batch].marks;
+                    let first_of = |step| marks.partition_point(|mark| usize::from(tag(mark).step) < step);
+                    places.extend((first_of(steps.start)..first_of(steps.end)).map(|row| Place {
+                        tag: tag(&marks[row]),
+                        output,
+                        batch: batch as u32,
+                        row: row as u32,
+                        order: marks[row].order,
+                    }));
+                }
+            }
+            if self.outputs.len() > 1 {
+                places[start..].sort_by_key(|place| place.order);
             }
         }
-        if outputs > 1 {
-            places[start..].sort_by_key(|place| place.order);
+        // The sort is stable and finds each shard's run. Equal tags have one key, and so come from one shard.
+        if self.tags.len() > 1 {
+            places.sort_by_key(|place| place.tag);
         }
+        places
     }
-    // The sort is stable and finds each shard's run. Equal tags have one key, and so come from one shard.
-    if harvests.len() > 1 {
-        places.sort_by_key(|place| place.tag);
-    }
-    (emitted, places)
-}
 
-fn build(work: &Work, emitted: &[Emitted], draft: &Draft, first_step: u64) -> Result<Arc<Chunk>, Error> {
-    let node = &work.plan.nodes[work.node];
-    let stream = &work.plan.streams[node.outputs[draft.output]];
-    let picks: Vec<_> =
-        draft.rows.iter().map(|(place, _)| (place.batch as usize, place.row as usize)).collect();
-    let batch = interleave(&emitted.iter().map(|it| &it.batch).collect::<Vec<_>>(), &picks)?;
-    let inherited =
-        || picks.iter().map(|&(batch, row)| u64::from(emitted[batch].marks[row].event_time)).collect();
-    let assigned = assign(&node.spec, &batch, inherited, work.now)?;
-    bad_time(node, draft.output, &batch, &assigned)?;
-    let lineage = if node.spec.kind == Kind::SwiftMap {
-        swift_lineage(work, emitted, draft, stream.id.clone())
-    } else {
-        let rows = draft
-            .rows
-            .iter()
-            .map(|&(place, count)| (first_step + u64::from(place.tag.step), count))
-            .collect();
-        Lineage::Transform { stream: stream.id.clone(), rows, now: work.now }
-    };
-    Chunk::new(batch, assigned.event_times, lineage).routed(&work.plan, &stream.consumers)
+    fn build(&self, draft: Draft) -> Result<Arc<Chunk>, Error> {
+        let (node, emitted) = (self.node(), &self.outputs[draft.output].batches);
+        let stream = &self.work.plan.streams[node.outputs[draft.output]];
+        let batch = interleave(&emitted.iter().map(|it| &it.batch).collect::<Vec<_>>(), &draft.picks)?;
+        let inherited = || {
+            draft.picks.iter().map(|&(batch, row)| u64::from(emitted[batch].marks[row].event_time)).collect()
+        };
+        let assigned = assign(&node.spec, &batch, inherited, self.work.now)?;
+        bad_time(node, draft.output, &batch, &assigned)?;
+        let lineage = if node.spec.kind == Kind::SwiftMap {
+            swift_lineage(&self.work, emitted, &draft, stream.id.clone())
+        } else {
+            Lineage::Transform { stream: stream.id.clone(), rows: draft.numbers, now: self.work.now }
+        };
+        Chunk::new(batch, assigned.event_times, lineage).routed(&self.work.plan, &stream.consumers)
+    }
 }
 
 fn swift_lineage(work: &Work, emitted: &[Emitted], draft: &Draft, stream: Arc<str>) -> Lineage {
     let mut parents: Vec<Arc<Chunk>> = Vec::new();
     let mut suffixes = BTreeMap::new();
-    let mut rows = Vec::with_capacity(draft.rows.len());
-    for &(place, count) in &draft.rows {
-        let delivery = &work.deliveries[work.deliveries.partition_point(|it| it.seq <= place.tag.seq) - 1];
+    let mut rows = Vec::with_capacity(draft.picks.len());
+    for (&(batch, row), &(parent, count)) in draft.picks.iter().zip(&draft.numbers) {
+        let delivery = &work.deliveries[work.deliveries.partition_point(|it| it.seq <= parent) - 1];
         if !parents.last().is_some_and(|last| Arc::ptr_eq(last, &delivery.run.chunk)) {
             parents.push(delivery.run.chunk.clone());
         }
-        if let Some(suffix) = emitted[place.batch as usize].suffix(place.row) {
+        if let Some(suffix) = emitted[batch].suffix(row as u32) {
             suffixes.insert(rows.len() as u32, suffix.clone());
         }
-        let row = delivery.run.rows.start + (place.tag.seq - delivery.seq) as u32;
+        let row = delivery.run.rows.start + (parent - delivery.seq) as u32;
         rows.push((RowRef { chunk: parents.len() as u32 - 1, row }, count));
     }
     Lineage::Swift { stream, parents, rows, suffixes }

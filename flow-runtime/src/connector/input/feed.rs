@@ -88,7 +88,7 @@ impl Feed for FileFeed {
     fn pull(&mut self, out: &mut Vec<u8>, want: usize, _last: bool) -> io::Result<Flow> {
         const RECENT: usize = 256;
         let start = out.len();
-        // Room is cleared before it is filled, so a small file gets little. One byte more shows its end.
+        // A small file gets little room. One byte more shows its end.
         let left = self.handle.stamp()?.size.saturating_sub(self.offset);
         let want = want.min(usize::try_from(left + 1).unwrap_or(want));
         // A reader that only peeks fetches nothing.
@@ -97,9 +97,8 @@ impl Feed for FileFeed {
             self.handle.fetch(self.fetched.max(self.offset)..ahead);
             self.fetched = ahead;
         }
-        out.resize(start + want, 0);
-        let count = self.handle.read_at(&mut out[start..], self.offset)?;
-        out.truncate(start + count);
+        self.handle.append_at(out, self.offset, want)?;
+        let count = out.len() - start;
         if self.handle.bytes_at(self.offset - self.recent.len() as u64, self.recent.len())? != self.recent {
             return Err(displaced());
         }

@@ -99,31 +99,30 @@ impl Handle {
         Ok(Stamp::of(&self.file()?.metadata()?))
     }
 
-    /// Reads until `buffer` is full or the file ends.
-    pub(super) fn read_at(self: &Arc<Self>, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-        let file = self.file()?;
-        let mut filled = 0;
-        while filled < buffer.len() {
-            let (rest, offset) = (&mut buffer[filled..], offset.saturating_add(filled as u64));
-            #[cfg(unix)]
-            let outcome = std::os::unix::fs::FileExt::read_at(&*file, rest, offset);
-            #[cfg(windows)]
-            let outcome = std::os::windows::fs::FileExt::seek_read(&*file, rest, offset);
-            match outcome {
+    /// Appends `length` bytes, or fewer where the file ends.
+    pub(super) fn append_at(
+        self: &Arc<Self>,
+        out: &mut Vec<u8>,
+        offset: u64,
+        length: usize,
+    ) -> io::Result<()> {
+        let (file, start) = (self.file()?, out.len());
+        out.reserve_exact(length);
+        while out.len() - start < length {
+            let filled = out.len() - start;
+            match append_some(&file, out, offset.saturating_add(filled as u64), length - filled) {
                 Ok(0) => break,
-                Ok(count) => filled += count,
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
+                Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
+                _ => {}
             }
         }
-        Ok(filled)
+        Ok(())
     }
 
     /// Up to `length` bytes.
     pub(super) fn bytes_at(self: &Arc<Self>, offset: u64, length: usize) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; length];
-        let count = self.read_at(&mut bytes, offset)?;
-        bytes.truncate(count);
+        let mut bytes = Vec::new();
+        self.append_at(&mut bytes, offset, length)?;
         Ok(bytes)
     }
 
@@ -179,6 +178,27 @@ impl Handle {
     }
 }
 
+/// One read of at most `most` bytes, for which `out` has room.
+fn append_some(file: &File, out: &mut Vec<u8>, offset: u64, most: usize) -> io::Result<usize> {
+    // This spares clearing the room first, but fills all of it.
+    #[cfg(unix)]
+    if out.capacity() - out.len() == most {
+        return Ok(rustix::io::pread(file, rustix::buffer::spare_capacity(out), offset)?);
+    }
+    let start = out.len();
+    out.resize(start + most, 0);
+    let outcome = read_some(file, &mut out[start..], offset);
+    out.truncate(start + outcome.as_ref().map_or(0, |&count| count));
+    outcome
+}
+
+fn read_some(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+    #[cfg(unix)]
+    return std::os::unix::fs::FileExt::read_at(file, buffer, offset);
+    #[cfg(windows)]
+    return std::os::windows::fs::FileExt::seek_read(file, buffer, offset);
+}
+
 /// The regular files in the directory of `path`.
 pub(super) fn siblings(path: &Path) -> impl Iterator<Item = (PathBuf, Stamp)> {
     fs::read_dir(directory_of(path)).into_iter().flatten().flatten().filter_map(|entry| {
@@ -206,7 +226,7 @@ pub(super) struct Cursor {
 
 impl Read for Cursor {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.handle.read_at(buffer, self.offset)?;
+        let count = read_some(&*self.handle.file()?, buffer, self.offset)?;
         self.offset += count as u64;
         Ok(count)
     }

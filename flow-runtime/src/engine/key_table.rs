@@ -196,6 +196,7 @@ impl KeyTable {
         slots: &mut [u32],
         missed: &'m mut [u8; GROUP],
     ) -> &'m [u8] {
+        keys.warm(rows);
         let hashes = self.warm_hashes(rows.iter().map(|&row| keys.hash(row as usize)));
         slots.iter_mut().zip(&hashes).for_each(|(slot, &hash)| *slot = self.index.guess(hash));
         let has_slots = self.slots > 0;

@@ -15,6 +15,8 @@ use arrow::datatypes::{DataType, SchemaRef};
 use arrow::error::ArrowError;
 use flow_core::schema::Schema;
 
+use crate::prefetch::prefetch;
+
 pub(crate) const CELL: usize = 32;
 
 /// Seeded anew in each process, so that no input can be made to collide.
@@ -80,6 +82,12 @@ impl Keys {
         self.hashes[row]
     }
 
+    /// Loads these keys into the cache, or the start of each that is long. Another core has often made them.
+    #[inline(always)]
+    pub(crate) fn warm(&self, rows: &[u32]) {
+        rows.iter().for_each(|&row| prefetch(&self.get(row as usize)[0]));
+    }
+
     /// The rows that each shard owns. The key table uses the other half of the hash.
     pub(crate) fn split(&self, shards: usize) -> Vec<Vec<u32>> {
         let mut picks: Vec<_> =
@@ -96,7 +104,9 @@ pub(crate) fn trimmed(key: &[u8]) -> &[u8] {
     if key.len() > CELL {
         return key;
     }
-    &key[..key.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
+    let padding = |half: &[u8; 16]| u128::from_le_bytes(*half).leading_zeros() as usize / 8;
+    let ([low, high], _) = key.as_chunks() else { return key };
+    &key[..if padding(high) < 16 { CELL - padding(high) } else { 16 - padding(low) }]
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

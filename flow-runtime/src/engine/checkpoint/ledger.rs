@@ -8,6 +8,7 @@ use std::mem;
 use crate::engine::key_table::KeyTable;
 use crate::engine::keys::trimmed;
 use crate::engine::vacancies::ones;
+use crate::prefetch::prefetch;
 
 #[derive(Default)]
 pub(in crate::engine) struct Ledger {
@@ -36,6 +37,11 @@ impl Bits {
         self.0[slot as usize / 64] |= 1 << (slot % 64);
     }
 
+    #[inline(always)]
+    fn has(&self, slot: u32) -> bool {
+        self.0[slot as usize / 64] & 1 << (slot % 64) != 0
+    }
+
     /// Says whether it was set.
     #[inline(always)]
     fn clear(&mut self, slot: u32) -> bool {
@@ -57,6 +63,10 @@ impl Ledger {
     }
 
     pub(in crate::engine) fn remove(&mut self, keys: &mut KeyTable, slots: &[u32]) {
+        slots
+            .iter()
+            .filter(|&&slot| self.stored.has(slot))
+            .for_each(|&slot| prefetch(&self.places[slot as usize]));
         keys.remove(slots, |slot, key| {
             self.changed.clear(slot);
             if self.stored.clear(slot) {

@@ -30,10 +30,7 @@ struct Queue {
 impl Queue {
     fn next_for(&mut self, worker: usize) -> Option<Task> {
         let own = self.urgent.iter().position(|(meant, _)| meant.is_none_or(|meant| meant == worker));
-        if own.is_none() && !self.background.is_empty() {
-            return self.background.pop_front();
-        }
-        self.urgent.remove(own.unwrap_or(0)).map(|(_, task)| task)
+        self.urgent.remove(own.unwrap_or(0)).map(|(_, task)| task).or_else(|| self.background.pop_front())
     }
 }
 
@@ -104,8 +101,8 @@ impl Pool {
     /// Applies `work` to every item, ahead of other tasks, and waits for all. With `inline`, the items are too
     /// small to be worth waking a thread.
     ///
-    /// As many items as workers are taken to be shards. Each goes to the worker of its number, unless another has
-    /// nothing else to do: that worker has it in its cache, and frees fastest what it allocated itself.
+    /// As many items as workers are taken to be shards. Each goes to the worker of its number, unless another is
+    /// free first: that worker has it in its cache, and frees fastest what it allocated itself.
     pub(crate) fn map<T: Send + 'static, R: Send + 'static>(
         &self,
         items: Vec<T>,

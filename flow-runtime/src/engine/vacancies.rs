@@ -7,7 +7,7 @@
 use std::mem;
 
 /// A table grows until one slot in this many is free.
-const SHARE: usize = 4;
+const SHARE: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Vacancies {

@@ -16,6 +16,8 @@ use parquet::schema::types::{ColumnPath, TypePtr};
 
 /// A sample is this many runs of this many neighbours, so that it shows repeats both near and far.
 const RUNS: usize = 32;
+/// A page this small is still in the cache when it is compressed.
+const PAGE_BYTES: usize = 192 << 10;
 
 pub(super) type RowGroup = Vec<ArrowColumnChunk>;
 
@@ -94,6 +96,7 @@ fn base_properties() -> WriterPropertiesBuilder {
     WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_data_page_size_limit(PAGE_BYTES)
         .set_offset_index_disabled(true)
 }
 

@@ -36,3 +36,10 @@ pub(crate) fn hint(address: *const u8) {
         std::arch::asm!("prfm pldl1keep, [{0}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
 }
+
+/// Suggests loading the first and the last of some bytes.
+#[inline(always)]
+pub(crate) fn hint_ends(start: *const u8, size: usize) {
+    hint(start);
+    hint(start.wrapping_add(size.saturating_sub(1)));
+}

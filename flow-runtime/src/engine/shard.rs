@@ -16,7 +16,7 @@ use crate::handler::call::{Envelope, Input, NewTimer, Rows, Time};
 use crate::handler::collector::Emitted;
 use crate::operator::{Entry, Operator, Program};
 
-/// How many rows a handler gets at once: their state is fetched together, and must stay in the cache until used.
+/// How many rows a handler gets at once: their keys are fetched together, and must stay in the cache until used.
 pub(super) const CALL_ROWS: usize = 256;
 
 pub(super) struct Shard {
@@ -71,7 +71,6 @@ impl Shard {
             self.operator.states().for_each(|state| state.grow(count));
             self.ledger.iter_mut().for_each(|ledger| ledger.grow(count));
         }
-        self.operator.states().for_each(|state| state.warm(slots));
     }
 
     /// Runs a handler. `admit` gets each timer that it set with the position of its cause among the picks, and

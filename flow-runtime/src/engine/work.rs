@@ -196,7 +196,6 @@ impl<'a> Worker<'a> {
     fn fire_some(&mut self, timers: &[(u32, Pending)], tag: Tag, step: &Step) -> Result<(), Error> {
         self.slots.clear();
         self.slots.extend(timers.iter().map(|&(slot, _)| slot));
-        self.shard.operator.states().for_each(|state| state.warm_deeply(&self.slots));
         if let Some(ledger) = &mut self.shard.ledger {
             self.slots.iter().for_each(|&slot| ledger.touch(slot));
         }

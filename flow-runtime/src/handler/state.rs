@@ -11,6 +11,9 @@ use super::call::{Call, Cause};
 use super::param::{Describe, Hook, Param, Sealed, info};
 use super::state_column::{TypedColumn, new_column};
 
+/// How many rows before its turn a value is asked for, so that the wait overlaps with handling those rows.
+const AHEAD: usize = 24;
+
 /// The current key's value of a state. Changes are seen by the next call for the key, and are committed
 /// with everything else.
 ///
@@ -109,18 +112,41 @@ impl<T: FlowRow + Send + 'static> Describe for State<'_, T> {
     const HOOK: Hook = Hook::State(new_column::<T>);
 }
 
+pub struct BoundState<'c, T> {
+    column: RefMut<'c, TypedColumn<T>>,
+    /// By pick: the slot whose value to ask for.
+    later: &'c [u32],
+    /// By pick: the slot whose value has arrived, so that its text and bytes can be asked for.
+    sooner: &'c [u32],
+}
+
 impl<T: FlowRow + Send + 'static> Param for State<'_, T> {
-    type Bound<'c> = RefMut<'c, TypedColumn<T>>;
+    type Bound<'c> = BoundState<'c, T>;
     type Item<'a> = State<'a, T>;
 
     fn bind<'c>(call: &'c Call<'c>, position: usize) -> Self::Bound<'c> {
-        RefMut::map(call.workspace.states[call.index(position)].borrow_mut(), |column| {
-            (&mut **column as &mut dyn Any).downcast_mut().expect("a state has one Rust type")
-        })
+        let column = RefMut::map(call.workspace.states[call.index(position)].borrow_mut(), |column| {
+            (&mut **column as &mut dyn Any)
+                .downcast_mut::<TypedColumn<T>>()
+                .expect("a state has one Rust type")
+        });
+        let slots = call.input.slots;
+        let (first, later) = slots.split_at(AHEAD.min(slots.len()));
+        column.warm(first);
+        // A timer tends to read the whole value, where a message only adds to it.
+        let sooner = slots.get(AHEAD / 2..).filter(|_| !call.input.triggers.is_empty()).unwrap_or_default();
+        BoundState { column, later, sooner }
     }
 
     #[inline(always)]
-    fn item<'a>(column: &'a mut Self::Bound<'_>, cause: Cause) -> State<'a, T> {
+    fn item<'a>(bound: &'a mut Self::Bound<'_>, cause: Cause) -> State<'a, T> {
+        let column = &mut *bound.column;
+        if let Some(&slot) = bound.later.get(cause.pick as usize) {
+            column.hint_value(slot);
+        }
+        if let Some(&slot) = bound.sooner.get(cause.pick as usize) {
+            column.hint_buffers(slot);
+        }
         State { column, slot: cause.slot, changed: false }
     }
 }

@@ -5,7 +5,7 @@ use std::any::{Any, type_name};
 use arrow::array::RecordBatch;
 use flow_core::row::{FlowRow, RowError};
 
-use crate::prefetch::prefetch;
+use crate::prefetch::{hint_ends, prefetch};
 
 /// How many values are fetched together when many are exported.
 const WARMED: usize = 128;
@@ -16,12 +16,6 @@ pub trait StateColumn: Any + Send {
     fn type_name(&self) -> &'static str;
 
     fn grow(&mut self, slots: usize);
-
-    /// Starts to load these slots' values into the cache.
-    fn warm(&self, slots: &[u32]);
-
-    /// Likewise, with the text and bytes that the values keep on the heap.
-    fn warm_deeply(&self, slots: &[u32]);
 
     /// Keeps the slots that have a value, or those that have none.
     fn retain(&self, slots: &mut Vec<u32>, occupied: bool);
@@ -50,6 +44,33 @@ pub(super) fn new_column<T: FlowRow + Send + 'static>(external: bool) -> Box<dyn
     Box::new(TypedColumn::<T> { values: Vec::new(), changed: Vec::new(), nulls_are_absent })
 }
 
+impl<T: FlowRow> TypedColumn<T> {
+    /// Loads these slots' values into the cache.
+    pub(super) fn warm(&self, slots: &[u32]) {
+        slots.iter().for_each(|&slot| prefetch(&self.values[slot as usize]));
+    }
+
+    /// Likewise, with the text and bytes that the values keep on the heap.
+    fn warm_deeply(&self, slots: &[u32]) {
+        self.warm(slots);
+        for value in slots.iter().filter_map(|&slot| self.values[slot as usize].as_ref()) {
+            value.heap_buffers(&mut |bytes| bytes.first().into_iter().chain(bytes.last()).for_each(prefetch));
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn hint_value(&self, slot: u32) {
+        hint_ends(self.values.as_ptr().wrapping_add(slot as usize).cast(), size_of::<Option<T>>());
+    }
+
+    #[inline(always)]
+    pub(super) fn hint_buffers(&self, slot: u32) {
+        if let Some(value) = &self.values[slot as usize] {
+            value.heap_buffers(&mut |bytes| hint_ends(bytes.as_ptr(), bytes.len()));
+        }
+    }
+}
+
 impl<T: FlowRow + Send + 'static> StateColumn for TypedColumn<T> {
     fn type_name(&self) -> &'static str {
         type_name::<T>()
@@ -58,17 +79,6 @@ impl<T: FlowRow + Send + 'static> StateColumn for TypedColumn<T> {
     fn grow(&mut self, slots: usize) {
         if slots > self.values.len() {
             self.values.resize_with(slots, || None);
-        }
-    }
-
-    fn warm(&self, slots: &[u32]) {
-        slots.iter().for_each(|&slot| prefetch(&self.values[slot as usize]));
-    }
-
-    fn warm_deeply(&self, slots: &[u32]) {
-        self.warm(slots);
-        for value in slots.iter().filter_map(|&slot| self.values[slot as usize].as_ref()) {
-            value.heap_buffers(&mut |bytes| bytes.first().into_iter().chain(bytes.last()).for_each(prefetch));
         }
     }
 
@@ -106,6 +116,7 @@ impl<T: FlowRow + Send + 'static> StateColumn for TypedColumn<T> {
     }
 
     fn clear(&mut self, slots: &[u32]) {
+        self.warm(slots);
         slots.iter().for_each(|&slot| self.values[slot as usize] = None);
     }
 }

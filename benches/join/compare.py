@@ -17,10 +17,12 @@ from measure import (
     STATE,
     TARGET,
     WORK,
+    Command,
     Contender,
     Cost,
     clear,
     data,
+    files,
     join,
     median,
     race,
@@ -34,14 +36,15 @@ LARGE_RATE = 500_000
 
 
 def duckdb(directory: Path, form: str) -> list[Contender]:
-    return [Contender("DuckDB", [sys.executable, HERE / "peers/duckdb_join.py", directory, OUT, form])]
+    command: Command = [sys.executable, HERE / "peers/duckdb_join.py", directory, OUT, form]
+    return [Contender("DuckDB", command, files(directory, form))]
 
 
 def floor(directory: Path) -> list[Contender]:
     if not FLOOR.exists():
         print("Skipped: the hand-specialised join, which is not built.")
         return []
-    return [Contender("hand-specialised", [FLOOR, "join", directory, OUT])]
+    return [Contender("hand-specialised", [FLOOR, "join", directory, OUT], files(directory, "parquet"))]
 
 
 def flink(directory: Path, form: str) -> list[Contender]:
@@ -50,13 +53,14 @@ def flink(directory: Path, form: str) -> list[Contender]:
         print("Skipped: Flink, which needs a JDK and `apache-flink-libraries` in the Python environment.")
         return []
     env = {"FLINK_LIB": f"{next(iter(package.submodule_search_locations))}/lib", "FLINK_CLASSES": f"{WORK}/classes"}
-    return [Contender("Flink", ["bash", HERE / "peers/flink/run.sh", directory, OUT, form], env, runs_once=True)]
+    command: Command = ["bash", HERE / "peers/flink/run.sh", directory, OUT, form]
+    return [Contender("Flink", command, files(directory, form), env, runs_once=True)]
 
 
 def ours(directory: Path, form: str) -> list[Contender]:
     return [
-        Contender("Flow", join(directory, form)),
-        Contender("Flow --state", join(directory, form, "--state", STATE)),
+        Contender("Flow", join(directory, form), files(directory, form)),
+        Contender("Flow --state", join(directory, form, "--state", STATE), files(directory, form)),
     ]
 
 
@@ -90,12 +94,11 @@ def scaling(hits: int, rounds: int) -> None:
     if not pieces.exists():
         workload("split", directory, pieces)
     inputs = [f"--input={name}={pieces}/{name}" for name in ("hit", "action")]
+    in_pieces: Command = [JOIN, "run", *inputs, f"--output=joined_action={OUT}/"]
     contenders = [
-        Contender("two cores", ["taskset", "-c", "0,1", *join(directory, "parquet")]),
-        Contender("one core", ["taskset", "-c", "0", *join(directory, "parquet")]),
-        Contender(
-            "two cores, 5,000 files", ["taskset", "-c", "0,1", JOIN, "run", *inputs, f"--output=joined_action={OUT}/"]
-        ),
+        Contender("two cores", ["taskset", "-c", "0,1", *join(directory, "parquet")], files(directory, "parquet")),
+        Contender("one core", ["taskset", "-c", "0", *join(directory, "parquet")], files(directory, "parquet")),
+        Contender("two cores, 5,000 files", ["taskset", "-c", "0,1", *in_pieces], files(pieces, "parquet")),
     ]
     compare("Parquet", directory, contenders, rounds)
     smaller = data(hits // 10)

@@ -32,6 +32,7 @@ class Cost:
 class Contender:
     name: str
     command: Command
+    inputs: Sequence[Path]
     env: dict[str, str] = field(default_factory=dict)
     runs_once: bool = False
 
@@ -56,6 +57,15 @@ def run(command: Command, env: dict[str, str] | None = None) -> Cost:
     return Cost(seconds, usage.ru_maxrss * 1024 / 1e6)
 
 
+def cache(files: Sequence[Path]) -> None:
+    """Reads files into the page cache, from which a virtual machine may drop them within minutes."""
+    room = bytearray(1 << 20)
+    for path in files:
+        with open(path, "rb", buffering=0) as file:
+            while file.readinto(room):
+                pass
+
+
 def race(contenders: Sequence[Contender], rounds: int, check: Callable[[], object]) -> dict[str, Cost]:
     """Median costs over alternating runs, each of whose output is checked."""
     costs: dict[str, list[Cost]] = {contender.name: [] for contender in contenders}
@@ -63,6 +73,7 @@ def race(contenders: Sequence[Contender], rounds: int, check: Callable[[], objec
         for contender in (it for it in contenders if number == 0 or not it.runs_once):
             clear()
             os.sync()
+            cache(contender.inputs)
             cost = run(contender.command, contender.env)
             check()
             print(f"  {contender.name}: {cost.seconds:.2f} s, {cost.megabytes:.0f} MB", file=sys.stderr)
@@ -85,6 +96,10 @@ def data(hits: int, rate: int = 20_000, formats: str = "parquet,csv,jsonl") -> P
         workload("gen", directory, f"--hits={hits}", f"--rate={rate}", f"--formats={formats}")
         (directory / ".complete").touch()
     return directory
+
+
+def files(directory: Path, form: str) -> list[Path]:
+    return sorted(directory.rglob(f"*.{form}"))
 
 
 def join(directory: Path, form: str, *flags: str | Path) -> Command:

@@ -79,8 +79,8 @@ def main() -> None:
                 f"--output=total={result}",
             ]
             contenders = [
-                Contender("Flow", flow),
-                Contender("DuckDB", sql(f"COPY ({totals(source)}) TO {quoted(result)}")),
+                Contender("Flow", flow, [source]),
+                Contender("DuckDB", sql(f"COPY ({totals(source)}) TO {quoted(result)}"), [source]),
             ]
             costs = race(contenders, rounds, partial(check, source, result))
             seconds.append(costs["Flow"].seconds)

@@ -88,7 +88,7 @@ impl Keys {
         rows.iter().for_each(|&row| prefetch(&self.get(row as usize)[0]));
     }
 
-    /// The rows that each shard owns. The key table uses the other half of the hash.
+    /// The rows that each shard owns. The key index uses lower bits of the hash.
     pub(crate) fn split(&self, shards: usize) -> Vec<Vec<u32>> {
         let mut picks: Vec<_> =
             (0..shards).map(|_| Vec::with_capacity(self.len() * 9 / 8 / shards + 8)).collect();

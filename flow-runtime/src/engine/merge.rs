@@ -1,6 +1,7 @@
 //! Puts what the shards emitted into the order in which one worker would have emitted it.
 //!
 //! No row moves from one step to another, so a round is cut into windows of steps that are merged side by side.
+//! One step may have most of the rows, as when the input ends; its chunks are then built side by side.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -74,6 +75,18 @@ struct Draft {
 /// By output: a step, and how many rows it has had.
 type Counts = Vec<(usize, u32)>;
 
+/// The rows of some steps, in order.
+struct Window {
+    /// Each is a step, a chunk and a range of its rows.
+    spans: Vec<(usize, usize, Range<u32>)>,
+    /// By chunk.
+    streams: Vec<usize>,
+    /// Either these are built, or else `drafts` are left to build.
+    chunks: Vec<Arc<Chunk>>,
+    drafts: Vec<Draft>,
+    counts: Counts,
+}
+
 pub(super) fn merge(
     work: &Arc<Work>,
     harvests: &mut [Harvest],
@@ -81,7 +94,7 @@ pub(super) fn merge(
     pool: &Pool,
 ) -> Result<Vec<Run>, Error> {
     let streams = &work.plan.nodes[work.node].outputs;
-    let merger = Merger::new(work, harvests, counters.first_step);
+    let merger = Arc::new(Merger::new(work, harvests, counters.first_step));
     let rows: usize = merger.outputs.iter().flat_map(|it| &it.batches).map(|it| it.marks.len()).sum();
     if rows == 0 {
         return Ok(Vec::new());
@@ -91,13 +104,23 @@ pub(super) fn merge(
     let windows = (0..steps).step_by(length).map(|start| start..start + length).collect();
     // Counts carry over only between a computation's turns within a step, and then a round has just that step.
     let counts: Counts = streams.iter().map(|&stream| counters.rows[stream]).collect();
-    let merged = pool.map(windows, rows < FEW_ROWS, move |steps| merger.window(steps, counts.clone()))?;
-    let mut all = Vec::new();
-    for (runs, counts) in merged {
-        all.extend(runs);
+    let (shared, share) = (merger.clone(), FEW_ROWS.max(rows / pool.workers()));
+    let windows =
+        pool.map(windows, rows < FEW_ROWS, move |steps| shared.window(steps, counts.clone(), share))?;
+    let mut runs = Vec::new();
+    for Window { spans, streams: chunk_streams, mut chunks, drafts, counts } in windows {
+        let (merger, inline) = (merger.clone(), drafts.len() < 2);
+        chunks.extend(pool.map(drafts, inline, move |draft| merger.build(draft))?);
+        let run = |(step, at, rows): (usize, usize, _)| Run {
+            step,
+            stream: chunk_streams[at],
+            chunk: chunks[at].clone(),
+            rows,
+        };
+        runs.extend(spans.into_iter().map(run));
         streams.iter().zip(counts).for_each(|(&stream, count)| counters.rows[stream] = count);
     }
-    Ok(all)
+    Ok(runs)
 }
 
 impl Merger {
@@ -121,7 +144,8 @@ impl Merger {
         &self.work.plan.nodes[self.work.node]
     }
 
-    fn window(&self, steps: Range<usize>, mut counts: Counts) -> Result<(Vec<Run>, Counts), Error> {
+    /// Builds the chunks too, while their rows are in the cache, unless the rows are more than a worker's `share`.
+    fn window(&self, steps: Range<usize>, mut counts: Counts, share: usize) -> Result<Window, Error> {
         let (node, places) = (self.node(), self.sorted(steps));
         let is_swift = node.spec.kind == Kind::SwiftMap;
         let parents = || places.iter().map(|place| place.tag.seq).filter(|_| is_swift);
@@ -131,8 +155,7 @@ impl Merger {
 
         let mut drafts: Vec<Draft> = Vec::new();
         let mut open: Vec<Option<usize>> = vec![None; self.outputs.len()];
-        // Each is a step, a draft and a range of its rows.
-        let mut spans: Vec<(usize, usize, Range<u32>)> = Vec::new();
+        let mut spans = Vec::new();
         for mut alike in
             places.chunk_by(|left, right| (left.tag.step, left.output) == (right.tag.step, right.output))
         {
@@ -172,15 +195,10 @@ impl Merger {
             }
         }
 
-        let build = |draft: Draft| Ok((node.outputs[draft.output], self.build(draft)?));
-        let chunks = drafts.into_iter().map(build).collect::<Result<Vec<_>, Error>>()?;
-        let run = |(step, at, rows): (usize, usize, _)| Run {
-            step,
-            stream: chunks[at].0,
-            chunk: chunks[at].1.clone(),
-            rows,
-        };
-        Ok((spans.into_iter().map(run).collect(), counts))
+        let streams = drafts.iter().map(|draft| node.outputs[draft.output]).collect();
+        let own = if places.len() > share { 0 } else { drafts.len() };
+        let chunks = drafts.drain(..own).map(|draft| self.build(draft)).collect::<Result<_, _>>()?;
+        Ok(Window { spans, streams, chunks, drafts, counts })
     }
 
     /// The rows of these steps, in order.
@@ -190,8 +208,8 @@ impl Merger {
             let start = places.len();
             let tag = |mark: &Mark| tags[mark.cause as usize];
             for (output, Output { batches, ends, .. }) in (0..).zip(&self.outputs) {
-                for batch in ends[..shard].last().copied().unwrap_or(0)..ends[shard] {
-                    let marks = &batches[batch].marks;
+                let own = ends[..shard].last().copied().unwrap_or(0)..ends[shard];
+                for (batch, Emitted { marks, .. }) in own.clone().zip(&batches[own]) {
                     let first_of = |step| marks.partition_point(|mark| usize::from(tag(mark).step) < step);
                     places.extend((first_of(steps.start)..first_of(steps.end)).map(|row| Place {
                         tag: tag(&marks[row]),

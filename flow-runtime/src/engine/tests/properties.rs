@@ -6,10 +6,13 @@ use super::model::expected;
 use super::pipeline::{Case, folded};
 use crate::engine::Job;
 
-/// Returns how many rows were late.
 fn agrees_with_the_model(seed: u64, rows: usize) -> u64 {
-    let case = Case::random(&mut Rng::with_seed(seed), rows);
-    let (bench, (expected, late_rows)) = (case.bench(), expected(&case));
+    case_agrees_with_the_model(&Case::random(&mut Rng::with_seed(seed), rows), seed)
+}
+
+/// Returns how many rows were late.
+fn case_agrees_with_the_model(case: &Case, seed: u64) -> u64 {
+    let (bench, (expected, late_rows)) = (case.bench(), expected(case));
     assert!(!expected.is_empty());
     let mut first = None;
     for workers in [0, 1, 2, 5] {
@@ -45,4 +48,15 @@ fn small_inputs_give_the_models_rows_for_any_workers_batches_and_files() {
 #[test]
 fn inputs_that_spread_over_threads_give_the_models_rows() {
     (100..106).for_each(|seed| _ = agrees_with_the_model(seed, 15_000));
+}
+
+#[test]
+fn timers_that_fill_several_chunks_in_one_step_give_the_models_rows() {
+    let (seed, rows) = (7, 12_000);
+    let mut case = Case::random(&mut Rng::with_seed(seed), rows);
+    let time = case.files[0].iter().flatten().next().expect("there are rows").time;
+    for (key, event) in (0..).zip(case.files.iter_mut().flatten().flatten()) {
+        (event.key, event.time) = (key, time);
+    }
+    case_agrees_with_the_model(&case, seed);
 }

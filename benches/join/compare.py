@@ -54,7 +54,7 @@ def flink(directory: Path, form: str) -> list[Contender]:
         return []
     env = {"FLINK_LIB": f"{next(iter(package.submodule_search_locations))}/lib", "FLINK_CLASSES": f"{WORK}/classes"}
     command: Command = ["bash", HERE / "peers/flink/run.sh", directory, OUT, form]
-    return [Contender("Flink", command, files(directory, form), env, runs_once=True)]
+    return [Contender("Flink", command, files(directory, form), env)]
 
 
 def ours(directory: Path, form: str) -> list[Contender]:

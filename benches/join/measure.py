@@ -34,7 +34,6 @@ class Contender:
     command: Command
     inputs: Sequence[Path]
     env: dict[str, str] = field(default_factory=dict)
-    runs_once: bool = False
 
 
 def clear() -> None:
@@ -69,8 +68,8 @@ def cache(files: Sequence[Path]) -> None:
 def race(contenders: Sequence[Contender], rounds: int, check: Callable[[], object]) -> dict[str, Cost]:
     """Median costs over alternating runs, each of whose output is checked."""
     costs: dict[str, list[Cost]] = {contender.name: [] for contender in contenders}
-    for number in range(rounds):
-        for contender in (it for it in contenders if number == 0 or not it.runs_once):
+    for _ in range(rounds):
+        for contender in contenders:
             clear()
             os.sync()
             cache(contender.inputs)

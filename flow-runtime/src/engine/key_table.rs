@@ -118,7 +118,7 @@ impl KeyTable {
     #[inline(never)]
     pub(super) fn warm(&self, slots: &[u32]) {
         let (cells, width) = (&self.cells[..], self.cells_per_slot);
-        // Two cells make a cache line, and mimalloc starts a large table on one.
+        // Two cells make a cache line, and our allocator starts a large table on one.
         for offset in (0..width).step_by(2) {
             slots.iter().for_each(|&slot| prefetch(&cells[slot as usize * width + offset]));
         }

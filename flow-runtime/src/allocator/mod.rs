@@ -5,12 +5,19 @@
 //! join's time. Addresses on a stack can be fetched ahead.
 #![allow(unsafe_code)]
 
+#[cfg(target_os = "linux")]
+mod mapped;
+
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 use std::ptr;
 
 use mimalloc::MiMalloc;
+#[cfg(not(target_os = "linux"))]
+use mimalloc::MiMalloc as Large;
 
+#[cfg(target_os = "linux")]
+use self::mapped::Large;
 use crate::prefetch::hint;
 
 /// Small blocks come in this many sizes, a step apart, and are aligned to the step.
@@ -71,11 +78,11 @@ fn with_stack<R>(size: usize, change: impl FnOnce(&mut Vec<*mut u8>) -> Option<R
 }
 
 // SAFETY: every small block is mimalloc's, with the layout of its size, on whichever thread it was allocated. So any
-// free block of a size serves any request for it. All else goes to mimalloc unchanged.
+// free block of a size serves any request for it. All else goes to `Large` unchanged.
 unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let Some(size) = size_for(layout) else { return unsafe { MiMalloc.alloc(layout) } };
+        let Some(size) = size_for(layout) else { return unsafe { Large.alloc(layout) } };
         let recycled = with_stack(size, |stack| {
             if let Some(later) = stack.get(stack.len().wrapping_sub(AHEAD + 1)) {
                 hint(*later);
@@ -88,7 +95,7 @@ unsafe impl GlobalAlloc for Allocator {
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        let Some(size) = size_for(layout) else { return unsafe { MiMalloc.dealloc(block, layout) } };
+        let Some(size) = size_for(layout) else { return unsafe { Large.dealloc(block, layout) } };
         if with_stack(size, |stack| (stack.len() < stack.capacity()).then(|| stack.push(block))).is_none() {
             unsafe { MiMalloc.dealloc(block, layout_of(size)) }
         }
@@ -96,24 +103,37 @@ unsafe impl GlobalAlloc for Allocator {
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        unsafe { MiMalloc.alloc_zeroed(size_for(layout).map_or(layout, layout_of)) }
+        match size_for(layout) {
+            Some(size) => unsafe { MiMalloc.alloc_zeroed(layout_of(size)) },
+            None => unsafe { Large.alloc_zeroed(layout) },
+        }
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
         let new_layout = unsafe { Layout::from_size_align_unchecked(new_size, layout.align()) };
         match (size_for(layout), size_for(new_layout)) {
-            (None, None) => unsafe { MiMalloc.realloc(block, layout, new_size) },
+            (None, None) => unsafe { Large.realloc(block, layout, new_size) },
             (old, new) if old == new => block,
-            _ => unsafe {
-                let moved = self.alloc(new_layout);
-                if !moved.is_null() {
-                    ptr::copy_nonoverlapping(block, moved, layout.size().min(new_size));
-                    self.dealloc(block, layout);
-                }
-                moved
-            },
+            _ => unsafe { relocate(self, block, layout, new_layout) },
         }
+    }
+}
+
+/// Reallocates by copying, for a block that changes its kind.
+///
+/// # Safety
+///
+/// As for [`GlobalAlloc::realloc`].
+#[inline]
+unsafe fn relocate(allocator: &impl GlobalAlloc, block: *mut u8, old: Layout, new: Layout) -> *mut u8 {
+    unsafe {
+        let moved = allocator.alloc(new);
+        if !moved.is_null() {
+            ptr::copy_nonoverlapping(block, moved, old.size().min(new.size()));
+            allocator.dealloc(block, old);
+        }
+        moved
     }
 }
 

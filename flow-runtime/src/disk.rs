@@ -17,6 +17,9 @@ pub(crate) trait Disk: Send + Sync {
 
 pub(crate) trait DiskFile: Write + Send {
     fn sync(&mut self) -> io::Result<()>;
+    /// Suggests starting to store what was written, and dropping from the page cache what is stored already.
+    /// It promises nothing: only [`Self::sync`] makes bytes durable, or reports that storing them failed.
+    fn write_back(&mut self) {}
 }
 
 pub(crate) struct RealDisk;
@@ -55,6 +58,11 @@ impl Disk for RealDisk {
 impl DiskFile for File {
     fn sync(&mut self) -> io::Result<()> {
         self.sync_data()
+    }
+
+    #[cfg(target_os = "linux")]
+    fn write_back(&mut self) {
+        _ = rustix::fs::fadvise(&*self, 0, None, rustix::fs::Advice::DontNeed);
     }
 }
 

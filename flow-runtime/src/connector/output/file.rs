@@ -16,6 +16,9 @@ use crate::disk::{Disk, DiskFile};
 use crate::error::Error;
 
 const UNFINISHED: &str = ".unfinished";
+/// A file that will be synced goes to the disk in parts of this size. That leaves its commit little to wait for, and
+/// lets the system reuse a few pages of cache, where fresh ones are costly in a virtual machine.
+const WRITE_BACK_BYTES: u64 = 8 << 20;
 
 pub(super) enum Target {
     File(PathBuf),
@@ -88,7 +91,8 @@ impl FileSink {
         let path = self.directory().join(name + UNFINISHED);
         let file = self.disk.open_at(&path, 0).map_err(Error::io("write", self.name()))?;
         let hidden = Hidden { path, disk: Arc::clone(&self.disk), keep: false };
-        let writer = self.codec.writer(Counted { file, size: 0 }).map_err(Error::io("write", self.name()))?;
+        let file = Counted { file, size: 0, durable: matches!(self.delivery, Delivery::Durable { .. }) };
+        let writer = self.codec.writer(file).map_err(Error::io("write", self.name()))?;
         Ok((writer, hidden))
     }
 
@@ -166,20 +170,24 @@ impl Sink for FileSink {
             (Target::Directory(directory), Delivery::Durable { .. }) => directory.final_path(checkpoint),
             (Target::Directory(directory), _) => directory.final_path(self.begun),
         };
-        let durable = matches!(self.delivery, Delivery::Durable { .. });
-        Ok(Some(Box::new(StagedFile { file, hidden, path, durable, synced: false })))
+        Ok(Some(Box::new(StagedFile { file, hidden, path, synced: false })))
     }
 }
 
 struct Counted {
     file: Box<dyn DiskFile>,
     size: u64,
+    durable: bool,
 }
 
 impl Write for Counted {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let count = self.file.write(bytes)?;
+        let parts = self.size / WRITE_BACK_BYTES;
         self.size += count as u64;
+        if self.durable && self.size / WRITE_BACK_BYTES > parts {
+            self.file.write_back();
+        }
         Ok(count)
     }
 
@@ -208,7 +216,6 @@ struct StagedFile {
     file: Counted,
     hidden: Hidden,
     path: PathBuf,
-    durable: bool,
     synced: bool,
 }
 
@@ -218,7 +225,7 @@ impl Staged for StagedFile {
         let synced = self.file.file.sync().and_then(|()| self.hidden.disk.sync_dir(directory));
         synced.map_err(Error::io("write", &self.path))?;
         // From here on a checkpoint may promise the file, so only recovery can tell whether it should go.
-        (self.synced, self.hidden.keep) = (true, self.durable);
+        (self.synced, self.hidden.keep) = (true, self.file.durable);
         let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let promise = Promise {
             directory: resolve(directory).to_string_lossy().into_owned(),
@@ -238,5 +245,47 @@ impl Staged for StagedFile {
             hidden.disk.sync_dir(directory_of(&path)).map_err(Error::io("publish", &path))?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::{Sender, channel};
+
+    use super::*;
+
+    /// Takes at most 3 MiB at a time, and reports its size whenever it is written back.
+    struct Spy(usize, Sender<usize>);
+
+    impl Write for Spy {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            let count = bytes.len().min(3 << 20);
+            self.0 += count;
+            Ok(count)
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    impl DiskFile for Spy {
+        fn sync(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+
+        fn write_back(&mut self) {
+            self.1.send(self.0).unwrap();
+        }
+    }
+
+    #[test]
+    fn only_a_durable_file_is_written_back_and_once_for_each_part() {
+        for (durable, expected) in [(true, vec![9 << 20, 18 << 20]), (false, vec![])] {
+            let (sender, sizes) = channel();
+            let mut file = Counted { file: Box::new(Spy(0, sender)), size: 0, durable };
+            file.write_all(&vec![0; 23 << 20]).unwrap();
+            assert_eq!((file.size, sizes.try_iter().collect::<Vec<_>>()), (23 << 20, expected));
+        }
     }
 }

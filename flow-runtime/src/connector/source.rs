@@ -3,6 +3,7 @@
 //! Reading has two halves. [`Reader::read`] is sequential and cheap: it cuts the next [`Piece`] off a
 //! partition. [`Piece::decode`] does the work, on any thread, so that one file can occupy every core.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -53,6 +54,11 @@ pub(crate) trait Source: Send {
 
     /// Tells the source which positions are now durable.
     fn committed(&mut self, _positions: &[(String, Position)]) {}
+
+    /// For an input with no schema, the columns that its files name, which are known even if they have no rows.
+    fn columns(&self) -> Option<Schema> {
+        None
+    }
 
     /// A standing trouble that the source is waiting out, for the operator's eyes.
     fn status(&self) -> Option<String> {
@@ -148,6 +154,12 @@ pub(crate) trait Origin: Send + Sync {
 
     /// After all rows and rejects.
     fn end(&self) -> Position;
+
+    /// How many lines that are no rows, such as a repeated header, stand before any of these rows, or after them
+    /// if they end the batch.
+    fn skipped_lines(&self, _rows: Range<usize>) -> u64 {
+        0
+    }
 
     /// The row's offset, if the partition numbers its records itself.
     fn offset(&self, _row: usize) -> Option<u64> {

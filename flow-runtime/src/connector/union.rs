@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use flow_core::schema::Schema;
+
 use super::source::{Change, Position, Source};
 use crate::error::Error;
 
@@ -40,6 +42,10 @@ impl Source for Union {
 
     fn committed(&mut self, positions: &[(String, Position)]) {
         self.sources.iter_mut().for_each(|source| source.committed(positions));
+    }
+
+    fn columns(&self) -> Option<Schema> {
+        self.sources.iter().find_map(|source| source.columns())
     }
 
     fn status(&self) -> Option<String> {

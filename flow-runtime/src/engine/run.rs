@@ -1,9 +1,10 @@
 //! A run from start to end: when to work, when to wait, and when to stop.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::job::{Job, since_epoch};
+use super::job::{Content, Job, since_epoch};
 use super::report::{Monitor, Phase};
 use super::turn::Turn;
 use super::{Engine, Rest};
@@ -18,6 +19,7 @@ const MANY_KEYS: usize = 100_000;
 pub(crate) fn run(pipeline: &Pipeline, job: Job, monitor: &Arc<Monitor>) -> Result<(), Error> {
     let mut engine = Engine::start(pipeline, job, monitor.clone())?;
     let outcome = engine.work().and_then(|phase| {
+        engine.name_columns_of_empty_outputs()?;
         engine.close(phase != Phase::Stopped)?;
         engine.phase = phase;
         Ok(())
@@ -93,6 +95,26 @@ impl Engine {
             ));
         }
         Ok(if was_finished { Phase::AlreadyFinished } else { Phase::Stopped })
+    }
+
+    /// An output with no schema takes its columns from its first rows. If none came, it takes those of the input
+    /// that it copies.
+    fn name_columns_of_empty_outputs(&self) -> Result<(), Error> {
+        for feed in &self.feeds {
+            let Some(columns) = feed.columns() else { continue };
+            let (mut nodes, mut seen) = (vec![feed.node], HashSet::new());
+            while let Some(node) = nodes.pop().map(|node| &self.plan.nodes[node]) {
+                for &stream in node.outputs.iter().filter(|_| node.program.is_none()) {
+                    let stream = &self.plan.streams[stream];
+                    let content = Content::Stream(stream.id.to_string());
+                    for writer in self.writers.iter().filter(|writer| writer.content == content) {
+                        writer.open_if_empty(&columns)?;
+                    }
+                    nodes.extend(stream.consumers.iter().filter(|&&node| seen.insert(node)));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Says whether the wait is long enough to mention.

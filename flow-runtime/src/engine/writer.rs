@@ -23,6 +23,8 @@ pub(super) struct Writer {
     pub place: String,
     pool: Pool,
     bell: Arc<Bell>,
+    /// Whether it has no schema to say which columns matter, so that none may be left out.
+    takes_any_columns: bool,
     /// For a stream whose columns only its first rows tell.
     unopened: Mutex<Option<(OpenSink, SinkContext)>>,
     opened: OnceLock<Opened>,
@@ -79,6 +81,7 @@ impl Writer {
             place: output.place,
             pool: pool.clone(),
             bell: bell.clone(),
+            takes_any_columns: schema.is_none(),
             unopened: Mutex::new(Some((output.open, context))),
             opened: OnceLock::new(),
             queue: Mutex::default(),
@@ -106,6 +109,11 @@ impl Writer {
         self.opened.get().ok_or_else(|| Error::Failed(format!("cannot open {}", self.place)))
     }
 
+    /// Gives these columns to an output that neither a schema nor a row has opened.
+    pub(super) fn open_if_empty(&self, columns: &Schema) -> Result<(), Error> {
+        self.opened(|| Ok(columns.clone())).map(drop)
+    }
+
     pub(super) fn wants_order(&self) -> bool {
         self.opened.get().is_none_or(|opened| opened.wants_order)
     }
@@ -119,6 +127,14 @@ impl Writer {
             |reason: &dyn std::fmt::Display| Error::Failed(format!("cannot write {}: {reason}", self.place));
         let opened =
             self.opened(|| Schema::from_arrow(batch.schema_ref()).map_err(|error| refusal(&error)))?;
+        if self.takes_any_columns
+            && let Some(name) = first_new_column(batch, &opened.schema)
+        {
+            return Err(refusal(&format_args!(
+                "some rows have the column `{name}`, which the first rows lacked; give the stream a schema in the \
+                 spec, with every column that is to be kept"
+            )));
+        }
         let mut rest =
             conform(batch, &opened.schema, Absent::Null).map_err(|error| refusal(&error.without_row()))?;
         let appetite = opened.encoder.appetite();
@@ -208,6 +224,14 @@ impl Writer {
         }
         self.progress.notify_all();
     }
+}
+
+fn first_new_column<'a>(batch: &'a RecordBatch, known: &Schema) -> Option<&'a String> {
+    let names = batch.schema_ref().fields().iter().map(|field| field.name());
+    // Columns nearly always keep their places, which spares the search.
+    let moved =
+        names.enumerate().filter(|(at, name)| known.columns.get(*at).is_none_or(|it| it.name != **name));
+    moved.map(|(_, name)| name).find(|name| known.column(name).is_none())
 }
 
 impl Queue {

@@ -65,6 +65,8 @@ pub(crate) struct Parsed {
     /// Where each row of the batch stood.
     pub spans: Vec<Range<u32>>,
     pub faults: Vec<Fault>,
+    /// Where each line starts that is neither a row nor a fault, such as a repeated header.
+    pub skipped: Vec<u32>,
     /// Where the next run starts.
     pub end: usize,
 }

@@ -55,6 +55,7 @@ pub(super) struct Records<'a> {
     tokens: Vec<Token<'a>>,
     spans: Vec<Range<u32>>,
     faults: Vec<Fault>,
+    skipped: Vec<u32>,
     batch_rows: usize,
     done: Vec<Parsed>,
     /// There was a fault, and nobody cares what follows it.
@@ -67,7 +68,16 @@ impl<'a> Records<'a> {
         let batch_rows = (BATCH_TOKENS / width.max(1)).clamp(1, BATCH_ROWS);
         let likely = batch_rows.min(bytes / SHORT_RECORD_BYTES) + 1;
         let (tokens, spans) = (Vec::with_capacity(likely * width), Vec::with_capacity(likely));
-        Self { table, tokens, spans, faults: Vec::new(), batch_rows, done: Vec::new(), stopped: false }
+        Self {
+            table,
+            tokens,
+            spans,
+            faults: Vec::new(),
+            skipped: Vec::new(),
+            batch_rows,
+            done: Vec::new(),
+            stopped: false,
+        }
     }
 
     pub(super) fn is_stopped(&self) -> bool {
@@ -113,6 +123,11 @@ impl<'a> Records<'a> {
         self.stopped |= !self.table.keep_going;
     }
 
+    /// Notes a line that is no row, so that the summary can count it.
+    pub(super) fn skip(&mut self, start: usize) {
+        self.skipped.push(start as u32);
+    }
+
     /// The text that was read ends at `end`.
     pub(super) fn finish(mut self, end: usize) -> Vec<Parsed> {
         self.flush(end);
@@ -141,6 +156,7 @@ impl<'a> Records<'a> {
             batch: batch.expect("each column is decoded to its field's type"),
             spans: self.spans.clone(),
             faults: std::mem::take(&mut self.faults),
+            skipped: std::mem::take(&mut self.skipped),
             end,
         };
         if !bad.is_empty() {

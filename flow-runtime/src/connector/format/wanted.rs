@@ -1,9 +1,10 @@
 //! The columns that are asked for, and where a file has them.
 
 use std::collections::hash_map::Entry;
+use std::sync::{Arc, Mutex};
 
 use flow_core::schema::{Column, ColumnType, Schema};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::token::{Form, Token};
 use super::{MAX_COLUMNS, listed, quoted};
@@ -18,6 +19,8 @@ pub(crate) struct Wanted {
     pub keep_going: bool,
     /// What `key=value` directories say of every row.
     pub constants: Vec<(String, Option<Vec<u8>>)>,
+    /// Without a schema, the columns of the files that have been opened. The files of an input share it.
+    pub found: Arc<Mutex<Option<Schema>>>,
 }
 
 /// Where the values of a column come from.
@@ -45,7 +48,11 @@ pub(super) struct Binding {
 
 impl Wanted {
     pub(crate) fn new(schema: Option<Schema>, options: FileOptions, keep_going: bool) -> Self {
-        Self { schema, options, keep_going, constants: Vec::new() }
+        Self { schema, options, keep_going, constants: Vec::new(), found: Arc::default() }
+    }
+
+    pub(crate) fn found_columns(&self) -> Option<Schema> {
+        self.found.lock().ok()?.clone()
     }
 
     /// The schema that was asked for, or else the file's own and the constants.
@@ -60,6 +67,11 @@ impl Wanted {
             }
         }
         check_width(schema.columns.len())?;
+        if let Ok(mut found) = self.found.lock() {
+            let found = found.get_or_insert_default();
+            let known: HashSet<_> = found.columns.iter().map(|column| column.name.clone()).collect();
+            found.columns.extend(schema.columns.iter().filter(|it| !known.contains(&it.name)).cloned());
+        }
         Ok(schema)
     }
 

@@ -199,7 +199,7 @@ impl YsonSyntax {
                 .map_err(|reason| Fatal { at, reason })?;
         let good = (0..rows.len()).filter(|row| bad.binary_search_by_key(row, |(row, _)| *row).is_err());
         let good = good.take(batch.num_rows()).map(|row| spans[row].clone()).collect();
-        let mut parsed = Parsed { batch, spans: good, faults, end };
+        let mut parsed = Parsed { batch, spans: good, faults, skipped: Vec::new(), end };
         add_faults(&mut parsed, &spans, bad);
         Ok(parsed)
     }

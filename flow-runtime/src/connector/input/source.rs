@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use flow_core::schema::Schema;
+
 use super::file::{FilePartition, InputFile, Presence, Settings, State, gone_unread};
 use super::handle::{Handle, Identity, Stamp};
 use super::listing::{Listed, Listing, Selection};
@@ -383,6 +385,10 @@ fn note_stamp(file: &InputFile, state: &mut State, stamp: Stamp, changes: &mut V
 }
 
 impl Source for FileSource {
+    fn columns(&self) -> Option<Schema> {
+        self.settings.wanted.found_columns()
+    }
+
     fn changes(&mut self) -> Result<Vec<Change>, Error> {
         if let Some(resumed) = self.resumed.take() {
             return self.start(&resumed);

@@ -307,7 +307,8 @@ impl Piece for TextPiece {
             });
             let rejects = rejects.collect();
             let span = std::mem::replace(&mut start, parsed.end)..parsed.end;
-            let origin = Arc::new(TextOrigin { piece: Arc::clone(&piece), span, rows: parsed.spans });
+            let (rows, skipped) = (parsed.spans, parsed.skipped);
+            let origin = Arc::new(TextOrigin { piece: Arc::clone(&piece), span, rows, skipped });
             Decoded { batch: parsed.batch, rejects, origin }
         });
         Ok(decoded.collect())
@@ -324,6 +325,8 @@ struct TextOrigin {
     /// The part of the piece that the batch was made from.
     span: Range<usize>,
     rows: Vec<Range<u32>>,
+    /// Where each skipped line starts.
+    skipped: Vec<u32>,
 }
 
 impl TextOrigin {
@@ -348,6 +351,15 @@ impl Origin for TextOrigin {
 
     fn end(&self) -> Position {
         self.piece.mark_at(self.span.end).to_position()
+    }
+
+    fn skipped_lines(&self, rows: Range<usize>) -> u64 {
+        let within_first = |count: usize| match count.checked_sub(1) {
+            Some(last) => self.skipped.partition_point(|&line| line < self.rows[last].end),
+            None => 0,
+        };
+        let end = if rows.end == self.rows.len() { self.skipped.len() } else { within_first(rows.end) };
+        (end - within_first(rows.start)) as u64
     }
 
     fn weight(&self) -> u64 {

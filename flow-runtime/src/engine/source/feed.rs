@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Wake, Waker};
 
+use flow_core::schema::Schema;
 use flow_core::spec::Computation;
 
 use super::lane::{Cut, Lane, Status};
@@ -74,6 +75,8 @@ pub(in crate::engine) struct Feed {
     records: u64,
     rejected: u64,
     withheld: u64,
+    /// Those of the partitions that are gone.
+    skipped_lines: u64,
 }
 
 /// How to open a feed.
@@ -168,6 +171,7 @@ impl Feed {
             records: 0,
             rejected: 0,
             withheld: 0,
+            skipped_lines: 0,
         };
         feed.note_changes()?;
         Ok(feed)
@@ -175,6 +179,11 @@ impl Feed {
 
     pub(in crate::engine) fn spec(&self) -> &Computation {
         &self.supply.loader.node().spec
+    }
+
+    /// The columns of an input with no schema, as far as its files have told them.
+    pub(in crate::engine) fn columns(&self) -> Option<Schema> {
+        self.source.columns()
     }
 
     /// Takes in the connector's news and looks into partitions that are new. Says whether all are known.
@@ -224,7 +233,7 @@ impl Feed {
                 Some(Status::CaughtUp(_) | Status::Ended) => {
                     self.set(number, Status::Ended, 0);
                     self.numbers.retain(|_, known| *known != number);
-                    self.lanes.remove(&number);
+                    self.skipped_lines += self.lanes.remove(&number).map_or(0, |lane| lane.skipped_lines);
                     self.has_changed = true;
                 }
                 None => {}
@@ -456,6 +465,11 @@ impl Feed {
 
     pub(in crate::engine) fn committed(&mut self, positions: &[(String, Position)]) {
         self.source.committed(positions);
+    }
+
+    #[expect(dead_code, reason = "the report has no field for it yet")]
+    fn skipped_lines(&self) -> u64 {
+        self.skipped_lines + self.lanes.values().map(|lane| lane.skipped_lines).sum::<u64>()
     }
 
     pub(in crate::engine) fn report(&self, watermark: u64) -> InputReport {

@@ -35,6 +35,8 @@ pub(super) struct Lane {
     pub latest: u64,
     /// How much has been taken, in the connector's unit.
     pub weight: u64,
+    /// How many lines that are no rows this run has passed.
+    pub skipped_lines: u64,
     ordinal: u64,
     records: u64,
     mark: Mark,
@@ -81,6 +83,7 @@ impl Lane {
             status: if is_under_way { Status::Active } else { Status::Unknown },
             latest: stored.latest,
             weight: stored.weight,
+            skipped_lines: 0,
             ordinal: stored.ordinal,
             records: stored.records,
             reading: None,
@@ -244,6 +247,7 @@ impl Lane {
             rejects.extend(load.produce.iter().flat_map(|produce| produce.rejects(range.clone())));
             rejects[first..].sort_by_key(|reject| reject.before_row);
             self.records += range.len() as u64;
+            self.skipped_lines += load.origin.skipped_lines(range.start as usize..end);
             if is_last {
                 self.weight = load.origin.weight();
                 (self.mark, self.cursor) = (Mark::After(load.origin.clone()), 0);

@@ -182,11 +182,14 @@ impl Syntax for CsvSyntax {
             let line = &text[start..record.end];
             let is_sound = record.fields >= self.columns.len() && !has_excess && record.flaw.is_none();
             if !(is_sound && self.looks_usual(line)) {
-                match self.repeats_header(line) {
-                    Some(true) => continue,
+                let is_skipped = match self.repeats_header(line) {
+                    Some(true) => true,
                     Some(false) => return Err(Fatal { at: start, reason: REORDERED.to_owned() }),
-                    None if self.is_no_row(line, &record) => continue,
-                    None => {}
+                    None => self.is_no_row(line, &record),
+                };
+                if is_skipped {
+                    records.skip(start);
+                    continue;
                 }
             }
             if let Some(padding) = self.padding {

@@ -30,8 +30,8 @@ pub use flow_core::time::UnixTime;
 pub use flow_derive::{FlowRow, computation, main};
 pub use handler::{
     AnyRow, Batch, ColumnError, DynamicParams, EmitOptions, Epoch, FlowResource, Handlers, IdSuffix, Lookup,
-    Message, Meta, Output, Params, Payload, PerRow, Record, Resource, State, Timer, TimerOptions, Timers,
-    Visit,
+    Message, Meta, Output, Params, Payload, PerRow, Record, Reject, Resource, State, Timer, TimerOptions,
+    Timers, Visit,
 };
 
 /// What the macros' output needs. No part of the public API.

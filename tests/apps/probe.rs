@@ -19,7 +19,7 @@ struct Done<'a> {
     id: &'a str,
 }
 
-#[computation(id = "obey", spec = "probe.yson")]
+#[computation(id = "obey", spec = "probe.yson", optional)]
 fn obey(order: Message<Order>, mut out: Output<Done>) -> Result<(), String> {
     ORDERS.increment();
     match order.act {
@@ -42,10 +42,49 @@ fn obey(order: Message<Order>, mut out: Output<Done>) -> Result<(), String> {
     Ok(())
 }
 
+#[derive(FlowRow)]
+struct Line<'a> {
+    line: &'a str,
+}
+
+#[derive(FlowRow)]
+struct Reading<'a> {
+    sensor: &'a str,
+    value: i64,
+}
+
+/// This and the next two are used only with the spec of the tests of rejected rows.
+#[computation(id = "parse", spec = false, optional)]
+fn parse(record: Record<Line>, mut out: Output<Reading>) -> Result<(), Reject> {
+    let (sensor, value) = record.line.split_once('=').ok_or("expected SENSOR=VALUE")?;
+    out.emit(Reading { sensor, value: value.parse()? });
+    Ok(())
+}
+
+#[computation(id = "positive", spec = false, optional)]
+fn positive(
+    reading: Message<Reading>,
+    #[flow(stream = "kept")] mut out: Output<Reading>,
+) -> Result<(), Reject> {
+    if reading.value < 0 {
+        return Err(Reject::new(format_args!("{} is negative", reading.value)));
+    }
+    out.emit(reading.into_inner());
+    Ok(())
+}
+
+#[computation(id = "small", spec = false, optional)]
+fn small(#[flow(stream = "kept")] reading: Message<Reading>) -> Result<(), Reject> {
+    u32::try_from(reading.value)?;
+    Ok(())
+}
+
 /// The spec has no such computation, so the app starts only if this is left out.
 #[computation(id = "unlisted", spec = false)]
 fn unlisted(_: Message<Order>) {}
 
 fn main() -> ExitCode {
-    App::new("probe.yson", include_str!("probe.yson")).handlers(Handlers::new().with(obey)).main()
+    App::new("probe.yson", include_str!("probe.yson"))
+        .handlers(Handlers::new().with(obey).with(parse).with(positive).with(small))
+        .main()
 }

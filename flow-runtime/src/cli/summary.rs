@@ -57,7 +57,8 @@ impl Summary {
                 console::warning(&late_rows(&stream.name, producer, late));
             }
         }
-        let rejected = self.report.inputs.iter().map(|input| input.rejected).sum();
+        let rejects = self.report.outputs.iter().find(|it| it.name == crate::engine::Content::Rejects.name());
+        let rejected = rejects.map_or(0, |output| output.rows);
         if let (1.., Some(place)) = (rejected, &arguments.rejects) {
             console::warning(&format!(
                 "rejected {}; see {}",

@@ -154,13 +154,22 @@ impl Engine {
         });
         Report {
             phase: self.phase,
-            inputs: self.feeds.iter().map(|feed| feed.report(self.published(feed))).collect(),
+            inputs: self.feeds.iter().map(|feed| self.input_report(feed)).collect(),
             streams: streams.collect(),
             computations: self.stages.iter().map(Stage::report).collect(),
             outputs: self.writers.iter().map(|writer| writer.report()).collect(),
             checkpoint: self.durability.last.clone(),
             holding_back: self.holding_back(),
         }
+    }
+
+    /// An input's rejected rows include those that the handlers of its streams rejected.
+    fn input_report(&self, feed: &Feed) -> InputReport {
+        let mut report = feed.report(self.published(feed));
+        for &stream in &self.plan.nodes[feed.node].outputs {
+            report.rejected += self.stages.iter().map(|stage| stage.rejected[stream]).sum::<u64>();
+        }
+        report
     }
 
     /// The watermark that a source's streams have. One without streams is never behind.

@@ -15,8 +15,10 @@ use super::report::ComputationReport;
 use super::round::Round;
 use super::schedule::Pass;
 use super::shard::Shard;
+use super::source::reject_of;
 use super::work::{Delivery, Harvest, LONGEST_CHAIN, Step, Work};
 use super::writer::Writer;
+use crate::connector::source::Reject;
 use crate::error::Error;
 
 pub(super) struct Stage {
@@ -30,6 +32,12 @@ pub(super) struct Stage {
     pub sweeps: Vec<Option<u64>>,
     /// By output: the rows that went from the shards straight to writers.
     pub written: Vec<u64>,
+    /// Whether a row that its handler rejects is set aside, rather than ending the run.
+    pub keeps_rejects: bool,
+    /// The rejected rows that the engine has not yet taken, in order, each with its step and stream.
+    pub rejects: Vec<(usize, usize, Reject)>,
+    /// How many rows of each stream its handlers have rejected.
+    pub rejected: Vec<u64>,
     fired: u64,
     has_cut: bool,
 }
@@ -53,6 +61,9 @@ impl Stage {
                 .map(|it| Some(now.saturating_add(it.period.as_secs().max(1))))
                 .collect(),
             written: vec![0; node.outputs.len()],
+            keeps_rejects: false,
+            rejects: Vec::new(),
+            rejected: vec![0; plan.streams.len()],
             fired: 0,
             has_cut: false,
         }
@@ -138,13 +149,15 @@ impl Stage {
         let sweeps_or_fires = steps.iter().any(|step| !step.visitors.is_empty() || self.is_due(&step.due));
         let amount = (self.next_seq - first_seq) as usize + if sweeps_or_fires { self.keys() } else { 0 };
         let (plan, node, next_seq, now) = (self.plan.clone(), self.node, self.next_seq, round.now);
-        let work = Arc::new(Work { plan, node, steps, deliveries, direct, next_seq, now });
+        let keeps_rejects = self.keeps_rejects;
+        let work = Arc::new(Work { plan, node, steps, deliveries, direct, next_seq, now, keeps_rejects });
 
         let shared = work.clone();
         let mut harvests =
             self.each_shard(pool, amount < FEW_ROWS / 4, move |shard, number| shared.run(shard, number))?;
         let merged = merge(&work, &mut harvests, &mut round.counters, pool)?;
         round.runs.extend(merged);
+        self.note_rejects(&work.deliveries, &mut harvests);
         for harvest in &harvests {
             self.written.iter_mut().zip(&harvest.written).for_each(|(total, rows)| *total += rows);
             self.fired += harvest.fired;
@@ -157,6 +170,20 @@ impl Stage {
             }
         }
         Ok(harvests)
+    }
+
+    /// Puts the rows that the shards rejected into the order in which they were delivered.
+    fn note_rejects(&mut self, deliveries: &[Delivery], harvests: &mut [Harvest]) {
+        let mut rejected: Vec<_> =
+            harvests.iter_mut().flat_map(|harvest| harvest.rejected.drain(..)).collect();
+        rejected.sort_unstable();
+        for (seq, reason) in rejected {
+            let Delivery { run, seq: first } =
+                &deliveries[deliveries.partition_point(|it| it.seq <= seq) - 1];
+            let row = run.rows.start as usize + (seq - first) as usize;
+            self.rejects.push((run.step, run.stream, reject_of(&run.chunk, row, reason)));
+            self.rejected[run.stream] += 1;
+        }
     }
 
     fn step(&mut self, pass: &Pass, round: &Round, step: usize) -> Step {

@@ -11,7 +11,7 @@ use super::source::{Outcome, rejects_batch};
 use super::work::LONGEST_CHAIN;
 use super::writer::Writer;
 use super::{Engine, Rest};
-use crate::connector::source::Mode;
+use crate::connector::source::{Mode, Reject};
 use crate::error::Error;
 use crate::size::row_bytes;
 
@@ -34,6 +34,9 @@ pub(super) enum Turn {
     Rested(Rest),
 }
 
+/// A round's bad rows, each with its step and the name of its input or stream.
+type Rejects = Vec<(usize, String, Reject)>;
+
 /// Why a round has no more steps.
 #[derive(PartialEq, Eq)]
 enum Limit {
@@ -50,8 +53,9 @@ impl Engine {
         for feed in &mut self.feeds {
             is_surveyed &= feed.survey(now)?;
         }
-        let limit = if is_surveyed { self.gather(&mut round)? } else { Limit::NotReady };
-        self.write_rejects()?;
+        let mut rejects = Rejects::new();
+        (0..self.feeds.len()).try_for_each(|feed| self.take_rejects(feed, 0, &mut rejects))?;
+        let limit = if is_surveyed { self.gather(&mut round, &mut rejects)? } else { Limit::NotReady };
         if round.steps() > 0 {
             self.idle_steps = 0;
         } else if self.has_due_work(&limit, now) {
@@ -60,8 +64,9 @@ impl Engine {
         }
         let has_steps = round.steps() > 0;
         if has_steps {
-            self.run_round(round, &limit)?;
+            self.run_round(round, &limit, &mut rejects)?;
         }
+        self.write_rejects(rejects)?;
         self.writers.iter().try_for_each(|writer| writer.nudge())?;
         match limit {
             _ if has_steps => Ok(Turn::Worked),
@@ -102,7 +107,7 @@ impl Engine {
         }
     }
 
-    fn gather(&mut self, round: &mut Round) -> Result<Limit, Error> {
+    fn gather(&mut self, round: &mut Round, rejects: &mut Rejects) -> Result<Limit, Error> {
         let workers = self.threads.pool().workers();
         let (mut all_records, mut all_bytes) = (0, 0);
         let (mut held, mut fills_a_table) = (Vec::new(), false);
@@ -127,7 +132,9 @@ impl Engine {
             fills_a_table = !goes_later;
             let (limit, steps) = (self.read_limit(number), round.steps());
             let feed = &mut self.feeds[number];
-            match feed.step(round, self.stages[feed.node].shards.first_mut(), limit)? {
+            let outcome = feed.step(round, self.stages[feed.node].shards.first_mut(), limit)?;
+            self.take_rejects(number, steps, rejects)?;
+            match outcome {
                 Outcome::Stepped { records, bytes } => {
                     (all_records, all_bytes) = (all_records + records, all_bytes + bytes)
                 }
@@ -162,7 +169,7 @@ impl Engine {
         self.plan.nodes[feed.node].outputs.iter().for_each(|&stream| round.advance(stream, step, watermark));
     }
 
-    fn run_round(&mut self, mut round: Round, limit: &Limit) -> Result<(), Error> {
+    fn run_round(&mut self, mut round: Round, limit: &Limit, rejects: &mut Rejects) -> Result<(), Error> {
         let (plan, started, read) = (self.plan.clone(), Instant::now(), round.runs.len());
         for &stream in self.feeds.iter().flat_map(|feed| &plan.nodes[feed.node].outputs) {
             if plan.streams[stream].consumers.is_empty() {
@@ -173,7 +180,14 @@ impl Engine {
             let runs = round.runs_of(&pass.inputs);
             self.lateness.check(&plan, &round, pass.node, &plan.nodes[pass.node].inputs, &runs)?;
             let direct = self.direct_writers(pass, &runs);
-            self.stages[pass.node].run(pass, runs, &mut round, direct, self.threads.pool())?;
+            let stage = &mut self.stages[pass.node];
+            stage.keeps_rejects = self.writers.iter().any(|writer| writer.content == Content::Rejects);
+            stage.run(pass, runs, &mut round, direct, self.threads.pool())?;
+            for (step, stream, reject) in stage.rejects.drain(..) {
+                let stream = &plan.streams[stream];
+                let input = self.feeds.iter().find(|feed| Some(feed.node) == stream.producer);
+                rejects.push((step, input.map_or(&*stream.id, |feed| &feed.name).to_owned(), reject));
+            }
         }
         round.runs.iter().for_each(|run| self.rows[run.stream] += run.len() as u64);
         for stream in 0..plan.streams.len() {
@@ -225,16 +239,20 @@ impl Engine {
             .try_for_each(|run| self.writers_of(stream).try_for_each(|writer| writer.push(&run.batch())))
     }
 
-    fn write_rejects(&mut self) -> Result<(), Error> {
-        for feed in &mut self.feeds {
-            for rejects in feed.take_rejects()?.chunks(REJECTS_AT_ONCE) {
-                let batch = rejects_batch(&feed.name, rejects);
-                self.writers
-                    .iter()
-                    .filter(|it| it.content == Content::Rejects)
-                    .try_for_each(|writer| writer.push(&batch))?;
-            }
-            self.durability.has_changed |= std::mem::take(&mut feed.has_changed);
+    fn take_rejects(&mut self, feed: usize, step: usize, rejects: &mut Rejects) -> Result<(), Error> {
+        let feed = &mut self.feeds[feed];
+        rejects.extend(feed.take_rejects()?.into_iter().map(|reject| (step, feed.name.clone(), reject)));
+        self.durability.has_changed |= std::mem::take(&mut feed.has_changed);
+        Ok(())
+    }
+
+    /// Writes them step by step, so that their order does not depend on where rounds end.
+    fn write_rejects(&self, mut rejects: Rejects) -> Result<(), Error> {
+        rejects.sort_by_key(|&(step, ..)| step);
+        for rejects in rejects.chunks(REJECTS_AT_ONCE) {
+            let batch = rejects_batch(rejects.iter().map(|(_, input, reject)| (input.as_str(), reject)));
+            let mut writers = self.writers.iter().filter(|writer| writer.content == Content::Rejects);
+            writers.try_for_each(|writer| writer.push(&batch))?;
         }
         Ok(())
     }

@@ -33,6 +33,8 @@ pub(super) struct Work {
     /// The number of the message that would come after the last.
     pub next_seq: u64,
     pub now: u64,
+    /// Whether a row that its handler rejects is set aside, rather than ending the run.
+    pub keeps_rejects: bool,
 }
 
 pub(super) struct Step {
@@ -81,6 +83,8 @@ pub(super) struct Harvest {
     pub holds: Vec<u64>,
     pub fired: u64,
     pub cut: u64,
+    /// The number of each message that a handler rejected, with the reason.
+    pub rejected: Vec<(u64, String)>,
 }
 
 struct Worker<'a> {
@@ -98,6 +102,9 @@ impl Work {
         let node = &self.plan.nodes[self.node];
         let harvest = Harvest { written: vec![0; self.direct.len()], ..Harvest::default() };
         let tagged = self.direct.iter().any(Option::is_none);
+        if self.keeps_rejects {
+            shard.operator.keep_rejected();
+        }
         let mut worker = Worker { shard, number, work: self, node, tagged, slots: Vec::new(), harvest };
         let mut deliveries = self.deliveries.iter().peekable();
         for (number, step) in self.steps.iter().enumerate() {
@@ -144,12 +151,16 @@ impl<'a> Worker<'a> {
                 envelope: &Enveloped { chunk: &run.chunk, key: &self.node.spec.key },
                 time: Time { watermarks: &step.before, now: self.work.now },
             };
+            let first_cause = self.shard.operator.next_cause();
             self.shard.call(entry, items, |timer, pick| {
                 Some((
                     Pending { seq: seq_of(picks[pick]), event_time: timer.event_time as u32, link: 0 },
                     false,
                 ))
             })?;
+            for row in self.shard.operator.take_rejected() {
+                self.harvest.rejected.push((seq_of(picks[(row.cause - first_cause) as usize]), row.reason));
+            }
             self.shard.sweep(&self.slots);
             if self.tagged {
                 let tag = |&row| Tag {

@@ -111,6 +111,15 @@ pub(crate) struct Workspace {
     pub timers: RefCell<Vec<NewTimer>>,
     /// Counts emitted rows, to keep their order across output streams.
     pub emitted: Cell<u32>,
+    /// The rows that handlers have rejected, or `None` if the host has nowhere to put them.
+    pub rejected: Option<RefCell<Vec<RejectedRow>>>,
+}
+
+/// A row that its handler refused with a [`Reject`](crate::Reject).
+pub(crate) struct RejectedRow {
+    /// The number of the row among the operator's inputs.
+    pub cause: u32,
+    pub reason: String,
 }
 
 /// What is fixed about the calls for one stream.
@@ -175,6 +184,18 @@ impl<'a> Call<'a> {
         Ok(())
     }
 
+    /// Lets the call go on if the failure is a rejection and the host keeps those.
+    #[cold]
+    pub(super) fn set_aside(&self, failure: Failure, cause: &Cause) -> Result<(), Failure> {
+        let Some(rejected) = self.workspace.rejected.as_ref().filter(|_| failure.is_rejection()) else {
+            return Err(failure);
+        };
+        rejected
+            .borrow_mut()
+            .push(RejectedRow { cause: self.first_cause + cause.pick, reason: failure.0.message });
+        Ok(())
+    }
+
     pub(super) fn index(&self, position: usize) -> usize {
         match self.route.targets[position] {
             Target::Index(index) => index,
@@ -198,27 +219,44 @@ impl<'a> Call<'a> {
 
 /// Why a call stopped. One pointer wide, as every row's result may be one.
 #[derive(Clone, Debug)]
-pub struct Failure(Box<(String, Option<usize>)>);
+pub struct Failure(Box<FailureDetails>);
+
+#[derive(Clone, Debug)]
+struct FailureDetails {
+    message: String,
+    row: Option<usize>,
+    is_rejection: bool,
+}
 
 impl Failure {
     #[cold]
     pub(crate) fn new(message: impl Display) -> Self {
-        Self(Box::new((message.to_string(), None)))
+        Self(Box::new(FailureDetails { message: message.to_string(), row: None, is_rejection: false }))
+    }
+
+    #[cold]
+    pub(crate) fn rejection(message: String) -> Self {
+        Self(Box::new(FailureDetails { message, row: None, is_rejection: true }))
+    }
+
+    /// Whether the handler blames the row, so that the run could go on without it.
+    pub(crate) fn is_rejection(&self) -> bool {
+        self.0.is_rejection
     }
 
     /// Names the row, unless one is named already.
     pub(crate) fn at(mut self, row: Option<usize>) -> Self {
-        self.0.1 = self.0.1.or(row);
+        self.0.row = self.0.row.or(row);
         self
     }
 
     pub(crate) fn message(&self) -> &str {
-        &self.0.0
+        &self.0.message
     }
 
     /// The row of the input's batch that is at fault.
     pub(crate) fn row(&self) -> Option<usize> {
-        self.0.1
+        self.0.row
     }
 }
 

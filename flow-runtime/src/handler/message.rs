@@ -76,7 +76,10 @@ impl<T: Payload> Trigger for Message<'_, T> {
         mut handler: impl for<'a> FnMut(Self::Item<'a>, Cause) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let watermark = call.input.time.watermark();
-        call.each_row::<T>(|row, meta, cause| handler(Message::new(row, meta, watermark), cause))
+        call.each_row::<T>(|row, meta, cause| {
+            handler(Message::new(row, meta, watermark), cause)
+                .or_else(|failure| call.set_aside(failure, &cause))
+        })
     }
 }
 
@@ -125,6 +128,8 @@ impl<T: Payload> Trigger for Record<'_, T> {
         call: &Call<'_>,
         mut handler: impl for<'a> FnMut(Self::Item<'a>, Cause) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        call.each_row::<T>(|row, meta, cause| handler(Record { row, meta }, cause))
+        call.each_row::<T>(|row, meta, cause| {
+            handler(Record { row, meta }, cause).or_else(|failure| call.set_aside(failure, &cause))
+        })
     }
 }

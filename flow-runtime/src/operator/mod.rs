@@ -11,6 +11,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use flow_core::check::ParamKind;
 use flow_core::row::RowError;
 pub(crate) use panics::panic_text;
 pub(crate) use pipeline::Pipeline;
@@ -21,7 +22,7 @@ pub(crate) use program::StateType;
 pub(crate) use program::{Entry, JoinerType, Program};
 
 use crate::error::Error;
-use crate::handler::call::{Call, Failure, Input, NewTimer, Workspace};
+use crate::handler::call::{Call, Failure, Input, NewTimer, RejectedRow, Workspace};
 use crate::handler::collector::{Emitted, Outlet};
 use crate::handler::describe_row;
 use crate::handler::state_column::StateColumn;
@@ -40,6 +41,7 @@ impl Operator {
             outlets: program.outputs.iter().map(|schema| RefCell::new(Outlet::new(schema.clone()))).collect(),
             timers: RefCell::default(),
             emitted: Cell::new(0),
+            rejected: None,
         };
         Self { program, workspace, causes: 0 }
     }
@@ -62,13 +64,23 @@ impl Operator {
         self.causes += input.picks.len() as u32;
         let Some(failure) = call.fault.take().or(outcome.err()) else { return Ok(()) };
         let current = call.current.get().map(|pick| input.picks[pick as usize] as usize);
-        Err(self.explain(entry, &input, &failure.at(current)))
+        let mut lines = self.explain(entry, &input, &failure.clone().at(current));
+        if failure.is_rejection() {
+            lines.push(match entry.handler.info.params[0].ty.kind {
+                ParamKind::Message | ParamKind::Record => {
+                    "help: `run --rejects PLACE` records such rows and goes on".to_owned()
+                }
+                _ => "help: only a `Message` or `Record` handler has a row to reject".to_owned(),
+            });
+        }
+        Err(Error::Failed(lines.join("\n  ")))
     }
 
-    fn explain(&self, entry: &Entry, input: &Input<'_>, failure: &Failure) -> Error {
+    fn explain(&self, entry: &Entry, input: &Input<'_>, failure: &Failure) -> Vec<String> {
+        let verb = if failure.is_rejection() { "rejected a row" } else { "failed" };
         let (id, info, stream) = (&self.program.computation.id, &entry.handler.info, &entry.route.stream);
         let mut lines = vec![
-            format!("computation `{id}` failed: {}", failure.message()),
+            format!("computation `{id}` {verb}: {}", failure.message()),
             format!("handler: {} ({}:{})", info.function, info.file, info.line),
         ];
         let Some(row) = failure.row() else {
@@ -76,7 +88,7 @@ impl Operator {
             let from =
                 input.envelope.locate(first).map_or_else(String::new, |place| format!(", from {place}"));
             lines.push(format!("input: {} rows of `{stream}`{from}", input.picks.len()));
-            return Error::Failed(lines.join("\n  "));
+            return lines;
         };
         let key = input.envelope.key(row);
         if key.num_columns() > 0 {
@@ -87,7 +99,17 @@ impl Operator {
             None => format!("input: {} of `{stream}`", describe_row(&input.rows.batch, row)),
         });
         lines.extend(input.envelope.locate(row).map(|place| format!("from: {place}")));
-        Error::Failed(lines.join("\n  "))
+        lines
+    }
+
+    /// From now on a rejected row does not fail its call, but waits for [`take_rejected`](Self::take_rejected).
+    pub(crate) fn keep_rejected(&mut self) {
+        self.workspace.rejected.get_or_insert_default();
+    }
+
+    /// The rows that were rejected since the last time, in order.
+    pub(crate) fn take_rejected(&mut self) -> Vec<RejectedRow> {
+        self.workspace.rejected.as_ref().map(RefCell::take).unwrap_or_default()
     }
 
     /// The number that the next call's first pick gets.

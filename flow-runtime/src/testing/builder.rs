@@ -26,11 +26,19 @@ pub struct TestPipelineBuilder {
     tables: Vec<TableRows>,
     workers: usize,
     now: u64,
+    keeps_rejects: bool,
 }
 
 impl TestPipelineBuilder {
     pub(super) fn new(spec: Vec<u8>) -> Self {
-        Self { spec, handlers: Handlers::all(), tables: Vec::new(), workers: 0, now: CLOCK_START.as_secs() }
+        Self {
+            spec,
+            handlers: Handlers::all(),
+            tables: Vec::new(),
+            workers: 0,
+            now: CLOCK_START.as_secs(),
+            keeps_rejects: false,
+        }
     }
 
     /// Uses only these handlers.
@@ -57,6 +65,11 @@ impl TestPipelineBuilder {
     /// Runs handlers on this many threads, rather than on the test's own. The rows are the same.
     pub fn workers(self, workers: usize) -> Self {
         Self { workers, ..self }
+    }
+
+    /// Sets bad rows aside for [`TestPipeline::rejects`], as `--rejects` does. Otherwise the first fails the test.
+    pub fn keep_rejects(self) -> Self {
+        Self { keeps_rejects: true, ..self }
     }
 
     /// Starts the clock here, rather than at [`CLOCK_START`].
@@ -87,7 +100,8 @@ impl TestPipelineBuilder {
                 (joiner.name.clone(), tables.entry(joiner.path.clone()).or_default().input(&joiner.name))
             })
             .collect();
-        TestPipeline::start(pipeline, Job { tables, workers: self.workers, ..Job::default() }, self.now)
+        let job = Job { tables, workers: self.workers, ..Job::default() };
+        TestPipeline::start(pipeline, job, self.now, self.keeps_rejects)
     }
 
     #[track_caller]

@@ -44,6 +44,7 @@ pub struct TestComputation {
     /// What the last run emitted, by output stream.
     emitted: Vec<Vec<collector::Emitted>>,
     timers: Vec<NewTimer>,
+    rejects: Vec<String>,
     shelf: Shelf,
 }
 
@@ -90,8 +91,11 @@ impl TestComputation {
         let computation = or_fail(find_computation(&pipeline.spec, id));
         let program = or_fail(pipeline.program(computation, &mut BTreeMap::new()));
         let program = program.expect("a computation that has handlers has a program");
+        let mut operator = Operator::new(program.clone());
+        operator.keep_rejected();
         Self {
-            operator: Operator::new(program.clone()),
+            operator,
+            rejects: Vec::new(),
             keys: Vec::new(),
             slots: BTreeMap::new(),
             tables: BTreeMap::new(),
@@ -200,6 +204,7 @@ impl TestComputation {
             *emitted = or_fail(self.operator.take_emitted(output, true));
         }
         self.timers = mem::take(self.operator.new_timers());
+        self.rejects = self.operator.take_rejected().into_iter().map(|row| row.reason).collect();
         self.operator.states().for_each(|state| state.changed().clear());
         self.operator.restart_numbering();
         self
@@ -231,6 +236,12 @@ impl TestComputation {
     #[must_use]
     pub fn emitted_of<T: Payload>(&self, stream: &str) -> Vec<Emitted<T::Of<'_>>> {
         or_fail(self.emitted_rows::<T>(Some(stream)))
+    }
+
+    /// The reasons for which the last run's handlers rejected rows, in order.
+    #[must_use]
+    pub fn rejects(&self) -> Vec<String> {
+        self.rejects.clone()
     }
 
     /// The timers that the last run set, one for each call.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, RecordBatch};
 use flow_core::row::FlowRow;
 use flow_core::schema::Absent;
 use flow_core::spec::Computation;
@@ -19,7 +19,7 @@ use super::names::{self, Scope, Sort, Target};
 use super::rows::{Shelf, owned, to_batch};
 use super::{PendingTimer, Seconds, TestPipelineBuilder, or_fail};
 use crate::connector::source::Mode;
-use crate::engine::{Clock, Engine, Job, Rest};
+use crate::engine::{Clock, Content, Engine, Job, Output, Rest};
 use crate::handler::AnyRow;
 use crate::handler::payload::Payload;
 use crate::operator::Pipeline;
@@ -36,6 +36,7 @@ pub struct TestPipeline {
     sources: BTreeMap<String, Log>,
     /// By stream.
     outputs: BTreeMap<String, Log>,
+    rejects: Log,
     clock: Arc<AtomicU64>,
     has_ended: bool,
     shelf: Shelf,
@@ -128,9 +129,17 @@ impl TestPipeline {
         self.output_rows::<T>(Some(stream))
     }
 
+    /// The reason for each row that has been set aside under [`keep_rejects`](TestPipelineBuilder::keep_rejects).
+    #[must_use]
+    pub fn rejects(&self) -> Vec<String> {
+        let batches = self.rejects.batches();
+        let reasons = batches.iter().flat_map(|batch| batch["reason"].as_string::<i32>()).flatten();
+        reasons.map(str::to_owned).collect()
+    }
+
     /// Forgets the rows so far, so that [`output`](Self::output) gives only later ones.
     pub fn clear_outputs(&mut self) -> &mut Self {
-        self.outputs.values().for_each(|log| log.batches().clear());
+        self.outputs.values().chain([&self.rejects]).for_each(|log| log.batches().clear());
         self
     }
 
@@ -205,7 +214,7 @@ impl TestPipeline {
     }
 
     #[track_caller]
-    pub(super) fn start(pipeline: Pipeline, mut job: Job, now: u64) -> Self {
+    pub(super) fn start(pipeline: Pipeline, mut job: Job, now: u64, keeps_rejects: bool) -> Self {
         let clock = Arc::new(AtomicU64::new(now));
         let (mut sources, mut outputs) = (BTreeMap::<_, Log>::new(), BTreeMap::<_, Log>::new());
         for computation @ Computation { id, .. } in &pipeline.spec.computations {
@@ -216,10 +225,20 @@ impl TestPipeline {
             job.outputs
                 .extend(streams.map(|stream| outputs.entry(stream.clone()).or_default().output(stream)));
         }
+        let rejects = Log::default();
+        job.outputs.extend(keeps_rejects.then(|| Output { content: Content::Rejects, ..rejects.output("") }));
         let job = Job { mode: Mode::KeepOpen, clock: Clock::Virtual(clock.clone()), ..job };
         let engine = RefCell::new(or_fail(Engine::start(&pipeline, job, Arc::default())));
-        let mut test =
-            Self { pipeline, engine, sources, outputs, clock, has_ended: false, shelf: Shelf::default() };
+        let mut test = Self {
+            pipeline,
+            engine,
+            sources,
+            outputs,
+            rejects,
+            clock,
+            has_ended: false,
+            shelf: Shelf::default(),
+        };
         test.settle();
         test
     }

@@ -14,6 +14,7 @@ mod model;
 #[expect(missing_docs, reason = "public only because these tests use just a part of it")]
 pub mod protocol;
 mod readme;
+mod rejects;
 mod rows;
 mod run;
 mod stored;

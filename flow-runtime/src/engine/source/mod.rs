@@ -12,4 +12,4 @@ mod rejects;
 mod time;
 
 pub(super) use feed::{Feed, Opening, Outcome};
-pub(super) use rejects::{rejects_batch, rejects_schema};
+pub(super) use rejects::{reject_of, rejects_batch, rejects_schema};

@@ -11,6 +11,7 @@ use flow_core::row::RowError;
 use flow_core::schema::{Absent, conform};
 
 use super::load::Loader;
+use super::rejects::reject_of;
 use crate::connector::source::Reject;
 use crate::engine::assigner::{Assigned, assign};
 use crate::engine::chunk::{Chunk, Run};
@@ -28,7 +29,7 @@ pub(super) struct Produce {
     pub latest: ScalarBuffer<u64>,
     /// The record of each row that was not distributed, ascending.
     withheld: Vec<u32>,
-    /// The records that gave nothing because they are bad, each with the reason.
+    /// The records that are bad or that the handler rejected, each with the reason.
     bad: BTreeMap<u32, String>,
     parts: Vec<Part>,
     /// Rows of parts, in the order in which they were emitted.
@@ -110,6 +111,7 @@ impl Produce {
     fn handle(&mut self, loader: &Loader, shard: &mut Shard, partition: &str) -> Result<(), Error> {
         let node = loader.node();
         if loader.keep_going {
+            shard.operator.keep_rejected();
             let entries = node.program.iter().flat_map(|program| &program.entries);
             self.bad.extend(entries.flat_map(|entry| misfits(entry, &self.records.batch)));
         }
@@ -136,7 +138,11 @@ impl Produce {
                 drafts.push(Draft { stream, emitted, event_times });
             }
         }
-        self.assemble(loader, drafts)
+        self.assemble(loader, drafts)?;
+        // These are added only now, because what a handler emitted before it rejected a record is kept.
+        let rejected = shard.operator.take_rejected().into_iter();
+        self.bad.extend(rejected.map(|row| (good[row.cause as usize], row.reason)));
+        Ok(())
     }
 
     /// A row that is withheld still moves the watermark and uses up its number.
@@ -206,13 +212,9 @@ impl Produce {
     }
 
     pub(super) fn rejects(&self, records: Range<u32>) -> impl Iterator<Item = Reject> {
-        self.bad.range(records).map(|(&record, reason)| Reject {
-            before_row: record as usize,
-            location: self.records.locate(record as usize).unwrap_or_default(),
-            reason: reason.clone(),
-            raw: (self.records.raw(record as usize))
-                .unwrap_or_else(|| describe_row(&self.records.batch, record as usize).into_bytes()),
-        })
+        self.bad
+            .range(records)
+            .map(|(&record, reason)| reject_of(&self.records, record as usize, reason.clone()))
     }
 }
 

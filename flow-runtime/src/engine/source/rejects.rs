@@ -6,7 +6,19 @@ use arrow::array::{ArrayRef, BinaryArray, RecordBatch, StringArray};
 use flow_core::schema::{Column, ColumnType, Schema};
 
 use crate::connector::source::Reject;
+use crate::engine::chunk::Chunk;
 use crate::error::Error;
+use crate::handler::describe_row;
+
+/// A row with the place and text of the record that it came from or, past a transform, with its id and values.
+pub(in crate::engine) fn reject_of(chunk: &Chunk, row: usize, reason: String) -> Reject {
+    Reject {
+        before_row: row,
+        location: chunk.locate(row).unwrap_or_else(|| format!("the message {}", chunk.id(row))),
+        reason,
+        raw: chunk.raw(row).unwrap_or_else(|| describe_row(&chunk.batch, row).into_bytes()),
+    }
+}
 
 pub(super) fn fatal(reject: &Reject) -> Error {
     Error::Data { location: reject.location.clone(), reason: reject.reason.clone() }
@@ -17,9 +29,12 @@ pub(in crate::engine) fn rejects_schema() -> Schema {
     Schema::new(text.into_iter().chain([Column::new("raw", ColumnType::String)]).collect())
 }
 
-pub(in crate::engine) fn rejects_batch(input: &str, rejects: &[Reject]) -> RecordBatch {
+pub(in crate::engine) fn rejects_batch<'a>(
+    rejects: impl Iterator<Item = (&'a str, &'a Reject)>,
+) -> RecordBatch {
+    let (inputs, rejects): (Vec<_>, Vec<_>) = rejects.unzip();
     let columns: Vec<ArrayRef> = vec![
-        Arc::new(StringArray::from_iter_values(rejects.iter().map(|_| input))),
+        Arc::new(StringArray::from_iter_values(inputs)),
         Arc::new(StringArray::from_iter_values(rejects.iter().map(|it| &it.location))),
         Arc::new(StringArray::from_iter_values(rejects.iter().map(|it| &it.reason))),
         Arc::new(BinaryArray::from_iter_values(rejects.iter().map(|it| &it.raw))),

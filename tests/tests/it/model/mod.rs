@@ -5,6 +5,7 @@ mod failures;
 mod graphs;
 mod harness;
 mod parameters;
+mod rejects;
 mod sources;
 mod start_up;
 mod timers;

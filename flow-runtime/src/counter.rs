@@ -5,7 +5,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Mutex, Once, PoisonError};
+use std::sync::{Mutex, Once};
+
+use crate::system::lock;
 
 /// So many threads get a line each. Any others share one more.
 const OWN_LINES: usize = 63;
@@ -57,7 +59,7 @@ impl Counter {
     /// Adds `amount`.
     #[inline]
     pub fn add(&'static self, amount: u64) {
-        self.listed.call_once(|| USED.lock().unwrap_or_else(PoisonError::into_inner).push(self));
+        self.listed.call_once(|| lock(&USED).push(self));
         match self.lines[..OWN_LINES].get(THREAD.with(|thread| *thread)) {
             Some(Line(own)) => own.store(own.load(Ordering::Relaxed).wrapping_add(amount), Ordering::Relaxed),
             None => drop(self.lines[OWN_LINES].0.fetch_add(amount, Ordering::Relaxed)),
@@ -79,7 +81,7 @@ impl fmt::Debug for Counter {
 /// Every counter that has been used, by name.
 pub(crate) fn totals() -> BTreeMap<&'static str, u64> {
     let mut totals = BTreeMap::<_, u64>::new();
-    for counter in USED.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+    for counter in lock(&USED).iter() {
         let total = totals.entry(counter.name).or_default();
         *total = total.wrapping_add(counter.get());
     }

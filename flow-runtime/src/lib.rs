@@ -15,11 +15,15 @@ mod disk;
 mod engine;
 mod error;
 mod handler;
+mod human;
 mod operator;
 mod prefetch;
 pub mod prelude;
 pub mod row;
+mod server;
 mod size;
+mod status;
+mod system;
 pub mod testing;
 
 pub use arrow;

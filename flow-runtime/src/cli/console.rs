@@ -8,7 +8,7 @@ use std::fmt;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 
 use clap::builder::styling::{AnsiColor, Style};
 use flow_core::spec::{Diagnostics, SpecSource};
@@ -22,6 +22,7 @@ use tracing_subscriber::registry::LookupSpan;
 
 use super::human;
 use crate::error::Error;
+use crate::system::{lock, unix_now};
 
 const ERROR: Style = AnsiColor::Red.on_default().bold();
 const WARNING: Style = AnsiColor::Yellow.on_default().bold();
@@ -54,7 +55,7 @@ pub(super) fn start_logging(quiet: bool) {
 
 /// Keeps `bar` below whatever is printed, or erases the one that was there.
 pub(super) fn set_live_line(bar: Option<ProgressBar>) {
-    let mut line = LIVE_LINE.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut line = lock(&LIVE_LINE);
     if let Some(old) = std::mem::replace(&mut *line, bar) {
         old.finish_and_clear();
     }
@@ -124,7 +125,7 @@ fn write_unless_quiet(text: &str) {
 
 fn write(bytes: &[u8]) {
     let write = || drop(io::stderr().write_all(bytes));
-    match &*LIVE_LINE.lock().unwrap_or_else(PoisonError::into_inner) {
+    match &*lock(&LIVE_LINE) {
         Some(bar) => bar.suspend(write),
         None => write(),
     }
@@ -176,7 +177,7 @@ where
         }
         context.format_fields(Writer::new(&mut text), event)?;
         if self.timed {
-            write!(out, "{} ", human::time(human::now()))?;
+            write!(out, "{} ", human::time(unix_now()))?;
         }
         out.write_str(&labelled(style, label, &text))
     }

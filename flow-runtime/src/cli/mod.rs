@@ -7,21 +7,18 @@ mod args;
 mod cluster;
 mod console;
 mod describe;
-mod human;
 mod names;
 mod plan;
 mod progress;
 mod run;
 mod signals;
 mod state;
-mod status;
 mod summary;
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 use std::process::ExitCode;
-use std::thread::{self, JoinHandle};
 
 use flow_core::spec::{Diagnostics, MAX_SPEC_BYTES, SpecSource};
 
@@ -29,6 +26,7 @@ use self::args::{Arguments, Command};
 use crate::error::Error;
 use crate::handler::Handlers;
 use crate::operator::{Pipeline, panics};
+use crate::{human, status};
 
 /// A pipeline as a program: a spec, its handlers and the command line.
 ///
@@ -126,11 +124,6 @@ fn accept<T>(value: Option<T>, diagnostics: &Diagnostics, source: &SpecSource) -
         let errors = human::counted(diagnostics.errors().count() as u64, "error");
         Error::Failed(format!("cannot use {} because of {errors}", source.name))
     })
-}
-
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>, Error> {
-    let spawned = thread::Builder::new().name(name.to_owned()).spawn(work);
-    spawned.map_err(|error| Error::Failed(format!("cannot start a thread: {error}")))
 }
 
 fn read_spec(path: &Path) -> Result<SpecSource, Error> {

@@ -8,20 +8,18 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{console, human, spawn};
+use super::console;
 use crate::connector::source::Mode;
 use crate::engine::{Holder, Monitor, Phase, Report};
 use crate::error::Error;
+use crate::human::{self, QUIET_SECONDS, RATE_WINDOW};
+use crate::system::{spawn, unix_now};
 
 /// A run that ends sooner shows no live line at all.
 const BUSY_TICK: Duration = Duration::from_millis(200);
 const IDLE_TICK: Duration = Duration::from_secs(1);
 const FIRST_LOG_LINE: Duration = Duration::from_secs(10);
 const BETWEEN_LOG_LINES: Duration = Duration::from_secs(60);
-/// Rates are averaged over this long.
-pub(super) const RATE_WINDOW: Duration = Duration::from_secs(5);
-/// A shorter pause of an input is no news.
-pub(super) const QUIET_SECONDS: u64 = 5;
 const BAR_STEPS: u64 = 1000;
 
 pub(super) enum Display {
@@ -85,7 +83,7 @@ fn watch(monitor: &Monitor, mode: Mode, bar: Option<&ProgressBar>, events: &Rece
                 Note::Remark(text) => tracing::info!("{text}"),
             }
         }
-        let line = pace.line(&report, human::now());
+        let line = pace.line(&report, unix_now());
         if let Some(bar) = bar {
             draw(bar, sample.done, &line);
             if !std::mem::replace(&mut drawn, true) {
@@ -172,22 +170,13 @@ impl Pace {
             parts.extend((rows > 0).then(|| format!("{} {what}", human::count(rows))));
         }
         parts.extend(match report.phase {
-            _ if troubles(report).next().is_some() => Some("retrying".to_owned()),
+            _ if report.retrying().next().is_some() => Some("retrying".to_owned()),
             Phase::CaughtUp => Some("caught up".to_owned()),
             Phase::WaitingForClock => Some("waiting for wall-clock timers".to_owned()),
             _ => None,
         });
         parts.join(", ")
     }
-}
-
-/// Each input and output whose connector is waiting something out, and what that is.
-pub(super) fn troubles(report: &Report) -> impl Iterator<Item = (String, &str)> {
-    let inputs = report.inputs.iter().map(|input| ("input", &input.name, &input.status));
-    let outputs = report.outputs.iter().map(|output| ("output", &output.name, &output.status));
-    inputs
-        .chain(outputs)
-        .filter_map(|(kind, name, status)| Some((format!("{kind} `{name}`"), status.as_deref()?)))
 }
 
 /// `` `hit` `` or `` `hit` (hits/10.csv) ``.
@@ -213,7 +202,7 @@ struct Notes {
 
 impl Notes {
     fn news(&mut self, report: &Report) -> Vec<Note> {
-        let troubles: BTreeMap<_, _> = troubles(report).map(|(who, what)| (who, what.to_owned())).collect();
+        let troubles: BTreeMap<_, _> = report.retrying().map(|(who, what)| (who, what.to_owned())).collect();
         let begun = troubles.iter().filter(|&(who, what)| self.troubles.get(who) != Some(what));
         let mut news: Vec<_> = begun.map(|(who, what)| Note::Trouble(format!("{who}: {what}"))).collect();
         let ended = self.troubles.keys().filter(|who| !troubles.contains_key(*who));

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::args::{Arguments, RunArguments};
+use super::args::{Arguments, RunArguments, program_name};
 use super::plan::Plan;
 use super::progress::{Display, Progress};
 use super::summary::{Summary, SummaryFile};
-use super::{accept, signals, status};
+use super::{accept, signals};
 use crate::engine::{self, Monitor};
 use crate::error::Error;
 use crate::operator::Pipeline;
+use crate::status;
 
 pub(super) fn run(pipeline: &Pipeline, arguments: &RunArguments, common: &Arguments) -> Result<(), Error> {
     let started = Instant::now();
@@ -30,7 +31,7 @@ pub(super) fn run(pipeline: &Pipeline, arguments: &RunArguments, common: &Argume
         to_stop.stop();
     })?;
     if let Some(address) = &arguments.listen {
-        status::serve(address, spec, monitor.clone())?;
+        status::serve(address, program_name(), spec, monitor.clone())?;
     }
 
     let outcome = engine::run(pipeline, job, &monitor);

@@ -23,7 +23,7 @@ pub(super) fn on_stop(stop: impl FnOnce() + Send + 'static) -> Result<(), Error>
             signal_hook::low_level::exit(128 + signal);
         }
     };
-    super::spawn("flow-signals", listen).map(drop)
+    crate::system::spawn("flow-signals", listen).map(drop)
 }
 
 /// Elsewhere Ctrl-C ends the process at once, and a run with checkpoints resumes as it does after a crash.

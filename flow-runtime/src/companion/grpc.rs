@@ -1,158 +1,128 @@
-//! Unary gRPC over plaintext HTTP/2.
+//! Serves the [`Service`] as unary gRPC over plaintext HTTP/2.
 //!
 //! One thread moves bytes for all connections, and each call but the health probe runs on a thread of its own,
-//! so a busy handler holds up nothing else. A request's buffer grows with the bytes that arrive, never to the
-//! length that it claims.
+//! so a busy handler holds up nothing else. The codec passes messages on as bytes, which leaves their decoding to
+//! the call's thread.
 
-use std::io;
+use std::convert::Infallible;
+use std::pin::Pin;
 use std::sync::Arc;
-use std::time::Duration;
 
-use bytes::Bytes;
-use h2::RecvStream;
-use h2::server::SendResponse;
-use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderValue, Request, Response};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use tokio::net::{TcpListener, TcpStream};
+use bytes::{Buf, BufMut, Bytes};
+use hyper::body::Incoming;
+use hyper::server::conn::http2;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::sync::oneshot;
+use tokio::task::spawn_blocking;
+use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
+use tonic::server::{Grpc, UnaryService};
+use tonic::{Request, Response, Status};
 
 use super::service::{Method, Service};
+use crate::server::Server;
 
-/// A flag for compression and a big-endian length stand before each message.
-const PREFIX: usize = 5;
-const LARGEST_MESSAGE: usize = i32::MAX as usize;
-/// Wide enough that a usual batch arrives without waiting for credit.
-const WINDOW: u32 = 16 << 20;
-const LARGEST_FRAME: u32 = 1 << 20;
-/// That of a main thread, since handlers run on these.
-const STACK: usize = 8 << 20;
+/// A worker sends and accepts messages of up to this size.
+const MAX_MESSAGE_BYTES: usize = i32::MAX as usize;
+/// The flow-control window is wide enough that a usual batch arrives without a pause.
+const WINDOW_BYTES: u32 = 16 << 20;
+/// Clients drop a response whose headers pass 8 KiB, and escaping can triple an error's text.
+const MAX_ERROR_BYTES: usize = 2400;
 
-/// gRPC's status codes.
-#[derive(Clone, Copy)]
-enum Code {
-    Ok = 0,
-    ResourceExhausted = 8,
-    Unimplemented = 12,
-    Internal = 13,
-}
-
-type Failure = (Code, String);
-
-/// Returns only if it cannot start.
-pub(super) fn serve(listener: std::net::TcpListener, service: Service) -> io::Result<()> {
+pub(super) fn serve(server: Server, service: Service) -> ! {
     let service = Arc::new(service);
-    let mut runtime = tokio::runtime::Builder::new_current_thread();
-    runtime.enable_all().thread_name("flow-companion").thread_stack_size(STACK).build()?.block_on(async {
-        listener.set_nonblocking(true)?;
-        let listener = TcpListener::from_std(listener)?;
-        loop {
-            match listener.accept().await {
-                Ok((socket, _)) => drop(tokio::spawn(connection(socket, service.clone()))),
-                Err(error) => {
-                    // Out of file descriptors, most likely: the open connections are still worth serving.
-                    tracing::warn!("cannot accept a connection: {error}");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                }
-            }
-        }
+    let mut http = http2::Builder::new(TokioExecutor::new());
+    http.initial_stream_window_size(WINDOW_BYTES).initial_connection_window_size(WINDOW_BYTES);
+    http.max_frame_size(1 << 20);
+    server.run(|socket| {
+        let service = service.clone();
+        http.serve_connection(
+            TokioIo::new(socket),
+            service_fn(move |request| route(request, service.clone())),
+        )
     })
 }
 
-/// An error means that the peer has gone, and there is no one to tell.
-async fn connection(socket: TcpStream, service: Arc<Service>) -> Result<(), h2::Error> {
-    // Without it calls are slower, and nothing worse.
-    let _ = socket.set_nodelay(true);
-    let mut settings = h2::server::Builder::new();
-    settings.initial_window_size(WINDOW).initial_connection_window_size(WINDOW).max_frame_size(LARGEST_FRAME);
-    let mut connection = settings.handshake(socket).await?;
-    while let Some((request, respond)) = connection.accept().await.transpose()? {
-        tokio::spawn(call(request, respond, service.clone()));
-    }
-    Ok(())
-}
-
-async fn call(
-    request: Request<RecvStream>,
-    mut respond: SendResponse<Bytes>,
+async fn route(
+    request: hyper::Request<Incoming>,
     service: Arc<Service>,
-) -> Result<(), h2::Error> {
-    let mut head = Response::new(());
-    head.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
-    match answer(request, service).await {
-        Ok(message) => {
-            let mut body = respond.send_response(head, false)?;
-            body.send_data(message.into(), false)?;
-            body.send_trailers(status(Code::Ok, ""))
-        }
-        Err((code, text)) => {
-            head.headers_mut().extend(status(code, &text));
-            // Standard error may be full, or locked by a handler, and this thread must never wait.
-            tokio::task::spawn_blocking(move || tracing::warn!("a call failed: {text}"));
-            respond.send_response(head, true).map(drop)
-        }
+) -> Result<hyper::Response<tonic::body::Body>, Infallible> {
+    let call = UnaryCall { service, path: request.uri().path().to_owned() };
+    let response =
+        Grpc::new(BytesCodec).max_decoding_message_size(MAX_MESSAGE_BYTES).unary(call, request).await;
+    if let Some(status) = Status::from_header_map(response.headers()) {
+        // Standard error may be full, or locked by a handler, and this thread must never wait.
+        spawn_blocking(move || tracing::warn!("a call failed: {}", status.message()));
+    }
+    Ok(response)
+}
+
+struct UnaryCall {
+    service: Arc<Service>,
+    path: String,
+}
+
+impl UnaryService<Bytes> for UnaryCall {
+    type Response = Vec<u8>;
+    type Future = Pin<Box<dyn Future<Output = Result<Response<Vec<u8>>, Status>> + Send>>;
+
+    fn call(&mut self, request: Request<Bytes>) -> Self::Future {
+        let unknown = || Status::unimplemented(format!("there is no method `{}`", self.path));
+        let (method, service) = (Method::at(&self.path).ok_or_else(unknown), self.service.clone());
+        Box::pin(async move { run(service, method?, request.into_inner()).await.map(Response::new) })
     }
 }
 
-/// The response with its prefix.
-async fn answer(request: Request<RecvStream>, service: Arc<Service>) -> Result<Vec<u8>, Failure> {
-    let (head, body) = request.into_parts();
-    let chunks = receive(body).await?;
-    let path = head.uri.path();
-    let method =
-        Method::at(path).ok_or_else(|| (Code::Unimplemented, format!("there is no method `{path}`")))?;
+async fn run(service: Arc<Service>, method: Method, request: Bytes) -> Result<Vec<u8>, Status> {
+    // When the worker cancels the call or hangs up, hyper drops this future, and that closes the channel.
+    let (sender, receiver) = oneshot::channel();
     let work = move || {
-        let request = chunks.concat();
-        drop(chunks);
-        let mut response = vec![0; PREFIX];
-        service.call(method, unframe(&request)?, &mut response).map_err(|text| (Code::Internal, text))?;
-        let length = i32::try_from(response.len() - PREFIX).map_err(|_| too_large("response"))?;
-        response[1..PREFIX].copy_from_slice(&length.to_be_bytes());
-        Ok(response)
+        let outcome = service.call(method, &request, &|| sender.is_closed());
+        let _ = sender.send(outcome);
     };
     match method {
         Method::CompanionInfo => work(),
-        _ => tokio::task::spawn_blocking(work).await.map_err(|error| (Code::Internal, error.to_string()))?,
+        _ => drop(spawn_blocking(work)),
+    }
+    match receiver.await.unwrap_or_else(|_| Err("the companion panicked".to_owned())) {
+        Ok(response) if response.len() <= MAX_MESSAGE_BYTES => Ok(response),
+        Ok(_) => Err(Status::resource_exhausted("the response is over 2 GiB; lower `max_rows_per_batch`")),
+        Err(text) => Err(Status::internal(text[..text.floor_char_boundary(MAX_ERROR_BYTES)].trim())),
     }
 }
 
-async fn receive(mut body: RecvStream) -> Result<Vec<Bytes>, Failure> {
-    let broken = |error: h2::Error| (Code::Internal, format!("the request was cut off: {error}"));
-    let (mut chunks, mut length) = (Vec::new(), 0);
-    while let Some(chunk) = body.data().await.transpose().map_err(broken)? {
-        body.flow_control().release_capacity(chunk.len()).map_err(broken)?;
-        length += chunk.len();
-        if length > PREFIX + LARGEST_MESSAGE {
-            return Err(too_large("request"));
-        }
-        chunks.push(chunk);
-    }
-    Ok(chunks)
-}
+struct BytesCodec;
 
-fn unframe(body: &[u8]) -> Result<&[u8], Failure> {
-    match body.split_first_chunk::<PREFIX>() {
-        Some((&[0, ref length @ ..], message)) if u32::from_be_bytes(*length) as usize == message.len() => {
-            Ok(message)
-        }
-        Some(([1, ..], _)) => Err((Code::Unimplemented, "compressed requests are not supported".to_owned())),
-        _ => Err((Code::Internal, "malformed request: the body is not one gRPC message".to_owned())),
+impl Codec for BytesCodec {
+    type Encode = Vec<u8>;
+    type Decode = Bytes;
+    type Encoder = Self;
+    type Decoder = Self;
+
+    fn encoder(&mut self) -> Self {
+        Self
+    }
+
+    fn decoder(&mut self) -> Self {
+        Self
     }
 }
 
-fn too_large(what: &str) -> Failure {
-    (Code::ResourceExhausted, format!("the {what} is over 2 GiB; lower `max_rows_per_batch`"))
+impl Encoder for BytesCodec {
+    type Item = Vec<u8>;
+    type Error = Status;
+
+    fn encode(&mut self, message: Vec<u8>, out: &mut EncodeBuf<'_>) -> Result<(), Status> {
+        out.put_slice(&message);
+        Ok(())
+    }
 }
 
-fn status(code: Code, text: &str) -> HeaderMap {
-    /// Clients drop a response whose headers pass 8 KiB, and escaping can triple the text.
-    const LONGEST_TEXT: usize = 2400;
-    const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
-    let mut headers = HeaderMap::new();
-    headers.insert("grpc-status", HeaderValue::from(code as u16));
-    let text =
-        utf8_percent_encode(text[..text.floor_char_boundary(LONGEST_TEXT)].trim(), ESCAPED).to_string();
-    if let Some(text) = HeaderValue::try_from(text).ok().filter(|text| !text.is_empty()) {
-        headers.insert("grpc-message", text);
+impl Decoder for BytesCodec {
+    type Item = Bytes;
+    type Error = Status;
+
+    fn decode(&mut self, message: &mut DecodeBuf<'_>) -> Result<Option<Bytes>, Status> {
+        Ok(Some(message.copy_to_bytes(message.remaining())))
     }
-    headers
 }

@@ -8,15 +8,15 @@ use flow_core::schema::Schema;
 use flow_core::spec::Computation;
 use flow_core::yson::{self, Node};
 
-use super::columns::{Decoder, parse_schema};
-use super::lock;
-use super::resources::{Instance, Resources};
-use super::wire::request::{JobInfo, ResourceReference, Stream};
+use super::columns::{WireRowDecoder, parse_schema};
+use super::resources::{ResourceInstance, ResourceRegistry};
+use super::wire::messages::{JobInfo, ResourceReference, StreamInfo};
 use crate::error::Error;
 use crate::handler::registry::Handler;
 use crate::operator::Program;
+use crate::system::lock;
 
-/// What handlers depend on. The rest is the worker's business, and a newer worker may spell it in new ways.
+/// The keys of a spec that handlers depend on. The others are not read, as a newer worker may spell them in new ways.
 const SPEC_KEYS: &[&str] = &[
     "computation_class_name",
     "input_stream_ids",
@@ -32,56 +32,56 @@ const SPEC_KEYS: &[&str] = &[
     "parameters",
 ];
 
-pub(super) struct Job {
+pub(super) struct WorkerJob {
     pub computation: Computation,
     handlers: Vec<&'static Handler>,
-    streams: Vec<Stream>,
+    streams: Vec<StreamInfo>,
     resources: Vec<ResourceReference>,
-    /// A source's batches each bring their own streams, and nearly always the same ones.
-    latest: Mutex<Option<Arc<Binding>>>,
+    /// The last binding is cached, since each batch of a source brings its streams, and nearly always the same ones.
+    latest: Mutex<Option<Arc<JobBinding>>>,
 }
 
 /// A job's handlers, tied to one list of streams and one set of resources.
-pub(super) struct Binding {
+pub(super) struct JobBinding {
     pub program: Arc<Program>,
-    /// Every way that an input can come in.
-    pub inlets: Vec<Inlet>,
-    /// By output: its spec id, if the worker gave it one.
+    pub inputs: Vec<JobInput>,
+    /// The spec id of each output, if the worker gave it one.
     pub outputs: Vec<Option<u64>>,
-    /// Has no columns in a source, whose keys only name partitions.
+    /// In a source the key has no columns, because keys there only name partitions.
     pub key: Schema,
-    pub key_decoder: Decoder,
-    streams: Vec<Stream>,
-    resources: Vec<Arc<Instance>>,
+    pub key_decoder: WireRowDecoder,
+    streams: Vec<StreamInfo>,
+    resources: Vec<Arc<ResourceInstance>>,
 }
 
 /// One version of an input stream, or a stream of timers or visits.
-pub(super) struct Inlet {
-    pub address: Address,
+pub(super) struct JobInput {
+    pub id: JobInputId,
     /// Its position among the program's entries.
     pub entry: usize,
     /// The columns of its rows, which for timers and visits are keys.
     pub schema: Schema,
-    pub decoder: Decoder,
+    pub decoder: WireRowDecoder,
 }
 
-/// How an input names its inlet.
+/// How a message, a timer or a visit names its [`JobInput`].
 #[derive(PartialEq)]
-pub(super) enum Address {
+pub(super) enum JobInputId {
     SpecId(u64),
     Timers(String),
     Visits(String),
 }
 
-impl Job {
-    pub fn new(id: &str, handlers: &[&'static Handler], info: &JobInfo<'_>) -> Result<Self, String> {
+impl WorkerJob {
+    pub fn new(id: &str, handlers: &[&'static Handler], info: &JobInfo) -> Result<Self, String> {
         let unreadable = |error: &dyn std::fmt::Display| format!("cannot read the spec of `{id}`: {error}");
         let parse = |bytes, keys: &[&str]| {
             let spec = yson::parse(bytes).map_err(|error| unreadable(&error))?;
             spec.as_map().ok_or_else(|| unreadable(&"it is not a map"))?;
             Ok::<_, String>(Node::map(keys.iter().filter_map(|&key| Some((key, spec.at(&[key])?.clone())))))
         };
-        let (spec, dynamic_spec) = (parse(info.spec, SPEC_KEYS)?, parse(info.dynamic_spec, &["parameters"])?);
+        let (spec, dynamic_spec) =
+            (parse(&info.spec, SPEC_KEYS)?, parse(&info.dynamic_spec, &["parameters"])?);
         let computation = Computation::from_job(id, &spec, &dynamic_spec);
         Ok(Self {
             computation: computation.map_err(|errors| unreadable(&errors))?,
@@ -92,11 +92,16 @@ impl Job {
         })
     }
 
-    /// With these streams or, if there are none, the job's own. `None` while a resource is not at the job's version.
-    pub fn bind(&self, streams: &[Stream], resources: &Resources) -> Result<Option<Arc<Binding>>, String> {
+    /// Binds to these streams, or to the job's own if there are none. Gives `None` while a resource is not loaded at
+    /// the version that the job wants.
+    pub fn bind(
+        &self,
+        streams: &[StreamInfo],
+        resources: &ResourceRegistry,
+    ) -> Result<Option<Arc<JobBinding>>, String> {
         let streams = if streams.is_empty() { &self.streams } else { streams };
         let Some(resources) = resources.find(&self.resources) else { return Ok(None) };
-        let is_current = |binding: &Arc<Binding>| {
+        let is_current = |binding: &Arc<JobBinding>| {
             binding.streams == streams
                 && binding.resources.iter().zip(&resources).all(|(a, b)| Arc::ptr_eq(a, b))
         };
@@ -108,7 +113,11 @@ impl Job {
         Ok(Some(binding))
     }
 
-    fn binding(&self, streams: &[Stream], resources: Vec<Arc<Instance>>) -> Result<Binding, String> {
+    fn binding(
+        &self,
+        streams: &[StreamInfo],
+        resources: Vec<Arc<ResourceInstance>>,
+    ) -> Result<JobBinding, String> {
         let computation = &self.computation;
         let schemas = streams.iter().map(|stream| parse_schema(&stream.name, &stream.schema));
         let schemas = schemas.collect::<Result<Vec<_>, _>>()?;
@@ -116,13 +125,13 @@ impl Job {
         let program = self.program(&by_name, &resources)?;
         let key = if computation.kind.is_source() { Schema::default() } else { computation.key.schema() };
 
-        let inlet = |address, stream: &str, schema: &Schema| {
+        let input = |id, stream: &str, schema: &Schema| {
             let position = program.entries.iter().position(|entry| entry.route.stream == stream)?;
             let entry = &program.entries[position];
             let reader = entry.columns();
             let decoder =
-                Decoder::keeping(schema, reader.as_ref(), reader.is_none() || entry.takes_batches());
-            Some(Inlet { address, entry: position, schema: schema.clone(), decoder })
+                WireRowDecoder::keeping(schema, reader.as_ref(), reader.is_none() || entry.takes_batches());
+            Some(JobInput { id, entry: position, schema: schema.clone(), decoder })
         };
         let messages = streams.iter().zip(&schemas).filter_map(|(stream, schema)| {
             // A source computation reads one source, whatever the worker calls it.
@@ -130,21 +139,23 @@ impl Job {
                 [source] if !computation.outputs.contains(&stream.name) => &source.id,
                 _ => computation.inputs.iter().find(|&input| *input == stream.name)?,
             };
-            inlet(Address::SpecId(stream.spec_id), name, schema)
+            input(JobInputId::SpecId(stream.spec_id), name, schema)
         });
         let timers =
-            computation.timers.iter().filter_map(|it| inlet(Address::Timers(it.id.clone()), &it.id, &key));
-        let visits =
-            computation.visitors.iter().filter_map(|it| inlet(Address::Visits(it.id.clone()), &it.id, &key));
-        let inlets = messages.chain(timers).chain(visits).collect();
+            computation.timers.iter().filter_map(|it| input(JobInputId::Timers(it.id.clone()), &it.id, &key));
+        let visits = computation
+            .visitors
+            .iter()
+            .filter_map(|it| input(JobInputId::Visits(it.id.clone()), &it.id, &key));
+        let inputs = messages.chain(timers).chain(visits).collect();
 
         let spec_id =
             |output: &String| streams.iter().rfind(|stream| stream.name == *output).map(|it| it.spec_id);
         let outputs = computation.outputs.iter().map(spec_id).collect();
-        let key_decoder = Decoder::new(&key, None);
-        Ok(Binding {
+        let key_decoder = WireRowDecoder::new(&key, None);
+        Ok(JobBinding {
             program: Arc::new(program),
-            inlets,
+            inputs,
             outputs,
             key,
             key_decoder,
@@ -156,7 +167,7 @@ impl Job {
     fn program(
         &self,
         schemas: &BTreeMap<String, Schema>,
-        resources: &[Arc<Instance>],
+        resources: &[Arc<ResourceInstance>],
     ) -> Result<Program, String> {
         let Computation { id, resources: required, .. } = &self.computation;
         let infos: Vec<_> = self.handlers.iter().map(|handler| handler.info).collect();

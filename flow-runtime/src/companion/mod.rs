@@ -8,6 +8,7 @@
 mod batch;
 mod columns;
 mod grpc;
+mod inputs;
 mod job;
 pub(crate) mod launch;
 mod resources;
@@ -19,23 +20,18 @@ pub(crate) mod tables;
 mod tests;
 mod wire;
 
-use std::net::{SocketAddr, TcpListener};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::net::SocketAddr;
 
 pub(crate) use self::role::companion_address;
 use self::service::Service;
 use crate::error::Error;
 use crate::handler::Handlers;
+use crate::server::Server;
 
 /// Serves a worker until the process is killed, which is how a worker stops its companion.
 pub(crate) fn serve(address: SocketAddr, handlers: Handlers) -> Result<(), Error> {
     let failed = |error| Error::Failed(format!("cannot serve on {address}: {error}"));
-    let listener = TcpListener::bind(address).map_err(failed)?;
-    tracing::info!("serving a Flow worker on {}", listener.local_addr().map_err(failed)?);
-    grpc::serve(listener, Service::new(handlers)).map_err(failed)
-}
-
-/// Each change under these locks is a single assignment or insertion, so a panic leaves nothing half done.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    let server = Server::bind(address).map_err(failed)?;
+    tracing::info!("serving a Flow worker on {}", server.address);
+    grpc::serve(server, Service::new(handlers))
 }

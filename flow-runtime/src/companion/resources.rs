@@ -8,17 +8,16 @@ use std::sync::{Arc, Mutex};
 
 use flow_core::yson::{self, Node};
 
-use super::lock;
-use super::wire::Guid;
-use super::wire::request::{ResourceExecute, ResourceReference};
+use super::wire::messages::{Guid, ResourceReference, ResourceRequest};
 use crate::error::Error;
 use crate::handler::Handlers;
 use crate::handler::param::{Hook, LoadResource, Shared};
 use crate::operator::{load_resource, resource_parameters};
+use crate::system::lock;
 
 /// The statuses that are not success. The worker tries again after `Failed` and `NotInitialized`.
 #[derive(Clone, Copy)]
-pub(super) enum Refusal {
+pub(super) enum ResourceRefusal {
     Failed = 1,
     UnknownClass = 2,
     NotInitialized = 3,
@@ -26,16 +25,16 @@ pub(super) enum Refusal {
     Stale = 5,
 }
 
-type Outcome<T = ()> = Result<T, (Refusal, String)>;
+type ResourceResult<T = ()> = Result<T, (ResourceRefusal, String)>;
 
-pub(super) struct Resources {
+pub(super) struct ResourceRegistry {
     /// The types that handlers take, with their classes if they name any.
     types: Vec<(Option<&'static str>, LoadResource)>,
-    held: Mutex<HashMap<String, Held>>,
+    entries: Mutex<HashMap<String, ResourceEntry>>,
 }
 
 /// One configuration of a resource. Batches that use it keep it alive after it is replaced.
-pub(super) struct Instance {
+pub(super) struct ResourceInstance {
     pub id: String,
     pub class: String,
     parameters: Node,
@@ -43,16 +42,17 @@ pub(super) struct Instance {
 }
 
 #[derive(Default)]
-struct Held {
+struct ResourceEntry {
     /// The newest init that was accepted.
-    init: Option<Arc<Init>>,
-    instance: Option<Arc<Instance>>,
+    init: Option<Arc<InitArgument>>,
+    instance: Option<Arc<ResourceInstance>>,
+    /// An incarnation that has been unloaded is never loaded again.
     retired: Option<Guid>,
     loading: bool,
 }
 
 /// The argument of an init.
-struct Init {
+struct InitArgument {
     incarnation: Guid,
     generation: u64,
     configuration: u64,
@@ -62,7 +62,7 @@ struct Init {
     dependencies: Vec<ResourceReference>,
 }
 
-impl Instance {
+impl ResourceInstance {
     /// A type that names no class is known only once a job asks for it, so it is built then.
     pub fn value(&self, load: LoadResource) -> Result<Shared, Error> {
         let mut value = lock(&self.value);
@@ -71,51 +71,52 @@ impl Instance {
     }
 }
 
-impl Resources {
+impl ResourceRegistry {
     pub fn new(handlers: &Handlers) -> Self {
         let types = handlers.0.iter().flat_map(|handler| handler.hooks).filter_map(|hook| match *hook {
             Hook::Resource { class, load, .. } => Some((class, load)),
             _ => None,
         });
-        Self { types: types.collect(), held: Mutex::default() }
+        Self { types: types.collect(), entries: Mutex::default() }
     }
 
-    /// `None` unless each is loaded at exactly that version.
-    pub fn find(&self, references: &[ResourceReference]) -> Option<Vec<Arc<Instance>>> {
-        let all = lock(&self.held);
+    /// Gives `None` unless each resource is loaded at exactly the version that is referred to.
+    pub fn find(&self, references: &[ResourceReference]) -> Option<Vec<Arc<ResourceInstance>>> {
+        let all = lock(&self.entries);
         let find = |reference: &ResourceReference| {
-            let held = all.get(&reference.id)?;
-            let version = held.init.as_ref().map(|init| (init.incarnation, init.configuration))?;
-            held.instance.clone().filter(|_| version == (reference.incarnation, reference.configuration))
+            let entry = all.get(&reference.id)?;
+            let version = entry.init.as_ref().map(|init| (init.incarnation, init.configuration))?;
+            entry.instance.clone().filter(|_| version == (reference.incarnation, reference.configuration))
         };
         references.iter().map(find).collect()
     }
 
-    pub fn execute(&self, request: &ResourceExecute<'_>) -> Outcome {
-        let id = request.resource;
-        let malformed = || (Refusal::Failed, format!("the command for the resource `{id}` is malformed"));
-        let argument = || yson::parse(request.argument).map_err(|_| malformed());
+    pub fn execute(&self, request: &ResourceRequest) -> ResourceResult {
+        let id = &request.resource;
+        let malformed =
+            || (ResourceRefusal::Failed, format!("the command for the resource `{id}` is malformed"));
+        let argument = || yson::parse(&request.argument).map_err(|_| malformed());
         match request.command {
-            0 => self.init(id, Arc::new(Init::read(&argument()?).ok_or_else(malformed)?)),
+            0 => self.init(id, Arc::new(InitArgument::read(&argument()?).ok_or_else(malformed)?)),
             1 => {
                 self.unload(id, incarnation(&argument()?).ok_or_else(malformed)?);
                 Ok(())
             }
-            other => Err((Refusal::Unsupported, format!("there is no resource command {other}"))),
+            other => Err((ResourceRefusal::Unsupported, format!("there is no resource command {other}"))),
         }
     }
 
     /// Whatever `change` returns is dropped outside the lock, as an instance's destructor is user code.
-    fn with<T>(&self, id: &str, change: impl FnOnce(&mut Held) -> T) -> T {
-        change(lock(&self.held).entry(id.to_owned()).or_default())
+    fn update<T>(&self, id: &str, change: impl FnOnce(&mut ResourceEntry) -> T) -> T {
+        change(lock(&self.entries).entry(id.to_owned()).or_default())
     }
 
-    fn init(&self, id: &str, init: Arc<Init>) -> Outcome {
-        let begun = self.with(id, |held| {
-            let must_load = held.judge(&init)?;
+    fn init(&self, id: &str, init: Arc<InitArgument>) -> ResourceResult {
+        let begun = self.update(id, |entry| {
+            let must_load = entry.must_load(&init)?;
             Ok(must_load.then(|| {
-                (held.init, held.loading) = (Some(init.clone()), true);
-                held.instance.take()
+                (entry.init, entry.loading) = (Some(init.clone()), true);
+                entry.instance.take()
             }))
         });
         let begun: Result<_, (_, &str)> = begun;
@@ -124,59 +125,67 @@ impl Resources {
             None => return Ok(()),
         }
         let loaded = self.load(id, &init).map(Arc::new);
-        let is_retired = self.with(id, |held| {
-            let is_retired = held.retired == Some(init.incarnation);
-            (held.instance, held.loading) = (loaded.clone().ok().filter(|_| !is_retired), false);
+        let is_retired = self.update(id, |entry| {
+            let is_retired = entry.retired == Some(init.incarnation);
+            (entry.instance, entry.loading) = (loaded.clone().ok().filter(|_| !is_retired), false);
             is_retired
         });
         if is_retired {
-            return Err((Refusal::Stale, format!("the resource `{id}` was unloaded while it loaded")));
+            return Err((
+                ResourceRefusal::Stale,
+                format!("the resource `{id}` was unloaded while it loaded"),
+            ));
         }
         loaded.map(drop)
     }
 
-    fn load(&self, id: &str, init: &Init) -> Outcome<Instance> {
+    fn load(&self, id: &str, init: &InitArgument) -> ResourceResult<ResourceInstance> {
         let class = init.spec.at(&["parameters", "companion_resource_class"]).and_then(Node::as_str);
         let named = self.types.iter().find(|(name, _)| name.is_some() && *name == class);
         let class = class.unwrap_or_default();
         if named.is_none() && self.types.iter().all(|(name, _)| name.is_some()) {
             let text = format!("no handler takes a `Resource` of the class `{class}`, which `{id}` has");
-            return Err((Refusal::UnknownClass, text));
+            return Err((ResourceRefusal::UnknownClass, text));
         }
         if self.find(&init.dependencies).is_none() {
             return Err((
-                Refusal::NotInitialized,
+                ResourceRefusal::NotInitialized,
                 format!("a dependency of the resource `{id}` is not loaded"),
             ));
         }
         let [fixed, dynamic] = [&init.spec, &init.dynamic[0]]
             .map(|spec| spec.at(&["parameters"]).cloned().unwrap_or_else(Node::empty_map));
         let parameters = resource_parameters(&fixed, &dynamic);
-        let instance =
-            Instance { id: id.to_owned(), class: class.to_owned(), parameters, value: Mutex::default() };
+        let instance = ResourceInstance {
+            id: id.to_owned(),
+            class: class.to_owned(),
+            parameters,
+            value: Mutex::default(),
+        };
         if let Some(&(_, load)) = named {
-            instance.value(load).map_err(|error| (Refusal::Failed, error.to_string()))?;
+            instance.value(load).map_err(|error| (ResourceRefusal::Failed, error.to_string()))?;
         }
         Ok(instance)
     }
 
     fn unload(&self, id: &str, incarnation: Guid) {
-        self.with(id, |held| {
-            if held.init.as_ref().is_some_and(|init| init.incarnation != incarnation) {
+        self.update(id, |entry| {
+            if entry.init.as_ref().is_some_and(|init| init.incarnation != incarnation) {
                 return None;
             }
-            held.retired = Some(incarnation);
-            held.instance.take()
+            entry.retired = Some(incarnation);
+            entry.instance.take()
         });
     }
 }
 
-impl Held {
+impl ResourceEntry {
     /// Whether the init calls for loading, or why it is refused.
-    fn judge(&self, new: &Init) -> Result<bool, (Refusal, &'static str)> {
-        const STALE: (Refusal, &str) = (Refusal::Stale, "has been unloaded, or has a newer incarnation");
+    fn must_load(&self, new: &InitArgument) -> Result<bool, (ResourceRefusal, &'static str)> {
+        const STALE: (ResourceRefusal, &str) =
+            (ResourceRefusal::Stale, "has been unloaded, or has a newer incarnation");
         if self.loading {
-            return Err((Refusal::NotInitialized, "is still loading"));
+            return Err((ResourceRefusal::NotInitialized, "is still loading"));
         }
         if self.retired == Some(new.incarnation) {
             return Err(STALE);
@@ -191,19 +200,19 @@ impl Held {
             if is_loaded {
                 Ok(false)
             } else {
-                Err((Refusal::NotInitialized, "has a newer configuration that is not loaded"))
+                Err((ResourceRefusal::NotInitialized, "has a newer configuration that is not loaded"))
             }
         } else if new.spec != old.spec {
-            Err((Refusal::Failed, "has another static spec in this incarnation"))
+            Err((ResourceRefusal::Failed, "has another static spec in this incarnation"))
         } else if new.configuration == old.configuration && new.dynamic != old.dynamic {
-            Err((Refusal::Failed, "has another dynamic spec in this configuration"))
+            Err((ResourceRefusal::Failed, "has another dynamic spec in this configuration"))
         } else {
             Ok(!is_loaded || new.configuration > old.configuration || new.dependencies != old.dependencies)
         }
     }
 }
 
-impl Init {
+impl InitArgument {
     fn read(argument: &Node) -> Option<Self> {
         let number = |node: &Node, key| node.at(&[key]).map_or(Some(0), Node::as_u64);
         let dependency = |node: &Node| {

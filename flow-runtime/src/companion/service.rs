@@ -5,15 +5,17 @@ use std::sync::{Arc, Mutex};
 
 use flow_core::check::ParamKind;
 use flow_core::yson::{self, Node};
+use prost::Message;
 
-use super::job::Job;
-use super::resources::Resources;
-use super::wire::Guid;
-use super::wire::protobuf::{Decode, Writer};
-use super::wire::request::{Batch, JobInfo, ListJobs, PutJob, RemoveJob, ResourceExecute};
-use super::{batch, lock};
+use super::batch;
+use super::job::WorkerJob;
+use super::resources::ResourceRegistry;
+use super::wire::batch::BatchRequest;
+use super::wire::messages::{self as proto, CallMetrics, Guid, JobInfo, JobRequest};
+use super::wire::protobuf::{DecodeInPlace, MISSING_FIELD, ProtoWriter};
 use crate::handler::Handlers;
 use crate::handler::registry::Handler;
+use crate::system::lock;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Method {
@@ -41,21 +43,21 @@ impl Method {
     }
 }
 
-/// A worker repairs a missing job or resource and calls again. A failure goes out as a gRPC error, the only
-/// answer that carries a text.
+/// Told of a missing job or resource, a worker sends it and calls again. Any other failure goes out as a gRPC
+/// error, since only that carries a text.
 #[derive(Clone, Copy)]
-enum Status {
+enum ResponseStatus {
     Ok = 0,
     Error = 1,
     JobNotFound = 2,
     ResourceNotInitialized = 4,
 }
 
-/// No lock is held while a handler runs.
+/// The jobs and resources of this process. No lock is held while a handler runs.
 pub(super) struct Service {
     computations: BTreeMap<&'static str, Vec<&'static Handler>>,
-    jobs: Mutex<HashMap<Guid, Arc<Job>>>,
-    resources: Resources,
+    jobs: Mutex<HashMap<Guid, Arc<WorkerJob>>>,
+    resources: ResourceRegistry,
 }
 
 impl Service {
@@ -64,73 +66,72 @@ impl Service {
         for &handler in &handlers.0 {
             computations.entry(handler.info.computation).or_default().push(handler);
         }
-        Self { computations, jobs: Mutex::default(), resources: Resources::new(&handlers) }
+        Self { computations, jobs: Mutex::default(), resources: ResourceRegistry::new(&handlers) }
     }
 
-    /// Appends the response to `out`. Required fields are written even when they are zero.
-    pub fn call(&self, method: Method, request: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
-        let (out, started) = (&mut Writer(out), thread_cpu_nanos());
-        let metrics = |out: &mut Writer<'_>| {
-            out.number(1, 0);
-            out.number(2, thread_cpu_nanos().saturating_sub(started));
-        };
-        match method {
+    /// Gives the encoded response. Once `is_cancelled` says so, the call stops early and keeps no job.
+    pub fn call(
+        &self,
+        method: Method,
+        request: &[u8],
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<Vec<u8>, String> {
+        let (status, started) = (ResponseStatus::Ok as i32, thread_cpu_nanos());
+        let metrics =
+            || CallMetrics { allocated_bytes: 0, cpu_nanos: thread_cpu_nanos().saturating_sub(started) };
+        let proceed =
+            || if is_cancelled() { Err("the worker cancelled the call".to_owned()) } else { Ok(()) };
+        proceed()?;
+        Ok(match method {
             Method::CompanionInfo => {
-                out.bytes(1, &yson::to_binary(&self.info()));
-                out.number(2, Status::Ok as u64);
+                proto::InfoResponse { payload: yson::to_binary(&self.info()), status }.encode_to_vec()
             }
             Method::PutJob => {
-                let request = PutJob::decode(request)?;
-                let job = self.job(request.computation, &request.info)?;
+                let JobRequest { id, job, computation, info } = decode(request)?;
+                let ((id, job), info) = id.zip(job).zip(info).ok_or(MISSING_FIELD)?;
+                let new = self.job(&computation, &info)?;
                 // Binding shows at once where the code and the spec disagree.
-                job.bind(&[], &self.resources)?;
-                self.keep(request.job, Some(job));
-                out.guid(1, request.id);
-                out.guid(2, request.job);
-                out.nested(3, metrics);
-                out.number(4, Status::Ok as u64);
+                new.bind(&[], &self.resources)?;
+                proceed()?;
+                self.set_job(job, Some(new));
+                proto::PutJobResponse { id, job, metrics: metrics(), status }.encode_to_vec()
             }
             Method::ProcessBatch => {
-                let request = Batch::decode(request)?;
-                out.guid(1, request.id);
-                out.guid(2, request.job);
-                let status = self.process(&request, out)?;
-                out.nested(4, metrics);
-                out.number(5, status as u64);
+                let (request, mut response) = (BatchRequest::decode(request)?, Vec::new());
+                let status = self.process(&request, &proceed, &mut ProtoWriter(&mut response))? as i32;
+                let rest =
+                    proto::BatchResponse { id: request.id, job: request.job, metrics: metrics(), status };
+                response.extend(rest.encode_to_vec());
+                response
             }
             Method::RemoveJob => {
-                let request = RemoveJob::decode(request)?;
-                self.keep(request.job, None);
-                out.guid(1, request.id);
-                out.guid(2, request.job);
-                out.number(3, Status::Ok as u64);
+                let JobRequest { id, job, .. } = decode(request)?;
+                let (id, job) = id.zip(job).ok_or(MISSING_FIELD)?;
+                self.set_job(job, None);
+                proto::RemoveJobResponse { id, job, status }.encode_to_vec()
             }
             Method::ListJobs => {
-                out.guid(1, ListJobs::decode(request)?.id);
-                lock(&self.jobs).keys().for_each(|&job| out.guid(2, job));
-                out.number(3, std::process::id().into());
-                out.number(4, Status::Ok as u64);
+                let id = decode::<JobRequest>(request)?.id.ok_or(MISSING_FIELD)?;
+                let jobs = lock(&self.jobs).keys().copied().collect();
+                proto::ListJobsResponse { id, jobs, process: std::process::id().into(), status }
+                    .encode_to_vec()
             }
             Method::ResourceExecute => {
-                let request = ResourceExecute::decode(request)?;
-                out.guid(1, request.id);
-                match self.resources.execute(&request) {
-                    Ok(()) => out.number(2, 0),
-                    Err((refusal, text)) => {
-                        out.number(2, refusal as u64);
-                        out.nested(3, |error| {
-                            error.number(1, 1);
-                            error.bytes(2, text.as_bytes());
-                        });
+                let request: proto::ResourceRequest = decode(request)?;
+                let id = request.id.ok_or(MISSING_FIELD)?;
+                let (status, error) = match self.resources.execute(&request) {
+                    Ok(()) => (status, None),
+                    Err((refusal, message)) => {
+                        (refusal as i32, Some(proto::ResourceError { code: 1, message }))
                     }
-                }
+                };
+                proto::ResourceResponse { id, status, error }.encode_to_vec()
             }
             Method::GetJfr => {
-                out.number(1, Status::Error as u64);
-                out.bytes(3, b"this companion is a Rust program, and has no Java profile");
+                let error = "this companion is a Rust program, and has no Java profile".to_owned();
+                proto::JfrResponse { status: ResponseStatus::Error as i32, error }.encode_to_vec()
             }
-        }
-        Ok(())
+        })
     }
 
     fn info(&self) -> Node {
@@ -150,11 +151,11 @@ impl Service {
         })
     }
 
-    fn job(&self, computation: &str, info: &JobInfo<'_>) -> Result<Arc<Job>, String> {
-        Job::new(computation, self.handlers(computation)?, info).map(Arc::new)
+    fn job(&self, computation: &str, info: &JobInfo) -> Result<Arc<WorkerJob>, String> {
+        WorkerJob::new(computation, self.handlers(computation)?, info).map(Arc::new)
     }
 
-    fn keep(&self, id: Guid, job: Option<Arc<Job>>) {
+    fn set_job(&self, id: Guid, job: Option<Arc<WorkerJob>>) {
         let mut jobs = lock(&self.jobs);
         let _former = match job {
             Some(job) => jobs.insert(id, job),
@@ -164,27 +165,36 @@ impl Service {
         drop(jobs);
     }
 
-    fn process(&self, request: &Batch<'_>, out: &mut Writer<'_>) -> Result<Status, String> {
+    fn process(
+        &self,
+        request: &BatchRequest<'_>,
+        proceed: &dyn Fn() -> Result<(), String>,
+        out: &mut ProtoWriter<'_>,
+    ) -> Result<ResponseStatus, String> {
         self.handlers(request.computation)?;
         let job = match &request.info {
             Some(info) => {
                 let job = self.job(request.computation, info)?;
-                self.keep(request.job, Some(job.clone()));
+                self.set_job(request.job, Some(job.clone()));
                 Some(job)
             }
             None => lock(&self.jobs).get(&request.job).cloned(),
         };
-        let Some(job) = job else { return Ok(Status::JobNotFound) };
+        let Some(job) = job else { return Ok(ResponseStatus::JobNotFound) };
         if job.computation.id != request.computation {
             let (id, actual, asked) = (request.job, &job.computation.id, request.computation);
             return Err(format!("the job {id} belongs to the computation `{actual}`, not to `{asked}`"));
         }
         let Some(binding) = job.bind(&request.streams, &self.resources)? else {
-            return Ok(Status::ResourceNotInitialized);
+            return Ok(ResponseStatus::ResourceNotInitialized);
         };
-        out.nested(3, |out| batch::run(&binding, request, out))?;
-        Ok(Status::Ok)
+        out.nested(3, |out| batch::run(&binding, request, proceed, out))?;
+        Ok(ResponseStatus::Ok)
     }
+}
+
+fn decode<T: Message + Default>(request: &[u8]) -> Result<T, String> {
+    T::decode(request).map_err(|error| format!("malformed request: {error}"))
 }
 
 #[cfg(unix)]

@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex};
 
 use serde::Serialize;
 
-use super::pool::{Bell, lock};
+use super::pool::Bell;
+use crate::system::lock;
 
 /// The one way to reach a running engine from another thread.
 #[derive(Default)]
@@ -49,6 +50,17 @@ pub(crate) struct Report {
     /// The last one that this process committed.
     pub checkpoint: Option<CheckpointReport>,
     pub holding_back: Option<Holder>,
+}
+
+impl Report {
+    /// Names each input and output whose connector is retrying, with the reason.
+    pub(crate) fn retrying(&self) -> impl Iterator<Item = (String, &str)> {
+        let inputs = self.inputs.iter().map(|input| ("input", &input.name, &input.status));
+        let outputs = self.outputs.iter().map(|output| ("output", &output.name, &output.status));
+        inputs
+            .chain(outputs)
+            .filter_map(|(kind, name, status)| Some((format!("{kind} `{name}`"), status.as_deref()?)))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

@@ -1,93 +1,103 @@
 //! Runs one request through a fresh operator.
 
 mod effects;
-mod lanes;
-
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use arrow::array::RecordBatch;
 use flow_core::row::RowError;
 
-use self::effects::Cause;
-pub(super) use self::lanes::{Keys, Lane};
-use self::lanes::{Lanes, Run};
-use super::columns::Decoder;
-use super::job::Binding;
-use super::state::{Lookups, States};
-use super::wire::protobuf::Writer;
-use super::wire::request::{Batch, Header};
+use self::effects::ParentInput;
+use super::columns::WireRowDecoder;
+use super::inputs::{HandlerCall, InputGroup, SortedInputs};
+use super::job::JobBinding;
+use super::state::{JoinedTables, RequestStates};
+use super::wire::batch::{BatchRequest, InputHeader};
+use super::wire::protobuf::ProtoWriter;
 use crate::handler::call::{Envelope, Input, Rows, Time};
 use crate::operator::Operator;
+use crate::system;
 
-/// Writes the fields of the response's data.
-pub(super) fn run(binding: &Binding, request: &Batch<'_>, out: &mut Writer<'_>) -> Result<(), String> {
+/// A handler cannot be interrupted, so one that takes single rows is given this many between checks for cancellation.
+const ROWS_BETWEEN_CHECKS: usize = 64;
+
+/// Writes the fields of the response's data, unless `proceed` fails first.
+pub(super) fn run(
+    binding: &JobBinding,
+    request: &BatchRequest<'_>,
+    proceed: &dyn Fn() -> Result<(), String>,
+    out: &mut ProtoWriter<'_>,
+) -> Result<(), String> {
     let program = &binding.program;
     let failed = |reason: String| format!("computation `{}` failed: {reason}", program.computation.id);
-    let Lanes { lanes, runs, keys } = Lanes::sort(binding, request).map_err(failed)?;
+    let SortedInputs { groups, calls, keys } = SortedInputs::sort(binding, request).map_err(failed)?;
     let mut operator = Operator::new(program.clone());
-    let states = States::load(program, request, &keys, &mut operator).map_err(failed)?;
-    let lookups = Lookups::new(binding, request).map_err(failed)?;
+    let states = RequestStates::load(program, request, &keys, &mut operator).map_err(failed)?;
+    let lookups = JoinedTables::new(binding, request).map_err(failed)?;
 
-    let decode = |lane: &Lane<'_>| {
-        let stream = &program.entries[lane.inlet.entry].route.stream;
-        let rows = lane
-            .inlet
+    let decode = |group: &InputGroup<'_>| {
+        let stream = &program.entries[group.input.entry].route.stream;
+        let rows = group
+            .input
             .decoder
-            .decode(&lane.rows)
-            .map_err(|error| unreadable(stream, &lane.headers, &error))?;
-        Ok((Rows::new(rows), lookups.of(stream, lane)?))
+            .decode(&group.rows)
+            .map_err(|error| unreadable(stream, &group.headers, &error))?;
+        Ok((Rows::new(rows), lookups.matches(stream, group)?))
     };
-    let decoded = lanes.iter().map(decode).collect::<Result<Vec<_>, String>>().map_err(failed)?;
+    let decoded = groups.iter().map(decode).collect::<Result<Vec<_>, String>>().map_err(failed)?;
 
     // A stream that the worker leaves out has made no progress.
     let watermark =
-        |input: &String| request.watermarks.iter().find(|it| it.stream == input).map_or(0, |it| it.time);
+        |input: &String| request.watermarks.iter().find(|it| it.stream == *input).map_or(0, |it| it.time);
     let watermarks: Vec<_> = program.computation.inputs.iter().map(watermark).collect();
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-    let picks: Vec<_> = (0..lanes.iter().map(|lane| lane.rows.len()).max().unwrap_or(0) as u32).collect();
+    let now = system::unix_now();
+    let picks: Vec<_> = (0..groups.iter().map(|group| group.rows.len()).max().unwrap_or(0) as u32).collect();
 
-    let mut causes = Vec::with_capacity(lanes.iter().map(|lane| lane.rows.len()).sum());
-    for Run { lane, rows: range } in runs {
-        let ((rows, found), lane) = (&decoded[lane], &lanes[lane]);
-        let entry = &program.entries[lane.inlet.entry];
-        let input = Input {
-            rows,
-            picks: &picks[range.clone()],
-            slots: &lane.slots[range.clone()],
-            event_times: &lane.event_times,
-            triggers: &lane.triggers,
-            envelope: &Headers { binding, headers: &lane.headers },
-            joined: &lookups.joined(found, range.clone()),
-            time: Time { watermarks: &watermarks, now },
-        };
-        operator.call(entry, input).map_err(|error| error.to_string())?;
+    let mut parents = Vec::with_capacity(groups.iter().map(|group| group.rows.len()).sum());
+    for HandlerCall { group, rows: range } in calls {
+        let ((rows, found), group) = (&decoded[group], &groups[group]);
+        let entry = &program.entries[group.input.entry];
+        let step = if entry.takes_batches() { usize::MAX } else { ROWS_BETWEEN_CHECKS };
+        for start in range.clone().step_by(step) {
+            proceed()?;
+            let part = start..range.end.min(start.saturating_add(step));
+            let input = Input {
+                rows,
+                picks: &picks[part.clone()],
+                slots: &group.slots[part.clone()],
+                event_times: &group.event_times,
+                triggers: &group.triggers,
+                envelope: &WireEnvelope { binding, headers: &group.headers },
+                joined: &lookups.joined(found, part.clone()),
+                time: Time { watermarks: &watermarks, now },
+            };
+            operator.call(entry, input).map_err(|error| error.to_string())?;
+        }
         let first = entry.takes_batches().then_some(range.start);
-        causes.extend(range.clone().map(|row| Cause {
-            id: lane.headers[row].id,
-            event_time: lane.event_times[row],
-            rank: lane.positions[first.unwrap_or(row)],
-            called_with: range.len() as u32,
+        parents.extend(range.clone().map(|row| ParentInput {
+            id: group.headers[row].id,
+            event_time: group.event_times[row],
+            rank: group.positions[first.unwrap_or(row)],
+            batch_len: range.len() as u32,
         }));
     }
-    effects::write(binding, &causes, &mut operator, out)?;
+    effects::write(binding, &parents, &mut operator, out)?;
     states.save(&keys, &mut operator, out).map_err(failed)
 }
 
-fn unreadable(stream: &str, headers: &[Header<'_>], error: &RowError) -> String {
+fn unreadable(stream: &str, headers: &[InputHeader<'_>], error: &RowError) -> String {
     let from = error.row().map(|row| format!("\n  from: {}", locate(&headers[row]))).unwrap_or_default();
     format!("cannot read a row of `{stream}`: {}{from}", error.without_row())
 }
 
-fn locate(header: &Header<'_>) -> String {
+fn locate(header: &InputHeader<'_>) -> String {
     format!("the message {}", header.id.escape_ascii())
 }
 
-struct Headers<'a> {
-    binding: &'a Binding,
-    headers: &'a [Header<'a>],
+struct WireEnvelope<'a> {
+    binding: &'a JobBinding,
+    headers: &'a [InputHeader<'a>],
 }
 
-impl Envelope for Headers<'_> {
+impl Envelope for WireEnvelope<'_> {
     fn id(&self, row: usize) -> String {
         let id = self.headers[row].id;
         // Replacing bad bytes could make two ids equal.
@@ -101,7 +111,9 @@ impl Envelope for Headers<'_> {
     /// A key that does not fit the schema, as a source's does not, has no columns.
     fn key(&self, row: usize) -> RecordBatch {
         self.binding.key_decoder.decode(&[self.headers[row].key]).unwrap_or_else(|_| {
-            Decoder::new(&Default::default(), None).decode(&[&[]]).expect("no bytes are a row of no columns")
+            WireRowDecoder::new(&Default::default(), None)
+                .decode(&[&[]])
+                .expect("no bytes are a row of no columns")
         })
     }
 

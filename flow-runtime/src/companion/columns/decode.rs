@@ -1,4 +1,4 @@
-//! Wire rows to a batch.
+//! Decodes wire rows into an Arrow batch.
 
 use std::sync::Arc;
 
@@ -12,23 +12,22 @@ use flow_core::row::{RowError, cells_from_yson};
 use flow_core::schema::{Column, Schema};
 use flow_core::yson::{self, Node};
 
-use super::direct_code;
 use crate::companion::wire::Malformed;
-use crate::companion::wire::row::{Code, RowReader, Value};
+use crate::companion::wire::row::{TypeCode, WireRowReader, WireValue};
 
-pub(in crate::companion) struct Decoder {
-    /// By position in a row; `None` for a column that is stepped over.
+pub(in crate::companion) struct WireRowDecoder {
+    /// There is one entry for each value of a row, and `None` skips that value.
     columns: Vec<Option<Column>>,
     schema: SchemaRef,
 }
 
-impl Decoder {
+impl WireRowDecoder {
     /// Decodes the columns that `reader` has, in the form that it reads; with no reader, all as they are.
     pub fn new(wire: &Schema, reader: Option<&Schema>) -> Self {
         Self::keeping(wire, reader, reader.is_none())
     }
 
-    /// As [`new`](Self::new), and with `rest` the columns that `reader` lacks too.
+    /// Like [`new`](Self::new), but if `rest` is set it also decodes the columns that `reader` lacks.
     pub fn keeping(wire: &Schema, reader: Option<&Schema>, rest: bool) -> Self {
         let kept = |column: &Column| {
             let mut column = column.clone();
@@ -44,11 +43,14 @@ impl Decoder {
     }
 
     pub fn decode(&self, rows: &[&[u8]]) -> Result<RecordBatch, RowError> {
-        // A value takes two bytes or more, so this reserves nothing for rows that are not all there.
+        // A value takes two bytes or more, so truncated rows cannot make this reserve more than the request's size.
         let bytes: usize = rows.iter().map(|row| row.len()).sum();
         let capacity = rows.len().min(bytes / (2 * self.columns.len()).max(1));
-        let mut builders: Vec<_> =
-            self.columns.iter().map(|column| Some(Builder::new(column.as_ref()?, capacity))).collect();
+        let mut builders: Vec<_> = self
+            .columns
+            .iter()
+            .map(|column| Some(WireColumnBuilder::new(column.as_ref()?, capacity)))
+            .collect();
         for (index, row) in rows.iter().enumerate() {
             append(&mut builders, row).map_err(|error| error.at_row(index))?;
         }
@@ -61,9 +63,9 @@ impl Decoder {
 }
 
 #[inline(always)]
-fn append(builders: &mut [Option<Builder<'_>>], row: &[u8]) -> Result<(), RowError> {
+fn append(builders: &mut [Option<WireColumnBuilder<'_>>], row: &[u8]) -> Result<(), RowError> {
     let malformed = |Malformed(reason)| RowError::new(reason);
-    let mut reader = RowReader::of_width(row, builders.len()).map_err(malformed)?;
+    let mut reader = WireRowReader::of_width(row, builders.len()).map_err(malformed)?;
     for (position, builder) in builders.iter_mut().enumerate() {
         let value = reader.value(position).map_err(malformed)?;
         if let Some(builder) = builder {
@@ -73,37 +75,37 @@ fn append(builders: &mut [Option<Builder<'_>>], row: &[u8]) -> Result<(), RowErr
     reader.finish().map_err(malformed)
 }
 
-struct Builder<'a> {
+struct WireColumnBuilder<'a> {
     column: &'a Column,
-    cells: Cells,
+    cells: CellBuffer,
     nulls: NullBufferBuilder,
 }
 
-enum Cells {
-    Bits(Code, Vec<u64>),
-    Bytes(Code, Vec<i32>, Vec<u8>),
+enum CellBuffer {
+    Bits(TypeCode, Vec<u64>),
+    Bytes(TypeCode, Vec<i32>, Vec<u8>),
     Nodes(Vec<Node>),
 }
 
-impl<'a> Builder<'a> {
+impl<'a> WireColumnBuilder<'a> {
     fn new(column: &'a Column, rows: usize) -> Self {
-        let cells = match direct_code(&column.ty) {
-            Some(code @ (Code::String | Code::Any)) => {
+        let cells = match TypeCode::direct(&column.ty) {
+            Some(code @ (TypeCode::String | TypeCode::Any)) => {
                 let mut offsets = Vec::with_capacity(rows + 1);
                 offsets.push(0);
-                Cells::Bytes(code, offsets, Vec::with_capacity(16 * rows))
+                CellBuffer::Bytes(code, offsets, Vec::with_capacity(16 * rows))
             }
-            Some(code) => Cells::Bits(code, Vec::with_capacity(rows)),
-            None => Cells::Nodes(Vec::with_capacity(rows)),
+            Some(code) => CellBuffer::Bits(code, Vec::with_capacity(rows)),
+            None => CellBuffer::Nodes(Vec::with_capacity(rows)),
         };
         Self { column, cells, nulls: NullBufferBuilder::new(rows) }
     }
 
     #[inline(always)]
-    fn push(&mut self, value: Value<'_>) -> Result<(), RowError> {
+    fn push(&mut self, value: WireValue<'_>) -> Result<(), RowError> {
         match (&mut self.cells, value) {
-            (Cells::Bits(wanted, all), Value::Bits(code, bits)) if *wanted == code => all.push(bits),
-            (Cells::Bytes(wanted, offsets, all), Value::Bytes(code, bytes)) if *wanted == code => {
+            (CellBuffer::Bits(wanted, all), WireValue::Bits(code, bits)) if *wanted == code => all.push(bits),
+            (CellBuffer::Bytes(wanted, offsets, all), WireValue::Bytes(code, bytes)) if *wanted == code => {
                 all.extend_from_slice(bytes);
                 offsets.push(i32::try_from(all.len()).map_err(RowError::new)?);
             }
@@ -113,18 +115,19 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    fn push_other(&mut self, value: Value<'_>) -> Result<(), RowError> {
-        let is_null = value == Value::Null && self.column.is_nullable();
+    fn push_other(&mut self, value: WireValue<'_>) -> Result<(), RowError> {
+        let is_null = value == WireValue::Null && self.column.is_nullable();
         match &mut self.cells {
-            Cells::Nodes(nodes) => nodes.push(node(value)?),
-            Cells::Bits(_, all) if is_null => all.push(0),
-            Cells::Bytes(_, offsets, all) if is_null => offsets.push(all.len() as i32),
+            CellBuffer::Nodes(nodes) => nodes.push(node(value)?),
+            CellBuffer::Bits(_, all) if is_null => all.push(0),
+            CellBuffer::Bytes(_, offsets, all) if is_null => offsets.push(all.len() as i32),
             // Tables hold a scalar in an `any` column under the scalar's own code.
-            Cells::Bytes(Code::Any, ..) => {
-                return self.push(Value::Bytes(Code::Any, &yson::to_binary(&node(value)?)));
+            CellBuffer::Bytes(TypeCode::Any, ..) => {
+                return self.push(WireValue::Bytes(TypeCode::Any, &yson::to_binary(&node(value)?)));
             }
             _ => {
-                let found = if value == Value::Null { "null".to_owned() } else { node(value)?.describe() };
+                let found =
+                    if value == WireValue::Null { "null".to_owned() } else { node(value)?.describe() };
                 return Err(RowError::new(format_args!(
                     "expected {}, found {found}",
                     self.column.ty.required()
@@ -138,15 +141,17 @@ impl<'a> Builder<'a> {
     fn finish(mut self, data_type: &DataType) -> Result<ArrayRef, RowError> {
         let nulls = self.nulls.finish();
         Ok(match self.cells {
-            Cells::Bits(Code::Boolean, all) => {
+            CellBuffer::Bits(TypeCode::Boolean, all) => {
                 Arc::new(BooleanArray::new(all.iter().map(|&bits| bits == 1).collect(), nulls))
             }
-            Cells::Bits(Code::Int64, all) => Arc::new(Int64Array::new(Buffer::from_vec(all).into(), nulls)),
-            Cells::Bits(Code::Double, all) => {
+            CellBuffer::Bits(TypeCode::Int64, all) => {
+                Arc::new(Int64Array::new(Buffer::from_vec(all).into(), nulls))
+            }
+            CellBuffer::Bits(TypeCode::Double, all) => {
                 Arc::new(Float64Array::new(Buffer::from_vec(all).into(), nulls))
             }
-            Cells::Bits(_, all) => Arc::new(UInt64Array::new(all.into(), nulls)),
-            Cells::Bytes(_, offsets, all) => {
+            CellBuffer::Bits(_, all) => Arc::new(UInt64Array::new(all.into(), nulls)),
+            CellBuffer::Bytes(_, offsets, all) => {
                 let bytes = BinaryArray::new(OffsetBuffer::new(offsets.into()), all.into(), nulls);
                 if data_type == &DataType::Utf8 {
                     Arc::new(text(&bytes, self.column)?)
@@ -154,7 +159,7 @@ impl<'a> Builder<'a> {
                     Arc::new(bytes)
                 }
             }
-            Cells::Nodes(nodes) => cells_from_yson(&nodes.iter().collect::<Vec<_>>(), self.column)?,
+            CellBuffer::Nodes(nodes) => cells_from_yson(&nodes.iter().collect::<Vec<_>>(), self.column)?,
         })
     }
 }
@@ -170,14 +175,14 @@ fn text(bytes: &BinaryArray, column: &Column) -> Result<StringArray, RowError> {
     })
 }
 
-fn node(value: Value<'_>) -> Result<Node, RowError> {
+fn node(value: WireValue<'_>) -> Result<Node, RowError> {
     Ok(match value {
-        Value::Null => Node::default(),
-        Value::Bits(Code::Int64, bits) => bits.cast_signed().into(),
-        Value::Bits(Code::Double, bits) => f64::from_bits(bits).into(),
-        Value::Bits(Code::Boolean, bits) => (bits == 1).into(),
-        Value::Bits(_, bits) => bits.into(),
-        Value::Bytes(Code::String, bytes) => bytes.into(),
-        Value::Bytes(_, bytes) => yson::parse(bytes).map_err(RowError::new)?,
+        WireValue::Null => Node::default(),
+        WireValue::Bits(TypeCode::Int64, bits) => bits.cast_signed().into(),
+        WireValue::Bits(TypeCode::Double, bits) => f64::from_bits(bits).into(),
+        WireValue::Bits(TypeCode::Boolean, bits) => (bits == 1).into(),
+        WireValue::Bits(_, bits) => bits.into(),
+        WireValue::Bytes(TypeCode::String, bytes) => bytes.into(),
+        WireValue::Bytes(_, bytes) => yson::parse(bytes).map_err(RowError::new)?,
     })
 }

@@ -15,8 +15,6 @@ use flow_core::yson::{self, Node};
 use crate::error::Error;
 use crate::operator::Pipeline;
 
-const MANAGER_CLASS: &str = "NYT::NFlow::NCompanion::TCompanionManager";
-
 /// The config that a launch sends, and what would keep a cluster from running it.
 pub(crate) fn config(pipeline: &Pipeline) -> Result<(Node, Diagnostics), Error> {
     let program = std::env::current_exe().map_err(Error::io("find", Path::new("this program")))?;
@@ -31,7 +29,7 @@ fn config_for(pipeline: &Pipeline, program: &Path) -> (Node, Diagnostics) {
     (document, diagnostics)
 }
 
-/// Becomes `flow_server`, with the config in a private file and these further flags.
+/// Replaces this process with `flow_server`, with the config in a private file and these further flags.
 pub(crate) fn hand_over(config: &Node, flow_server: &Path, flags: &[&str]) -> Result<ExitCode, Error> {
     // Were it relative, a bare name would be searched for on `PATH`.
     let flow_server = std::path::absolute(flow_server).map_err(Error::io("find", flow_server))?;

@@ -5,7 +5,7 @@
 use flow_core::check::ParamKind;
 use flow_core::spec::{Diagnostic, Diagnostics, Resource, Spec};
 
-use super::{MANAGER_CLASS, vanilla};
+use super::vanilla::{self, MANAGER_CLASS};
 use crate::operator::Pipeline;
 
 const MANAGER: &str = "CompanionManager";

@@ -5,8 +5,7 @@ use std::path::Path;
 use flow_core::spec::{Diagnostic, Resource, Spec};
 use flow_core::yson::Node;
 
-use super::MANAGER_CLASS;
-
+pub(super) const MANAGER_CLASS: &str = "NYT::NFlow::NCompanion::TCompanionManager";
 /// What the program is called in a job's directory.
 const FILE_NAME: &str = "rust_companion";
 /// The worker takes two ports for itself, and gives the third to its companion.
@@ -28,23 +27,23 @@ pub(super) fn edit(spec: &Spec, document: &mut Node, program: &Path) -> Result<(
     }
     let managers = spec.resources.iter().filter(|resource| resource.class == MANAGER_CLASS);
     for manager in managers.filter(|manager| named_executable(manager).is_none()) {
-        *place(
+        *node_at(
             spec,
             document,
             &["spec", "resources", &manager.id, "parameters", "entrypoint", "executable"],
         )? = format!("./{FILE_NAME}").into();
-        *place(spec, document, &["vanilla", "worker", "local_files", FILE_NAME])? =
+        *node_at(spec, document, &["vanilla", "worker", "local_files", FILE_NAME])? =
             program.as_os_str().as_encoded_bytes().into();
     }
-    let ports = place(spec, document, &["vanilla", "worker", "port_count"])?;
+    let ports = node_at(spec, document, &["vanilla", "worker", "port_count"])?;
     if ports.is_entity() || ports.as_i64().is_some_and(|ports| ports < PORTS) {
         *ports = PORTS.into();
     }
     Ok(())
 }
 
-/// Makes the maps that are missing on the way, and overwrites nothing else.
-fn place<'a>(spec: &Spec, document: &'a mut Node, path: &[&str]) -> Result<&'a mut Node, Box<Diagnostic>> {
+/// Finds the node at `path`. It makes the maps that are missing on the way, and overwrites nothing else.
+fn node_at<'a>(spec: &Spec, document: &'a mut Node, path: &[&str]) -> Result<&'a mut Node, Box<Diagnostic>> {
     path.iter().enumerate().try_fold(document, |node, (depth, key)| {
         if node.is_entity() || node.as_map().is_some() {
             return Ok(node.entry(key));

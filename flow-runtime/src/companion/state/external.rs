@@ -4,21 +4,21 @@ use arrow::array::RecordBatch;
 use flow_core::row::RowError;
 use flow_core::schema::{Absent, Schema, conform};
 
-use super::{Items, table_schema};
-use crate::companion::columns::{Decoder, Encoder};
-use crate::companion::wire::request::State;
+use super::items::StateItemWriter;
+use crate::companion::columns::{WireRowDecoder, WireRowEncoder, table_schema};
+use crate::companion::wire::batch::WireState;
 use crate::companion::wire::row;
 use crate::handler::state_column::StateColumn;
 use crate::operator::StateType;
 
-pub(super) struct Table {
+pub(super) struct ExternalTable {
     schema: Schema,
     /// Those of its columns that the state's type has.
     own: Schema,
 }
 
-impl Table {
-    pub fn new(ty: &StateType, sent: Option<&State<'_>>) -> Result<Self, String> {
+impl ExternalTable {
+    pub fn new(ty: &StateType, sent: Option<&WireState<'_>>) -> Result<Self, String> {
         let name = &ty.name;
         if ty.schema.columns.is_empty() {
             return Err(format!("a table cannot hold `{name}`, whose type has no fields; give it one"));
@@ -45,13 +45,13 @@ impl Table {
         column: &mut dyn StateColumn,
     ) -> Result<(), RowError> {
         let places: Vec<_> = slots.iter().copied().zip(0..).collect();
-        column.import(&Decoder::new(&self.schema, Some(fields)).decode(values)?, &places)
+        column.import(&WireRowDecoder::new(&self.schema, Some(fields)).decode(values)?, &places)
     }
 
     /// The worker replaces the whole row, so columns that the type lacks are sent back as they came.
-    pub fn export(&self, values: &RecordBatch, items: &mut Items<'_, '_>) -> Result<(), RowError> {
+    pub fn export(&self, values: &RecordBatch, items: &mut StateItemWriter<'_, '_>) -> Result<(), RowError> {
         let values = conform(values, &self.own, Absent::Refuse)?;
-        let encoder = Encoder::new(&self.schema, &values);
+        let encoder = WireRowEncoder::new(&self.schema, &values);
         let width = self.schema.columns.len();
         items.write(|row, former, out| {
             if former.is_empty() || width == self.own.columns.len() {

@@ -8,7 +8,7 @@ use flow_core::row::{RowError, cell_to_named_yson, cells_from_yson};
 use flow_core::schema::{Column, Schema};
 use flow_core::yson::{self, Node};
 
-use super::Items;
+use super::items::StateItemWriter;
 use crate::handler::state_column::StateColumn;
 
 /// A key that a value lacks is the field's default, or null. A key that the type lacks is passed over.
@@ -58,7 +58,7 @@ pub(super) fn import(
 pub(super) fn export(
     schema: &Schema,
     values: &RecordBatch,
-    items: &mut Items<'_, '_>,
+    items: &mut StateItemWriter<'_, '_>,
 ) -> Result<(), RowError> {
     let names: Vec<_> =
         schema.columns.iter().map(|column| yson::to_binary(&column.name.as_str().into())).collect();

@@ -9,37 +9,36 @@ use flow_core::schema::{Absent, Schema, conform};
 use flow_core::spec::Joiner;
 use foldhash::HashMap;
 
-use super::table_schema;
-use crate::companion::batch::Lane;
-use crate::companion::columns::Decoder;
-use crate::companion::job::Binding;
+use crate::companion::columns::{WireRowDecoder, table_schema};
+use crate::companion::inputs::InputGroup;
+use crate::companion::job::JobBinding;
 use crate::companion::wire::Malformed;
-use crate::companion::wire::request::Batch;
-use crate::companion::wire::row::{self, Value, is_absent};
+use crate::companion::wire::batch::BatchRequest;
+use crate::companion::wire::row::{self, WireValue, is_absent};
 use crate::handler::call::Joined;
 
-/// In the order of the program's joiners.
-pub(in crate::companion) struct Lookups<'a>(Vec<Lookup<'a>>);
+/// There is one table for each of the program's joiners, in their order.
+pub(in crate::companion) struct JoinedTables<'a>(Vec<JoinedTable<'a>>);
 
-/// By joiner, then by input of a lane: its row of the table.
-type Found = Vec<Vec<Option<u32>>>;
+/// For each table and each input of a group, this is the row of the table that the input matches.
+type JoinedMatches = Vec<Vec<Option<u32>>>;
 
-struct Lookup<'a> {
+struct JoinedTable<'a> {
     joiner: &'a Joiner,
     rows: RecordBatch,
-    index: Index<'a>,
+    index: JoinedIndex<'a>,
 }
 
-enum Index<'a> {
+enum JoinedIndex<'a> {
     /// The table has the computation's key.
     ByKey(HashMap<&'a [u8], u32>),
-    /// It has its own, whose plain columns come from the input. They decide the computed ones, which can
-    /// therefore use functions that only a cluster has.
-    ByColumns(Schema, HashMap<Vec<Value<'a>>, u32>),
+    /// The table has a key of its own. Only its plain columns are compared with the input, so its computed ones
+    /// can use functions that only a cluster has.
+    ByColumns(Schema, HashMap<Vec<WireValue<'a>>, u32>),
 }
 
-impl<'a> Lookups<'a> {
-    pub fn new(binding: &'a Binding, request: &Batch<'a>) -> Result<Self, String> {
+impl<'a> JoinedTables<'a> {
+    pub fn new(binding: &'a JobBinding, request: &BatchRequest<'a>) -> Result<Self, String> {
         let lookups = binding.program.joiners.iter().map(|used| {
             let joiner = &binding.program.computation.joiners[used.declared];
             let sent = request.joined_states.iter().filter(|state| state.name == joiner.name);
@@ -65,18 +64,18 @@ impl<'a> Lookups<'a> {
                 }
                 None => RecordBatch::new_empty(Schema::default().to_arrow()),
             };
-            Ok(Lookup { joiner, rows, index: Index::new(joiner, &keys)? })
+            Ok(JoinedTable { joiner, rows, index: JoinedIndex::new(joiner, &keys)? })
         });
         lookups.collect::<Result<_, _>>().map(Self)
     }
 
-    pub fn of(&self, stream: &str, lane: &Lane<'a>) -> Result<Found, String> {
-        self.0.iter().map(|lookup| lookup.of(stream, lane)).collect()
+    pub fn matches(&self, stream: &str, group: &InputGroup<'a>) -> Result<JoinedMatches, String> {
+        self.0.iter().map(|lookup| lookup.matches(stream, group)).collect()
     }
 
-    /// What a call for these inputs of the lane is given.
-    pub fn joined(&self, found: &Found, inputs: Range<usize>) -> Vec<Joined> {
-        let joined = |(lookup, rows): (&Lookup<'_>, &Vec<_>)| Joined {
+    /// The joined rows for a call that takes these inputs of a group.
+    pub fn joined(&self, found: &JoinedMatches, inputs: Range<usize>) -> Vec<Joined> {
+        let joined = |(lookup, rows): (&JoinedTable<'_>, &Vec<_>)| Joined {
             batch: lookup.rows.clone(),
             rows: rows[inputs.clone()].to_vec(),
         };
@@ -84,30 +83,30 @@ impl<'a> Lookups<'a> {
     }
 }
 
-impl<'a> Lookup<'a> {
-    fn of(&self, stream: &str, lane: &Lane<'a>) -> Result<Vec<Option<u32>>, String> {
+impl<'a> JoinedTable<'a> {
+    fn matches(&self, stream: &str, group: &InputGroup<'a>) -> Result<Vec<Option<u32>>, String> {
         let Joiner { name, key_provider_streams: providers, .. } = self.joiner;
         if providers.as_ref().is_some_and(|providers| !providers.iter().any(|id| id == stream)) {
-            return Ok(vec![None; lane.rows.len()]);
+            return Ok(vec![None; group.rows.len()]);
         }
         let (plain, index) = match &self.index {
-            Index::ByKey(index) => {
-                return Ok(lane.headers.iter().map(|it| index.get(it.key).copied()).collect());
+            JoinedIndex::ByKey(index) => {
+                return Ok(group.headers.iter().map(|it| index.get(it.key).copied()).collect());
             }
-            Index::ByColumns(plain, index) => (plain, index),
+            JoinedIndex::ByColumns(plain, index) => (plain, index),
         };
-        let positions = positions(&lane.inlet.schema, plain).map_err(|column| {
+        let positions = positions(&group.input.schema, plain).map_err(|column| {
             format!(
                 "`{name}` is looked up by `{column}`, which `{stream}` lacks; list the streams that have it in \
                  `join_on.key_provider_streams`"
             )
         })?;
-        let find = |row: &&'a [u8]| Ok(index.get(&pick(row, &lane.inlet.schema, &positions)?).copied());
-        lane.rows.iter().map(find).collect()
+        let find = |row: &&'a [u8]| Ok(index.get(&pick(row, &group.input.schema, &positions)?).copied());
+        group.rows.iter().map(find).collect()
     }
 }
 
-impl<'a> Index<'a> {
+impl<'a> JoinedIndex<'a> {
     fn new(joiner: &Joiner, keys: &[&'a [u8]]) -> Result<Self, String> {
         let Some(key) = &joiner.key_override else {
             return Ok(Self::ByKey(keys.iter().copied().zip(0..).collect()));
@@ -125,16 +124,16 @@ fn positions<'a>(whole: &Schema, part: &'a Schema) -> Result<Vec<usize>, &'a str
     part.columns.iter().map(|column| whole.position(&column.name).ok_or(column.name.as_str())).collect()
 }
 
-fn pick<'a>(row: &'a [u8], schema: &Schema, positions: &[usize]) -> Result<Vec<Value<'a>>, Malformed> {
+fn pick<'a>(row: &'a [u8], schema: &Schema, positions: &[usize]) -> Result<Vec<WireValue<'a>>, Malformed> {
     let values = row::values(row, schema.columns.len())?;
     Ok(positions.iter().map(|&position| values[position]).collect())
 }
 
-/// Keys and values side by side, as in the table, so that a `Lookup` can read the columns of both.
+/// Decodes keys and values side by side, as in the table, so that a `Lookup` can read the columns of both.
 fn decode(halves: [(&Schema, &[&[u8]]); 2], reader: Option<&Schema>) -> Result<RecordBatch, RowError> {
     let (mut fields, mut arrays) = (Vec::new(), Vec::new());
     for (schema, rows) in halves {
-        let half = Decoder::new(schema, reader).decode(rows)?;
+        let half = WireRowDecoder::new(schema, reader).decode(rows)?;
         fields.extend(half.schema_ref().fields().iter().cloned());
         arrays.extend_from_slice(half.columns());
     }

@@ -6,9 +6,10 @@ use fastrand::Rng;
 use flow_core::schema::Schema;
 use flow_core::spec::schema_from_yson;
 
-use super::vectors::{unhex, vectors};
+use super::vectors::{read_both_ways, unhex, vectors};
 use super::*;
-use crate::companion::columns::{Decoder, Encoder};
+use crate::companion::columns::{WireRowDecoder, WireRowEncoder};
+use crate::companion::wire::protobuf::ProtoWriter;
 use crate::operator::panics;
 
 /// `case` says whether its input was accepted. Both must happen, or the damage is too light or too heavy.
@@ -150,9 +151,9 @@ fn the_row_decoder_refuses_or_reads_what_it_can_write_again() {
     let columns = yson::parse(&request.info.unwrap().streams[0].schema).unwrap();
     let values = pb::values(&request.messages[0].message.payload);
     let rewrite = |schema: &Schema, rows: &[&[u8]]| {
-        let batch = Decoder::new(schema, None).decode(rows).ok()?;
+        let batch = WireRowDecoder::new(schema, None).decode(rows).ok()?;
         let mut written = Vec::new();
-        Encoder::new(schema, &batch).write(rows.len() - 1, &[], &mut written).unwrap();
+        WireRowEncoder::new(schema, &batch).write(rows.len() - 1, &[], &mut written).unwrap();
         Some(written)
     };
     fuzz(2000, |rng| {
@@ -239,12 +240,43 @@ fn the_service_answers_any_request_with_a_response_or_a_reason() {
             damage(rng, &mut bytes);
         }
         let others = [Method::PutJob, Method::RemoveJob, Method::ListJobs, Method::ResourceExecute];
-        let mut response = Vec::new();
-        let _ = service.call(rng.choice(others).unwrap(), &bytes, &mut Vec::new());
-        let outcome = service.call(Method::ProcessBatch, &bytes, &mut response);
+        let _ = service.call(rng.choice(others).unwrap(), &bytes, &|| false);
+        let outcome = service.call(Method::ProcessBatch, &bytes, &|| false);
         // A handler's panic is caught, and so would hide one in the code that calls it.
         let is_ours = |reason: &String| reason.contains("panicked");
         assert!(!outcome.as_ref().is_err_and(is_ours), "{outcome:?}");
         outcome.is_ok()
     });
+}
+
+#[test]
+fn a_request_is_read_as_prost_reads_it() {
+    let calls =
+        vectors("calls").into_iter().filter(|it| it["path"].as_str().unwrap().ends_with("/ProcessBatch"));
+    let seeds: Vec<_> = calls.map(|it| unhex(&it["request"]["hex"])).collect();
+    fuzz(3000, |rng| {
+        let mut bytes = rng.choice(&seeds).unwrap().clone();
+        damage(rng, &mut bytes);
+        read_both_ways(&bytes).map(|[ours, theirs]| assert_eq!(ours, theirs)).is_some()
+    });
+}
+
+#[test]
+fn fields_are_written_as_prost_writes_them() {
+    let mut rng = Rng::with_seed(1);
+    for _ in 0..300 {
+        let (mut written, mut group) = (Vec::new(), pb::Group::default());
+        ProtoWriter(&mut written).nested(1, |out| {
+            for _ in 0..rng.u8(..5) {
+                let (trigger, length) = (rng.u64(..) >> rng.u8(..64), rng.usize(..1 << 15) >> rng.u8(..16));
+                let stream = rng.alphabetic().to_string().repeat(length);
+                out.nested(2, |out| {
+                    out.number(1, trigger);
+                    out.bytes(3, stream.as_bytes());
+                });
+                group.timers.push(pb::NewTimer { trigger, event_time: None, stream: Some(stream) });
+            }
+        });
+        assert!(written == pb::Effects { groups: vec![group], ..Default::default() }.encode_to_vec());
+    }
 }

@@ -50,6 +50,16 @@ fn a_job_is_put_replaced_and_removed() {
 }
 
 #[test]
+fn a_cancelled_call_leaves_no_job() {
+    let ((handlers, request), checks) = (trail(), std::cell::Cell::new(0));
+    let (service, request) = (Service::new(handlers), request.encode_to_vec());
+    service.call(Method::ProcessBatch, &request, &|| true).unwrap_err();
+    // This one is cancelled after it has begun.
+    service.call(Method::PutJob, &request, &|| checks.replace(1) > 0).unwrap_err();
+    assert_eq!(call::<pb::ListJobsResponse>(&service, Method::ListJobs, &request).unwrap().jobs, []);
+}
+
+#[test]
 fn a_job_that_the_code_does_not_fit_is_refused_when_it_is_put() {
     let service = Service::new(Handlers::new().with(greet));
     assert_fails(

@@ -92,9 +92,7 @@ impl pb::Request {
 }
 
 fn call<T: prost::Message + Default>(service: &Service, method: Method, request: &[u8]) -> Result<T, String> {
-    let mut response = Vec::new();
-    service.call(method, request, &mut response)?;
-    Ok(T::decode(&response[..]).unwrap())
+    Ok(T::decode(&service.call(method, request, &|| false)?[..]).unwrap())
 }
 
 fn process(service: &Service, request: &pb::Request) -> Result<Vec<String>, String> {

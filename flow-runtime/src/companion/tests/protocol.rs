@@ -204,6 +204,10 @@ pub fn values(mut row: &[u8]) -> Vec<Node> {
     values
 }
 
+fn framed(message: &impl prost::Message) -> Vec<u8> {
+    [&[0][..], &(message.encoded_len() as u32).to_be_bytes(), &message.encode_to_vec()].concat()
+}
+
 /// One connection, as each of a worker's jobs has.
 pub struct Client {
     runtime: tokio::runtime::Runtime,
@@ -229,22 +233,37 @@ impl Client {
         method: &str,
         request: &impl prost::Message,
     ) -> Result<T, (u8, String)> {
-        let body =
-            [&[0][..], &(request.encoded_len() as u32).to_be_bytes(), &request.encode_to_vec()].concat();
-        let response = self.exchange(method, body)?;
+        let response = self.exchange(method, framed(request))?;
         assert_eq!(response[..5], [&[0][..], &(response.len() as u32 - 5).to_be_bytes()].concat());
         Ok(T::decode(&response[5..]).unwrap())
     }
 
-    pub fn exchange(&self, method: &str, body: Vec<u8>) -> Result<Vec<u8>, (u8, String)> {
+    /// Starts a call, and cancels it once `wait` has returned.
+    pub fn cancel(&self, method: &str, request: &impl prost::Message, wait: impl FnOnce() + Send + 'static) {
+        self.runtime.block_on(async {
+            let call = self.send(method, framed(request)).await;
+            tokio::task::spawn_blocking(wait).await.unwrap();
+            drop(call);
+            // This lets the connection send the cancellation.
+            tokio::task::yield_now().await;
+        });
+    }
+
+    async fn send(&self, method: &str, body: Vec<u8>) -> h2::client::ResponseFuture {
         let head = http::Request::post(format!(
             "http://localhost/NYT.NFlow.NProto.NCompanion.CompanionService/{method}"
         ));
+        let head = head.header("grpc-encoding", if body.starts_with(&[1]) { "gzip" } else { "identity" });
         let head = head.header("content-type", "application/grpc").header("te", "trailers").body(()).unwrap();
+        let (response, mut stream) =
+            self.sender.clone().ready().await.unwrap().send_request(head, false).unwrap();
+        stream.send_data(body.into(), true).unwrap();
+        response
+    }
+
+    pub fn exchange(&self, method: &str, body: Vec<u8>) -> Result<Vec<u8>, (u8, String)> {
         self.runtime.block_on(async {
-            let (response, mut stream) =
-                self.sender.clone().ready().await.unwrap().send_request(head, false).unwrap();
-            stream.send_data(body.into(), true).unwrap();
+            let response = self.send(method, body).await;
             let (head, mut stream) = response.await.unwrap().into_parts();
             assert_eq!(head.headers["content-type"], "application/grpc");
             let mut body = Vec::new();

@@ -1,19 +1,21 @@
 //! The service behind its gRPC server, on loopback.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::sync::Barrier;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use super::batches::{Out, Text, trail};
 use super::*;
 use crate::companion::grpc;
 use crate::prelude::*;
+use crate::server::Server;
 
 /// The server lasts as long as the tests do.
 fn start(handlers: Handlers) -> SocketAddr {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap();
-    thread::spawn(|| grpc::serve(listener, Service::new(handlers)));
+    let server = Server::bind("127.0.0.1:0").unwrap();
+    let address = server.address;
+    thread::spawn(|| grpc::serve(server, Service::new(handlers)));
     address
 }
 
@@ -52,6 +54,46 @@ fn busy_handlers_hold_up_neither_each_other_nor_other_calls() {
     });
 }
 
+static PAUSE: Barrier = Barrier::new(2);
+static ROWS_SEEN: AtomicUsize = AtomicUsize::new(0);
+static CALL_ENDED: Barrier = Barrier::new(2);
+
+/// Its states are dropped when a call ends, however it ends.
+#[derive(FlowRow, Default)]
+#[flow(state = "end")]
+struct EndSignal {
+    unused: bool,
+}
+
+impl Drop for EndSignal {
+    fn drop(&mut self) {
+        CALL_ENDED.wait();
+    }
+}
+
+#[computation(id = "slow", spec = false)]
+fn pause_at_first_row(_: Message<Text>, mut end: State<EndSignal>) {
+    if ROWS_SEEN.fetch_add(1, Ordering::SeqCst) == 0 {
+        end.get_or_default();
+        PAUSE.wait();
+        PAUSE.wait();
+    }
+}
+
+#[test]
+fn a_cancelled_batch_is_not_run_to_its_end() {
+    let client = pb::Client::connect(start(Handlers::new().with(pause_at_first_row)));
+    let spec = format!("{TRANSFORM} input_stream_ids = [a]; parameters = {{internal_states = [end]}}");
+    let request =
+        (0..1000).fold(request("slow", &spec, &[("a", "text: utf8")]), |it, _| it.message(0, "x", "p"));
+    client.cancel("ProcessBatch", &request, || _ = PAUSE.wait());
+    // This call follows the cancellation on one connection, so its answer shows that the server has seen that.
+    client.call::<()>("ListJobs", &request).unwrap();
+    PAUSE.wait();
+    CALL_ENDED.wait();
+    assert_eq!(ROWS_SEEN.load(Ordering::SeqCst), 64);
+}
+
 #[test]
 fn a_bad_call_fails_alone_and_large_messages_pass() {
     let (handlers, request) = trail();
@@ -60,8 +102,8 @@ fn a_bad_call_fails_alone_and_large_messages_pass() {
         client.call::<pb::BatchResponse>("ProcessBatch", &request.clone().message(0, "x", values))
     };
     let (code, text) = batch("fail").unwrap_err();
-    assert!(code == 13 && text.contains("100%25 as asked %E2%98%83%0A"), "{text}");
-    assert!(batch("panic").unwrap_err().1.contains("as asked"));
+    assert!(code == 13 && text.contains("100%25%20as%20asked%20%E2%98%83%0A"), "{text}");
+    assert!(batch("panic").unwrap_err().1.contains("as%20asked"));
 
     let code = |method, body: &[u8]| client.exchange(method, body.to_vec()).unwrap_err().0;
     assert_eq!(code("Nothing", &[0; 5]), 12);

@@ -5,9 +5,10 @@ use std::time::Duration;
 use serde_json::Value as Json;
 
 use super::*;
-use crate::companion::wire::protobuf::{Decode, Writer};
-use crate::companion::wire::row::{self, Code, RowReader, Value};
-use crate::companion::wire::{Guid, request};
+use crate::companion::wire::batch::{BatchRequest, WireMessage, WireState, WireTimer};
+use crate::companion::wire::messages::Guid;
+use crate::companion::wire::protobuf::{DecodeInPlace, ProtoWriter};
+use crate::companion::wire::row::{self, TypeCode, WireRowReader, WireValue};
 use crate::prelude::*;
 
 pub(super) fn vectors(kind: &str) -> Vec<Json> {
@@ -32,14 +33,16 @@ fn rows_decode_and_encode() {
         for (position, decoded) in row::values(&bytes, cells.len()).unwrap().into_iter().enumerate() {
             let text = |key: &str| cells[position][key].as_str().unwrap();
             let stated = match text("type") {
-                "null" => Value::Null,
-                "int64" => Value::Bits(Code::Int64, text("value").parse::<i64>().unwrap() as u64),
-                "uint64" => Value::Bits(Code::Uint64, text("value").parse().unwrap()),
-                "double" => Value::Bits(Code::Double, u64::from_str_radix(text("bits"), 16).unwrap()),
-                "boolean" => Value::Bits(Code::Boolean, cells[position]["value"].as_bool().unwrap().into()),
-                "string" => Value::Bytes(Code::String, &contents[position]),
-                "any" => Value::Bytes(Code::Any, &contents[position]),
-                _ => Value::Bytes(Code::Composite, &contents[position]),
+                "null" => WireValue::Null,
+                "int64" => WireValue::Bits(TypeCode::Int64, text("value").parse::<i64>().unwrap() as u64),
+                "uint64" => WireValue::Bits(TypeCode::Uint64, text("value").parse().unwrap()),
+                "double" => WireValue::Bits(TypeCode::Double, u64::from_str_radix(text("bits"), 16).unwrap()),
+                "boolean" => {
+                    WireValue::Bits(TypeCode::Boolean, cells[position]["value"].as_bool().unwrap().into())
+                }
+                "string" => WireValue::Bytes(TypeCode::String, &contents[position]),
+                "any" => WireValue::Bytes(TypeCode::Any, &contents[position]),
+                _ => WireValue::Bytes(TypeCode::Composite, &contents[position]),
             };
             assert_eq!(decoded, stated, "{vector}");
             row::write_value(&mut written, position, stated);
@@ -53,7 +56,7 @@ fn malformed_rows_are_refused() {
     for vector in vectors("malformed_rows") {
         let bytes = unhex(&vector["hex"]);
         assert!(
-            RowReader::new(&bytes).and_then(|reader| row::values(&bytes, reader.count as usize)).is_err(),
+            WireRowReader::new(&bytes).and_then(|reader| row::values(&bytes, reader.count as usize)).is_err(),
             "{vector}"
         );
         assert!(!row::is_absent(&bytes), "{vector}");
@@ -66,10 +69,8 @@ fn guids_have_three_forms() {
         let text = |key: &str| vector[key].as_str().unwrap();
         let guid = Guid { first: text("first").parse().unwrap(), second: text("second").parse().unwrap() };
         assert_eq!((Guid::parse(text("text")), guid.to_string().as_str()), (Some(guid), text("text")));
-        assert_eq!(Guid::decode(&unhex(&vector["hex"])), Ok(guid));
-        let mut written = Vec::new();
-        Writer(&mut written).guid(1, guid);
-        assert_eq!(written[2..], unhex(&vector["hex"]));
+        assert_eq!(Guid::decode(&unhex(&vector["hex"])[..]), Ok(guid));
+        assert_eq!(guid.encode_to_vec(), unhex(&vector["hex"]));
     }
 }
 
@@ -87,7 +88,7 @@ fn nested_lengths_of_every_width_are_written() {
     for length in [0, 127, 128, 16_383, 16_384, 3 << 20] {
         let payload: Vec<_> = (0..length).map(|index| index as u8).collect();
         let mut written = Vec::new();
-        Writer(&mut written).nested(1, |out| out.0.extend(&payload));
+        ProtoWriter(&mut written).nested(1, |out| out.0.extend(&payload));
         assert!(written == pb::InfoResponse { payload, status: None }.encode_to_vec(), "{length}");
     }
 }
@@ -209,75 +210,72 @@ fn calls_get_the_answers_that_python_gave() {
                     pb::ListJobsResponse { jobs: Vec::new(), process: std::process::id().into(), ..theirs };
                 assert_eq!(call(&service, method, &request), Ok(without_the_tour));
             }
-            _ => {
-                let mut response = Vec::new();
-                service.call(method, &request, &mut response).unwrap();
-                assert_eq!(response, expected);
-            }
+            _ => assert_eq!(service.call(method, &request, &|| false), Ok(expected)),
         }
     }
 }
 
 fn assert_read_as_prost_reads(bytes: &[u8]) {
-    let (ours, theirs) = (request::Batch::decode(bytes).unwrap(), pb::Request::decode(bytes).unwrap());
-    let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).unwrap();
-    let guid = |Guid { first, second }| pb::Guid { first, second };
-    let streams = |streams: Vec<request::Stream>| {
-        streams
-            .into_iter()
-            .map(|it| pb::Stream { name: it.name, spec_id: it.spec_id as i64, schema: it.schema })
-            .collect()
-    };
-    let message = |request::Message { header, spec_id, payload }| pb::Keyed {
-        key: header.key.into(),
-        message: pb::Message {
-            id: text(header.id),
-            system_time: header.system_time,
-            payload: payload.into(),
-            spec_id: spec_id as i64,
-            event_time: Some(header.event_time),
-        },
-    };
-    let timer = |request::Timer { header, stream, trigger }| pb::Timer {
-        id: text(header.id),
-        system_time: header.system_time,
-        event_time: Some(header.event_time),
-        stream: text(stream),
-        key: header.key.into(),
-        trigger: Some(trigger).filter(|&trigger| trigger != 0),
-    };
-    let state = |state: request::State<'_>| pb::State {
-        name: state.name.into(),
-        schema: Some(state.schema.to_vec()).filter(|schema| !schema.is_empty()),
-        items: state
-            .items
-            .iter()
-            .map(|it| pb::Item { key: it.key.into(), reset: false, value: Some(it.value.into()) })
-            .collect(),
-        format: None,
-    };
-    let ours = pb::Request {
-        id: guid(ours.id),
-        job: guid(ours.job),
-        computation: ours.computation.into(),
-        info: ours.info.map(|info| pb::JobInfo {
-            spec: info.spec.into(),
-            dynamic_spec: info.dynamic_spec.into(),
-            streams: streams(info.streams),
-            resources: Vec::new(),
-        }),
-        streams: streams(ours.streams),
-        messages: ours.messages.into_iter().map(message).collect(),
-        timers: ours.timers.into_iter().map(timer).collect(),
-        visits: ours.visits.into_iter().map(timer).collect(),
-        internal_states: ours.internal_states.into_iter().map(state).collect(),
-        external_states: ours.external_states.into_iter().map(state).collect(),
-        joined_states: ours.joined_states.into_iter().map(state).collect(),
-        watermarks: ours
-            .watermarks
-            .iter()
-            .map(|it| pb::Watermark { stream: it.stream.into(), time: it.time })
-            .collect(),
-    };
+    let [ours, theirs] = read_both_ways(bytes).unwrap();
     assert_eq!(ours, theirs);
+}
+
+/// What our decoder and prost each make of a request, if both accept it. An absent field is shown as its default.
+pub(super) fn read_both_ways(bytes: &[u8]) -> Option<[String; 2]> {
+    let (ours, theirs) = (BatchRequest::decode(bytes).ok()?, pb::Request::decode(bytes).ok()?);
+    // The two sides have the same field names, so one macro lists the fields of either.
+    macro_rules! show {
+        ($it:ident, $message:expr, $timer:expr, $state:expr) => {{
+            let small = ($it.id.encode_to_vec(), $it.job.encode_to_vec(), &$it.computation);
+            let info = $it.info.as_ref().map(|info| info.encode_to_vec());
+            let streams: Vec<_> = $it.streams.iter().map(|stream| stream.encode_to_vec()).collect();
+            let watermarks: Vec<_> = $it.watermarks.iter().map(|it| (&it.stream, it.time)).collect();
+            let messages: Vec<_> = $it.messages.iter().map($message).collect();
+            let timers = [&$it.timers, &$it.visits].map(|all| all.iter().map($timer).collect::<Vec<_>>());
+            let states = [&$it.internal_states, &$it.external_states, &$it.joined_states];
+            let states = states.map(|all| all.iter().map($state).collect::<Vec<_>>());
+            format!("{:?}", (small, info, streams, watermarks, messages, timers, states))
+        }};
+    }
+    let ours = show!(
+        ours,
+        |&WireMessage { header: it, spec_id, payload }| (
+            it.id,
+            it.key,
+            it.system_time,
+            it.event_time,
+            spec_id,
+            payload
+        ),
+        |&WireTimer { header: it, stream, trigger }| (
+            it.id,
+            it.key,
+            it.system_time,
+            it.event_time,
+            stream,
+            trigger
+        ),
+        |WireState { name, schema, items, format }| {
+            (name, schema, *format as i32, items.iter().map(|it| (it.key, it.value)).collect::<Vec<_>>())
+        }
+    );
+    let theirs = show!(
+        theirs,
+        |pb::Keyed { message: it, key }| (
+            it.id.as_bytes(),
+            key,
+            it.system_time,
+            it.event_time(),
+            it.spec_id as u64,
+            &it.payload
+        ),
+        |it| (it.id.as_bytes(), &it.key, it.system_time, it.event_time(), it.stream.as_bytes(), it.trigger()),
+        |it| (
+            &it.name,
+            it.schema(),
+            it.format(),
+            it.items.iter().map(|it| (&it.key, it.value())).collect::<Vec<_>>()
+        )
+    );
+    Some([ours, theirs])
 }

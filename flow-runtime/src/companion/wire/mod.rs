@@ -1,13 +1,12 @@
 //! The bytes between a worker and its companion, as `proto/companion.proto` describes them.
 //!
-//! A request is read in place: its ids, keys and rows stay slices of the buffer that it came in. Every length
-//! is checked against that buffer, and nothing is allocated by one.
+//! `prost` handles the messages in [`messages`]. What a `ProcessBatch` has for each row is read in place by [`batch`]
+//! and written by [`protobuf`], which is faster; `docs/architecture.md` has the measurement.
 
+pub(super) mod batch;
+pub(super) mod messages;
 pub(super) mod protobuf;
-pub(super) mod request;
 pub(super) mod row;
-
-use std::fmt;
 
 /// Bytes that are not what the protocol says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -21,35 +20,12 @@ impl From<Malformed> for String {
     }
 }
 
-/// The id of a request, a job or one life of a resource.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Guid {
-    pub first: u64,
-    pub second: u64,
-}
-
-impl Guid {
-    /// Reads what `Display` writes.
-    pub fn parse(text: &str) -> Option<Self> {
-        let parts = text.split('-').map(|part| u32::from_str_radix(part, 16).ok().map(u64::from));
-        let [a, b, c, d] = parts.collect::<Option<Vec<_>>>()?[..] else { return None };
-        Some(Self { first: c << 32 | d, second: a << 32 | b })
-    }
-}
-
-impl fmt::Display for Guid {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { first, second } = *self;
-        write!(f, "{:x}-{:x}-{:x}-{:x}", second >> 32, second as u32, first >> 32, first as u32)
-    }
-}
-
 const CUT_SHORT: Malformed = Malformed("a value is cut short");
 
-/// What is left to read.
-struct Cursor<'a>(&'a [u8]);
+/// The bytes that are left to read. Every length is checked against them, and nothing is allocated by a length.
+struct WireCursor<'a>(&'a [u8]);
 
-impl<'a> Cursor<'a> {
+impl<'a> WireCursor<'a> {
     #[inline(always)]
     fn varint(&mut self) -> Result<u64, Malformed> {
         if let [byte @ ..0x80, rest @ ..] = self.0 {
@@ -75,7 +51,7 @@ impl<'a> Cursor<'a> {
         Ok(*array)
     }
 
-    /// A length and that many bytes.
+    /// Reads a length, and then that many bytes.
     #[inline(always)]
     fn bytes(&mut self) -> Result<&'a [u8], Malformed> {
         let length = usize::try_from(self.varint()?).map_err(|_| CUT_SHORT)?;

@@ -1,21 +1,22 @@
-//! Protobuf's encoding of fields.
+//! Reads and writes protobuf fields without an allocation for each.
 
-use super::{Cursor, Guid, Malformed, put_bytes, put_varint};
+use super::{Malformed, WireCursor, put_bytes, put_varint};
 
 const VARINT: u64 = 0;
 const FIXED64: u64 = 1;
 const BYTES: u64 = 2;
 const FIXED32: u64 = 5;
 
+pub(in crate::companion) const MISSING_FIELD: Malformed = Malformed("a required protobuf field is missing");
 const WRONG_TYPE: Malformed = Malformed("a protobuf field has the wrong wire type");
 
 /// A field whose value is yet to be read. Exactly one method must be called on it.
-pub(super) struct Field<'a, 'cursor> {
+pub(super) struct ProtoField<'a, 'cursor> {
     wire_type: u64,
-    cursor: &'cursor mut Cursor<'a>,
+    cursor: &'cursor mut WireCursor<'a>,
 }
 
-impl<'a> Field<'a, '_> {
+impl<'a> ProtoField<'a, '_> {
     #[inline(always)]
     pub fn number(self) -> Result<u64, Malformed> {
         if self.wire_type == VARINT { self.cursor.varint() } else { Err(WRONG_TYPE) }
@@ -30,12 +31,13 @@ impl<'a> Field<'a, '_> {
         str::from_utf8(self.bytes()?).map_err(|_| Malformed("a name is not UTF-8"))
     }
 
-    pub fn fixed64(self) -> Result<u64, Malformed> {
-        if self.wire_type == FIXED64 { self.cursor.array().map(u64::from_le_bytes) } else { Err(WRONG_TYPE) }
+    pub fn prost<T: prost::Message + Default>(self) -> Result<T, Malformed> {
+        T::decode(self.bytes()?)
+            .map_err(|_| Malformed("an id, a job, a stream or a watermark is not protobuf"))
     }
 
     #[inline(always)]
-    pub fn message<T: Decode<'a>>(self) -> Result<T, Malformed> {
+    pub fn message<T: DecodeInPlace<'a>>(self) -> Result<T, Malformed> {
         T::decode(self.bytes()?)
     }
 
@@ -52,8 +54,14 @@ impl<'a> Field<'a, '_> {
 }
 
 /// A protobuf message that borrows from its encoding.
-pub(in crate::companion) trait Decode<'a>: Sized {
-    fn decode(bytes: &'a [u8]) -> Result<Self, Malformed>;
+pub(in crate::companion) trait DecodeInPlace<'a>: Default {
+    fn merge(&mut self, bytes: &'a [u8]) -> Result<(), Malformed>;
+
+    #[inline(always)]
+    fn decode(bytes: &'a [u8]) -> Result<Self, Malformed> {
+        let mut message = Self::default();
+        message.merge(bytes).map(|()| message)
+    }
 }
 
 /// Gives `read` each field with its number, and then checks that the `required` numbers were among them.
@@ -61,22 +69,22 @@ pub(in crate::companion) trait Decode<'a>: Sized {
 pub(super) fn each_field<'a>(
     bytes: &'a [u8],
     required: &[u64],
-    mut read: impl FnMut(u64, Field<'a, '_>) -> Result<(), Malformed>,
+    mut read: impl FnMut(u64, ProtoField<'a, '_>) -> Result<(), Malformed>,
 ) -> Result<(), Malformed> {
     let mut missing = required.iter().fold(0_u64, |missing, number| missing | 1 << number);
-    let mut cursor = Cursor(bytes);
+    let mut cursor = WireCursor(bytes);
     while !cursor.0.is_empty() {
         let tag = cursor.varint()?;
         missing &= !(1 << (tag >> 3).min(63));
-        read(tag >> 3, Field { wire_type: tag & 7, cursor: &mut cursor })?;
+        read(tag >> 3, ProtoField { wire_type: tag & 7, cursor: &mut cursor })?;
     }
-    if missing == 0 { Ok(()) } else { Err(Malformed("a required protobuf field is missing")) }
+    if missing == 0 { Ok(()) } else { Err(MISSING_FIELD) }
 }
 
 /// Appends fields, whose numbers are all below 16, to a buffer.
-pub(in crate::companion) struct Writer<'a>(pub &'a mut Vec<u8>);
+pub(in crate::companion) struct ProtoWriter<'a>(pub &'a mut Vec<u8>);
 
-impl Writer<'_> {
+impl ProtoWriter<'_> {
     #[inline(always)]
     fn tag(&mut self, number: u8, wire_type: u64) {
         self.0.push(number << 3 | wire_type as u8);
@@ -94,20 +102,11 @@ impl Writer<'_> {
         put_bytes(self.0, bytes);
     }
 
-    pub fn guid(&mut self, number: u8, guid: Guid) {
-        self.nested(number, |out| {
-            for (number, half) in [(1, guid.first), (2, guid.second)] {
-                out.tag(number, FIXED64);
-                out.0.extend(half.to_le_bytes());
-            }
-        });
-    }
-
-    /// A field that holds whatever `write` appends.
+    /// Writes a field that holds whatever `write` appends.
     #[inline(always)]
     pub fn nested<T>(&mut self, number: u8, write: impl FnOnce(&mut Self) -> T) -> T {
         self.tag(number, BYTES);
-        // Most are short enough for a length of one byte. The others are moved to make room.
+        // Most fields are short enough for a length of one byte. A longer one is moved to make room.
         self.0.push(0);
         let start = self.0.len();
         let result = write(self);

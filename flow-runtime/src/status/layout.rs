@@ -1,12 +1,12 @@
 //! Places a directed graph in rows, from the top down.
 //!
 //! Cycles are broken by a depth-first walk. A node then goes one row below its lowest parent, an edge gets a
-//! lane of its own in each row that it passes, and each row is ordered by where its parents are.
+//! narrow cell of its own in each row that it passes, and each row is ordered by where its parents are.
 
-/// In the units of the picture.
+/// The size of a node, in the units of the picture.
 pub(super) const NODE: Point = Point { x: 216, y: 68 };
 const GAP: Point = Point { x: 24, y: 32 };
-const LANE: usize = 8;
+const EDGE_WIDTH: usize = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Point {
@@ -14,7 +14,7 @@ pub(super) struct Point {
     pub y: usize,
 }
 
-pub(super) struct Layout {
+pub(super) struct GraphLayout {
     pub size: Point,
     /// The top left corner of each node.
     pub nodes: Vec<Point>,
@@ -22,16 +22,16 @@ pub(super) struct Layout {
     pub edges: Vec<Vec<Point>>,
 }
 
-/// A node, or an edge's lane.
+/// The room that a node takes in a row, or an edge that passes that row.
 #[derive(Default)]
-struct Cell {
+struct LayoutCell {
     row: usize,
     width: usize,
     parents: Vec<usize>,
     left: usize,
 }
 
-impl Cell {
+impl LayoutCell {
     fn middle(&self) -> usize {
         self.left + self.width / 2
     }
@@ -41,15 +41,17 @@ impl Cell {
     }
 }
 
-pub(super) fn lay_out(nodes: usize, edges: &[(usize, usize)]) -> Layout {
-    let mut cells: Vec<_> =
-        rows(nodes, edges).into_iter().map(|row| Cell { row, width: NODE.x, ..Cell::default() }).collect();
+pub(super) fn lay_out(nodes: usize, edges: &[(usize, usize)]) -> GraphLayout {
+    let mut cells: Vec<_> = rows(nodes, edges)
+        .into_iter()
+        .map(|row| LayoutCell { row, width: NODE.x, ..LayoutCell::default() })
+        .collect();
     let chains: Vec<_> = edges.iter().map(|&edge| chain(&mut cells, edge)).collect();
     let size = spread(&mut cells);
     let route = |(chain, &(from, _)): (&Vec<usize>, &(usize, usize))| {
         let rises = chain[0] != from;
         // An edge that rises keeps to the side, clear of the one that may fall between the same nodes.
-        let ends = |cell: &Cell| {
+        let ends = |cell: &LayoutCell| {
             let x = cell.middle() + if rises { cell.width / 4 } else { 0 };
             [Point { x, y: cell.top() }, Point { x, y: cell.top() + NODE.y }]
         };
@@ -60,7 +62,7 @@ pub(super) fn lay_out(nodes: usize, edges: &[(usize, usize)]) -> Layout {
         }
         points
     };
-    Layout {
+    GraphLayout {
         size,
         nodes: cells[..nodes].iter().map(|cell| Point { x: cell.left, y: cell.top() }).collect(),
         edges: chains.iter().zip(edges).map(route).collect(),
@@ -99,13 +101,13 @@ fn rows(nodes: usize, edges: &[(usize, usize)]) -> Vec<usize> {
     rows
 }
 
-/// The cells of an edge from the top down, with a new lane for each row between its ends.
-fn chain(cells: &mut Vec<Cell>, (from, to): (usize, usize)) -> Vec<usize> {
+/// The cells of an edge from the top down, with a new cell for each row between its ends.
+fn chain(cells: &mut Vec<LayoutCell>, (from, to): (usize, usize)) -> Vec<usize> {
     let (upper, lower) = if cells[from].row < cells[to].row { (from, to) } else { (to, from) };
     let mut chain = vec![upper];
     for row in cells[upper].row + 1..cells[lower].row {
         chain.push(cells.len());
-        cells.push(Cell { row, width: LANE, ..Cell::default() });
+        cells.push(LayoutCell { row, width: EDGE_WIDTH, ..LayoutCell::default() });
     }
     chain.push(lower);
     chain.windows(2).for_each(|pair| cells[pair[1]].parents.push(pair[0]));
@@ -113,7 +115,7 @@ fn chain(cells: &mut Vec<Cell>, (from, to): (usize, usize)) -> Vec<usize> {
 }
 
 /// Centres each row, and gives the size of the whole.
-fn spread(cells: &mut [Cell]) -> Point {
+fn spread(cells: &mut [LayoutCell]) -> Point {
     let mut rows = vec![Vec::new(); cells.iter().map(|cell| cell.row + 1).max().unwrap_or(0)];
     cells.iter().enumerate().for_each(|(index, cell)| rows[cell.row].push(index));
     let width = |row: &Vec<usize>| row.iter().map(|&cell| cells[cell].width + GAP.x).sum::<usize>() - GAP.x;

@@ -2,12 +2,12 @@
 
 use std::fmt::Display;
 
-use super::View;
+use super::view::StatusView;
 use crate::engine::{ComputationReport, InputReport, OutputReport, Phase, StreamReport};
 
 pub(super) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-pub(super) fn render(view: &View) -> String {
+pub(super) fn render(view: &StatusView) -> String {
     let mut text = String::new();
     run(&mut text, view);
     inputs(&mut text, view);
@@ -15,18 +15,18 @@ pub(super) fn render(view: &View) -> String {
     computations(&mut text, &view.report.computations);
     outputs(&mut text, &view.report.outputs);
     let counters: Vec<_> = view.counters.iter().collect();
-    let mut each = Families::new(&mut text, &counters, |(name, _)| labels(&[("name", name)]));
+    let mut each = MetricFamilies::new(&mut text, &counters, |(name, _)| labels(&[("name", name)]));
     each.add("counter_total", "A count that handlers keep.", |(_, total)| Some(*total));
     text
 }
 
-fn run(text: &mut String, view: &View) {
-    let mut each = Families::new(text, std::slice::from_ref(view), |_| String::new());
+fn run(text: &mut String, view: &StatusView) {
+    let mut each = MetricFamilies::new(text, std::slice::from_ref(view), |_| String::new());
     each.add("start_time_seconds", "When this process began its run.", |view| Some(view.started_at));
     each.add("caught_up", "1 when no input has anything left to read.", |view| {
         Some(u8::from(!matches!(view.report.phase, Phase::Starting | Phase::Running)))
     });
-    let mut each = Families::new(text, view.report.checkpoint.as_slice(), |_| String::new());
+    let mut each = MetricFamilies::new(text, view.report.checkpoint.as_slice(), |_| String::new());
     each.add("checkpoint_number", "The number of the last checkpoint.", |last| Some(last.number));
     each.add("checkpoint_time_seconds", "When the last checkpoint was committed.", |last| {
         Some(last.committed_at)
@@ -34,9 +34,9 @@ fn run(text: &mut String, view: &View) {
     each.add("state_bytes", "The size of the stored keys, state and timers.", |last| Some(last.state_bytes));
 }
 
-fn inputs(text: &mut String, View { report, .. }: &View) {
+fn inputs(text: &mut String, StatusView { report, .. }: &StatusView) {
     let label = |input: &InputReport| labels(&[("input", &input.name), ("computation", &input.computation)]);
-    let mut each = Families::new(text, &report.inputs, label);
+    let mut each = MetricFamilies::new(text, &report.inputs, label);
     each.add("input_rows_total", "Rows read.", |input| Some(input.rows));
     each.add("input_rejected_rows_total", "Bad rows sent to --rejects.", |input| Some(input.rejected));
     each.add("input_withheld_rows_total", "Rows emitted with distribute(false).", |input| {
@@ -56,7 +56,7 @@ fn inputs(text: &mut String, View { report, .. }: &View) {
 }
 
 fn streams(text: &mut String, streams: &[StreamReport]) {
-    let mut each = Families::new(text, streams, |stream| labels(&[("stream", &stream.name)]));
+    let mut each = MetricFamilies::new(text, streams, |stream| labels(&[("stream", &stream.name)]));
     each.add("stream_rows_total", "Rows emitted to the stream.", |stream| Some(stream.rows));
     each.add("stream_late_rows_total", "Rows that came behind the watermark.", |stream| {
         Some(stream.late.as_ref().map_or(0, |late| late.rows))
@@ -67,21 +67,22 @@ fn streams(text: &mut String, streams: &[StreamReport]) {
 }
 
 fn computations(text: &mut String, computations: &[ComputationReport]) {
-    let mut each = Families::new(text, computations, |it| labels(&[("computation", &it.id)]));
+    let mut each = MetricFamilies::new(text, computations, |it| labels(&[("computation", &it.id)]));
     each.add("keys", "Keys that have state or timers.", |it| Some(it.keys));
     each.add("timers", "Timers that wait.", |it| Some(it.timers));
     each.add("timers_fired_total", "Timers that fired.", |it| Some(it.timers_fired));
 }
 
 fn outputs(text: &mut String, outputs: &[OutputReport]) {
-    let mut each = Families::new(text, outputs, |it| labels(&[("output", &it.name), ("place", &it.place)]));
+    let mut each =
+        MetricFamilies::new(text, outputs, |it| labels(&[("output", &it.name), ("place", &it.place)]));
     each.add("output_rows_total", "Rows written.", |output| Some(output.rows));
     each.add("output_retrying", "1 while the output waits a trouble out.", |output| {
         Some(u8::from(output.status.is_some()))
     });
 }
 
-/// One that is not known yet has no sample, since 0 would show as a lag of decades.
+/// A watermark that is not known yet has no sample, since 0 would show as a lag of decades.
 fn watermark(seconds: u64) -> Option<String> {
     match seconds {
         0 => None,
@@ -97,12 +98,12 @@ fn labels(pairs: &[(&str, &str)]) -> String {
 }
 
 /// Metrics that have one sample for each of the same things.
-struct Families<'a, T> {
+struct MetricFamilies<'a, T> {
     text: &'a mut String,
     labelled: Vec<(String, &'a T)>,
 }
 
-impl<'a, T> Families<'a, T> {
+impl<'a, T> MetricFamilies<'a, T> {
     fn new(text: &'a mut String, things: &'a [T], labels: impl Fn(&T) -> String) -> Self {
         Self { text, labelled: things.iter().map(|thing| (labels(thing), thing)).collect() }
     }

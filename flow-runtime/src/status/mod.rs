@@ -6,32 +6,31 @@ mod layout;
 mod markup;
 mod metrics;
 mod page;
-mod rates;
 #[cfg(test)]
 mod tests;
+mod view;
 
-use std::collections::BTreeMap;
-use std::net::TcpListener;
 use std::str::FromStr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use flow_core::spec::Spec;
+use hyper::{Response, StatusCode};
 
-use self::graph::Graph;
-use self::http::Response;
-use self::rates::{History, Rates};
-use super::{args, human, progress, spawn};
+use self::graph::GraphPicture;
+use self::view::{ReportHistory, StatusView};
 use crate::counter;
 use crate::engine::{Monitor, Report};
 use crate::error::Error;
+use crate::server::Server;
+use crate::system::{lock, spawn, unix_now};
 
 const BETWEEN_SAMPLES: Duration = Duration::from_secs(1);
 
 /// `HOST:PORT`.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Address(String);
+pub(crate) struct Address(String);
 
 impl FromStr for Address {
     type Err = &'static str;
@@ -48,76 +47,78 @@ impl FromStr for Address {
     }
 }
 
-/// A run at one moment.
-struct View {
+struct StatusSite {
     program: String,
-    report: Report,
-    rates: Rates,
-    counters: BTreeMap<&'static str, u64>,
-    /// Unix seconds, as is `now`.
-    started_at: u64,
-    now: u64,
-}
-
-struct Site {
-    graph: Graph,
+    graph: GraphPicture,
     monitor: Arc<Monitor>,
-    history: Mutex<History>,
+    history: Mutex<ReportHistory>,
     started_at: u64,
 }
 
 /// Serves from threads of its own until the process ends.
-pub(super) fn serve(Address(address): &Address, spec: &Spec, monitor: Arc<Monitor>) -> Result<(), Error> {
+pub(crate) fn serve(
+    Address(address): &Address,
+    program: String,
+    spec: &Spec,
+    monitor: Arc<Monitor>,
+) -> Result<(), Error> {
     let failed = |error| {
         Error::Failed(format!("cannot listen on {address}: {error}; `--listen 0` takes any free port"))
     };
-    let listener = TcpListener::bind(address).map_err(failed)?;
-    let bound = listener.local_addr().map_err(failed)?;
-    let graph = Graph::new(spec);
-    let site = Arc::new(Site { graph, monitor, history: Mutex::default(), started_at: human::now() });
+    let server = Server::bind(address).map_err(failed)?;
+    let bound = server.address;
+    let graph = GraphPicture::new(spec);
+    let site =
+        Arc::new(StatusSite { program, graph, monitor, history: Mutex::default(), started_at: unix_now() });
     let sampled = site.clone();
     spawn("flow-rates", move || sampled.keep_sampling())?;
-    spawn("flow-listen", move || http::serve(&listener, |path| site.respond(path)))?;
+    spawn("flow-listen", move || http::serve(server, move |path| site.respond(path)))?;
     tracing::info!("the status page is at http://{bound}/");
     Ok(())
 }
 
-impl Site {
+impl StatusSite {
     fn keep_sampling(&self) {
         loop {
             let report = self.monitor.report();
-            self.history.lock().unwrap_or_else(PoisonError::into_inner).add(Instant::now(), report);
+            lock(&self.history).add(Instant::now(), report);
             thread::sleep(BETWEEN_SAMPLES);
         }
     }
 
-    fn respond(&self, path: &str) -> Response {
+    fn respond(&self, path: &str) -> Response<String> {
         match path {
-            "/" => Response::ok("text/html; charset=utf-8", page::render(&self.graph, &self.view())),
-            "/metrics" => Response::ok(metrics::CONTENT_TYPE, metrics::render(&self.view())),
+            "/" => http::response(
+                StatusCode::OK,
+                "text/html; charset=utf-8",
+                page::render(&self.graph, &self.view()),
+            ),
+            "/metrics" => {
+                http::response(StatusCode::OK, metrics::CONTENT_TYPE, metrics::render(&self.view()))
+            }
             "/healthz" => health(&self.monitor.report()),
-            _ => Response::text("404 Not Found", "the pages are /, /metrics and /healthz"),
+            _ => http::text(StatusCode::NOT_FOUND, "the pages are /, /metrics and /healthz"),
         }
     }
 
-    fn view(&self) -> View {
+    fn view(&self) -> StatusView {
         let report = self.monitor.report();
-        let history = self.history.lock().unwrap_or_else(PoisonError::into_inner);
-        View {
-            program: args::program_name(),
+        let history = lock(&self.history);
+        StatusView {
+            program: self.program.clone(),
             rates: history.rates(Instant::now(), &report),
             report,
             counters: counter::totals(),
             started_at: self.started_at,
-            now: human::now(),
+            now: unix_now(),
         }
     }
 }
 
-fn health(report: &Report) -> Response {
-    let troubles: Vec<_> = progress::troubles(report).map(|(who, what)| format!("{who}: {what}")).collect();
+fn health(report: &Report) -> Response<String> {
+    let troubles: Vec<_> = report.retrying().map(|(who, what)| format!("{who}: {what}")).collect();
     match troubles.is_empty() {
-        true => Response::text("200 OK", "ok"),
-        false => Response::text("503 Service Unavailable", &troubles.join("\n")),
+        true => http::text(StatusCode::OK, "ok"),
+        false => http::text(StatusCode::SERVICE_UNAVAILABLE, &troubles.join("\n")),
     }
 }

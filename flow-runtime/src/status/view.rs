@@ -1,17 +1,27 @@
-//! Rows per second, over the last few seconds.
+//! The figures that the page and the metrics are made from.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use crate::cli::human;
-use crate::cli::progress::RATE_WINDOW;
 use crate::engine::Report;
+use crate::human::{self, RATE_WINDOW};
+
+/// A run at one moment.
+pub(super) struct StatusView {
+    pub program: String,
+    pub report: Report,
+    pub rates: Rates,
+    pub counters: BTreeMap<&'static str, u64>,
+    /// This and `now` are in Unix seconds.
+    pub started_at: u64,
+    pub now: u64,
+}
 
 /// Recent reports, oldest first.
 #[derive(Default)]
-pub(super) struct History(VecDeque<(Instant, Report)>);
+pub(super) struct ReportHistory(VecDeque<(Instant, Report)>);
 
-impl History {
+impl ReportHistory {
     pub(super) fn add(&mut self, at: Instant, report: Report) {
         self.0.retain(|(earlier, _)| at - *earlier < RATE_WINDOW);
         self.0.push_back((at, report));
@@ -23,6 +33,7 @@ impl History {
     }
 }
 
+/// Rows per second, over the last few seconds.
 pub(super) struct Rates {
     before: Report,
     elapsed: Duration,

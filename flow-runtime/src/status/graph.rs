@@ -2,39 +2,39 @@
 
 use flow_core::spec::{Computation, Spec};
 
-use super::View;
-use super::layout::{self, Layout, NODE, Point};
+use super::layout::{self, GraphLayout, NODE, Point};
 use super::markup::Markup;
-use crate::cli::human::{self, counted};
+use super::view::StatusView;
 use crate::engine::Report;
+use crate::human::{self, counted};
 
-/// What fits in a node. The whole name is in its tooltip.
+/// This many characters fit in a node. The whole name is in its tooltip.
 const NAME_CHARACTERS: usize = 24;
 const LINE_CHARACTERS: usize = 32;
 
 /// Computations and the streams between them.
-pub(super) struct Graph {
-    nodes: Vec<Node>,
-    layout: Layout,
+pub(super) struct GraphPicture {
+    nodes: Vec<GraphNode>,
+    layout: GraphLayout,
 }
 
-enum Node {
+enum GraphNode {
     Computation { id: String, key: Vec<String> },
     Stream(String),
 }
 
 /// What is written in a node.
-struct Card<'a> {
+struct NodeLabel<'a> {
     class: &'static str,
     name: &'a str,
     lines: [String; 2],
 }
 
-impl Graph {
+impl GraphPicture {
     pub(super) fn new(spec: &Spec) -> Self {
         let computation = |computation: &Computation| {
             let plain = computation.key.columns.iter().filter(|key| key.expression.is_none());
-            Node::Computation {
+            GraphNode::Computation {
                 id: computation.id.clone(),
                 key: plain.map(|key| key.column.name.clone()).collect(),
             }
@@ -44,7 +44,7 @@ impl Graph {
         for (producer, computation) in spec.computations.iter().enumerate() {
             for stream in &computation.outputs {
                 let node = nodes.len();
-                nodes.push(Node::Stream(stream.clone()));
+                nodes.push(GraphNode::Stream(stream.clone()));
                 edges.push((producer, node));
                 let readers =
                     spec.computations.iter().enumerate().filter(|(_, it)| it.inputs.contains(stream));
@@ -54,11 +54,11 @@ impl Graph {
         Self { layout: layout::lay_out(nodes.len(), &edges), nodes }
     }
 
-    pub(super) fn draw(&self, view: &View) -> Markup {
+    pub(super) fn draw(&self, view: &StatusView) -> Markup {
         let Point { x: width, y: height } = self.layout.size;
         let edges = self.layout.edges.iter().map(|points| edge(points));
         let nodes =
-            self.nodes.iter().zip(&self.layout.nodes).map(|(node, &corner)| node.card(view).draw(corner));
+            self.nodes.iter().zip(&self.layout.nodes).map(|(node, &corner)| node.label(view).draw(corner));
         let frame = format!("-2 -2 {} {}", width + 4, height + 4);
         Markup::element(
             "svg",
@@ -73,18 +73,18 @@ impl Graph {
     }
 }
 
-impl Node {
-    fn card(&self, view: &View) -> Card<'_> {
+impl GraphNode {
+    fn label(&self, view: &StatusView) -> NodeLabel<'_> {
         match self {
             Self::Computation { id, key } => {
-                source_card(id, view).unwrap_or_else(|| keyed_card(id, key, view))
+                source_label(id, view).unwrap_or_else(|| keyed_label(id, key, view))
             }
-            Self::Stream(name) => stream_card(name, view),
+            Self::Stream(name) => stream_label(name, view),
         }
     }
 }
 
-fn source_card<'a>(id: &'a str, View { report, rates, .. }: &View) -> Option<Card<'a>> {
+fn source_label<'a>(id: &'a str, StatusView { report, rates, .. }: &StatusView) -> Option<NodeLabel<'a>> {
     let index = report.inputs.iter().position(|input| input.computation == id)?;
     let input = &report.inputs[index];
     let holds_time = report.holding_back.as_ref().is_some_and(|holder| holder.input == input.name);
@@ -94,17 +94,17 @@ fn source_card<'a>(id: &'a str, View { report, rates, .. }: &View) -> Option<Car
         () => ("computation", counted(input.partitions as u64, "partition")),
     };
     let rate = rates.of(report, |report| Some(report.inputs.get(index)?.rows));
-    Some(Card { class, name: id, lines: [format!("reads {rate}"), remark] })
+    Some(NodeLabel { class, name: id, lines: [format!("reads {rate}"), remark] })
 }
 
-fn keyed_card<'a>(id: &'a str, key: &[String], view: &View) -> Card<'a> {
+fn keyed_label<'a>(id: &'a str, key: &[String], view: &StatusView) -> NodeLabel<'a> {
     let grouping = if key.is_empty() { String::new() } else { format!("by {}", key.join(", ")) };
     let held = view.report.computations.iter().find(|computation| computation.id == id);
     let held = held.map(|it| format!("{}, {}", counted(it.keys, "key"), counted(it.timers, "timer")));
-    Card { class: "computation", name: id, lines: [grouping, held.unwrap_or_default()] }
+    NodeLabel { class: "computation", name: id, lines: [grouping, held.unwrap_or_default()] }
 }
 
-fn stream_card<'a>(name: &'a str, View { report, rates, .. }: &View) -> Card<'a> {
+fn stream_label<'a>(name: &'a str, StatusView { report, rates, .. }: &StatusView) -> NodeLabel<'a> {
     let index = report.streams.iter().position(|stream| stream.name == name);
     let stream = index.map(|index| &report.streams[index]);
     let mut flow = rates.of(report, |report: &Report| Some(report.streams.get(index?)?.rows));
@@ -115,10 +115,10 @@ fn stream_card<'a>(name: &'a str, View { report, rates, .. }: &View) -> Card<'a>
         0 => "no watermark yet".to_owned(),
         watermark => human::watermark(watermark),
     };
-    Card { class: "stream", name, lines: [flow, watermark] }
+    NodeLabel { class: "stream", name, lines: [flow, watermark] }
 }
 
-impl Card<'_> {
+impl NodeLabel<'_> {
     fn draw(&self, Point { x, y }: Point) -> Markup {
         let line = |class: &str, y: usize, text: &str, limit| {
             Markup::element(

@@ -1,31 +1,36 @@
 //! Numbers, times and tables as people read them.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
+
+pub(crate) use crate::system::unix_now as now;
+
+/// Rates are averaged over this long.
+pub(crate) const RATE_WINDOW: Duration = Duration::from_secs(5);
+/// An input that has been quiet for less than this is not worth a remark.
+pub(crate) const QUIET_SECONDS: u64 = 5;
 
 /// `1,234,567`.
-pub(super) fn count(number: u64) -> String {
-    let digits = number.to_string();
-    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
-    groups.collect::<Vec<_>>().join(",")
+pub(crate) fn count(number: u64) -> String {
+    indicatif::HumanCount(number).to_string()
 }
 
 /// `1 row`, `1,200 rows`.
-pub(super) fn counted(number: u64, noun: &str) -> String {
+pub(crate) fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
 /// `2.41M rows/s`.
-pub(super) fn rate(rows: u64, time: Duration) -> String {
+pub(crate) fn rate(rows: u64, time: Duration) -> String {
     let rate = if time.is_zero() { 0.0 } else { rows as f64 / time.as_secs_f64() };
     format!("{} rows/s", scaled(rate, &["", "k", "M", "G"]))
 }
 
 /// `12.5 MB`.
-pub(super) fn bytes(bytes: u64) -> String {
+pub(crate) fn bytes(bytes: u64) -> String {
     scaled(bytes as f64, &[" B", " kB", " MB", " GB", " TB"])
 }
 
-/// To three digits, in the first of the units, each a thousand times the last, that allows it.
+/// Writes three digits in the smallest unit that allows it. Each unit is a thousand times the one before.
 fn scaled(mut value: f64, units: &[&str]) -> String {
     let mut unit = 0;
     while value >= 999.5 && unit + 1 < units.len() {
@@ -42,7 +47,7 @@ fn scaled(mut value: f64, units: &[&str]) -> String {
 }
 
 /// `8ms`, `1.25s`, `3m 5s`.
-pub(super) fn elapsed(time: Duration) -> String {
+pub(crate) fn elapsed(time: Duration) -> String {
     match time.as_secs() {
         0 => format!("{}ms", time.as_millis()),
         1..60 => format!("{:.2}s", time.as_secs_f64()),
@@ -51,7 +56,7 @@ pub(super) fn elapsed(time: Duration) -> String {
 }
 
 /// In its two largest units: `45s`, `3m 5s`, `2d 4h`.
-pub(super) fn seconds(seconds: u64) -> String {
+pub(crate) fn seconds(seconds: u64) -> String {
     let parts =
         [(seconds / 86_400, 'd'), (seconds / 3600 % 24, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
     let largest = parts.into_iter().skip_while(|&(amount, _)| amount == 0).take(2);
@@ -61,12 +66,12 @@ pub(super) fn seconds(seconds: u64) -> String {
 }
 
 /// Unix seconds as ISO 8601, or as they are if no calendar reaches that far.
-pub(super) fn time(seconds: u64) -> String {
+pub(crate) fn time(seconds: u64) -> String {
     let time = i64::try_from(seconds).ok().and_then(|seconds| jiff::Timestamp::from_second(seconds).ok());
     time.map_or_else(|| seconds.to_string(), |time| time.to_string())
 }
 
-pub(super) fn watermark(seconds: u64) -> String {
+pub(crate) fn watermark(seconds: u64) -> String {
     match seconds {
         0 => "not known yet".to_owned(),
         u64::MAX => "ended".to_owned(),
@@ -74,13 +79,8 @@ pub(super) fn watermark(seconds: u64) -> String {
     }
 }
 
-/// In Unix seconds.
-pub(super) fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs())
-}
-
 /// Indented lines whose cells are aligned: to the left, but for the columns in `to_the_right`.
-pub(super) fn table<const N: usize>(rows: &[[String; N]], to_the_right: &[usize]) -> String {
+pub(crate) fn table<const N: usize>(rows: &[[String; N]], to_the_right: &[usize]) -> String {
     let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
     let line = |row: &[String; N]| {

@@ -1,4 +1,5 @@
-use std::io::Read;
+use std::io::{Read, Write};
+use std::net::{Shutdown, SocketAddr, TcpStream};
 
 use flow_core::spec::SpecSource;
 
@@ -48,11 +49,11 @@ fn report(rows: u64) -> Report {
 }
 
 /// A run that read 1,000 rows long ago, and 500 in its last two seconds.
-fn view() -> View {
-    let (start, mut history) = (Instant::now(), History::default());
+fn view() -> StatusView {
+    let (start, mut history) = (Instant::now(), ReportHistory::default());
     history.add(start, report(0));
     history.add(start + Duration::from_secs(60), report(1000));
-    View {
+    StatusView {
         program: ODD_NAME.to_owned(),
         rates: history.rates(start + Duration::from_secs(62), &report(1500)),
         report: report(1500),
@@ -67,7 +68,7 @@ fn page() -> String {
         computation_class_name = TSwiftPassthroughOrderedSourceComputation; output_stream_ids = [hit];
         source_streams = {queue = {source_class_name = TQueueSource}}}}}}";
     let (spec, diagnostics) = Spec::parse(&SpecSource::new("test", text));
-    page::render(&Graph::new(&spec.unwrap_or_else(|| panic!("{diagnostics}"))), &view())
+    page::render(&GraphPicture::new(&spec.unwrap_or_else(|| panic!("{diagnostics}"))), &view())
 }
 
 #[test]
@@ -115,27 +116,52 @@ fn metrics_escape_labels_and_leave_out_what_is_not_known() {
 #[test]
 fn health_fails_while_a_connector_retries() {
     let mut report = report(0);
-    assert_eq!(health(&report).status, "200 OK");
+    assert_eq!(health(&report).status(), 200);
     report.outputs[0].status = Some("the broker is down".to_owned());
-    let Response { status, body, .. } = health(&report);
-    assert_eq!((status, &*body), ("503 Service Unavailable", "output `hit`: the broker is down\n"));
+    let response = health(&report);
+    assert_eq!((response.status().as_u16(), &**response.body()), (503, "output `hit`: the broker is down\n"));
+}
+
+/// Starts a server that answers with the path that it was asked for.
+fn start_echo() -> SocketAddr {
+    let server = Server::bind("127.0.0.1:0").unwrap();
+    let address = server.address;
+    thread::spawn(|| http::serve(server, |path| http::text(StatusCode::OK, path)));
+    address
+}
+
+fn send(address: SocketAddr, start: &str, rest: &str) -> String {
+    let (mut client, mut reply) = (TcpStream::connect(address).unwrap(), String::new());
+    write!(client, "{start}{rest}").unwrap();
+    client.shutdown(Shutdown::Write).unwrap();
+    client.read_to_string(&mut reply).unwrap();
+    reply
 }
 
 #[test]
 fn only_well_formed_reads_are_answered() {
-    let reply = |start: &str, rest: &str| {
-        let mut request = start.as_bytes().chain(rest.as_bytes());
-        http::answer(&mut request, |path| Response::text("200 OK", path)).map_err(|error| error.kind())
-    };
-    assert!(
-        reply("GET /met", "rics?x=1 HTTP/1.1\r\nHost: a\r\n\r\n").unwrap().ends_with("\r\n\r\n/metrics\n")
-    );
-    let head = reply("HEAD / HTTP/1.0\r\n\r\n", "").unwrap();
+    let address = start_echo();
+    let reply = |start: &str, rest: &str| send(address, start, rest);
+    assert!(reply("GET /met", "rics?x=1 HTTP/1.1\r\nHost: a\r\n\r\n").ends_with("\r\n\r\n/metrics\n"));
+    let head = reply("HEAD / HTTP/1.0\r\n\r\n", "");
     assert!(head.contains("Content-Length: 2\r\n") && head.ends_with("\r\n\r\n"), "{head}");
-    assert!(reply("POST / HTTP/1.1\r\n\r\n", "").unwrap().starts_with("HTTP/1.1 405"));
-    assert!(reply("\u{16}\u{3}\u{1}", "").unwrap().starts_with("HTTP/1.1 400"));
-    assert!(reply("GET / HTTP/1.1\r\nCookie: ", &"a".repeat(1 << 20)).unwrap().starts_with("HTTP/1.1 431"));
-    assert_eq!(reply("GET / HT", ""), Err(std::io::ErrorKind::UnexpectedEof));
+    assert!(reply("POST / HTTP/1.1\r\n\r\n", "").starts_with("HTTP/1.1 405"));
+    assert!(reply("\u{16}\u{3}\u{1}", "").starts_with("HTTP/1.1 400"));
+    assert!(reply("GET / HTTP/1.1\r\nCookie: ", &"a".repeat(1 << 20)).starts_with("HTTP/1.1 431"));
+    assert_eq!(reply("GET / HT", ""), "");
+}
+
+#[test]
+fn silent_clients_are_limited_in_number_and_in_time() {
+    let address = start_echo();
+    let mut silent: Vec<_> =
+        (0..http::MAX_CONNECTIONS).map(|_| TcpStream::connect(address).unwrap()).collect();
+    assert_eq!(TcpStream::connect(address).unwrap().read(&mut [0]).unwrap(), 0);
+    // The one too many was closed at once, so the first is still open. The server closes it at its timeout.
+    silent[0].set_nonblocking(true).unwrap();
+    assert_eq!(silent[0].read(&mut [0]).unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
+    silent[1..].iter_mut().for_each(|client| assert_eq!(client.read(&mut [0]).unwrap(), 0));
+    assert!(send(address, "GET / HTTP/1.1\r\n\r\n", "").starts_with("HTTP/1.1 200"));
 }
 
 #[test]

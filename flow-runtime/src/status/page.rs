@@ -1,13 +1,12 @@
 //! The status page. It is whole as it is served; its script only fetches it again.
 
-use super::View;
-use super::graph::Graph;
+use super::graph::GraphPicture;
 use super::markup::Markup;
-use crate::cli::human::{self, count};
-use crate::cli::progress;
+use super::view::StatusView;
 use crate::engine::{Phase, Report};
+use crate::human::{self, count};
 
-pub(super) fn render(graph: &Graph, view: &View) -> String {
+pub(super) fn render(graph: &GraphPicture, view: &StatusView) -> String {
     let tables = [inputs(view), streams(view), computations(view), outputs(view), counters(view)];
     let columns = [Markup::tag("figure", graph.draw(view)), Markup::classed("div", "tables", tables)];
     format!(
@@ -20,7 +19,7 @@ pub(super) fn render(graph: &Graph, view: &View) -> String {
     )
 }
 
-fn header(view @ View { report, rates, .. }: &View) -> Markup {
+fn header(view @ StatusView { report, rates, .. }: &StatusView) -> Markup {
     let phase = match report.phase {
         Phase::Starting => "starting",
         Phase::Running => "running",
@@ -49,14 +48,13 @@ fn header(view @ View { report, rates, .. }: &View) -> Markup {
 }
 
 fn notices(report: &Report) -> Markup {
-    let troubles =
-        progress::troubles(report).map(|(who, what)| ("notice trouble", format!("Retrying {who}: {what}")));
+    let troubles = report.retrying().map(|(who, what)| ("notice trouble", format!("Retrying {who}: {what}")));
     let holder = report.holding_back.as_ref().map(|holder| {
         let partition =
             holder.partition.as_ref().map_or_else(String::new, |partition| format!(" ({partition})"));
         let quiet = holder
             .quiet_seconds
-            .filter(|&seconds| seconds >= progress::QUIET_SECONDS)
+            .filter(|&seconds| seconds >= human::QUIET_SECONDS)
             .map(|seconds| format!(" It has been quiet for {}.", human::seconds(seconds)));
         let text = format!(
             "Time waits for the input {}{partition}, whose watermark is {}.{}",
@@ -69,7 +67,7 @@ fn notices(report: &Report) -> Markup {
     troubles.chain(holder).map(|(class, text)| Markup::classed("p", class, text)).collect()
 }
 
-fn inputs(View { report, rates, now, .. }: &View) -> Markup {
+fn inputs(StatusView { report, rates, now, .. }: &StatusView) -> Markup {
     let rows = report.inputs.iter().enumerate().map(|(index, input)| {
         let rate = rates.of(report, |report| Some(report.inputs.get(index)?.rows));
         let (partitions, lag) = (count(input.partitions as u64), lag(input.watermark, *now));
@@ -78,7 +76,7 @@ fn inputs(View { report, rates, now, .. }: &View) -> Markup {
     table(["Input", "Rows", "Rate", "Rejected", "Partitions", "Behind the clock"], rows)
 }
 
-fn streams(View { report, rates, .. }: &View) -> Markup {
+fn streams(StatusView { report, rates, .. }: &StatusView) -> Markup {
     let rows = report.streams.iter().enumerate().map(|(index, stream)| {
         let rate = rates.of(report, |report| Some(report.streams.get(index)?.rows));
         let late = stream.late.as_ref().map_or(0, |late| late.rows);
@@ -87,7 +85,7 @@ fn streams(View { report, rates, .. }: &View) -> Markup {
     table(["Stream", "Rows", "Rate", "Late", "Watermark"], rows)
 }
 
-fn computations(view: &View) -> Markup {
+fn computations(view: &StatusView) -> Markup {
     let is_source = |id: &str| view.report.inputs.iter().any(|input| input.computation == id);
     let computations = view.report.computations.iter().filter(|it| !is_source(&it.id));
     let rows =
@@ -95,7 +93,7 @@ fn computations(view: &View) -> Markup {
     table(["Computation", "Open keys", "Waiting timers", "Fired timers"], rows)
 }
 
-fn outputs(View { report, rates, .. }: &View) -> Markup {
+fn outputs(StatusView { report, rates, .. }: &StatusView) -> Markup {
     let rows = report.outputs.iter().enumerate().map(|(index, output)| {
         let rate = rates.of(report, |report| Some(report.outputs.get(index)?.rows));
         [output.name.clone(), count(output.rows), rate, output.place.clone()]
@@ -103,7 +101,7 @@ fn outputs(View { report, rates, .. }: &View) -> Markup {
     table(["Output", "Rows", "Rate", "Place"], rows)
 }
 
-fn counters(view: &View) -> Markup {
+fn counters(view: &StatusView) -> Markup {
     table(["Counter", "Total"], view.counters.iter().map(|(name, total)| [(*name).to_owned(), count(*total)]))
 }
 
@@ -114,7 +112,7 @@ fn lag(watermark: u64, now: u64) -> String {
     }
 }
 
-/// Nothing at all, if it has no rows.
+/// A table with no rows is left out.
 fn table<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Markup {
     let mut rows = rows.peekable();
     if rows.peek().is_none() {

@@ -1,19 +1,19 @@
 //! Names in messages: near misses and lists.
 
-/// The known name that `name` is most likely a slip for.
+/// The known name that `name` is most likely a misspelling of.
 pub fn nearest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
     known
         .iter()
-        .filter_map(|&known| Some((slip(name, known)?, known)))
-        .min_by_key(|&(slip, _)| slip)
+        .filter_map(|&known| Some((near_miss(name, known)?, known)))
+        .min_by_key(|&(edits, _)| edits)
         .map(|(_, known)| known)
 }
 
-/// How many edits turn `name` into `known`, if few enough for a slip of the hand. Case is ignored, `-` equals
+/// How many edits turn `name` into `known`, if few enough to be a typing mistake. Case is ignored, `-` equals
 /// `_`, and swapping two neighbours is one edit.
 ///
 /// It is `const` because the compile-time checks suggest names too.
-pub const fn slip(name: &str, known: &str) -> Option<usize> {
+pub const fn near_miss(name: &str, known: &str) -> Option<usize> {
     const LONGEST: usize = 95;
     let (name, known) = (name.as_bytes(), known.as_bytes());
     let allowed = if name.len() < 6 { 1 } else { name.len() / 3 };

@@ -7,7 +7,7 @@ use syn::{LitBool, LitStr};
 
 use crate::attribute::{key, set_once, text};
 use crate::runtime_path::runtime_path;
-use crate::spec_file::{Asker, SpecFile};
+use crate::spec_file::{MacroUse, SpecFile};
 
 pub(crate) fn main(arguments: TokenStream) -> TokenStream {
     expand(arguments).unwrap_or_else(|error| {
@@ -24,7 +24,7 @@ fn expand(arguments: TokenStream) -> syn::Result<TokenStream> {
     });
     parser.parse2(arguments)?;
 
-    let Some(SpecFile { name, bytes, .. }) = SpecFile::load(spec.as_ref(), Asker::Main)? else {
+    let Some(SpecFile { name, bytes, .. }) = SpecFile::load(spec.as_ref(), MacroUse::Main)? else {
         return Ok(quote!(
             fn main() {}
         ));

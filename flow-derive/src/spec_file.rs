@@ -25,7 +25,7 @@ pub(crate) struct SpecFile {
 
 /// The use of a macro that wants the spec.
 #[derive(Clone, PartialEq)]
-pub(crate) enum Asker {
+pub(crate) enum MacroUse {
     Main,
     Handler { id: String, function: String },
 }
@@ -33,7 +33,7 @@ pub(crate) enum Asker {
 impl SpecFile {
     /// `path` is from the source file. `None` means that the spec is unusable, and that another use of a macro in
     /// this crate has said why.
-    pub(crate) fn load(path: Option<&LitStr>, asker: Asker) -> syn::Result<Option<Self>> {
+    pub(crate) fn load(path: Option<&LitStr>, user: MacroUse) -> syn::Result<Option<Self>> {
         let name = path.map_or_else(|| DEFAULT_NAME.to_owned(), LitStr::value);
         let (directory, bytes) = match path {
             None => (
@@ -62,9 +62,9 @@ impl SpecFile {
                     }
                 }
             }
-            Err(error) => vec![unreadable(path, &error, &asker)],
+            Err(error) => vec![unreadable(path, &error, &user)],
         };
-        if !is_first_to_report(&file, asker) {
+        if !is_first_to_report(&file, user) {
             return Ok(None);
         }
         let span = path.map_or_else(Span::call_site, LitStr::span);
@@ -90,7 +90,7 @@ pub(crate) fn describe(problem: &Diagnostic, source: &SpecSource) -> String {
     text.as_str().to_owned()
 }
 
-fn unreadable(path: Option<&LitStr>, error: &io::Error, asker: &Asker) -> String {
+fn unreadable(path: Option<&LitStr>, error: &io::Error, user: &MacroUse) -> String {
     let name = path.map_or_else(|| DEFAULT_NAME.to_owned(), LitStr::value);
     if error.kind() != io::ErrorKind::NotFound {
         return format!("cannot read the spec `{name}`: {error}");
@@ -100,9 +100,9 @@ fn unreadable(path: Option<&LitStr>, error: &io::Error, asker: &Asker) -> String
             "there is no spec at `{name}`\nhelp: the path starts from this source file's directory"
         );
     }
-    let or_none = match asker {
-        Asker::Main => "",
-        Asker::Handler { .. } => "; in a library or a test, `spec = false` leaves the checks to start-up",
+    let or_none = match user {
+        MacroUse::Main => "",
+        MacroUse::Handler { .. } => "; in a library or a test, `spec = false` leaves the checks to start-up",
     };
     format!(
         "there is no `{name}` beside `Cargo.toml`\n\
@@ -112,10 +112,10 @@ fn unreadable(path: Option<&LitStr>, error: &io::Error, asker: &Asker) -> String
 
 /// Every handler meets a broken spec, and only the first should say so. An editor keeps this process alive and
 /// expands macros again and again, for many crates, so the first one goes on saying so.
-fn is_first_to_report(file: &Path, asker: Asker) -> bool {
-    static REPORTERS: Mutex<BTreeMap<(String, PathBuf), Asker>> = Mutex::new(BTreeMap::new());
+fn is_first_to_report(file: &Path, user: MacroUse) -> bool {
+    static REPORTERS: Mutex<BTreeMap<(String, PathBuf), MacroUse>> = Mutex::new(BTreeMap::new());
     let file = fs::canonicalize(file).unwrap_or_else(|_| file.to_owned());
     let key = (env::var("CARGO_CRATE_NAME").unwrap_or_default(), file);
     let mut reporters = REPORTERS.lock().unwrap_or_else(PoisonError::into_inner);
-    *reporters.entry(key).or_insert_with(|| asker.clone()) == asker
+    *reporters.entry(key).or_insert_with(|| user.clone()) == user
 }

@@ -33,10 +33,12 @@ pub use flow_core::row::{Decimal, FlowRow, Json};
 pub use flow_core::time::UnixTime;
 pub use flow_derive::{FlowRow, computation, main};
 pub use handler::{
-    AnyRow, Batch, ColumnError, DynamicParams, EmitOptions, Epoch, FlowResource, Handlers, IdSuffix, Lookup,
-    Message, Meta, Output, Params, Payload, PerRow, Record, Reject, Resource, State, Timer, TimerOptions,
-    Timers, Visit,
+    Batch, DynamicParams, EmitOptions, Epoch, FlowResource, Lookup, Message, Meta, Output, Params, PerRow,
+    Record, Reject, Resource, State, Timer, TimerOptions, Timers, Visit,
 };
+pub use operator::{Handlers, IdSuffix};
+pub use row::any_row::{AnyRow, ColumnError};
+pub use row::payload::Payload;
 
 /// What the macros' output needs. No part of the public API.
 #[doc(hidden)]
@@ -48,6 +50,6 @@ pub mod __private {
     pub use rdkafka;
 
     pub use crate::allocator::Allocator;
-    pub use crate::handler::param::{Hook, Once, Outcome, Param, Trigger};
-    pub use crate::handler::registry::{Handler, Registered};
+    pub use crate::handler::{HandlerResult, Once, Param, Trigger};
+    pub use crate::operator::{Handler, Hook, Registered};
 }

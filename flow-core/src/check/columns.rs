@@ -1,15 +1,15 @@
 //! A row type against the columns of a stream or a key.
 
 use super::findings::{Findings, Nearest, type_name};
-use super::{ColumnView, Entry, Need, Purpose, Table};
+use super::{ColumnView, EntryView, Need, NeedPurpose, TableView};
 use crate::const_text::same;
-use crate::names::slip;
+use crate::names::near_miss;
 use crate::schema::{Access, ColumnInfo, Misfit, RowInfo, SimpleType, TypeInfo};
 use crate::spec::TimeFormat;
 
 pub(super) const fn check_stream<'a>(
     row: &RowInfo<'a>,
-    stream: &Entry<'a>,
+    stream: &EntryView<'a>,
     access: Access,
     findings: &mut Findings,
 ) {
@@ -23,10 +23,10 @@ pub(super) const fn check_stream<'a>(
     let mut needs = stream.needs;
     while let [need, rest @ ..] = needs {
         match (row.columns().named(need.column), need.purpose) {
-            (Some(field), Purpose::EventTime(format)) => event_time(row, field, need, format, findings),
+            (Some(field), NeedPurpose::EventTime(format)) => event_time(row, field, need, format, findings),
             // The spec's own rules have compared a declared schema with the keys.
-            (_, Purpose::Key(_)) if stream.schema.is_some() => {}
-            (Some(field), Purpose::Key(ty)) => {
+            (_, NeedPurpose::Key(_)) if stream.schema.is_some() => {}
+            (Some(field), NeedPurpose::Key(ty)) => {
                 key_column(row, field, stream.name, need, ty, access, findings)
             }
             (None, _) => lacking(row, stream, need, access, findings),
@@ -38,7 +38,7 @@ pub(super) const fn check_stream<'a>(
 /// Compares each field with its column, then looks for the columns that have no field.
 pub(super) const fn check_table<'a>(
     row: &RowInfo<'a>,
-    table: &Table<'a>,
+    table: &TableView<'a>,
     access: Access,
     findings: &mut Findings,
 ) {
@@ -72,7 +72,7 @@ pub(super) const fn check_table<'a>(
 }
 
 /// A key type is read from the key. `exact` speaks of streams, so it does not bind a type used for both.
-pub(super) const fn check_key<'a>(row: &RowInfo<'a>, key: &Table<'a>, findings: &mut Findings) {
+pub(super) const fn check_key<'a>(row: &RowInfo<'a>, key: &TableView<'a>, findings: &mut Findings) {
     check_table(&RowInfo { exact: false, ..*row }, key, Access::Read, findings);
 }
 
@@ -80,7 +80,7 @@ pub(super) const fn check_key<'a>(row: &RowInfo<'a>, key: &Table<'a>, findings: 
 pub(super) const fn check_external_state(
     row: &RowInfo<'_>,
     state: &str,
-    key: &Table<'_>,
+    key: &TableView<'_>,
     findings: &mut Findings,
 ) {
     let mut fields = row.columns();
@@ -100,7 +100,7 @@ pub(super) const fn check_external_state(
 const fn compare<'a>(
     row: &RowInfo<'a>,
     field: &ColumnInfo<'a>,
-    table: &Table<'a>,
+    table: &TableView<'a>,
     column: &ColumnView<'a>,
     access: Access,
     findings: &mut Findings,
@@ -210,7 +210,11 @@ const fn rust_type(column: &TypeInfo<'_>) -> Option<&'static str> {
 }
 
 /// The column that a field without one was meant for: a near miss that no other field takes.
-const fn meant_column<'a>(field: &ColumnInfo<'a>, row: &RowInfo<'a>, table: &Table<'a>) -> Option<&'a str> {
+const fn meant_column<'a>(
+    field: &ColumnInfo<'a>,
+    row: &RowInfo<'a>,
+    table: &TableView<'a>,
+) -> Option<&'a str> {
     let mut nearest = Nearest::to(field.name);
     let mut columns = table.columns;
     while let [column, rest @ ..] = columns {
@@ -223,7 +227,7 @@ const fn meant_column<'a>(field: &ColumnInfo<'a>, row: &RowInfo<'a>, table: &Tab
 }
 
 /// Whether the column lacks a field only because one is misspelled, which has been reported.
-const fn is_misspelled<'a>(column: &ColumnView<'a>, row: &RowInfo<'a>, table: &Table<'a>) -> bool {
+const fn is_misspelled<'a>(column: &ColumnView<'a>, row: &RowInfo<'a>, table: &TableView<'a>) -> bool {
     let mut fields = row.columns();
     while let Some(field) = fields.next_column() {
         if table.named(field.name).is_none()
@@ -238,7 +242,7 @@ const fn is_misspelled<'a>(column: &ColumnView<'a>, row: &RowInfo<'a>, table: &T
 const fn unknown_field<'a>(
     row: &RowInfo<'a>,
     field: &ColumnInfo<'a>,
-    table: &Table<'a>,
+    table: &TableView<'a>,
     access: Access,
     findings: &mut Findings,
 ) {
@@ -268,7 +272,7 @@ const fn unknown_field<'a>(
 
 const fn missing_field(
     row: &RowInfo<'_>,
-    table: &Table<'_>,
+    table: &TableView<'_>,
     column: &ColumnView<'_>,
     findings: &mut Findings,
 ) {
@@ -290,7 +294,7 @@ const fn missing_field(
 }
 
 /// For a row that has exactly the table's columns.
-const fn order(row: &RowInfo<'_>, table: &Table<'_>, findings: &mut Findings) {
+const fn order(row: &RowInfo<'_>, table: &TableView<'_>, findings: &mut Findings) {
     let (mut fields, mut columns) = (row.columns(), table.columns);
     while let (Some(field), [column, rest @ ..]) = (fields.next_column(), columns) {
         if !same(field.name, column.name) {
@@ -364,22 +368,23 @@ const fn event_time(
 /// but if it has a time under another name, one of the two names is wrong.
 const fn lacking<'a>(
     row: &RowInfo<'a>,
-    stream: &Entry<'a>,
+    stream: &EntryView<'a>,
     need: &Need<'a>,
     access: Access,
     findings: &mut Findings,
 ) {
     let meant = meant_field(row, stream, need);
-    let misnames_time = need.sole_user && meant.is_some() && matches!(need.purpose, Purpose::EventTime(_));
+    let misnames_time =
+        need.sole_user && meant.is_some() && matches!(need.purpose, NeedPurpose::EventTime(_));
     if matches!(access, Access::Read) && !misnames_time {
         return;
     }
     let arguments = [row.type_name, need.column, need.by, stream.name];
     match need.purpose {
-        Purpose::Key(_) => {
+        NeedPurpose::Key(_) => {
             findings.add(need.span, "`$0` has no field `$1`, by which `$2` keys stream `$3`", &arguments)
         }
-        Purpose::EventTime(_) => {
+        NeedPurpose::EventTime(_) => {
             let template = "`$0` has no field `$1`, from which `$2` takes the event time of stream `$3`";
             findings.add(need.span, template, &arguments)
         }
@@ -388,29 +393,29 @@ const fn lacking<'a>(
         findings.help("did you mean `$0`? Give the field and the spec's column one name, or ", &[meant]);
     }
     match need.purpose {
-        Purpose::Key(ty) => {
+        NeedPurpose::Key(ty) => {
             findings.help("add a field `$0` that is $1", &[need.column, type_name(ty.required()).as_str()])
         }
-        Purpose::EventTime(format) => {
+        NeedPurpose::EventTime(format) => {
             findings.help("add the field `$0: $1`", &[need.column, time_words(format).1])
         }
     };
 }
 
 /// The field that was likely meant to meet a need: one of a like name, or a time that is put to no other use.
-const fn meant_field<'a>(row: &RowInfo<'a>, stream: &Entry<'a>, need: &Need<'a>) -> Option<&'a str> {
+const fn meant_field<'a>(row: &RowInfo<'a>, stream: &EntryView<'a>, need: &Need<'a>) -> Option<&'a str> {
     let mut spare_time = None;
     let mut fields = row.columns();
     while let Some(field) = fields.next_column() {
         let is_time = matches!(field.ty.required(), TypeInfo::UnixTime);
         let is_near =
-            slip(need.column, field.name).is_some() || is_time && starts_with(need.column, field.name);
+            near_miss(need.column, field.name).is_some() || is_time && starts_with(need.column, field.name);
         match need.purpose {
-            Purpose::Key(_) if is_near => return Some(field.name),
-            Purpose::EventTime(format) if is_near && holds_time(&field.ty, format) => {
+            NeedPurpose::Key(_) if is_near => return Some(field.name),
+            NeedPurpose::EventTime(format) if is_near && holds_time(&field.ty, format) => {
                 return Some(field.name);
             }
-            Purpose::EventTime(_)
+            NeedPurpose::EventTime(_)
                 if is_time && spare_time.is_none() && !is_needed(stream.needs, field.name) =>
             {
                 spare_time = Some(field.name);

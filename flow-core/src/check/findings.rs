@@ -1,6 +1,6 @@
 //! Where the rules put what they find.
 
-use super::Entry;
+use super::EntryView;
 use crate::const_text::ConstText;
 use crate::schema::TypeInfo;
 use crate::yson::Span;
@@ -21,7 +21,7 @@ pub(super) struct Findings {
 pub(super) const NOWHERE: Span = Span { start: 0, end: 0 };
 
 impl Findings {
-    /// Words the problem that comes after `wanted` others.
+    /// SectionWords the problem that comes after `wanted` others.
     pub const fn new(wanted: usize) -> Self {
         Self { wanted, count: 0, span: NOWHERE, message: ConstText::new(), help: ConstText::new() }
     }
@@ -61,7 +61,7 @@ impl Findings {
         }
     }
 
-    pub const fn help_entries(&mut self, entries: &[Entry<'_>]) -> &mut Self {
+    pub const fn help_entries(&mut self, entries: &[EntryView<'_>]) -> &mut Self {
         let mut position = 0;
         while position < entries.len() {
             self.help_item(entries[position].name, position, entries.len());
@@ -113,7 +113,7 @@ impl<'a> Nearest<'a> {
     }
 
     pub const fn offer(&mut self, known: &'a str) {
-        if let Some(edits) = crate::names::slip(self.name, known)
+        if let Some(edits) = crate::names::near_miss(self.name, known)
             && edits < self.edits
         {
             (self.edits, self.found) = (edits, Some(known));

@@ -8,12 +8,12 @@ use crate::yson::Span;
 pub(super) struct Demand<'a> {
     pub column: &'a str,
     pub by: &'a str,
-    pub purpose: Use<'a>,
+    pub purpose: DemandPurpose<'a>,
     pub span: Span,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Use<'a> {
+pub(super) enum DemandPurpose<'a> {
     Key(&'a ColumnType),
     EventTime(TimeFormat),
 }
@@ -25,7 +25,7 @@ pub(super) fn key_demands<'a>(reader: &'a Computation, stream: &str) -> Vec<Dema
         demands.extend(key.columns.iter().filter(|key| key.expression.is_none()).map(|key| Demand {
             column: &key.column.name,
             by: &reader.id,
-            purpose: Use::Key(&key.column.ty),
+            purpose: DemandPurpose::Key(&key.column.ty),
             span: reader.locate(&[path, &[&key.column.name]].concat()),
         }));
     };
@@ -47,7 +47,7 @@ pub(super) fn time_demand(producer: &Computation) -> Option<Demand<'_>> {
     producer.assigner.as_ref().map(|assigner| Demand {
         column: &assigner.column,
         by: &producer.id,
-        purpose: Use::EventTime(assigner.format),
+        purpose: DemandPurpose::EventTime(assigner.format),
         span: producer.locate(&["watermark_strategy", "event_timestamp_assigner", "column"]),
     })
 }

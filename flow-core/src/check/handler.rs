@@ -104,6 +104,10 @@ pub struct ParamInfo<'a> {
     pub overrides: &'a [(OverrideKey, &'a str)],
 }
 
+/// What each parameter of a handler stands for. The first has every stream that calls the handler; `Params`,
+/// `DynamicParams` and `Epoch` have none; a `Resource` has its alias.
+pub type ParamNames = Vec<Vec<String>>;
+
 /// One `#[computation]` function.
 #[derive(Clone, Copy, Debug)]
 pub struct HandlerInfo<'a> {

@@ -5,31 +5,16 @@
 
 use std::collections::BTreeMap;
 
-use super::graph::{self, Demand, Use};
-use super::lend::Lender;
-use super::program::{Binding, Report, Usage, describe, problems, usages};
+use super::build_view::ViewArena;
+use super::graph::{self, Demand, DemandPurpose};
+use super::program::{BoundHandler, ProblemList, StreamUsers, Usage, describe, problems, usages};
 use super::{ParamKind, columns, marks};
 use crate::schema::{Access, Column, ColumnType, RowInfo, Schema};
 use crate::spec::{Computation, Diagnostics, Spec, TimeFormat, check_schemas};
 
-pub(super) type Schemas = BTreeMap<String, Schema>;
+type Schemas = BTreeMap<String, Schema>;
 
-/// The parameters that read and write the streams between computations.
-pub(super) struct Users<'a> {
-    pub spec: &'a Spec,
-    readers: Vec<Usage<'a>>,
-    writers: Vec<Usage<'a>>,
-}
-
-impl<'a> Users<'a> {
-    pub fn readers(&self, stream: &str) -> impl Iterator<Item = &Usage<'a>> {
-        self.readers.iter().filter(move |usage| usage.entry.name == stream)
-    }
-
-    pub fn writers(&self, stream: &str) -> impl Iterator<Item = &Usage<'a>> {
-        self.writers.iter().filter(move |usage| usage.entry.name == stream)
-    }
-
+impl<'a> StreamUsers<'a> {
     /// `origin`, and its copies up to and including the first that have a schema of their own.
     fn copies(&self, origin: &'a str) -> Vec<&'a str> {
         graph::copies(self.spec, origin, |copy| self.spec.schema(copy).is_some())
@@ -82,19 +67,19 @@ impl<'a> Users<'a> {
     }
 
     /// Checks the types that use a stream against the schema that they gave it.
-    fn verify(&self, stream: &'a str, schema: &Schema, report: &mut Report) {
+    fn verify(&self, stream: &'a str, schema: &Schema, report: &mut ProblemList) {
         let origins = graph::origins(self.spec, stream);
         if matches!(origins[..], [origin] if self.spec.schema(origin).is_some()) {
             return;
         }
         let undeclared = origins.into_iter().filter(|origin| self.spec.schema(origin).is_none());
         let authors: Vec<_> = undeclared.flat_map(|origin| self.authors(origin)).collect();
-        let lender = Lender::default();
+        let arena = ViewArena::default();
         let readers = self.readers(stream).map(|usage| (usage, Access::Read));
         for (usage, access) in readers.chain(self.writers(stream).map(|usage| (usage, Access::Write))) {
             let Some(row) = usage.param.ty.row else { continue };
             let table =
-                lender.table(&format!("stream `{stream}`"), schema.columns.iter(), |_| usage.entry.span);
+                arena.table(&format!("stream `{stream}`"), schema.columns.iter(), |_| usage.entry.span);
             let others = authors.iter().filter(|author| !std::ptr::eq(author.param, usage.param));
             let others: Vec<_> = others.map(|author| describe(author)).collect();
             for mut problem in problems(|findings| columns::check_table(row, &table, access, findings)) {
@@ -111,8 +96,8 @@ impl<'a> Users<'a> {
 /// The schemas of the streams, and by computation those of the sources.
 pub(super) fn schemas<'a>(
     spec: &'a Spec,
-    bindings: &[Binding<'a>],
-    report: &mut Report,
+    bindings: &[BoundHandler<'a>],
+    report: &mut ProblemList,
 ) -> (Schemas, Schemas) {
     let is_source =
         |usage: &Usage<'_>| spec.computation(usage.handler.computation).is_some_and(|it| it.kind.is_source());
@@ -120,7 +105,7 @@ pub(super) fn schemas<'a>(
         usages(bindings, &[ParamKind::Message, ParamKind::Batch, ParamKind::Record])
             .into_iter()
             .partition(is_source);
-    let users = Users { spec, readers, writers: usages(bindings, &[ParamKind::Output]) };
+    let users = StreamUsers { spec, readers, writers: usages(bindings, &[ParamKind::Output]) };
 
     let mut schemas = Schemas::new();
     for stream in &spec.streams {
@@ -160,17 +145,17 @@ fn source_schema(source: &Computation, records: &[Usage<'_>], schemas: &Schemas)
 fn meet(schema: &mut Schema, demand: &Demand<'_>) {
     let position = schema.position(demand.column).unwrap_or_else(|| {
         let mut column = match demand.purpose {
-            Use::Key(ty) => Column::new(demand.column, ty.clone()),
-            Use::EventTime(TimeFormat::Iso8601) => Column::new(demand.column, ColumnType::Utf8),
-            Use::EventTime(_) => Column::new(demand.column, ColumnType::Uint64),
+            DemandPurpose::Key(ty) => Column::new(demand.column, ty.clone()),
+            DemandPurpose::EventTime(TimeFormat::Iso8601) => Column::new(demand.column, ColumnType::Utf8),
+            DemandPurpose::EventTime(_) => Column::new(demand.column, ColumnType::Uint64),
         };
-        column.unix_time = demand.purpose == Use::EventTime(TimeFormat::Seconds);
+        column.unix_time = demand.purpose == DemandPurpose::EventTime(TimeFormat::Seconds);
         schema.columns.push(column);
         schema.columns.len() - 1
     });
     let column = &mut schema.columns[position];
     column.has_default = false;
-    if matches!(demand.purpose, Use::Key(key) if !key.is_nullable()) {
+    if matches!(demand.purpose, DemandPurpose::Key(key) if !key.is_nullable()) {
         column.ty = column.ty.required().clone();
     }
 }

@@ -2,16 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::lend::{Context, Lender};
-use super::program::{Binding, Report};
-use super::{HandlerInfo, infer, program};
+use super::build_view::{ViewArena, ViewContext};
+use super::program::{BoundHandler, ProblemList};
+use super::{HandlerInfo, ParamNames, infer, program};
 use crate::schema::Schema;
 use crate::spec::{Computation, Diagnostic, Diagnostics, Spec, schema_to_yson};
 use crate::yson::Node;
-
-/// By parameter: what it stands for. The first has every stream that calls the handler; `Params`,
-/// `DynamicParams` and `Epoch` have none; a `Resource` has its alias.
-pub type Names = Vec<Vec<String>>;
 
 /// What handlers and a spec that agree have to say together.
 #[derive(Clone, Debug)]
@@ -20,10 +16,10 @@ pub struct Linked {
     /// Every stream between computations. Declared schemas are kept, and gain the marks of the types that use
     /// them. A stream is missing if nothing says what its columns are: it then has what the input has.
     pub schemas: BTreeMap<String, Schema>,
-    /// By source computation: the columns to read from its source; missing if it takes whatever there is.
+    /// The columns that each source computation reads. One that takes whatever there is, is missing.
     pub sources: BTreeMap<String, Schema>,
-    /// In the order of the handlers.
-    pub names: Vec<Names>,
+    /// One for each handler, in their order.
+    pub names: Vec<ParamNames>,
 }
 
 impl Linked {
@@ -42,7 +38,7 @@ impl Linked {
 
 /// Checks a whole program against its spec, and reports every problem. The result is `None` if any is an error.
 pub fn link(spec: &Spec, handlers: &[HandlerInfo<'_>]) -> (Option<Linked>, Diagnostics) {
-    let mut report = Report::default();
+    let mut report = ProblemList::default();
     let mut misnamed = Vec::new();
     for handler in handlers {
         if let Err(error) = find_computation(spec, handler.computation) {
@@ -52,16 +48,16 @@ pub fn link(spec: &Spec, handlers: &[HandlerInfo<'_>]) -> (Option<Linked>, Diagn
         }
     }
 
-    let lender = Lender::default();
-    let mut names = vec![Names::new(); handlers.len()];
+    let arena = ViewArena::default();
+    let mut names = vec![ParamNames::new(); handlers.len()];
     let mut bindings = Vec::new();
     for computation in spec.computations.iter().filter(|computation| computation.has_handlers()) {
-        let view = lender.view(Context::Spec(spec), computation);
+        let view = arena.view(ViewContext::Spec(spec), computation);
         let first = bindings.len();
         for (handler, names) in
             handlers.iter().zip(&mut names).filter(|(it, _)| it.computation == computation.id)
         {
-            let binding = Binding::check(&view, handler, &mut report);
+            let binding = BoundHandler::check(&view, handler, &mut report);
             *names = binding.names();
             bindings.push(binding);
         }
@@ -72,7 +68,7 @@ pub fn link(spec: &Spec, handlers: &[HandlerInfo<'_>]) -> (Option<Linked>, Diagn
             program::coverage(&view, own, handlers, &mut report);
         }
     }
-    program::shared_tables(spec, &bindings, &lender, &mut report);
+    program::shared_tables(spec, &bindings, &arena, &mut report);
     let (schemas, sources) = infer::schemas(spec, &bindings, &mut report);
     let diagnostics = report.finish();
     ((!diagnostics.has_errors()).then_some(Linked { schemas, sources, names }), diagnostics)
@@ -85,15 +81,15 @@ pub fn link_computation(
     schemas: &BTreeMap<String, Schema>,
     handlers: &[HandlerInfo<'_>],
     resource_classes: &BTreeMap<String, String>,
-) -> Result<Vec<Names>, Diagnostics> {
-    let mut report = Report::default();
-    let lender = Lender::default();
-    let view = lender.view(Context::Job { schemas, resource_classes }, computation);
+) -> Result<Vec<ParamNames>, Diagnostics> {
+    let mut report = ProblemList::default();
+    let arena = ViewArena::default();
+    let view = arena.view(ViewContext::Job { schemas, resource_classes }, computation);
     let bindings: Vec<_> =
-        handlers.iter().map(|handler| Binding::check(&view, handler, &mut report)).collect();
+        handlers.iter().map(|handler| BoundHandler::check(&view, handler, &mut report)).collect();
     program::conflicts(&view, &bindings, &mut report);
     program::coverage(&view, &bindings, handlers, &mut report);
-    report.finish().into_result(bindings.iter().map(Binding::names).collect())
+    report.finish().into_result(bindings.iter().map(BoundHandler::names).collect())
 }
 
 /// The computation that a handler's id names, if it is one that runs handlers.

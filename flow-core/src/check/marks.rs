@@ -1,13 +1,14 @@
 //! What Rust types add to the columns of a stream: `text`, `unix_time`, `has_default` and the doc comment.
 
-use super::graph::{self, Use};
-use super::infer::{Schemas, Users};
-use super::program::Usage;
+use std::collections::BTreeMap;
+
+use super::graph::{self, DemandPurpose};
+use super::program::{StreamUsers, Usage};
 use crate::schema::{Column, ColumnType, Schema};
 use crate::spec::TimeFormat;
 
 /// A `string` column is text if a handler reads it as text, or if all that is written to it is text.
-pub(super) fn apply(users: &Users<'_>, schemas: &mut Schemas) {
+pub(super) fn apply(users: &StreamUsers<'_>, schemas: &mut BTreeMap<String, Schema>) {
     let spec = users.spec;
     let schema_of = |usage: &Usage<'_>| usage.param.ty.row.map(|row| row.schema());
     for (stream, schema) in schemas.iter_mut() {
@@ -30,7 +31,7 @@ pub(super) fn apply(users: &Users<'_>, schemas: &mut Schemas) {
                 && fields.peek().is_some()
                 && fields.all(|field| field.has_default);
             column.unix_time |= *column.ty.required() == ColumnType::Uint64
-                && demands.any(|demand| demand.purpose == Use::EventTime(TimeFormat::Seconds));
+                && demands.any(|demand| demand.purpose == DemandPurpose::EventTime(TimeFormat::Seconds));
         }
     }
 
@@ -64,10 +65,10 @@ fn gain(column: &mut Column, other: &Column) {
     }
 }
 
-type Visitor<'a> = &'a dyn Fn(&mut Column, &Column);
+type ColumnVisitor<'a> = &'a dyn Fn(&mut Column, &Column);
 
 /// Visits the columns, and the members of nested structs, that the two have in common.
-fn pair(columns: &mut [Column], others: &[Column], visit: Visitor<'_>) {
+fn pair(columns: &mut [Column], others: &[Column], visit: ColumnVisitor<'_>) {
     for column in columns {
         if let Some(other) = others.iter().find(|other| other.name == column.name) {
             visit(column, other);
@@ -76,7 +77,7 @@ fn pair(columns: &mut [Column], others: &[Column], visit: Visitor<'_>) {
     }
 }
 
-fn pair_members(ty: &mut ColumnType, other: &ColumnType, visit: Visitor<'_>) {
+fn pair_members(ty: &mut ColumnType, other: &ColumnType, visit: ColumnVisitor<'_>) {
     use ColumnType::{Dict, List, Optional, Struct, Tagged, Tuple, Variant};
     match (ty, other.required()) {
         (Optional(item) | Tagged(_, item), other) => pair_members(item, other, visit),

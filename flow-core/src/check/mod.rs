@@ -6,12 +6,12 @@
 //! what needs every handler (`program`) and works out the schemas that the spec leaves to the code (`infer`).
 
 mod assert;
+mod build_view;
 mod columns;
 mod findings;
 mod graph;
 mod handler;
 mod infer;
-mod lend;
 mod link;
 mod marks;
 mod pick;
@@ -22,6 +22,6 @@ mod tests;
 mod view;
 
 pub use assert::{SpecText, assert_param};
-pub use handler::{HandlerInfo, OverrideKey, ParamInfo, ParamKind, ParamType};
-pub use link::{Linked, Names, find_computation, link, link_computation};
-pub use view::{ColumnView, ComputationView, Entry, Need, Purpose, Section, Table};
+pub use handler::{HandlerInfo, OverrideKey, ParamInfo, ParamKind, ParamNames, ParamType};
+pub use link::{Linked, find_computation, link, link_computation};
+pub use view::{ColumnView, ComputationView, EntryView, Need, NeedPurpose, SectionView, TableView};

@@ -1,7 +1,7 @@
 //! Which stream, state, timer stream or resource a parameter stands for.
 
 use super::findings::{Findings, Nearest};
-use super::{ComputationView, Entry, ParamInfo, ParamKind, Section};
+use super::{ComputationView, EntryView, ParamInfo, ParamKind, SectionView};
 use crate::const_text::same;
 
 /// The entries that a parameter stands for, in the spec's order.
@@ -11,7 +11,7 @@ pub(super) struct Picks<'a> {
     implied: Option<&'a str>,
     /// Whether there is just one entry to choose from.
     sole: bool,
-    rest: &'a [Entry<'a>],
+    rest: &'a [EntryView<'a>],
 }
 
 impl<'a> Picks<'a> {
@@ -23,7 +23,7 @@ impl<'a> Picks<'a> {
         Self { param, implied: implied_name(view, param), sole: rest.len() == 1, rest }
     }
 
-    pub const fn next_entry(&mut self) -> Option<&'a Entry<'a>> {
+    pub const fn next_entry(&mut self) -> Option<&'a EntryView<'a>> {
         while let [entry, rest @ ..] = self.rest {
             self.rest = rest;
             if self.includes(entry) {
@@ -33,7 +33,7 @@ impl<'a> Picks<'a> {
         None
     }
 
-    const fn includes(&self, entry: &Entry<'_>) -> bool {
+    const fn includes(&self, entry: &EntryView<'_>) -> bool {
         let mut overrides = self.param.overrides;
         while let [(_, name), rest @ ..] = overrides {
             if same(name, entry.name) {
@@ -51,14 +51,14 @@ impl<'a> Picks<'a> {
 }
 
 impl<'a> Iterator for Picks<'a> {
-    type Item = &'a Entry<'a>;
+    type Item = &'a EntryView<'a>;
 
     fn next(&mut self) -> Option<Self::Item> {
         self.next_entry()
     }
 }
 
-const fn section<'a>(view: &ComputationView<'a>, kind: ParamKind) -> Option<Section<'a>> {
+const fn section<'a>(view: &ComputationView<'a>, kind: ParamKind) -> Option<SectionView<'a>> {
     Some(match kind {
         ParamKind::Message | ParamKind::Record | ParamKind::Batch => view.inputs,
         ParamKind::Timer | ParamKind::Timers => view.timers,
@@ -81,7 +81,7 @@ const fn implied_name<'a>(view: &ComputationView<'_>, param: &ParamInfo<'a>) -> 
 }
 
 /// How messages speak of a section.
-struct Words {
+struct SectionWords {
     article: &'static str,
     noun: &'static str,
     /// How to declare one that is called `$0`.
@@ -90,7 +90,7 @@ struct Words {
     example: &'static str,
 }
 
-const fn words(kind: ParamKind, name: Option<&str>) -> Words {
+const fn words(kind: ParamKind, name: Option<&str>) -> SectionWords {
     let is_external = matches!(name, Some(name) if matches!(name.as_bytes(), [b'/', ..]));
     let (article, noun, example, declare) = match kind {
         ParamKind::Timer | ParamKind::Timers => {
@@ -119,7 +119,7 @@ const fn words(kind: ParamKind, name: Option<&str>) -> Words {
         ),
         _ => ("an", "input", "rows", "add \"$0\" to `input_stream_ids`"),
     };
-    Words { article, noun, declare, example }
+    SectionWords { article, noun, declare, example }
 }
 
 /// Reports each name that the computation lacks, or that there is nothing or too much to choose from.
@@ -129,7 +129,7 @@ pub(super) const fn check<'a>(view: &ComputationView<'a>, param: &'a ParamInfo<'
     while let [(_, name), rest @ ..] = overrides {
         match (section.named(name), param.ty.resource_class) {
             (None, _) => unknown(view, param, &section, name, findings),
-            (Some(&Entry { class: Some(declared), span, .. }), Some(class)) if !same(class, declared) => {
+            (Some(&EntryView { class: Some(declared), span, .. }), Some(class)) if !same(class, declared) => {
                 findings
                     .add(
                         span,
@@ -158,12 +158,12 @@ pub(super) const fn check<'a>(view: &ComputationView<'a>, param: &'a ParamInfo<'
 const fn unknown<'a>(
     view: &ComputationView<'a>,
     param: &ParamInfo<'a>,
-    section: &Section<'a>,
+    section: &SectionView<'a>,
     name: &'a str,
     findings: &mut Findings,
 ) {
     let kind = param.ty.kind;
-    let Words { article, noun, declare, .. } = words(kind, Some(name));
+    let SectionWords { article, noun, declare, .. } = words(kind, Some(name));
     let key = override_word(kind);
     // The struct that gives the name, unless the parameter does.
     let named_by = match param.ty.row {
@@ -225,11 +225,11 @@ const fn mixed_up(view: &ComputationView<'_>, kind: ParamKind, name: &str) -> Op
 const fn unnamed(
     view: &ComputationView<'_>,
     param: &ParamInfo<'_>,
-    section: &Section<'_>,
+    section: &SectionView<'_>,
     findings: &mut Findings,
 ) {
     let kind = param.ty.kind;
-    let Words { article, noun, declare, example } = words(kind, None);
+    let SectionWords { article, noun, declare, example } = words(kind, None);
     if let Some(class) = param.ty.resource_class {
         findings.add(section.span, "`$0` has no resource of the class `$1`", &[view.id, class]).help(
             "declare a `TCompanionResource` with `parameters = {companion_resource_class = \"$0\"}` in \
@@ -249,7 +249,7 @@ const fn unnamed(
 const fn ambiguous(
     view: &ComputationView<'_>,
     param: &ParamInfo<'_>,
-    section: &Section<'_>,
+    section: &SectionView<'_>,
     findings: &mut Findings,
 ) {
     let kind = param.ty.kind;

@@ -2,19 +2,19 @@
 
 use std::collections::BTreeSet;
 
+use super::build_view::ViewArena;
 use super::findings::Findings;
-use super::lend::Lender;
 use super::pick::Picks;
-use super::{ComputationView, Entry, HandlerInfo, Names, ParamInfo, ParamKind, columns, rules};
+use super::{ComputationView, EntryView, HandlerInfo, ParamInfo, ParamKind, ParamNames, columns, rules};
 use crate::names::list;
 use crate::schema::{Access, RowInfo};
 use crate::spec::{Diagnostic, Diagnostics, Spec};
 
 /// Gathers problems. One that several handlers share is reported once, with a note for each.
 #[derive(Default)]
-pub(super) struct Report(Vec<Diagnostic>);
+pub(super) struct ProblemList(Vec<Diagnostic>);
 
-impl Report {
+impl ProblemList {
     pub fn push(&mut self, problem: Diagnostic) {
         let is_same =
             |known: &&mut Diagnostic| (&known.message, known.span) == (&problem.message, problem.span);
@@ -68,13 +68,13 @@ pub(super) fn problems(rule: impl Fn(&mut Findings)) -> Vec<Diagnostic> {
 }
 
 /// A handler, with what each parameter stands for.
-pub(super) struct Binding<'a> {
+pub(super) struct BoundHandler<'a> {
     pub handler: &'a HandlerInfo<'a>,
     params: Vec<BoundParam<'a>>,
 }
 
 struct BoundParam<'a> {
-    entries: Vec<&'a Entry<'a>>,
+    entries: Vec<&'a EntryView<'a>>,
     /// Whether it broke no rule. The later rules leave the others out, or one mistake would give two errors.
     is_sound: bool,
 }
@@ -84,12 +84,12 @@ struct BoundParam<'a> {
 pub(super) struct Usage<'a> {
     pub handler: &'a HandlerInfo<'a>,
     pub param: &'a ParamInfo<'a>,
-    pub entry: &'a Entry<'a>,
+    pub entry: &'a EntryView<'a>,
 }
 
-impl<'a> Binding<'a> {
+impl<'a> BoundHandler<'a> {
     /// Applies the rules about each parameter.
-    pub fn check(view: &ComputationView<'a>, handler: &'a HandlerInfo<'a>, report: &mut Report) -> Self {
+    pub fn check(view: &ComputationView<'a>, handler: &'a HandlerInfo<'a>, report: &mut ProblemList) -> Self {
         let params = handler.params.iter().enumerate().map(|(position, param)| {
             let found = problems(|findings| rules::check(Some(view), handler.params, position, findings));
             let is_sound = found.is_empty();
@@ -99,7 +99,7 @@ impl<'a> Binding<'a> {
         Self { handler, params: params.collect() }
     }
 
-    pub fn names(&self) -> Names {
+    pub fn names(&self) -> ParamNames {
         self.params
             .iter()
             .map(|param| param.entries.iter().map(|entry| entry.name.to_owned()).collect())
@@ -112,9 +112,9 @@ impl<'a> Binding<'a> {
 }
 
 /// What the sound parameters of these kinds stand for.
-pub(super) fn usages<'a>(bindings: &[Binding<'a>], kinds: &[ParamKind]) -> Vec<Usage<'a>> {
+pub(super) fn usages<'a>(bindings: &[BoundHandler<'a>], kinds: &[ParamKind]) -> Vec<Usage<'a>> {
     let mut usages = Vec::new();
-    for Binding { handler, params } in bindings {
+    for BoundHandler { handler, params } in bindings {
         for (param, bound) in handler.params.iter().zip(params) {
             if bound.is_sound && kinds.contains(&param.ty.kind) {
                 usages.extend(bound.entries.iter().map(|entry| Usage { handler, param, entry }));
@@ -124,15 +124,33 @@ pub(super) fn usages<'a>(bindings: &[Binding<'a>], kinds: &[ParamKind]) -> Vec<U
     usages
 }
 
+/// The parameters that read and write the streams between computations.
+pub(super) struct StreamUsers<'a> {
+    pub spec: &'a Spec,
+    pub readers: Vec<Usage<'a>>,
+    pub writers: Vec<Usage<'a>>,
+}
+
+impl<'a> StreamUsers<'a> {
+    pub fn readers(&self, stream: &str) -> impl Iterator<Item = &Usage<'a>> {
+        self.readers.iter().filter(move |usage| usage.entry.name == stream)
+    }
+
+    pub fn writers(&self, stream: &str) -> impl Iterator<Item = &Usage<'a>> {
+        self.writers.iter().filter(move |usage| usage.entry.name == stream)
+    }
+}
+
 /// A stream has one handler, and a state one type.
-pub(super) fn conflicts(view: &ComputationView<'_>, bindings: &[Binding<'_>], report: &mut Report) {
+pub(super) fn conflicts(view: &ComputationView<'_>, bindings: &[BoundHandler<'_>], report: &mut ProblemList) {
     for stream in [view.inputs, view.timers, view.visitors].iter().flat_map(|section| section.entries) {
         let rivals: Vec<_> =
             bindings.iter().filter(|it| it.params[0].is_sound && it.serves(stream.name)).collect();
         if let [first, _, ..] = rivals[..] {
             let mut help = "keep one, and call the other functions from it".to_owned();
-            let trigger =
-                |binding: &Binding<'_>| (binding.handler.params[0].ty.kind, binding.params[0].entries.len());
+            let trigger = |binding: &BoundHandler<'_>| {
+                (binding.handler.params[0].ty.kind, binding.params[0].entries.len())
+            };
             if let Some(key) =
                 trigger(first).0.override_key().filter(|_| rivals.iter().any(|it| trigger(it).1 > 1))
             {
@@ -171,9 +189,9 @@ pub(super) fn describe(usage: &Usage<'_>) -> String {
 /// Whatever can call the computation has a handler.
 pub(super) fn coverage(
     view: &ComputationView<'_>,
-    bindings: &[Binding<'_>],
+    bindings: &[BoundHandler<'_>],
     program: &[HandlerInfo<'_>],
-    report: &mut Report,
+    report: &mut ProblemList,
 ) {
     const UNLINKED: &str =
         "handlers in a library crate are linked only if the program names it: add `use the_crate as _;`";
@@ -217,7 +235,12 @@ pub(super) fn coverage(
 }
 
 /// A `Lookup` can read the table that another computation's state writes.
-pub(super) fn shared_tables(spec: &Spec, bindings: &[Binding<'_>], lender: &Lender, report: &mut Report) {
+pub(super) fn shared_tables(
+    spec: &Spec,
+    bindings: &[BoundHandler<'_>],
+    arena: &ViewArena,
+    report: &mut ProblemList,
+) {
     let computation = |usage: &Usage<'_>| spec.computation(usage.handler.computation);
     let states = usages(bindings, &[ParamKind::State]);
     for lookup in usages(bindings, &[ParamKind::Lookup]) {
@@ -232,7 +255,7 @@ pub(super) fn shared_tables(spec: &Spec, bindings: &[Binding<'_>], lender: &Lend
         let Some((state, owner, written)) = writer else { continue };
         let columns = [owner.key.schema().columns, written.schema().columns].concat();
         let table =
-            lender.table(&format!("table `{}`", lookup.entry.name), columns.iter(), |_| lookup.entry.span);
+            arena.table(&format!("table `{}`", lookup.entry.name), columns.iter(), |_| lookup.entry.span);
         let row = RowInfo { exact: false, ..*row };
         for problem in problems(|findings| columns::check_table(&row, &table, Access::Read, findings)) {
             let origin = format!(

@@ -2,7 +2,7 @@
 
 use super::findings::{Findings, NOWHERE};
 use super::pick::{self, Picks};
-use super::{ComputationView, Entry, ParamInfo, ParamKind, columns};
+use super::{ComputationView, EntryView, ParamInfo, ParamKind, columns};
 use crate::const_text::same;
 use crate::schema::Access;
 use crate::spec::Kind;
@@ -157,7 +157,7 @@ const fn named_once<'a>(
     view: &ComputationView<'a>,
     mut earlier: &'a [ParamInfo<'a>],
     param: &ParamInfo<'_>,
-    entry: &Entry<'_>,
+    entry: &EntryView<'_>,
     findings: &mut Findings,
 ) {
     let (noun, key) = match param.ty.kind {
@@ -188,7 +188,7 @@ const fn dependency<'a>(
     view: &ComputationView<'a>,
     trigger: &'a ParamInfo<'a>,
     param: &ParamInfo<'_>,
-    produced: &Entry<'a>,
+    produced: &EntryView<'a>,
     findings: &mut Findings,
 ) {
     let (verb, noun) = match param.ty.kind {
@@ -244,7 +244,7 @@ const fn contains(mut names: &[&str], name: &str) -> bool {
 const fn row<'a>(
     view: &ComputationView<'a>,
     param: &ParamInfo<'a>,
-    entry: &Entry<'a>,
+    entry: &EntryView<'a>,
     findings: &mut Findings,
 ) {
     match (param.ty.kind, param.ty.row) {

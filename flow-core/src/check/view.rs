@@ -20,34 +20,34 @@ pub struct ComputationView<'a> {
     /// Whether an output may have several parents.
     pub merges: bool,
     /// `group_by_schema`.
-    pub key: Table<'a>,
+    pub key: TableView<'a>,
     /// Its input streams, or its one source.
-    pub inputs: Section<'a>,
+    pub inputs: SectionView<'a>,
     /// Its output streams.
-    pub outputs: Section<'a>,
+    pub outputs: SectionView<'a>,
     /// Its timer streams.
-    pub timers: Section<'a>,
+    pub timers: SectionView<'a>,
     /// Its key visitor streams.
-    pub visitors: Section<'a>,
+    pub visitors: SectionView<'a>,
     /// Its internal and external states.
-    pub states: Section<'a>,
+    pub states: SectionView<'a>,
     /// The tables that it joins.
-    pub joiners: Section<'a>,
+    pub joiners: SectionView<'a>,
     /// The resources that the app builds for it, by alias.
-    pub resources: Section<'a>,
+    pub resources: SectionView<'a>,
 }
 
 /// The things of one sort that a computation has.
 #[derive(Clone, Copy, Debug)]
-pub struct Section<'a> {
+pub struct SectionView<'a> {
     /// Where they are listed.
     pub span: Span,
     /// In the spec's order.
-    pub entries: &'a [Entry<'a>],
+    pub entries: &'a [EntryView<'a>],
 }
 
-impl<'a> Section<'a> {
-    pub(super) const fn named(&self, name: &str) -> Option<&'a Entry<'a>> {
+impl<'a> SectionView<'a> {
+    pub(super) const fn named(&self, name: &str) -> Option<&'a EntryView<'a>> {
         let mut entries = self.entries;
         while let [entry, rest @ ..] = entries {
             if same(entry.name, name) {
@@ -61,13 +61,13 @@ impl<'a> Section<'a> {
 
 /// Something that a parameter can stand for.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Entry<'a> {
+pub struct EntryView<'a> {
     /// What the computation calls it.
     pub name: &'a str,
     /// Where it is listed.
     pub span: Span,
     /// A stream's schema, if the spec has one.
-    pub schema: Option<Table<'a>>,
+    pub schema: Option<TableView<'a>>,
     /// What the spec does with a stream's columns.
     pub needs: &'a [Need<'a>],
     /// What an output or a timer stream may derive from.
@@ -80,7 +80,7 @@ pub struct Entry<'a> {
 
 /// The columns of a stream or of a key.
 #[derive(Clone, Copy, Debug)]
-pub struct Table<'a> {
+pub struct TableView<'a> {
     /// What messages call it, such as ``stream `hit` ``.
     pub title: &'a str,
     /// Where the columns are listed.
@@ -89,7 +89,7 @@ pub struct Table<'a> {
     pub columns: &'a [ColumnView<'a>],
 }
 
-impl<'a> Table<'a> {
+impl<'a> TableView<'a> {
     pub(super) const fn named(&self, name: &str) -> Option<&'a ColumnView<'a>> {
         let mut columns = self.columns;
         while let [column, rest @ ..] = columns {
@@ -121,7 +121,7 @@ pub struct Need<'a> {
     /// The computation that needs it.
     pub by: &'a str,
     /// What for.
-    pub purpose: Purpose<'a>,
+    pub purpose: NeedPurpose<'a>,
     /// Where the spec names the column.
     pub span: Span,
     /// Whether the stream's columns come from this computation's handler alone, so that no other type can be
@@ -131,7 +131,7 @@ pub struct Need<'a> {
 
 /// What a column is needed for.
 #[derive(Clone, Copy, Debug)]
-pub enum Purpose<'a> {
+pub enum NeedPurpose<'a> {
     /// A key column, of this type.
     Key(TypeInfo<'a>),
     /// The event time, in this format.

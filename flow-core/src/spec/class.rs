@@ -94,8 +94,9 @@ impl Class {
 
     /// The built-in class that `name` misspells.
     pub(super) fn misspelled(name: &str) -> Option<Class> {
-        let edits =
-            |class: &Class| crate::names::slip(short(name), short(class.name)).filter(|&edits| edits <= 3);
+        let edits = |class: &Class| {
+            crate::names::near_miss(short(name), short(class.name)).filter(|&edits| edits <= 3)
+        };
         CLASSES.into_iter().filter(|class| edits(class).is_some()).min_by_key(edits)
     }
 

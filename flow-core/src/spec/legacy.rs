@@ -6,7 +6,7 @@ use crate::yson::{Entry, Map, Node, Span, Value};
 
 const MANAGER: &str = "CompanionManager";
 
-pub(super) fn mend(document: &mut Node, diagnostics: &mut Diagnostics) {
+pub(super) fn normalize(document: &mut Node, diagnostics: &mut Diagnostics) {
     let Some(spec) = document.get_mut("spec") else { return };
     let mut needs_manager = false;
     for computation in values_of(spec.get_mut("computations")) {
@@ -16,11 +16,11 @@ pub(super) fn mend(document: &mut Node, diagnostics: &mut Diagnostics) {
                 .help(format!("{fix}; `spec` prints the config that way"));
             diagnostics.push(warning);
         };
-        needs_manager |= mend_class(computation, &mut warn);
+        needs_manager |= normalize_class(computation, &mut warn);
         let Some(keys) = computation.as_map_mut() else { continue };
-        mend_timers(keys, &mut warn);
-        mend_computed_columns(keys, &mut warn);
-        mend_parameters(keys, &mut warn);
+        normalize_timers(keys, &mut warn);
+        normalize_computed_columns(keys, &mut warn);
+        normalize_parameters(keys, &mut warn);
     }
     if needs_manager {
         let class = Node::from("NYT::NFlow::NCompanion::TCompanionManager");
@@ -43,7 +43,7 @@ fn add_if_absent(parent: &mut Node, section: &str, key: &str, value: Node) {
 }
 
 /// Returns whether a user's class became a companion class.
-fn mend_class(computation: &mut Node, warn: &mut Warn<'_>) -> bool {
+fn normalize_class(computation: &mut Node, warn: &mut Warn<'_>) -> bool {
     let inferred = Class::infer(computation);
     let Some(node) = computation.get_mut("computation_class_name") else { return false };
     let Some(name) = node.as_str() else { return false };
@@ -69,7 +69,7 @@ fn mend_class(computation: &mut Node, warn: &mut Warn<'_>) -> bool {
     is_users
 }
 
-fn mend_timers(keys: &mut Map, warn: &mut Warn<'_>) {
+fn normalize_timers(keys: &mut Map, warn: &mut Warn<'_>) {
     if keys.get("timer_streams").is_none()
         && let Some(entry) = keys.entries.iter_mut().find(|entry| entry.key == b"timers")
     {
@@ -84,7 +84,7 @@ fn mend_timers(keys: &mut Map, warn: &mut Warn<'_>) {
     }
 }
 
-fn mend_computed_columns(keys: &mut Map, warn: &mut Warn<'_>) {
+fn normalize_computed_columns(keys: &mut Map, warn: &mut Warn<'_>) {
     let Some(Value::List(columns)) = keys.get_mut("group_by_schema").map(|schema| &mut schema.value) else {
         return;
     };
@@ -102,7 +102,7 @@ fn mend_computed_columns(keys: &mut Map, warn: &mut Warn<'_>) {
     }
 }
 
-fn mend_parameters(keys: &mut Map, warn: &mut Warn<'_>) {
+fn normalize_parameters(keys: &mut Map, warn: &mut Warn<'_>) {
     for key in ["processing_mode", "allow_batching_with_relaxed_guarantees"] {
         let has_room =
             keys.get("parameters").is_none_or(|node| node.as_map().is_some() && node.get(key).is_none());

@@ -52,7 +52,7 @@ impl Spec {
                 return (None, diagnostics);
             }
         };
-        legacy::mend(&mut document, &mut diagnostics);
+        legacy::normalize(&mut document, &mut diagnostics);
         let (spec, unreadable) = read::spec(document, &mut diagnostics);
         validate::spec(&spec, &unreadable, &mut diagnostics);
         diagnostics.sort();

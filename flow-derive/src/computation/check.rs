@@ -9,12 +9,12 @@ use quote::quote;
 use syn::Error;
 
 use super::expand::call_at;
-use super::parse::{Handler, Parameter, SpecChoice};
+use super::parse::{HandlerFn, Parameter, SpecChoice};
 use super::view;
-use crate::spec_file::{Asker, SpecFile, describe};
+use crate::spec_file::{MacroUse, SpecFile, describe};
 
 /// Items for the block that has `__flow` and `__FLOW_INFO`.
-pub(super) fn assertions(handler: &Handler) -> TokenStream {
+pub(super) fn assertions(handler: &HandlerFn) -> TokenStream {
     let (file, view, error) = match against_spec(handler) {
         Ok((file, view)) => (file, view, None),
         Err(error) => (None, None, Some(error.into_compile_error())),
@@ -35,7 +35,7 @@ pub(super) fn assertions(handler: &Handler) -> TokenStream {
 }
 
 /// The spec's file, and what it says of the handler's computation.
-fn against_spec(handler: &Handler) -> syn::Result<(Option<SpecFile>, Option<TokenStream>)> {
+fn against_spec(handler: &HandlerFn) -> syn::Result<(Option<SpecFile>, Option<TokenStream>)> {
     let path = match &handler.spec {
         SpecChoice::Default => None,
         SpecChoice::Path(path) => Some(path),
@@ -43,7 +43,7 @@ fn against_spec(handler: &Handler) -> syn::Result<(Option<SpecFile>, Option<Toke
     };
     let id = handler.id.value();
     let file =
-        SpecFile::load(path, Asker::Handler { id: id.clone(), function: handler.function.to_string() })?;
+        SpecFile::load(path, MacroUse::Handler { id: id.clone(), function: handler.function.to_string() })?;
     let Some(SpecFile { parsed: Some((spec, source)), .. }) = &file else { return Ok((file, None)) };
     let computation = find_computation(spec, &id)
         .map_err(|problem| Error::new(handler.id.span(), describe(&problem, source)))?;

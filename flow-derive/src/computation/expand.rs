@@ -6,12 +6,12 @@ use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 
-use super::parse::{Handler, Parameter};
+use super::parse::{HandlerFn, Parameter};
 use crate::runtime_path::runtime_path;
 
-pub(super) fn handler(handler: &Handler) -> TokenStream {
+pub(super) fn handler(handler: &HandlerFn) -> TokenStream {
     let runtime = runtime_path();
-    let Handler { id, function, params, optional, .. } = handler;
+    let HandlerFn { id, function, params, optional, .. } = handler;
     let name = function.unraw().to_string();
     let line = quote_spanned!(function.span()=> ::core::line!());
     let positions = 0..params.len();
@@ -75,7 +75,7 @@ fn param_info(param: &Parameter, position: usize) -> TokenStream {
 }
 
 /// Binds each parameter once, then calls the function for each row.
-fn run(handler: &Handler) -> TokenStream {
+fn run(handler: &HandlerFn) -> TokenStream {
     let local = |name: &str| Ident::new(name, Span::mixed_site());
     let (call, first, cause) = (local("__flow_call"), local("__flow_first"), local("__flow_cause"));
     let (mut bindings, mut items) = (Vec::new(), Vec::new());
@@ -89,7 +89,7 @@ fn run(handler: &Handler) -> TokenStream {
     let trigger = as_checked_trait(&handler.params[0], 0);
     let function = &handler.function;
     let returns = handler.returns.as_ref().map_or_else(Span::call_site, Spanned::span);
-    let outcome = quote_spanned!(Span::call_site().located_at(returns)=> <_ as __flow::Outcome>);
+    let outcome = quote_spanned!(Span::call_site().located_at(returns)=> <_ as __flow::HandlerResult>);
     quote! {
         |#call| {
             #(#bindings)*

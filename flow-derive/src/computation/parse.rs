@@ -10,7 +10,7 @@ use syn::{Attribute, Error, FnArg, Ident, ItemFn, Lifetime, Lit, LitStr, Pat, Pa
 
 use crate::attribute::{each_flow_key, key, set_once, text};
 
-pub(super) struct Handler {
+pub(super) struct HandlerFn {
     pub id: LitStr,
     pub spec: SpecChoice,
     /// Whether it is left out when the program runs with a spec that lacks its computation.
@@ -53,7 +53,7 @@ pub(super) fn handler(
     arguments: TokenStream,
     function: &mut ItemFn,
     errors: &mut Vec<Error>,
-) -> Option<Handler> {
+) -> Option<HandlerFn> {
     let (id, spec, optional) = self::arguments(arguments, errors);
     let mut params = Vec::new();
     // A function may serve several computations; the last of its attributes tidies up.
@@ -69,7 +69,7 @@ pub(super) fn handler(
         ReturnType::Default => None,
         ReturnType::Type(_, ty) => Some(infer_lifetimes(ty)),
     };
-    Some(Handler { id: id?, spec, optional, function: function.sig.ident.clone(), params, returns })
+    Some(HandlerFn { id: id?, spec, optional, function: function.sig.ident.clone(), params, returns })
 }
 
 fn arguments(tokens: TokenStream, errors: &mut Vec<Error>) -> (Option<LitStr>, SpecChoice, bool) {

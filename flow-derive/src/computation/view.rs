@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use flow_core::check::{ColumnView, ComputationView, Entry, Need, Purpose, Section, Table};
+use flow_core::check::{ColumnView, ComputationView, EntryView, Need, NeedPurpose, SectionView, TableView};
 use flow_core::schema::{ColumnInfo, FieldInfo, TypeInfo};
 use flow_core::spec::{Kind, TimeFormat};
 use flow_core::yson::Span;
@@ -42,9 +42,9 @@ structs! {
         id, kind, class_span, dependencies_span, merges, key, inputs, outputs, timers, visitors, states, joiners,
         resources
     }
-    check::Section<'_> { span, entries }
-    check::Entry<'_> { name, span, schema, needs, parents, watches, class }
-    check::Table<'_> { title, span, columns }
+    check::SectionView<'_> { span, entries }
+    check::EntryView<'_> { name, span, schema, needs, parents, watches, class }
+    check::TableView<'_> { title, span, columns }
     check::ColumnView<'_> { name, ty, span }
     check::Need<'_> { column, by, purpose, span, sole_user }
     schema::ColumnInfo<'_> { name, field, ty, has_default, doc }
@@ -98,13 +98,13 @@ impl Constant for TimeFormat {
     }
 }
 
-impl Constant for Purpose<'_> {
+impl Constant for NeedPurpose<'_> {
     fn constant(&self) -> TokenStream {
         let (name, inner) = match self {
             Self::Key(ty) => (quote!(Key), ty.constant()),
             Self::EventTime(format) => (quote!(EventTime), format.constant()),
         };
-        quote!(check::Purpose::#name(#inner))
+        quote!(check::NeedPurpose::#name(#inner))
     }
 }
 

@@ -6,7 +6,7 @@ use quote::{ToTokens, format_ident, quote};
 use syn::LitStr;
 
 use super::locals;
-use super::model::{Body, Field, Input, kept};
+use super::model::{Body, DerivedType, Field, kept};
 use super::verdict::{call_at, natural};
 
 impl Field {
@@ -68,19 +68,19 @@ impl Field {
 }
 
 /// The struct as one column, which is also how a row's columns are read and built.
-pub(super) fn column(input: &Input<'_>, fields: &[Field]) -> TokenStream {
+pub(super) fn column(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
     [reader(input, fields), builder(input, fields), value(input, fields), read(input, fields)]
         .into_iter()
         .collect()
 }
 
 /// The type of a field's `Reader` or `Builder`, outside the struct's impls.
-fn part_type(input: &Input<'_>, field: &Field, part: &TokenStream) -> TokenStream {
+fn part_type(input: &DerivedType<'_>, field: &Field, part: &TokenStream) -> TokenStream {
     let value = input.generics.as_static(&field.as_value());
     field.parameter().map_or_else(|| quote!(#value::#part), ToTokens::into_token_stream)
 }
 
-fn reader(input: &Input<'_>, fields: &[Field]) -> TokenStream {
+fn reader(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
     let [array, members] = locals(["array", "members"]);
     let params: Vec<_> = kept(fields).filter_map(Field::parameter).collect();
     let slots: Vec<_> = kept(fields).map(Field::slot).collect();
@@ -107,7 +107,7 @@ fn reader(input: &Input<'_>, fields: &[Field]) -> TokenStream {
     }
 }
 
-fn builder(input: &Input<'_>, fields: &[Field]) -> TokenStream {
+fn builder(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
     let [len, shape] = locals(["len", "shape"]);
     let params: Vec<_> = kept(fields).filter_map(Field::parameter).collect();
     let slots: Vec<_> = kept(fields).map(Field::slot).collect();
@@ -145,7 +145,7 @@ fn builder(input: &Input<'_>, fields: &[Field]) -> TokenStream {
     }
 }
 
-fn value(input: &Input<'_>, fields: &[Field]) -> TokenStream {
+fn value(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
     let [builder, value] = locals(["builder", "value"]);
     let natural = natural();
     let bounds: Vec<_> =
@@ -218,7 +218,7 @@ fn name_checks(fields: &[Field]) -> TokenStream {
     kept(fields).filter(|field| field.options.flatten.is_some()).map(check).collect()
 }
 
-fn read(input: &Input<'_>, fields: &[Field]) -> TokenStream {
+fn read(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
     let [reader, row, column] = locals(["reader", "row", "column"]);
     let bounds = kept(fields).flat_map(|field| field.bounds(|how| quote!(__flow::Read<'__r, #how>)));
     let bounds: Vec<_> = bounds.chain(fields.iter().filter_map(Field::default_bound)).collect();
@@ -248,7 +248,7 @@ fn read(input: &Input<'_>, fields: &[Field]) -> TokenStream {
 }
 
 /// `FlowRow`, in terms of the struct's impls as a column.
-pub(super) fn row(input: &Input<'_>, fields: &[Field]) -> TokenStream {
+pub(super) fn row(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
     let [batch, reader, builder, row, schema, reuse] =
         locals(["batch", "reader", "builder", "row", "schema", "reuse"]);
     let (generics, options, type_name, natural) = (&input.generics, &input.options, &input.name, natural());

@@ -13,12 +13,12 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::{DeriveInput, Error};
 
-use self::model::{Body, Input};
+use self::model::{Body, DerivedType};
 use crate::runtime_path::runtime_path;
 
 pub(crate) fn derive(input: &DeriveInput) -> TokenStream {
     let mut errors = Vec::new();
-    let input = Input::new(input, &mut errors);
+    let input = DerivedType::new(input, &mut errors);
     let runtime = input.options.runtime.as_ref().map_or_else(runtime_path, ToTokens::to_token_stream);
     let verdicts = verdict::expand(&input);
     let impls = match &input.body {
@@ -47,7 +47,7 @@ pub(crate) fn derive(input: &DeriveInput) -> TokenStream {
 }
 
 /// Impls for a type that has an error, so that its uses get no further ones.
-fn stand_ins(input: &Input<'_>) -> TokenStream {
+fn stand_ins(input: &DerivedType<'_>) -> TokenStream {
     let generics = &input.generics;
     let value = generics.header(quote!(__flow::Value<__flow::As<__K>>), &[quote!(__K)], &[]);
     let read = generics.read_header(quote!(__flow::As<__K>), &[quote!(__K)], &[]);

@@ -7,9 +7,9 @@ use syn::ext::IdentExt;
 use syn::{Attribute, Data, DataEnum, DeriveInput, Error, Fields, Ident, LitStr, Member};
 
 use super::generics::{Generics, Mentions};
-use super::options::{Case, Options, Place};
+use super::options::{AttributeSite, Case, Options};
 
-pub(super) struct Input<'a> {
+pub(super) struct DerivedType<'a> {
     /// Without `r#`.
     pub name: String,
     pub generics: Generics<'a>,
@@ -51,13 +51,15 @@ pub(super) fn kept(fields: &[Field]) -> impl Iterator<Item = &Field> + Clone {
     fields.iter().filter(|field| field.options.skip.is_none())
 }
 
-impl<'a> Input<'a> {
+impl<'a> DerivedType<'a> {
     pub fn new(input: &'a DeriveInput, errors: &mut Vec<Error>) -> Self {
         let place = match &input.data {
-            _ if Options::new(&input.attrs, &Place::VIA, &mut Vec::new()).via.is_some() => Place::VIA,
-            Data::Struct(data) if matches!(data.fields, Fields::Unnamed(_)) => Place::TUPLE,
-            Data::Enum(_) => Place::ENUM,
-            Data::Struct(_) | Data::Union(_) => Place::ROW,
+            _ if Options::new(&input.attrs, &AttributeSite::VIA, &mut Vec::new()).via.is_some() => {
+                AttributeSite::VIA
+            }
+            Data::Struct(data) if matches!(data.fields, Fields::Unnamed(_)) => AttributeSite::TUPLE,
+            Data::Enum(_) => AttributeSite::ENUM,
+            Data::Struct(_) | Data::Union(_) => AttributeSite::ROW,
         };
         let (mut options, generics) = (Options::new(&input.attrs, &place, errors), Generics::new(input));
         let body = match (&input.data, options.via.take()) {
@@ -157,7 +159,7 @@ fn fields(
     let mut all: Vec<Field> = Vec::new();
     for (index, (source, member)) in fields.iter().zip(fields.members()).enumerate() {
         let before = errors.len();
-        let place = if source.ident.is_some() { Place::FIELD } else { Place::UNNAMED_FIELD };
+        let place = if source.ident.is_some() { AttributeSite::FIELD } else { AttributeSite::UNNAMED_FIELD };
         let options = Options::new(&source.attrs, &place, errors);
         let mut field = Field::new(index, member, &source.ty, options, generics);
         field.faulty = !field.check(errors) || errors.len() > before;
@@ -184,7 +186,7 @@ fn variants(data: &DataEnum, case: Option<Case>, errors: &mut Vec<Error>) -> Vec
             .push(Error::new(data.brace_token.span.join(), "an enum with no variants has no value to keep"));
     }
     let variant = |variant: &syn::Variant| {
-        let options = Options::new(&variant.attrs, &Place::VARIANT, errors);
+        let options = Options::new(&variant.attrs, &AttributeSite::VARIANT, errors);
         Variant { ident: variant.ident.clone(), text: outside_name(&variant.ident, &options, case) }
     };
     let variants: Vec<_> = data.variants.iter().map(variant).collect();
@@ -218,7 +220,8 @@ fn refuse_repeats<'a>(
 }
 
 fn refuse_inner_options(data: &Data, errors: &mut Vec<Error>) {
-    let mut refuse = |attributes: &[Attribute]| drop(Options::new(attributes, &Place::INSIDE_VIA, errors));
+    let mut refuse =
+        |attributes: &[Attribute]| drop(Options::new(attributes, &AttributeSite::INSIDE_VIA, errors));
     match data {
         Data::Struct(data) => data.fields.iter().for_each(|field| refuse(&field.attrs)),
         Data::Union(data) => data.fields.named.iter().for_each(|field| refuse(&field.attrs)),

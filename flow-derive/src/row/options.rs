@@ -15,12 +15,12 @@ use syn::{Attribute, Error, ExprPath, LitStr, Path, Token, Type};
 use crate::attribute::{each_flow_key, key, set_once, text};
 
 /// What an attribute stands on.
-pub(super) struct Place {
+pub(super) struct AttributeSite {
     name: &'static str,
     keys: &'static [&'static str],
 }
 
-impl Place {
+impl AttributeSite {
     pub const ROW: Self =
         Self { name: "the struct itself", keys: &["stream", "state", "exact", "rename_all", "via", "crate"] };
     pub const FIELD: Self =
@@ -64,7 +64,7 @@ pub(super) struct Options {
 }
 
 impl Options {
-    pub fn new(attributes: &[Attribute], place: &Place, errors: &mut Vec<Error>) -> Self {
+    pub fn new(attributes: &[Attribute], place: &AttributeSite, errors: &mut Vec<Error>) -> Self {
         let mut options = Self::default();
         each_flow_key(attributes, errors, |meta| match place.key(meta)? {
             "stream" => set_once(&mut options.stream, text(meta)?, meta),

@@ -4,10 +4,10 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 
 use super::locals;
-use super::model::{Field, Input, Variant, kept};
+use super::model::{DerivedType, Field, Variant, kept};
 use super::verdict::{call_at, natural};
 
-pub(super) fn newtype(input: &Input<'_>, fields: &[Field]) -> TokenStream {
+pub(super) fn newtype(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
     let [value, stored] = locals(["value", "stored"]);
     let inner = kept(fields).next().expect("a newtype keeps one field");
     let (member, members) = (&inner.member, fields.iter().map(|field| &field.member));
@@ -23,7 +23,7 @@ pub(super) fn newtype(input: &Input<'_>, fields: &[Field]) -> TokenStream {
     conversion.through_field(input, inner)
 }
 
-pub(super) fn via(input: &Input<'_>, field: &Field) -> TokenStream {
+pub(super) fn via(input: &DerivedType<'_>, field: &Field) -> TokenStream {
     let [value, stored] = locals(["value", "stored"]);
     let (ty, name) = (&field.ty, &input.name);
     let store = call_at(ty, "stored", quote!(#value));
@@ -35,7 +35,7 @@ pub(super) fn via(input: &Input<'_>, field: &Field) -> TokenStream {
     conversion.through_field(input, field)
 }
 
-pub(super) fn unit_enum(input: &Input<'_>, variants: &[Variant]) -> TokenStream {
+pub(super) fn unit_enum(input: &DerivedType<'_>, variants: &[Variant]) -> TokenStream {
     let [value, stored] = locals(["value", "stored"]);
     let idents: Vec<_> = variants.iter().map(|variant| &variant.ident).collect();
     let texts: Vec<_> = variants.iter().map(|variant| variant.text.value()).collect();
@@ -83,7 +83,7 @@ struct Stored {
 
 impl Conversion {
     /// Unless `field` has a `column_type`, the type takes any that the field's type does.
-    fn through_field(&self, input: &Input<'_>, field: &Field) -> TokenStream {
+    fn through_field(&self, input: &DerivedType<'_>, field: &Field) -> TokenStream {
         let (outer, params) = match field.column_type() {
             Some(_) => (natural(), Vec::new()),
             None => (quote!(__flow::As<__K>), vec![quote!(__K)]),

@@ -4,7 +4,7 @@ use flow_core::schema::SimpleType;
 use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 
-use super::model::{Body, Field, Input, kept};
+use super::model::{Body, DerivedType, Field, kept};
 use super::options::column_types;
 
 pub(super) fn natural() -> TokenStream {
@@ -54,7 +54,7 @@ impl Field {
 }
 
 /// The constants that [`Field::how`] uses, and the checks of them. A generic field is checked by its bound.
-pub(super) fn expand(input: &Input<'_>) -> TokenStream {
+pub(super) fn expand(input: &DerivedType<'_>) -> TokenStream {
     let fields = match &input.body {
         Body::Row(fields) | Body::Tuple(fields) | Body::Newtype(fields) => fields,
         Body::Via(stored) => std::slice::from_ref(&**stored),

@@ -5,10 +5,11 @@ use std::{fmt, slice, vec};
 use arrow::array::RecordBatch;
 use flow_core::check::{ParamKind, ParamType};
 
-use super::call::{Call, Cause, Failure};
 use super::message::Message;
-use super::param::{Describe, Hook, Param, Sealed, Trigger, info};
-use super::payload::{Payload, misfits};
+use super::meta::Meta;
+use super::param::{Describe, Param, Sealed, Trigger, info};
+use crate::operator::{Call, Cause, Failure, Hook};
+use crate::row::{Payload, misfits};
 
 /// One step's rows of one stream, with keys mixed. It is never empty.
 ///
@@ -81,12 +82,11 @@ impl<T: Payload> Trigger for Batch<'_, T> {
         call: &Call<'_>,
         mut handler: impl for<'a> FnMut(Self::Item<'a>, Cause) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let watermark = call.input.time.watermark();
         let mut messages = Vec::with_capacity(call.input.picks.len());
         let mut event_time = u64::MAX;
-        call.each_row::<T>(|row, meta, cause| {
+        call.each_row::<T>(|row, position, cause| {
             event_time = event_time.min(cause.event_time);
-            messages.push(Message::new(row, meta, watermark));
+            messages.push(Message { row, meta: Meta::new(call, position) });
             Ok(())
         })?;
         call.current.set(None);

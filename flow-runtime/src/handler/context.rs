@@ -10,8 +10,8 @@ use flow_core::time::UnixTime;
 use flow_core::yson::{self, Node};
 use serde::de::DeserializeOwned;
 
-use super::call::{Call, Cause};
-use super::param::{Describe, Hook, Param, Sealed, Shared, info};
+use super::param::{Describe, Param, Sealed, info};
+use crate::operator::{Call, Cause, Hook, Shared};
 
 /// Defines a parameter that derefs to a value which is made once and shared.
 macro_rules! shared_parameter {

@@ -2,9 +2,9 @@
 
 use flow_core::check::{ParamKind, ParamType};
 
-use super::call::{Call, Cause};
 use super::param::{Describe, Param, Sealed, info};
-use super::payload::Payload;
+use crate::operator::{Call, Cause};
+use crate::row::Payload;
 
 /// The current key's row of a joined external table, read-only.
 ///

@@ -4,8 +4,8 @@ use std::fmt;
 
 use flow_core::time::UnixTime;
 
-use super::any_row::AnyRow;
-use super::call::Call;
+use crate::operator::Call;
+use crate::row::AnyRow;
 
 /// The id, stream, key and times of what a handler was called for. Each is worked out when it is asked for.
 #[derive(Clone, Copy)]

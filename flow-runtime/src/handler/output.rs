@@ -6,10 +6,9 @@ use std::fmt;
 use flow_core::check::{ParamKind, ParamType};
 use flow_core::time::{LATEST_EVENT_TIME, UnixTime};
 
-use super::call::{Call, Cause};
-use super::collector::{Collector, Mark};
 use super::param::{Describe, Param, Sealed, info};
-use super::payload::Payload;
+use crate::operator::{Call, Cause, Collector, IdSuffix, RowMeta};
+use crate::row::Payload;
 
 /// Emits rows to an output stream: the one that `T` names, unless the parameter has `#[flow(stream = "…")]`.
 ///
@@ -44,14 +43,14 @@ impl<T: Payload> Output<'_, T> {
         }
         let order = self.call.workspace.emitted.get();
         self.call.workspace.emitted.set(order.wrapping_add(1));
-        let mark = Mark {
+        let meta = RowMeta {
             event_time: event_time as u32,
             cause: self.call.first_cause + self.cause.pick,
             order,
             whole: self.cause.whole,
             distribute: options.distribute,
         };
-        self.collector.mark(mark, options.suffix);
+        self.collector.end_row(meta, options.suffix);
     }
 
     #[cold]
@@ -128,16 +127,6 @@ impl Default for EmitOptions {
     }
 }
 
-/// The end of a message id. It must tell apart the rows that one parent emits to one stream.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum IdSuffix {
-    /// A hash of the row.
-    PayloadHash,
-    /// Text of your own, not empty.
-    Text(String),
-}
-
 pub struct BoundOutput<'c, B> {
     collector: RefMut<'c, Collector<B>>,
     call: &'c Call<'c>,
@@ -157,7 +146,7 @@ impl<T: Payload> Param for Output<'_, T> {
     fn bind<'c>(call: &'c Call<'c>, position: usize) -> Self::Bound<'c> {
         let output = call.index(position);
         let collector =
-            RefMut::map(call.workspace.outlets[output].borrow_mut(), |outlet| outlet.collector::<T>());
+            RefMut::map(call.workspace.outputs[output].borrow_mut(), |buffer| buffer.collector::<T>());
         BoundOutput { collector, call, barred: call.route.barred_outputs[output].as_deref() }
     }
 

@@ -1,18 +1,13 @@
 //! The traits that decide what a parameter is.
 
-use std::any::Any;
-use std::error::Error;
 use std::fmt::Display;
-use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use flow_core::check::{ParamKind, ParamType};
-use flow_core::row::RowError;
 use flow_core::schema::RowInfo;
-use flow_core::yson::{self, Node};
 
-use super::call::{Call, Cause, Failure};
-use super::state_column::StateColumn;
+use crate::operator::{Call, Cause, Failure};
+#[allow(unused_imports, reason = "the former paths, until every host imports from `operator`")]
+pub(crate) use crate::operator::{Hook, LoadResource, Shared};
 
 /// Out of reach of other crates, which seals the traits below.
 pub trait Sealed {}
@@ -90,13 +85,13 @@ impl<T, const N: usize> Once<T> for [(); N] {
     label = "expected `()` or `Result<(), E>` with `E: Display`",
     note = "rows leave a handler through an `Output` parameter"
 )]
-pub trait Outcome {
+pub trait HandlerResult {
     /// The handler's error, as text.
     fn into_result(self) -> Result<(), Failure>;
 }
 
 #[diagnostic::do_not_recommend]
-impl Outcome for () {
+impl HandlerResult for () {
     #[inline(always)]
     fn into_result(self) -> Result<(), Failure> {
         Ok(())
@@ -104,35 +99,12 @@ impl Outcome for () {
 }
 
 #[diagnostic::do_not_recommend]
-impl<E: Display> Outcome for Result<(), E> {
+impl<E: Display> HandlerResult for Result<(), E> {
     #[inline(always)]
     fn into_result(self) -> Result<(), Failure> {
         // The alternate form makes `anyhow` and its like print their causes.
         self.map_err(|error| Failure::new(format_args!("{error:#}")))
     }
-}
-
-/// Parameters or a resource, with the type erased.
-pub(crate) type Shared = Arc<dyn Any + Send + Sync>;
-
-/// Builds a resource from its parameters.
-pub(crate) type LoadResource = fn(&Node) -> Result<Shared, Box<dyn Error + Send + Sync>>;
-
-/// The part of a parameter's type that the runtime needs before any call.
-#[derive(Clone, Copy)]
-#[expect(missing_docs, reason = "only the runtime reads it")]
-pub enum Hook {
-    None,
-    /// Lists the rows of a batch that the type cannot hold.
-    Rows(fn(&RecordBatch) -> Vec<(usize, RowError)>),
-    State(fn(bool) -> Box<dyn StateColumn>),
-    Params(fn(&Node) -> Result<Shared, yson::Error>),
-    Resource {
-        class: Option<&'static str>,
-        type_name: fn() -> &'static str,
-        check: fn(&Node) -> Result<(), yson::Error>,
-        load: LoadResource,
-    },
 }
 
 pub(super) const fn info(kind: ParamKind, row: Option<&'static RowInfo<'static>>) -> ParamType<'static> {

@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-use super::call::Failure;
-use super::param::Outcome;
+use super::param::HandlerResult;
+use crate::operator::Failure;
 
 /// Why a [`Message`](crate::Message) or [`Record`](crate::Record) handler refuses its row.
 ///
@@ -51,7 +51,7 @@ impl<E: Display> From<E> for Reject {
 }
 
 #[diagnostic::do_not_recommend]
-impl Outcome for Result<(), Reject> {
+impl HandlerResult for Result<(), Reject> {
     #[inline(always)]
     fn into_result(self) -> Result<(), Failure> {
         self.map_err(|reject| Failure::rejection(reject.reason))

@@ -7,9 +7,8 @@ use std::fmt;
 use flow_core::check::{ParamKind, ParamType};
 use flow_core::row::FlowRow;
 
-use super::call::{Call, Cause};
-use super::param::{Describe, Hook, Param, Sealed, info};
-use super::state_column::{TypedColumn, new_column};
+use super::param::{Describe, Param, Sealed, info};
+use crate::operator::{Call, Cause, Hook, TypedColumn, new_column};
 
 /// How many rows before its turn a value is asked for, so that the wait overlaps with handling those rows.
 const AHEAD: usize = 24;

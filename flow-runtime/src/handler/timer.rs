@@ -5,12 +5,11 @@ use std::fmt;
 use flow_core::check::{ParamKind, ParamType};
 use flow_core::time::{LATEST_EVENT_TIME, UnixTime};
 
-use super::any_row::AnyRow;
-use super::call::{Call, Cause, Failure, NewTimer};
 use super::meta::Meta;
 use super::output::bad_event_time;
 use super::param::{Describe, Param, Sealed, Trigger, info};
-use super::payload::Payload;
+use crate::operator::{Call, Cause, Failure, NewTimer};
+use crate::row::{AnyRow, Payload};
 
 /// A timer that is due. `K` has any of the key's columns, by name.
 ///
@@ -61,7 +60,7 @@ impl<K: Payload> Trigger for Timer<'_, K> {
         call: &Call<'_>,
         mut handler: impl for<'a> FnMut(Self::Item<'a>, Cause) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        call.each_row::<K>(|key, meta, cause| handler(Timer { key, meta }, cause))
+        call.each_row::<K>(|key, row, cause| handler(Timer { key, meta: Meta::new(call, row) }, cause))
     }
 }
 
@@ -100,7 +99,7 @@ impl<K: Payload> Trigger for Visit<'_, K> {
         call: &Call<'_>,
         mut handler: impl for<'a> FnMut(Self::Item<'a>, Cause) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        call.each_row::<K>(|key, meta, cause| handler(Visit { key, meta }, cause))
+        call.each_row::<K>(|key, row, cause| handler(Visit { key, meta: Meta::new(call, row) }, cause))
     }
 }
 

@@ -8,11 +8,11 @@ use flow_core::check::{self, Linked, ParamKind};
 use flow_core::spec::{Computation, Diagnostic, Diagnostics, Resource, Spec, SpecSource};
 use flow_core::yson::{self, Node, Span};
 
-use super::{Program, panics};
+use super::hook::{Hook, LoadResource, Shared};
+use super::panics;
+use super::program::Program;
+use super::registry::{Handler, Handlers};
 use crate::error::Error;
-use crate::handler::Handlers;
-use crate::handler::param::{Hook, LoadResource, Shared};
-use crate::handler::registry::Handler;
 
 pub(crate) struct Pipeline {
     pub source: SpecSource,

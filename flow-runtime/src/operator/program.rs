@@ -7,17 +7,17 @@ use flow_core::check::ParamKind;
 use flow_core::schema::Schema;
 use flow_core::spec::{Computation, Kind};
 
+use super::call::{ParamTarget, Route};
+use super::hook::{Hook, LoadResource, Shared};
+use super::registry::Handler;
+use super::state_column::StateColumn;
 use crate::error::Error;
-use crate::handler::call::{Route, Target};
-use crate::handler::param::{Hook, LoadResource, Shared};
-use crate::handler::registry::Handler;
-use crate::handler::state_column::StateColumn;
 
 /// What all operators of one computation share.
 pub(crate) struct Program {
     pub computation: Computation,
     /// One for each input, source, timer and visitor stream.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<StreamHandler>,
     /// The schemas of the computation's outputs.
     pub outputs: Vec<Arc<Schema>>,
     /// The states that handlers use.
@@ -27,7 +27,7 @@ pub(crate) struct Program {
 }
 
 /// How one stream enters the computation.
-pub(crate) struct Entry {
+pub(crate) struct StreamHandler {
     pub route: Route,
     pub handler: &'static Handler,
 }
@@ -70,7 +70,9 @@ impl Program {
                 .map(|position| program.target(handler, position, &names[position], resources))
                 .collect::<Result<Vec<_>, _>>()?;
             for stream in &names[0] {
-                program.entries.push(Entry { route: route(computation, stream, targets.clone()), handler });
+                program
+                    .entries
+                    .push(StreamHandler { route: route(computation, stream, targets.clone()), handler });
             }
         }
         Ok(program)
@@ -82,24 +84,24 @@ impl Program {
         position: usize,
         names: &[String],
         resources: &mut Resources<'_>,
-    ) -> Result<Target, Error> {
+    ) -> Result<ParamTarget, Error> {
         let computation = &self.computation;
         let ty = &handler.info.params[position].ty;
         let name = names.first().map_or("", String::as_str);
         let linked = |position: Option<usize>| position.expect("linking finds only declared names");
         Ok(match (ty.kind, handler.hooks[position]) {
             (ParamKind::Output, _) => {
-                Target::Index(linked(computation.outputs.iter().position(|id| id == name)))
+                ParamTarget::Index(linked(computation.outputs.iter().position(|id| id == name)))
             }
             (ParamKind::Timers, _) => {
-                Target::Index(linked(computation.timers.iter().position(|it| it.id == name)))
+                ParamTarget::Index(linked(computation.timers.iter().position(|it| it.id == name)))
             }
             (ParamKind::Lookup, _) => {
                 let declared = linked(computation.joiners.iter().position(|joiner| joiner.name == name));
-                Target::Index(self.use_joiner(declared, ty.row.map(|row| row.schema())))
+                ParamTarget::Index(self.use_joiner(declared, ty.row.map(|row| row.schema())))
             }
-            (_, Hook::State(new)) => {
-                Target::Index(self.states.iter().position(|state| state.name == name).unwrap_or_else(|| {
+            (_, Hook::State(new)) => ParamTarget::Index(
+                self.states.iter().position(|state| state.name == name).unwrap_or_else(|| {
                     let schema = ty.row.map(|row| row.schema()).unwrap_or_default();
                     self.states.push(StateType {
                         name: name.to_owned(),
@@ -108,17 +110,17 @@ impl Program {
                         new,
                     });
                     self.states.len() - 1
-                }))
-            }
+                }),
+            ),
             (kind, Hook::Params(parse)) => {
                 let dynamic = kind == ParamKind::DynamicParams;
                 let node = if dynamic { &computation.dynamic_parameters } else { &computation.parameters };
-                Target::Shared(parse(node).map_err(|error| {
+                ParamTarget::Shared(parse(node).map_err(|error| {
                     Error::Failed(format!("cannot read the parameters of `{}`: {error}", computation.id))
                 })?)
             }
-            (_, Hook::Resource { load, .. }) => Target::Shared(resources(name, load)?),
-            _ => Target::None,
+            (_, Hook::Resource { load, .. }) => ParamTarget::Shared(resources(name, load)?),
+            _ => ParamTarget::None,
         })
     }
 
@@ -137,16 +139,16 @@ impl Program {
         position
     }
 
-    pub(crate) fn entry(&self, stream: &str) -> Option<&Entry> {
+    pub(crate) fn entry(&self, stream: &str) -> Option<&StreamHandler> {
         self.entries.iter().find(|entry| entry.route.stream == stream)
     }
 
     pub(crate) fn has_batch_handler(&self) -> bool {
-        self.entries.iter().any(Entry::takes_batches)
+        self.entries.iter().any(StreamHandler::takes_batches)
     }
 }
 
-impl Entry {
+impl StreamHandler {
     pub(crate) fn takes_batches(&self) -> bool {
         self.handler.info.params[0].ty.kind == ParamKind::Batch
     }
@@ -158,7 +160,7 @@ impl Entry {
     }
 }
 
-fn route(computation: &Computation, stream: &str, targets: Vec<Target>) -> Route {
+fn route(computation: &Computation, stream: &str, targets: Vec<ParamTarget>) -> Route {
     let barred = |produced: &String| {
         let parents = computation.dependencies.get(produced).map_or(&[][..], Vec::as_slice);
         (!parents.iter().any(|parent| parent == stream)).then(|| {

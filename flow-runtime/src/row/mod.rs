@@ -32,10 +32,15 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub(crate) mod any_row;
 mod parquet;
+pub(crate) mod payload;
 
 pub use flow_core::row::{ParseDecimalError, RowError, Rows, from_batch, to_batch};
 pub use flow_core::schema::{Column, ColumnType, Schema};
 
+pub(crate) use self::any_row::describe_row;
 pub(crate) use self::parquet::with_plain_types;
 pub use self::parquet::{FileError, from_parquet, to_parquet};
+pub(crate) use self::payload::misfits;
+pub(crate) use self::{any_row::AnyRow, payload::Payload};

@@ -7,13 +7,12 @@ use arrow::array::RecordBatch;
 use flow_core::row::{FlowRow, RowError};
 use flow_core::schema::Absent;
 
-use super::memory::Log;
-use super::names::{Scope, Sort, Target};
+use super::memory::SharedBatches;
+use super::names::{Declared, NameKind, Scope};
 use super::rows::{beside, to_batch};
 use super::{CLOCK_START, Seconds, TestPipeline, link, or_fail};
 use crate::engine::Job;
-use crate::handler::Handlers;
-use crate::operator::Pipeline;
+use crate::operator::{Handlers, Pipeline};
 
 /// Gives a joined table's path and rows, once the spec has been read.
 type TableRows = Box<dyn FnOnce(&Pipeline) -> Result<(String, RecordBatch), String>>;
@@ -89,7 +88,7 @@ impl TestPipelineBuilder {
             refusals.render(&pipeline.source, false)
         );
 
-        let mut tables = BTreeMap::<String, Log>::new();
+        let mut tables = BTreeMap::<String, SharedBatches>::new();
         for rows in self.tables {
             let (path, batch) = or_fail(rows(&pipeline));
             tables.entry(path).or_default().batches().push(batch);
@@ -116,8 +115,8 @@ impl TestPipelineBuilder {
         };
         let (batch, row) = (or_fail(batch()), T::INFO);
         self.tables.push(Box::new(move |pipeline| {
-            let Target { computation, name } =
-                Scope::whole(pipeline).find_for(Some(row), Sort::Table, name.as_deref())?;
+            let Declared { computation, name } =
+                Scope::whole(pipeline).find_for(Some(row), NameKind::Table, name.as_deref())?;
             let joiner = computation.joiners.iter().find(|joiner| joiner.name == name);
             Ok((joiner.expect("the name is a joiner's").path.clone(), batch))
         }));

@@ -12,14 +12,15 @@ use flow_core::schema::Absent;
 use flow_core::spec::KeySchema;
 use flow_core::time::UnixTime;
 
-use super::keys::Key;
-use super::names::{Scope, Sort};
-use super::rows::{Shelf, owned, to_batch};
+use super::keys::KeyRow;
+use super::names::{NameKind, Scope};
+use super::rows::{RowArena, owned, to_batch};
 use super::{CLOCK_START, PendingTimer, Seconds, link, or_fail};
-use crate::handler::call::{Envelope, Input, Joined, NewTimer, Rows, Time};
-use crate::handler::payload::Payload;
-use crate::handler::{AnyRow, Handlers, collector};
-use crate::operator::{Entry, JoinerType, Operator, Pipeline, Program};
+use crate::operator::{
+    CallInput, CallTime, EmittedBatch, Envelope, Handlers, InputRows, JoinedRows, JoinerType, NewTimer,
+    Operator, Pipeline, Program, StreamHandler,
+};
+use crate::row::{AnyRow, Payload};
 
 /// One computation's handlers, called for one batch at a time, as a cluster's worker calls them.
 ///
@@ -30,22 +31,22 @@ pub struct TestComputation {
     pipeline: Pipeline,
     program: Arc<Program>,
     operator: Operator,
-    /// By slot.
-    keys: Vec<Key>,
+    /// The key of each slot.
+    keys: Vec<KeyRow>,
     slots: BTreeMap<Vec<u8>, u32>,
-    /// By joiner name and key.
+    /// The rows of the joined tables, by joiner name and key.
     tables: BTreeMap<(String, Vec<u8>), RecordBatch>,
-    /// By input stream.
+    /// One for each input stream.
     watermarks: Vec<u64>,
     now: u64,
     queued: Vec<Queued>,
     /// How many inputs it has been given, which numbers their ids.
     given: u64,
     /// What the last run emitted, by output stream.
-    emitted: Vec<Vec<collector::Emitted>>,
+    emitted: Vec<Vec<EmittedBatch>>,
     timers: Vec<NewTimer>,
     rejects: Vec<String>,
-    shelf: Shelf,
+    arena: RowArena,
 }
 
 /// A row that a handler emitted, with its options.
@@ -62,7 +63,7 @@ pub struct Emitted<T> {
 
 /// An input that waits for the next run.
 struct Queued {
-    sort: Sort,
+    kind: NameKind,
     stream: String,
     /// One row. For a timer or a visit, the key.
     row: RecordBatch,
@@ -105,7 +106,7 @@ impl TestComputation {
             given: 0,
             emitted: computation.outputs.iter().map(|_| Vec::new()).collect(),
             timers: Vec::new(),
-            shelf: Shelf::default(),
+            arena: RowArena::default(),
             program,
             pipeline,
         }
@@ -127,7 +128,7 @@ impl TestComputation {
     #[track_caller]
     pub fn timer(&mut self, key: impl Payload, trigger: impl Seconds) -> &mut Self {
         let trigger = trigger.seconds();
-        or_fail(self.queue_key(Sort::Timer, None, key, Some(trigger), trigger))
+        or_fail(self.queue_key(NameKind::Timer, None, key, Some(trigger), trigger))
     }
 
     /// Adds a due timer of any timer stream to the next batch.
@@ -139,13 +140,19 @@ impl TestComputation {
         trigger: impl Seconds,
         event_time: impl Seconds,
     ) -> &mut Self {
-        or_fail(self.queue_key(Sort::Timer, Some(stream), key, Some(trigger.seconds()), event_time.seconds()))
+        or_fail(self.queue_key(
+            NameKind::Timer,
+            Some(stream),
+            key,
+            Some(trigger.seconds()),
+            event_time.seconds(),
+        ))
     }
 
     /// Adds a visit by the key visitor `stream` to the next batch.
     #[track_caller]
     pub fn visit_in(&mut self, stream: &str, key: impl Payload) -> &mut Self {
-        or_fail(self.queue_key(Sort::Visitor, Some(stream), key, None, self.now))
+        or_fail(self.queue_key(NameKind::Visitor, Some(stream), key, None, self.now))
     }
 
     /// Sets a key's value of the type's state. `key` is any row that has the key's plain columns.
@@ -181,7 +188,7 @@ impl TestComputation {
     /// Sets the watermark of one input stream.
     #[track_caller]
     pub fn set_watermark_of(&mut self, stream: &str, time: impl Seconds) -> &mut Self {
-        let stream = or_fail(self.find::<AnyRow>(Sort::Input, Some(stream)));
+        let stream = or_fail(self.find::<AnyRow>(NameKind::Input, Some(stream)));
         let input = self.program.computation.inputs.iter().position(|input| *input == stream);
         self.watermarks[or_fail(input.ok_or("a source's handlers see no watermark"))] = time.seconds();
         self
@@ -196,7 +203,7 @@ impl TestComputation {
     /// Calls the handlers for the batch: its messages, then its timers, then its visits.
     #[track_caller]
     pub fn run(&mut self) -> &mut Self {
-        self.shelf = Shelf::default();
+        self.arena = RowArena::default();
         for call in self.calls() {
             or_fail(self.call(&call));
         }
@@ -253,7 +260,7 @@ impl TestComputation {
         for &NewTimer { trigger, event_time, slot, stream, .. } in &self.timers {
             let key = or_fail(computation.key.complete(&self.keys[slot as usize].row));
             let stream = &computation.timers[stream as usize].id;
-            timers.extend(or_fail(self.shelf.timers::<K>(stream, &key, [(trigger, event_time)].into_iter())));
+            timers.extend(or_fail(self.arena.timers::<K>(stream, &key, [(trigger, event_time)].into_iter())));
         }
         timers
     }
@@ -272,13 +279,13 @@ impl TestComputation {
         or_fail(self.value(Some(state), key))
     }
 
-    fn find<T: Payload>(&self, sort: Sort, name: Option<&str>) -> Result<String, String> {
+    fn find<T: Payload>(&self, kind: NameKind, name: Option<&str>) -> Result<String, String> {
         let scope =
             Scope { pipeline: &self.pipeline, computations: slice::from_ref(&self.program.computation) };
-        Ok(scope.find::<T>(sort, name)?.name.to_owned())
+        Ok(scope.find::<T>(kind, name)?.name.to_owned())
     }
 
-    fn slot(&mut self, key: Key) -> u32 {
+    fn slot(&mut self, key: KeyRow) -> u32 {
         let slot = *self.slots.entry(key.bytes.clone()).or_insert_with(|| {
             self.keys.push(key);
             self.keys.len() as u32 - 1
@@ -293,48 +300,48 @@ impl TestComputation {
         row: T,
         event_time: u64,
     ) -> Result<&mut Self, String> {
-        let stream = self.find::<T>(Sort::Input, stream)?;
+        let stream = self.find::<T>(NameKind::Input, stream)?;
         let (linked, computation) = (&self.pipeline.linked, &self.program.computation);
         let schema = linked.sources.get(&computation.id).or(linked.schemas.get(&stream));
         let row = to_batch([row], schema, Absent::Null);
         let row = row.map_err(|error| format!("this is no row of `{stream}`: {}", error.without_row()))?;
-        let key = Key::in_row(&computation.key, &row)?;
-        self.queue(Sort::Input, stream, Some(row), key, None, event_time)
+        let key = KeyRow::in_row(&computation.key, &row)?;
+        self.queue(NameKind::Input, stream, Some(row), key, None, event_time)
     }
 
     fn queue_key(
         &mut self,
-        sort: Sort,
+        kind: NameKind,
         stream: Option<&str>,
         key: impl Payload,
         trigger: Option<u64>,
         event_time: u64,
     ) -> Result<&mut Self, String> {
         let (stream, key) =
-            (self.find::<AnyRow>(sort, stream)?, Key::of(&self.program.computation.key, key)?);
-        self.queue(sort, stream, None, key, trigger, event_time)
+            (self.find::<AnyRow>(kind, stream)?, KeyRow::of(&self.program.computation.key, key)?);
+        self.queue(kind, stream, None, key, trigger, event_time)
     }
 
     fn queue(
         &mut self,
-        sort: Sort,
+        kind: NameKind,
         stream: String,
         row: Option<RecordBatch>,
-        key: Key,
+        key: KeyRow,
         trigger: Option<u64>,
         event_time: u64,
     ) -> Result<&mut Self, String> {
         self.program.entry(&stream).ok_or_else(|| format!("`{stream}` has no handler"))?;
         let (key, slot) = (self.program.computation.key.complete(&key.row)?, self.slot(key));
         let row = row.unwrap_or_else(|| key.clone());
-        self.queued.push(Queued { sort, stream, row, key, slot, number: self.given, event_time, trigger });
+        self.queued.push(Queued { kind, stream, row, key, slot, number: self.given, event_time, trigger });
         self.given += 1;
         Ok(self)
     }
 
     /// The position of a state among those that handlers use.
     fn state_position<T: FlowRow>(&self, name: Option<&str>) -> Result<usize, String> {
-        let name = self.find::<T>(Sort::State, name)?;
+        let name = self.find::<T>(NameKind::State, name)?;
         let position = self.program.states.iter().position(|state| state.name == name);
         position.ok_or_else(|| format!("no handler uses the state `{name}`"))
     }
@@ -346,7 +353,7 @@ impl TestComputation {
         value: T,
     ) -> Result<&mut Self, String> {
         let state = self.state_position::<T>(state)?;
-        let slot = self.slot(Key::of(&self.program.computation.key, key)?);
+        let slot = self.slot(KeyRow::of(&self.program.computation.key, key)?);
         to_batch([value], None, Absent::Refuse)
             .and_then(|batch| self.operator.state(state).import(&batch, &[(slot, 0)]))
             .map_err(|error| {
@@ -361,7 +368,7 @@ impl TestComputation {
         key: impl Payload,
     ) -> Result<Option<T>, String> {
         let state = self.state_position::<T>(state)?;
-        let Some(&slot) = self.slots.get(&Key::of(&self.program.computation.key, key)?.bytes) else {
+        let Some(&slot) = self.slots.get(&KeyRow::of(&self.program.computation.key, key)?.bytes) else {
             return Ok(None);
         };
         let (present, values) =
@@ -375,13 +382,13 @@ impl TestComputation {
         key: impl Payload,
         row: T,
     ) -> Result<&mut Self, String> {
-        let name = self.find::<T>(Sort::Table, table)?;
+        let name = self.find::<T>(NameKind::Table, table)?;
         let is_named = |joiner: &&JoinerType| self.program.computation.joiners[joiner.declared].name == name;
         let joiner =
             self.program.joiners.iter().find(is_named).ok_or_else(|| format!("no handler uses `{name}`"))?;
         let row = to_batch([row], joiner.schema.as_ref(), Absent::Null);
         let row = row.map_err(|error| format!("this is no row of `{name}`: {}", error.without_row()))?;
-        self.tables.insert((name, Key::of(self.join_key(joiner), key)?.bytes), row);
+        self.tables.insert((name, KeyRow::of(self.join_key(joiner), key)?.bytes), row);
         Ok(self)
     }
 
@@ -390,27 +397,27 @@ impl TestComputation {
         computation.joiners[joiner.declared].key_override.as_ref().unwrap_or(&computation.key)
     }
 
-    fn joined(&self, joiner: &JoinerType, inputs: &[Queued]) -> Result<Joined, String> {
+    fn joined(&self, joiner: &JoinerType, inputs: &[Queued]) -> Result<JoinedRows, String> {
         let declared = &self.program.computation.joiners[joiner.declared];
         let provides =
             declared.key_provider_streams.as_ref().is_none_or(|ids| ids.contains(&inputs[0].stream));
         let (mut found, mut rows) = (Vec::new(), Vec::new());
         for input in inputs.iter().filter(|_| provides) {
-            let key = Key::in_row(self.join_key(joiner), &input.row)?;
+            let key = KeyRow::in_row(self.join_key(joiner), &input.row)?;
             let row = self.tables.get(&(declared.name.clone(), key.bytes));
             rows.push(row.map(|_| found.len() as u32));
             found.extend(row);
         }
-        Ok(Joined { batch: concat(&found)?, rows })
+        Ok(JoinedRows { batch: concat(&found)?, rows })
     }
 
     /// Splits the batch into calls. A `Batch` handler gets all its stream's rows in one.
     fn calls(&mut self) -> Vec<Vec<Queued>> {
         let mut queued = mem::take(&mut self.queued);
-        queued.sort_by_key(|input| input.sort as u8);
+        queued.sort_by_key(|input| input.kind as u8);
         let mut calls: Vec<Vec<Queued>> = Vec::new();
         for input in queued {
-            let takes_batches = self.program.entry(&input.stream).is_some_and(Entry::takes_batches);
+            let takes_batches = self.program.entry(&input.stream).is_some_and(StreamHandler::takes_batches);
             match calls.iter_mut().find(|call| takes_batches && call[0].stream == input.stream) {
                 Some(call) => call.push(input),
                 None => calls.push(vec![input]),
@@ -421,15 +428,15 @@ impl TestComputation {
 
     fn call(&mut self, inputs: &[Queued]) -> Result<(), String> {
         let joined = self.program.joiners.iter().map(|joiner| self.joined(joiner, inputs));
-        let input = Input {
-            rows: &Rows::new(concat(&inputs.iter().map(|input| &input.row).collect::<Vec<_>>())?),
+        let input = CallInput {
+            rows: &InputRows::new(concat(&inputs.iter().map(|input| &input.row).collect::<Vec<_>>())?),
             picks: &(0..inputs.len() as u32).collect::<Vec<_>>(),
             slots: &inputs.iter().map(|input| input.slot).collect::<Vec<_>>(),
             event_times: &inputs.iter().map(|input| input.event_time).collect::<Vec<_>>(),
             triggers: &inputs.iter().filter_map(|input| input.trigger).collect::<Vec<_>>(),
-            envelope: &Given { inputs, now: self.now },
+            envelope: &QueuedEnvelope { inputs, now: self.now },
             joined: &joined.collect::<Result<Vec<_>, _>>()?,
-            time: Time { watermarks: &self.watermarks, now: self.now },
+            time: CallTime { watermarks: &self.watermarks, now: self.now },
         };
         let entry =
             self.program.entry(&inputs[0].stream).expect("only inputs that have a handler are queued");
@@ -437,10 +444,10 @@ impl TestComputation {
     }
 
     fn emitted_rows<T: Payload>(&self, stream: Option<&str>) -> Result<Vec<Emitted<T::Of<'_>>>, String> {
-        let stream = self.find::<T>(Sort::Output, stream)?;
+        let stream = self.find::<T>(NameKind::Output, stream)?;
         let output = self.program.computation.outputs.iter().position(|output| *output == stream);
         let emitted = &self.emitted[output.expect("the name is an output's")];
-        let rows = self.shelf.read::<T>(emitted.iter().map(|emitted| &emitted.batch))?;
+        let rows = self.arena.read::<T>(emitted.iter().map(|emitted| &emitted.batch))?;
         let marked = rows.into_iter().zip(emitted.iter().flat_map(|emitted| &emitted.marks));
         let marked = marked.map(|(row, mark)| Emitted {
             row,
@@ -468,12 +475,12 @@ fn concat(rows: &[&RecordBatch]) -> Result<RecordBatch, String> {
         .map_err(|error| format!("the rows of one batch differ: {error}"))
 }
 
-struct Given<'a> {
+struct QueuedEnvelope<'a> {
     inputs: &'a [Queued],
     now: u64,
 }
 
-impl Envelope for Given<'_> {
+impl Envelope for QueuedEnvelope<'_> {
     fn id(&self, row: usize) -> String {
         format!("{:016x}-{}:00", self.inputs[row].number, self.inputs[row].stream)
     }

@@ -5,18 +5,17 @@ use flow_core::schema::{Absent, conform};
 use flow_core::spec::KeySchema;
 
 use super::rows::to_batch;
-use crate::handler::AnyRow;
-use crate::handler::payload::Payload;
+use crate::row::{AnyRow, Payload};
 
 #[derive(Clone)]
-pub(super) struct Key {
+pub(super) struct KeyRow {
     /// One row, with the key's plain columns.
     pub row: RecordBatch,
     /// Equal for equal keys.
     pub bytes: Vec<u8>,
 }
 
-impl Key {
+impl KeyRow {
     /// From any value that has the key's plain columns.
     pub fn of<K: Payload>(schema: &KeySchema, value: K) -> Result<Self, String> {
         let row = to_batch([value], Some(&schema.plain()), Absent::Refuse);

@@ -14,9 +14,9 @@ use crate::error::Error;
 
 /// Batches that one side appends to and the other reads.
 #[derive(Clone, Default)]
-pub(super) struct Log(Arc<Mutex<Vec<RecordBatch>>>);
+pub(super) struct SharedBatches(Arc<Mutex<Vec<RecordBatch>>>);
 
-impl Log {
+impl SharedBatches {
     pub fn batches(&self) -> MutexGuard<'_, Vec<RecordBatch>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -39,7 +39,7 @@ impl Log {
 #[derive(Clone)]
 struct MemorySource {
     name: Arc<str>,
-    log: Log,
+    log: SharedBatches,
     schema: Option<Schema>,
     mode: Mode,
     /// How many batches the engine has been told of; `None` before it knows the partition.
@@ -95,35 +95,35 @@ impl Reader for MemoryReader {
             let (skipped, end) = (first - self.rows_before, self.rows_before + batch.num_rows());
             (self.batch, self.rows_before) = (self.batch + 1, end);
             if first < end {
-                let origin = Arc::new(Pushed { name: self.source.name.clone(), first, end });
+                let origin = Arc::new(PushedRows { name: self.source.name.clone(), first, end });
                 let mut batch = batch.slice(skipped, end - first);
                 if let Some(schema) = &self.source.schema {
                     let unfit = |error| Error::Failed(format!("cannot read `{}`: {error}", self.source.name));
                     batch = conform(&batch, schema, Absent::Null).map_err(unfit)?;
                 }
-                return Ok(Read::Piece(Box::new(Ready(Decoded { batch, rejects: Vec::new(), origin }))));
+                return Ok(Read::Piece(Box::new(ReadyPiece(Decoded { batch, rejects: Vec::new(), origin }))));
             }
         }
         Ok(if self.source.mode == Mode::Finite { Read::End } else { Read::CaughtUp })
     }
 }
 
-struct Ready(Decoded);
+struct ReadyPiece(Decoded);
 
-impl Piece for Ready {
+impl Piece for ReadyPiece {
     fn decode(self: Box<Self>) -> Result<Vec<Decoded>, Error> {
         Ok(vec![self.0])
     }
 }
 
 /// A range of all the rows that a source was given.
-struct Pushed {
+struct PushedRows {
     name: Arc<str>,
     first: usize,
     end: usize,
 }
 
-impl Origin for Pushed {
+impl Origin for PushedRows {
     fn locate(&self, row: usize) -> String {
         format!("{}, row {}", self.name, self.first + row + 1)
     }
@@ -145,7 +145,7 @@ impl Origin for Pushed {
     }
 }
 
-impl Sink for Log {
+impl Sink for SharedBatches {
     fn encoder(&self) -> Arc<dyn Encoder> {
         Arc::new(Unencoded)
     }

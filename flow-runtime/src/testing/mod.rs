@@ -65,8 +65,7 @@ use flow_core::time::UnixTime;
 pub use pipeline::TestPipeline;
 
 use self::sealed::Sealed;
-use crate::handler::Handlers;
-use crate::operator::Pipeline;
+use crate::operator::{Handlers, Pipeline};
 
 /// Where a test's clock starts. It is in 2065, so that event times of today are in its past.
 pub const CLOCK_START: UnixTime = UnixTime::from_secs(3_000_000_000);

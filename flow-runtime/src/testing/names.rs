@@ -5,11 +5,11 @@ use flow_core::names::{list, nearest};
 use flow_core::schema::RowInfo;
 use flow_core::spec::Computation;
 
-use crate::handler::payload::Payload;
 use crate::operator::Pipeline;
+use crate::row::Payload;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Sort {
+pub(super) enum NameKind {
     Source,
     /// An input stream or, in a source computation, the source.
     Input,
@@ -20,7 +20,7 @@ pub(super) enum Sort {
     Visitor,
 }
 
-impl Sort {
+impl NameKind {
     fn noun(self) -> &'static str {
         match self {
             Self::Source => "source",
@@ -49,7 +49,7 @@ impl Sort {
 
 /// Something that a computation declares.
 #[derive(Clone, Copy)]
-pub(super) struct Target<'a> {
+pub(super) struct Declared<'a> {
     pub computation: &'a Computation,
     pub name: &'a str,
 }
@@ -67,45 +67,48 @@ impl<'a> Scope<'a> {
     }
 
     /// What has the given name. Without one: what `T` names, or else what handlers use it for, or else the only
-    /// thing of its sort.
-    pub fn find<T: Payload>(self, sort: Sort, given: Option<&str>) -> Result<Target<'a>, String> {
-        self.find_for(T::INFO, sort, given)
+    /// thing of its kind.
+    pub fn find<T: Payload>(self, kind: NameKind, given: Option<&str>) -> Result<Declared<'a>, String> {
+        self.find_for(T::INFO, kind, given)
     }
 
     /// As [`find`](Self::find), for a type's description; `AnyRow` has none.
     pub fn find_for(
         self,
         row: Option<&RowInfo<'_>>,
-        sort: Sort,
+        kind: NameKind,
         given: Option<&str>,
-    ) -> Result<Target<'a>, String> {
+    ) -> Result<Declared<'a>, String> {
         let declared = |computation| {
-            sort.declared(computation).into_iter().map(move |name| Target { computation, name })
+            kind.declared(computation).into_iter().map(move |name| Declared { computation, name })
         };
         let all: Vec<_> = self.computations.iter().flat_map(declared).collect();
-        let those = |test: &dyn Fn(&Target<'_>) -> bool| {
+        let those = |test: &dyn Fn(&Declared<'_>) -> bool| {
             all.iter().copied().filter(|it| test(it)).collect::<Vec<_>>()
         };
-        let called = |name: &str| those(&|target| target.names(sort).iter().any(|known| known == name));
+        let called = |name: &str| those(&|target| target.names(kind).iter().any(|known| known == name));
         let found = match (given, row) {
             (Some(name), _) => called(name),
             (None, Some(row)) => {
-                let implied =
-                    if matches!(sort, Sort::State | Sort::Table) { row.state } else { Some(row.stream) };
-                let used = those(&|target| self.uses(target, sort, row.type_name));
+                let implied = if matches!(kind, NameKind::State | NameKind::Table) {
+                    row.state
+                } else {
+                    Some(row.stream)
+                };
+                let used = those(&|target| self.uses(target, kind, row.type_name));
                 let only = if all.len() == 1 { all.clone() } else { Vec::new() };
                 let guesses = [implied.map(called).unwrap_or_default(), used, only];
                 guesses.into_iter().find(|guess| !guess.is_empty()).unwrap_or_default()
             }
             (None, None) => all.clone(),
         };
-        let noun = sort.noun();
-        let choices = |targets: &[Target<'_>]| list(targets.iter().map(|target| target.label(&all)));
+        let noun = kind.noun();
+        let choices = |targets: &[Declared<'_>]| list(targets.iter().map(|target| target.label(&all)));
         match (&found[..], given) {
             (&[only], _) => Ok(only),
             _ if all.is_empty() => Err(format!("there is no {noun} here")),
             ([], Some(name)) => {
-                let known: Vec<_> = all.iter().flat_map(|target| target.names(sort)).collect();
+                let known: Vec<_> = all.iter().flat_map(|target| target.names(kind)).collect();
                 Err(match nearest(name, &known.iter().map(String::as_str).collect::<Vec<_>>()) {
                     Some(near) => format!("there is no {noun} `{name}`; did you mean `{near}`?"),
                     None => format!("there is no {noun} `{name}`, only {}", choices(&all)),
@@ -121,16 +124,18 @@ impl<'a> Scope<'a> {
     }
 
     /// Whether some handler takes the type of this name for the target.
-    fn uses(self, target: &Target<'_>, sort: Sort, type_name: &str) -> bool {
+    fn uses(self, target: &Declared<'_>, kind: NameKind, type_name: &str) -> bool {
         let handlers = self.pipeline.handlers.0.iter().zip(&self.pipeline.linked.names);
         let mut params = handlers.flat_map(|(handler, names)| {
             let is_own = handler.info.computation == target.computation.id;
             handler.info.params.iter().zip(names).map(move |(param, names)| (is_own, param.ty, names))
         });
         params.any(|(is_own, ty, names)| {
-            let is_target = names.iter().any(|name| match sort {
-                Sort::Source if target.computation.passthrough => target.computation.outputs.contains(name),
-                Sort::Output => name == target.name && ty.kind == ParamKind::Output,
+            let is_target = names.iter().any(|name| match kind {
+                NameKind::Source if target.computation.passthrough => {
+                    target.computation.outputs.contains(name)
+                }
+                NameKind::Output => name == target.name && ty.kind == ParamKind::Output,
                 _ => name == target.name && is_own,
             });
             is_target && ty.row.is_some_and(|row| row.type_name == type_name)
@@ -138,11 +143,11 @@ impl<'a> Scope<'a> {
     }
 }
 
-impl Target<'_> {
+impl Declared<'_> {
     /// All that it may be called. A source has the names that `--input` takes.
-    fn names(&self, sort: Sort) -> Vec<String> {
+    fn names(&self, kind: NameKind) -> Vec<String> {
         let mut names = vec![self.name.to_owned(), self.qualified()];
-        if sort == Sort::Source {
+        if kind == NameKind::Source {
             names.push(self.computation.id.clone());
             names.extend(Some(&self.computation.outputs).filter(|it| it.len() == 1).map(|it| it[0].clone()));
         }
@@ -153,7 +158,7 @@ impl Target<'_> {
         format!("{}:{}", self.computation.id, self.name)
     }
 
-    fn label(&self, all: &[Target<'_>]) -> String {
+    fn label(&self, all: &[Declared<'_>]) -> String {
         let is_unique = all.iter().filter(|other| other.name == self.name).count() == 1;
         if is_unique { self.name.to_owned() } else { self.qualified() }
     }

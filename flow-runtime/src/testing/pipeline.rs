@@ -13,16 +13,15 @@ use flow_core::schema::Absent;
 use flow_core::spec::Computation;
 use flow_core::time::UnixTime;
 
-use super::keys::Key;
-use super::memory::Log;
-use super::names::{self, Scope, Sort, Target};
-use super::rows::{Shelf, owned, to_batch};
+use super::keys::KeyRow;
+use super::memory::SharedBatches;
+use super::names::{self, Declared, NameKind, Scope};
+use super::rows::{RowArena, owned, to_batch};
 use super::{PendingTimer, Seconds, TestPipelineBuilder, or_fail};
 use crate::connector::source::Mode;
 use crate::engine::{Clock, Content, Engine, Job, Output, Rest};
-use crate::handler::AnyRow;
-use crate::handler::payload::Payload;
 use crate::operator::Pipeline;
+use crate::row::{AnyRow, Payload};
 
 /// A whole pipeline on the real engine, with sources and sinks in memory and a clock that the test moves.
 ///
@@ -32,14 +31,14 @@ use crate::operator::Pipeline;
 pub struct TestPipeline {
     pipeline: Pipeline,
     engine: RefCell<Engine>,
-    /// By computation.
-    sources: BTreeMap<String, Log>,
-    /// By stream.
-    outputs: BTreeMap<String, Log>,
-    rejects: Log,
+    /// The rows pushed to each source, by its computation's id.
+    sources: BTreeMap<String, SharedBatches>,
+    /// The rows emitted to each stream, by its name.
+    outputs: BTreeMap<String, SharedBatches>,
+    rejects: SharedBatches,
     clock: Arc<AtomicU64>,
     has_ended: bool,
-    shelf: Shelf,
+    arena: RowArena,
 }
 
 impl TestPipeline {
@@ -82,7 +81,7 @@ impl TestPipeline {
     /// Raises the watermark of one source.
     #[track_caller]
     pub fn advance_watermark_of(&mut self, source: &str, time: impl Seconds) -> &mut Self {
-        let source = self.find::<AnyRow>(Sort::Source, Some(source)).computation.id.clone();
+        let source = self.find::<AnyRow>(NameKind::Source, Some(source)).computation.id.clone();
         self.engine.get_mut().raise_watermark(&source, time.seconds());
         self.settle();
         self
@@ -147,28 +146,28 @@ impl TestPipeline {
     #[track_caller]
     #[must_use]
     pub fn state<T: FlowRow + 'static>(&self, key: impl Payload) -> Option<T> {
-        or_fail(self.value(self.find::<T>(Sort::State, None), key))
+        or_fail(self.value(self.find::<T>(NameKind::State, None), key))
     }
 
     /// A key's value of a state.
     #[track_caller]
     #[must_use]
     pub fn state_of<T: FlowRow + 'static>(&self, state: &str, key: impl Payload) -> Option<T> {
-        or_fail(self.value(self.find::<T>(Sort::State, Some(state)), key))
+        or_fail(self.value(self.find::<T>(NameKind::State, Some(state)), key))
     }
 
     /// Every key that has a value of the state of `T`, with that value, in key order.
     #[track_caller]
     #[must_use]
     pub fn states<K: Payload, T: FlowRow + 'static>(&self) -> Vec<(K::Of<'_>, T)> {
-        or_fail(self.entries::<K, T>(self.find::<T>(Sort::State, None)))
+        or_fail(self.entries::<K, T>(self.find::<T>(NameKind::State, None)))
     }
 
     /// Every key that has a value of a state, with that value, in key order.
     #[track_caller]
     #[must_use]
     pub fn states_of<K: Payload, T: FlowRow + 'static>(&self, state: &str) -> Vec<(K::Of<'_>, T)> {
-        or_fail(self.entries::<K, T>(self.find::<T>(Sort::State, Some(state))))
+        or_fail(self.entries::<K, T>(self.find::<T>(NameKind::State, Some(state))))
     }
 
     /// The timers that a computation is waiting for, by trigger.
@@ -180,7 +179,7 @@ impl TestPipeline {
         let mut timers = Vec::new();
         for rows in or_fail(self.engine.borrow().timers(computation)) {
             let times = rows.triggers.iter().copied().zip(rows.event_times.iter().copied());
-            timers.extend(or_fail(self.shelf.timers::<K>(
+            timers.extend(or_fail(self.arena.timers::<K>(
                 &rows.stream,
                 &or_fail(key.complete(&rows.keys)),
                 times,
@@ -194,7 +193,7 @@ impl TestPipeline {
     #[track_caller]
     #[must_use]
     pub fn watermark(&self, stream: &str) -> UnixTime {
-        let stream = self.find::<AnyRow>(Sort::Output, Some(stream)).name;
+        let stream = self.find::<AnyRow>(NameKind::Output, Some(stream)).name;
         UnixTime::from_secs(self.engine.borrow().watermark(stream).unwrap_or(0))
     }
 
@@ -202,7 +201,7 @@ impl TestPipeline {
     #[track_caller]
     #[must_use]
     pub fn late_rows(&self, stream: &str) -> u64 {
-        let stream = self.find::<AnyRow>(Sort::Output, Some(stream)).name;
+        let stream = self.find::<AnyRow>(NameKind::Output, Some(stream)).name;
         let report = self.engine.borrow().report().streams.into_iter().find(|report| report.name == stream);
         report.and_then(|report| report.late).map_or(0, |late| late.rows)
     }
@@ -216,7 +215,8 @@ impl TestPipeline {
     #[track_caller]
     pub(super) fn start(pipeline: Pipeline, mut job: Job, now: u64, keeps_rejects: bool) -> Self {
         let clock = Arc::new(AtomicU64::new(now));
-        let (mut sources, mut outputs) = (BTreeMap::<_, Log>::new(), BTreeMap::<_, Log>::new());
+        let (mut sources, mut outputs) =
+            (BTreeMap::<_, SharedBatches>::new(), BTreeMap::<_, SharedBatches>::new());
         for computation @ Computation { id, .. } in &pipeline.spec.computations {
             if let Some(source) = computation.sources.first() {
                 job.sources.insert(id.clone(), sources.entry(id.clone()).or_default().input(&source.id));
@@ -225,7 +225,7 @@ impl TestPipeline {
             job.outputs
                 .extend(streams.map(|stream| outputs.entry(stream.clone()).or_default().output(stream)));
         }
-        let rejects = Log::default();
+        let rejects = SharedBatches::default();
         job.outputs.extend(keeps_rejects.then(|| Output { content: Content::Rejects, ..rejects.output("") }));
         let job = Job { mode: Mode::KeepOpen, clock: Clock::Virtual(clock.clone()), ..job };
         let engine = RefCell::new(or_fail(Engine::start(&pipeline, job, Arc::default())));
@@ -237,15 +237,15 @@ impl TestPipeline {
             rejects,
             clock,
             has_ended: false,
-            shelf: Shelf::default(),
+            arena: RowArena::default(),
         };
         test.settle();
         test
     }
 
     #[track_caller]
-    fn find<T: Payload>(&self, sort: Sort, name: Option<&str>) -> Target<'_> {
-        or_fail(Scope::whole(&self.pipeline).find::<T>(sort, name))
+    fn find<T: Payload>(&self, kind: NameKind, name: Option<&str>) -> Declared<'_> {
+        or_fail(Scope::whole(&self.pipeline).find::<T>(kind, name))
     }
 
     #[track_caller]
@@ -255,7 +255,7 @@ impl TestPipeline {
         rows: impl IntoIterator<Item = T>,
     ) -> &mut Self {
         assert!(!self.has_ended, "rows cannot be pushed after `finish`");
-        let Target { computation, name } = self.find::<T>(Sort::Source, source);
+        let Declared { computation, name } = self.find::<T>(NameKind::Source, source);
         let batch = to_batch(rows, self.pipeline.linked.sources.get(&computation.id), Absent::Null);
         let batch = or_fail(batch.map_err(|error| format!("cannot push the rows to `{name}`: {error}")));
         self.sources[&computation.id].batches().push(batch);
@@ -265,7 +265,7 @@ impl TestPipeline {
 
     #[track_caller]
     fn settle(&mut self) -> Rest {
-        self.shelf = Shelf::default();
+        self.arena = RowArena::default();
         or_fail(self.engine.get_mut().settle())
     }
 
@@ -276,12 +276,12 @@ impl TestPipeline {
 
     #[track_caller]
     fn output_rows<T: Payload>(&self, stream: Option<&str>) -> Vec<T::Of<'_>> {
-        let batches = self.outputs[self.find::<T>(Sort::Output, stream).name].batches().clone();
-        or_fail(self.shelf.read::<T>(&batches))
+        let batches = self.outputs[self.find::<T>(NameKind::Output, stream).name].batches().clone();
+        or_fail(self.arena.read::<T>(&batches))
     }
 
     /// Pairs of batches: keys with all their columns, and values.
-    fn keys_and_values(&self, state: Target<'_>) -> Result<Vec<(RecordBatch, RecordBatch)>, String> {
+    fn keys_and_values(&self, state: Declared<'_>) -> Result<Vec<(RecordBatch, RecordBatch)>, String> {
         let rows = self.engine.borrow_mut().state_rows(&state.computation.id, state.name);
         let complete = |(keys, values)| Ok((state.computation.key.complete(&keys)?, values));
         rows.and_then(|rows| rows.apart())
@@ -291,12 +291,16 @@ impl TestPipeline {
             .collect()
     }
 
-    fn value<T: FlowRow + 'static>(&self, state: Target<'_>, key: impl Payload) -> Result<Option<T>, String> {
+    fn value<T: FlowRow + 'static>(
+        &self,
+        state: Declared<'_>,
+        key: impl Payload,
+    ) -> Result<Option<T>, String> {
         let schema = &state.computation.key;
-        let wanted = Key::of(schema, key)?;
+        let wanted = KeyRow::of(schema, key)?;
         for (keys, values) in self.keys_and_values(state)? {
             for row in 0..keys.num_rows() {
-                if Key::in_row(schema, &keys.slice(row, 1))?.bytes == wanted.bytes {
+                if KeyRow::in_row(schema, &keys.slice(row, 1))?.bytes == wanted.bytes {
                     return owned(&values, row).map(Some);
                 }
             }
@@ -306,10 +310,10 @@ impl TestPipeline {
 
     fn entries<K: Payload, T: FlowRow + 'static>(
         &self,
-        state: Target<'_>,
+        state: Declared<'_>,
     ) -> Result<Vec<(K::Of<'_>, T)>, String> {
         let batches = self.keys_and_values(state)?;
-        let keys = self.shelf.read::<K>(batches.iter().map(|(keys, _)| keys))?;
+        let keys = self.arena.read::<K>(batches.iter().map(|(keys, _)| keys))?;
         let values =
             batches.iter().flat_map(|(_, values)| (0..values.num_rows()).map(|row| owned(values, row)));
         keys.into_iter().zip(values).map(|(key, value)| Ok((key, value?))).collect()

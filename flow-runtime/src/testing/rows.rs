@@ -11,7 +11,7 @@ use flow_core::schema::{Absent, Schema, conform};
 use flow_core::time::UnixTime;
 
 use super::PendingTimer;
-use crate::handler::payload::Payload;
+use crate::row::Payload;
 
 /// The rows in the columns of `schema` or, with none, in those of their type.
 pub(super) fn to_batch<T: Payload>(
@@ -51,9 +51,9 @@ pub(super) fn owned<T: FlowRow + 'static>(batch: &RecordBatch, row: usize) -> Re
 /// Keeps what returned rows borrow from. It grows through a shared reference, so that a test can hold several
 /// results at once.
 #[derive(Default)]
-pub(super) struct Shelf(OnceCell<Box<(Box<dyn Any>, Shelf)>>);
+pub(super) struct RowArena(OnceCell<Box<(Box<dyn Any>, RowArena)>>);
 
-impl Shelf {
+impl RowArena {
     pub fn read<'b, T: Payload>(
         &self,
         batches: impl IntoIterator<Item = &'b RecordBatch>,
@@ -95,7 +95,7 @@ impl Shelf {
 }
 
 /// Link by link, as a long chain would overflow the stack.
-impl Drop for Shelf {
+impl Drop for RowArena {
     fn drop(&mut self) {
         let mut next = self.0.take();
         while let Some(mut link) = next {

@@ -8,7 +8,7 @@ use crate::names;
 use crate::spec::{Diagnostic, Diagnostics};
 use crate::yson::{self, Entry, Node, Span, Value};
 
-pub(in crate::spec) type Log<'a> = RefCell<&'a mut Diagnostics>;
+pub(in crate::spec) type DiagnosticLog<'a> = RefCell<&'a mut Diagnostics>;
 
 /// A map of the spec, which reads as empty when it is absent. A key whose value is `#` is absent too.
 #[derive(Clone, Copy)]
@@ -16,12 +16,12 @@ pub(in crate::spec) struct Section<'a, 'log> {
     pub node: Option<&'a Node>,
     /// Where to point when something is missing from it.
     pub span: Span,
-    pub log: &'a Log<'log>,
+    pub log: &'a DiagnosticLog<'log>,
 }
 
 impl<'a, 'log> Section<'a, 'log> {
     /// `name` is what the message calls `node` if it is not a map.
-    pub fn new(node: Option<&'a Node>, name: &str, span: Span, log: &'a Log<'log>) -> Self {
+    pub fn new(node: Option<&'a Node>, name: &str, span: Span, log: &'a DiagnosticLog<'log>) -> Self {
         let section = Self { node: node.filter(|node| node.as_map().is_some()), span, log };
         if let Some(node) = node.filter(|node| !node.is_entity() && section.node.is_none()) {
             section.wrong(name, node, "a map");

@@ -1,13 +1,13 @@
-//! Rules about one computation's class, streams, key and timers.
+//! ComputationRules about one computation's class, streams, key and timers.
 
 use std::collections::HashMap;
 
-use super::Rules;
+use super::ComputationRules;
 use crate::schema::ColumnType;
 use crate::spec::{Diagnostic, KeySchema, Kind, TimeType};
 use crate::yson::{Node, Value};
 
-impl Rules<'_> {
+impl ComputationRules<'_> {
     /// Whether something other than an empty list or map is written at `path`.
     fn has(&self, path: &[&str]) -> bool {
         self.computation.node.at(path).is_some_and(|node| match &node.value {

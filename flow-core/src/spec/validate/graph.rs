@@ -1,4 +1,4 @@
-//! Rules about how computations, streams and resources connect.
+//! ComputationRules about how computations, streams and resources connect.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -26,8 +26,8 @@ pub(super) fn producers(spec: &Spec, diagnostics: &mut Diagnostics) {
             .help(format!("add a source computation with `output_stream_ids = [\"{input}\"]`"));
             let others = producers.iter().filter(|&(_, producer)| **producer != computation.id);
             let others: Vec<_> = others.map(|(&stream, _)| stream).collect();
-            let is_slip = crate::names::nearest(input, &others).is_some();
-            diagnostics.push(if is_slip { error.suggest(input, others) } else { error });
+            let is_near_miss = crate::names::nearest(input, &others).is_some();
+            diagnostics.push(if is_near_miss { error.suggest(input, others) } else { error });
         }
     }
 }

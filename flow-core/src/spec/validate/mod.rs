@@ -16,7 +16,7 @@ pub(super) fn spec(spec: &Spec, unreadable: &HashSet<String>, diagnostics: &mut 
     let mut all_sound = unreadable.is_empty();
     for computation in spec.computations.iter().filter(|computation| !unreadable.contains(&computation.id)) {
         let before = diagnostics.len();
-        let mut rules = Rules { spec, computation, diagnostics };
+        let mut rules = ComputationRules { spec, computation, diagnostics };
         rules.class();
         rules.local_streams();
         // What timers watch follows from the streams, and would repeat their faults.
@@ -43,13 +43,13 @@ pub(super) fn spec(spec: &Spec, unreadable: &HashSet<String>, diagnostics: &mut 
 }
 
 /// The rules for one computation.
-struct Rules<'a> {
+struct ComputationRules<'a> {
     spec: &'a Spec,
     computation: &'a Computation,
     diagnostics: &'a mut Diagnostics,
 }
 
-impl Rules<'_> {
+impl ComputationRules<'_> {
     /// Points the diagnostic at `path` within the computation.
     fn report(&mut self, path: &[&str], diagnostic: Diagnostic) {
         self.diagnostics.push(diagnostic.at(self.computation.locate(path)));

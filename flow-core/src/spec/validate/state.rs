@@ -1,13 +1,13 @@
-//! Rules about states, joiners and visitors.
+//! ComputationRules about states, joiners and visitors.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use super::Rules;
+use super::ComputationRules;
 use crate::spec::read::{Section, join_on, without_attributes};
 use crate::spec::{Diagnostic, Diagnostics, KeySchema, Kind, Spec};
 
-impl Rules<'_> {
+impl ComputationRules<'_> {
     pub(super) fn states(&mut self) {
         let computation = self.computation;
         for state in &computation.states {
@@ -56,8 +56,8 @@ impl Rules<'_> {
     fn external_name(&mut self, section: &str, name: &str) {
         if !name.starts_with('/') || name.ends_with('/') || name.contains("//") {
             let parts: Vec<_> = name.split('/').filter(|part| !part.is_empty()).collect();
-            let mended = if parts.is_empty() { "name".to_owned() } else { parts.join("/") };
-            let help = format!("start it with `/` and leave no part empty, as in \"/{mended}\"");
+            let corrected = if parts.is_empty() { "name".to_owned() } else { parts.join("/") };
+            let help = format!("start it with `/` and leave no part empty, as in \"/{corrected}\"");
             self.refuse(&[section, name], format!("`{name}` cannot be a name in `{section}`"), &help);
         }
     }

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use bumpalo::Bump;
 
-use super::graph::{self, Demand, Use};
-use super::{ColumnView, ComputationView, Entry, Need, Purpose, Section, Table};
+use super::graph::{self, Demand, DemandPurpose};
+use super::{ColumnView, ComputationView, EntryView, Need, NeedPurpose, SectionView, TableView};
 use crate::schema::{Arena, Column, Schema};
 use crate::spec::{Computation, Kind, ResourceRef, Spec, TimeType, TimerStream};
 use crate::yson::Span;
 
 /// What is known beyond the computation itself.
 #[derive(Clone, Copy)]
-pub(super) enum Context<'a> {
+pub(super) enum ViewContext<'a> {
     Spec(&'a Spec),
     /// A cluster's job, whose worker gives the streams' schemas.
     Job {
@@ -22,51 +22,51 @@ pub(super) enum Context<'a> {
 }
 
 impl ComputationView<'_> {
-    /// Lends `user` the view of one of the spec's computations.
+    /// Calls `user` with the view of one of the spec's computations.
     pub fn with<T>(
         spec: &Spec,
         computation: &Computation,
         user: impl FnOnce(&ComputationView<'_>) -> T,
     ) -> T {
-        user(&Lender::default().view(Context::Spec(spec), computation))
+        user(&ViewArena::default().view(ViewContext::Spec(spec), computation))
     }
 }
 
 /// Holds the parts of views.
 #[derive(Default)]
-pub(super) struct Lender {
+pub(super) struct ViewArena {
     types: Arena,
     parts: Bump,
 }
 
-impl Lender {
-    pub fn view<'a>(&'a self, context: Context<'a>, computation: &'a Computation) -> ComputationView<'a> {
-        let entry = |key: &str, name: &'a str| Entry {
+impl ViewArena {
+    pub fn view<'a>(&'a self, context: ViewContext<'a>, computation: &'a Computation) -> ComputationView<'a> {
+        let entry = |key: &str, name: &'a str| EntryView {
             name,
             span: computation.locate(&[key, name]),
             parents: self.names(computation.dependencies.get(name).into_iter().flatten()),
-            ..Entry::default()
+            ..EntryView::default()
         };
-        let section = |key: &str, entries: Vec<Entry<'a>>| Section {
+        let section = |key: &str, entries: Vec<EntryView<'a>>| SectionView {
             span: computation.locate(&[key]),
             entries: self.parts.alloc_slice_copy(&entries),
         };
 
-        let inputs = computation.inputs.iter().map(|id| Entry {
+        let inputs = computation.inputs.iter().map(|id| EntryView {
             schema: self.schema(context, id),
             needs: self.reader_needs(context, computation, id),
             ..entry("input_stream_ids", id)
         });
-        let sources = computation.sources.iter().map(|source| Entry {
+        let sources = computation.sources.iter().map(|source| EntryView {
             needs: self.needs(graph::key_demands(computation, &source.id), false),
             ..entry("source_streams", &source.id)
         });
-        let outputs = computation.outputs.iter().map(|id| Entry {
+        let outputs = computation.outputs.iter().map(|id| EntryView {
             schema: self.schema(context, id),
             needs: self.writer_needs(context, id),
             ..entry("output_stream_ids", id)
         });
-        let timers = computation.timers.iter().map(|timer| Entry {
+        let timers = computation.timers.iter().map(|timer| EntryView {
             watches: self.names(implied_watches(computation, timer)),
             ..entry("timer_streams", &timer.id)
         });
@@ -74,7 +74,7 @@ impl Lender {
         let states = computation.states.iter().map(|state| entry("external_state_managers", &state.name));
         let joiners = computation.joiners.iter().map(|joiner| entry("external_state_joiners", &joiner.name));
         let resources = computation.resources.iter().filter_map(|used| {
-            Some(Entry {
+            Some(EntryView {
                 name: &used.alias,
                 class: class(context, used)?,
                 ..entry("required_resource_ids", &used.id)
@@ -114,13 +114,13 @@ impl Lender {
         title: &str,
         columns: impl ExactSizeIterator<Item = &'a Column>,
         locate: impl Fn(&[&str]) -> Span,
-    ) -> Table<'a> {
+    ) -> TableView<'a> {
         let view = |column: &'a Column| ColumnView {
             name: &column.name,
             ty: self.types.ty(&column.ty),
             span: locate(&[&column.name]),
         };
-        Table {
+        TableView {
             title: self.parts.alloc_str(title),
             span: locate(&[]),
             columns: self.parts.alloc_slice_fill_iter(columns.map(view)),
@@ -128,13 +128,13 @@ impl Lender {
     }
 
     /// The schema that the spec gives a stream, or the one stream that it is a copy of.
-    fn schema<'a>(&'a self, context: Context<'a>, stream: &'a str) -> Option<Table<'a>> {
+    fn schema<'a>(&'a self, context: ViewContext<'a>, stream: &'a str) -> Option<TableView<'a>> {
         let title = format!("stream `{stream}`");
         match context {
-            Context::Job { schemas, .. } => {
+            ViewContext::Job { schemas, .. } => {
                 Some(self.table(&title, schemas.get(stream)?.columns.iter(), |_| Span::default()))
             }
-            Context::Spec(spec) => {
+            ViewContext::Spec(spec) => {
                 let [origin] = graph::origins(spec, stream)[..] else { return None };
                 let locate =
                     |path: &[&str]| spec.locate(&[&["spec", "streams", origin, "schema"], path].concat());
@@ -146,11 +146,11 @@ impl Lender {
     /// The reader's own keys, and the assigners that the rows have passed.
     fn reader_needs<'a>(
         &'a self,
-        context: Context<'a>,
+        context: ViewContext<'a>,
         reader: &'a Computation,
         stream: &'a str,
     ) -> &'a [Need<'a>] {
-        let Context::Spec(spec) = context else { return &[] };
+        let ViewContext::Spec(spec) = context else { return &[] };
         let passed = graph::originals(spec, stream, |stream| spec.schema(stream).is_some());
         let sole_user = passed.iter().all(|&stream| {
             let is_copied = spec.producer(stream).is_some_and(|producer| producer.passthrough);
@@ -161,8 +161,8 @@ impl Lender {
     }
 
     /// The keys and assigners that the rows will meet while they have the writer's columns.
-    fn writer_needs<'a>(&'a self, context: Context<'a>, stream: &'a str) -> &'a [Need<'a>] {
-        let Context::Spec(spec) = context else { return &[] };
+    fn writer_needs<'a>(&'a self, context: ViewContext<'a>, stream: &'a str) -> &'a [Need<'a>] {
+        let ViewContext::Spec(spec) = context else { return &[] };
         let is_retyped = |copy: &str| copy != stream && spec.schema(copy).is_some();
         let copies = graph::copies(spec, stream, is_retyped).into_iter().filter(|copy| !is_retyped(copy));
         self.needs(copies.flat_map(|copy| graph::demands(spec, copy)), true)
@@ -178,8 +178,8 @@ impl Lender {
         }
         self.parts.alloc_slice_fill_iter(distinct.into_iter().map(|Demand { column, by, purpose, span }| {
             let purpose = match purpose {
-                Use::Key(ty) => Purpose::Key(self.types.ty(ty)),
-                Use::EventTime(format) => Purpose::EventTime(format),
+                DemandPurpose::Key(ty) => NeedPurpose::Key(self.types.ty(ty)),
+                DemandPurpose::EventTime(format) => NeedPurpose::EventTime(format),
             };
             Need { column, by, purpose, span, sole_user }
         }))
@@ -202,12 +202,12 @@ fn implied_watches<'a>(
 }
 
 /// `None` for a resource that the app does not build; otherwise its class, if that is known.
-fn class<'a>(context: Context<'a>, used: &ResourceRef) -> Option<Option<&'a str>> {
+fn class<'a>(context: ViewContext<'a>, used: &ResourceRef) -> Option<Option<&'a str>> {
     match context {
-        Context::Spec(spec) => {
+        ViewContext::Spec(spec) => {
             spec.resource(&used.id).filter(|it| it.is_companion()).map(|it| it.companion_class())
         }
-        Context::Job { resource_classes, .. } => match resource_classes.get(&used.id) {
+        ViewContext::Job { resource_classes, .. } => match resource_classes.get(&used.id) {
             Some(class) => Some(Some(class)),
             None => (resource_classes.is_empty() && used.alias != "CompanionManager").then_some(None),
         },

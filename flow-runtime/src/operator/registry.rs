@@ -6,7 +6,7 @@ use std::fmt;
 use flow_core::check::HandlerInfo;
 
 use super::call::{Call, Failure};
-use super::param::Hook;
+use super::hook::Hook;
 
 /// One `#[computation]` function.
 pub struct Handler {
@@ -14,11 +14,11 @@ pub struct Handler {
     pub info: HandlerInfo<'static>,
     /// Whether a spec may lack its computation.
     pub optional: bool,
-    /// By parameter.
+    /// One for each parameter.
     pub hooks: &'static [Hook],
     /// The type of the function item, by which a list of functions finds its handlers.
     pub function: fn() -> TypeId,
-    /// Its loop.
+    /// Calls the function for each row of a call.
     pub run: fn(&Call<'_>) -> Result<(), Failure>,
 }
 

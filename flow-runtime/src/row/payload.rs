@@ -71,7 +71,7 @@ impl<T: FlowRow> Payload for T {
 }
 
 /// The rows of `batch` that `T` cannot hold.
-pub(super) fn misfits<T: Payload>(batch: &RecordBatch) -> Vec<(usize, RowError)> {
+pub(crate) fn misfits<T: Payload>(batch: &RecordBatch) -> Vec<(usize, RowError)> {
     match T::reader(batch) {
         Ok(reader) => {
             (0..batch.num_rows()).filter_map(|row| Some((row, T::read(&reader, row).err()?))).collect()

@@ -1,6 +1,6 @@
 //! Where emitted rows gather until a host takes them.
 
-use std::any::{Any, type_name};
+use std::any::{Any, TypeId};
 use std::mem;
 use std::sync::Arc;
 
@@ -8,8 +8,7 @@ use arrow::array::RecordBatch;
 use flow_core::row::RowError;
 use flow_core::schema::{Absent, Schema, conform};
 
-use super::output::IdSuffix;
-use super::payload::Payload;
+use crate::row::Payload;
 use crate::size::batch_bytes;
 
 /// A batch is closed at about this size, or at [`MOST_ROWS`], so that it stays in the cache.
@@ -18,17 +17,27 @@ const MOST_ROWS: usize = 8192;
 /// The first batch is small, since the size of a row is not known yet.
 const FIRST_ROWS: usize = 32;
 
+/// The end of a message id. It must tell apart the rows that one parent emits to one stream.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum IdSuffix {
+    /// A hash of the row.
+    PayloadHash,
+    /// Text of your own, not empty.
+    Text(String),
+}
+
 /// Rows that a computation emitted to one stream.
-pub(crate) struct Emitted {
+pub(crate) struct EmittedBatch {
     /// In the stream's schema.
     pub batch: RecordBatch,
-    /// By row.
-    pub marks: Vec<Mark>,
+    /// One for each row of the batch.
+    pub marks: Vec<RowMeta>,
     /// The rows that were emitted with an id suffix, in order.
     pub suffixes: Vec<(u32, IdSuffix)>,
 }
 
-impl Emitted {
+impl EmittedBatch {
     pub(crate) fn suffix(&self, row: u32) -> Option<&IdSuffix> {
         let found = self.suffixes.binary_search_by_key(&row, |&(row, _)| row).ok()?;
         Some(&self.suffixes[found].1)
@@ -37,7 +46,7 @@ impl Emitted {
 
 /// What an emitted row carries besides its columns.
 #[derive(Clone, Copy)]
-pub(crate) struct Mark {
+pub(crate) struct RowMeta {
     pub event_time: u32,
     /// The number of its parent among the operator's inputs.
     pub cause: u32,
@@ -50,21 +59,21 @@ pub(crate) struct Mark {
 }
 
 /// One output stream of one operator.
-pub(crate) struct Outlet {
+pub(crate) struct OutputBuffer {
     schema: Arc<Schema>,
     /// Handlers may emit different types to one stream; this is the last one used.
-    collector: Option<(&'static str, Box<dyn AnyCollector>)>,
-    earlier: Vec<Result<Emitted, RowError>>,
+    collector: Option<(TypeId, Box<dyn AnyCollector>)>,
+    earlier: Vec<Result<EmittedBatch, RowError>>,
 }
 
-impl Outlet {
+impl OutputBuffer {
     pub(crate) fn new(schema: Arc<Schema>) -> Self {
         Self { schema, collector: None, earlier: Vec::new() }
     }
 
-    pub(super) fn collector<T: Payload>(&mut self) -> &mut Collector<T::Builder> {
-        let name = type_name::<T>();
-        if let Some((_, mut other)) = self.collector.take_if(|(current, _)| *current != name) {
+    pub(crate) fn collector<T: Payload>(&mut self) -> &mut Collector<T::Builder> {
+        let ty = TypeId::of::<T::Builder>();
+        if let Some((_, mut other)) = self.collector.take_if(|(current, _)| *current != ty) {
             self.earlier.extend(other.take(true));
         }
         let (_, collector) = self.collector.get_or_insert_with(|| {
@@ -76,39 +85,39 @@ impl Outlet {
                 limit: FIRST_ROWS,
                 full: Vec::new(),
             };
-            (name, Box::new(collector))
+            (ty, Box::new(collector))
         });
-        (&mut **collector as &mut dyn Any).downcast_mut().expect("a type has one builder")
+        (&mut **collector as &mut dyn Any).downcast_mut().expect("the collector was made for this builder")
     }
 
     /// The batches that are full, or with `all`, every row so far.
-    pub(crate) fn take(&mut self, all: bool) -> Result<Vec<Emitted>, RowError> {
+    pub(crate) fn take(&mut self, all: bool) -> Result<Vec<EmittedBatch>, RowError> {
         let latest = self.collector.as_mut().map(|(_, collector)| collector.take(all)).unwrap_or_default();
-        let conformed = |emitted: Result<Emitted, RowError>| {
+        let conformed = |emitted: Result<EmittedBatch, RowError>| {
             let emitted = emitted?;
-            Ok(Emitted { batch: conform(&emitted.batch, &self.schema, Absent::Null)?, ..emitted })
+            Ok(EmittedBatch { batch: conform(&emitted.batch, &self.schema, Absent::Null)?, ..emitted })
         };
         self.earlier.drain(..).chain(latest).map(conformed).collect()
     }
 }
 
 pub struct Collector<B> {
-    pub(super) builder: B,
+    pub(crate) builder: B,
     finish: fn(&mut B) -> Result<RecordBatch, RowError>,
-    marks: Vec<Mark>,
+    marks: Vec<RowMeta>,
     suffixes: Vec<(u32, IdSuffix)>,
     limit: usize,
-    full: Vec<Result<Emitted, RowError>>,
+    full: Vec<Result<EmittedBatch, RowError>>,
 }
 
 impl<B> Collector<B> {
     /// Completes the row that was just appended to the builder.
     #[inline(always)]
-    pub(super) fn mark(&mut self, mark: Mark, suffix: Option<IdSuffix>) {
+    pub(crate) fn end_row(&mut self, meta: RowMeta, suffix: Option<IdSuffix>) {
         if let Some(suffix) = suffix {
             self.suffixes.push((self.marks.len() as u32, suffix));
         }
-        self.marks.push(mark);
+        self.marks.push(meta);
         if self.marks.len() >= self.limit {
             self.close_batch();
         }
@@ -123,16 +132,16 @@ impl<B> Collector<B> {
         if let Ok(batch) = &batch {
             self.limit = (BATCH_BYTES / (batch_bytes(batch) / rows + 1)).clamp(1, MOST_ROWS);
         }
-        self.full.push(batch.map(|batch| Emitted { batch, marks, suffixes }));
+        self.full.push(batch.map(|batch| EmittedBatch { batch, marks, suffixes }));
     }
 }
 
 trait AnyCollector: Any + Send {
-    fn take(&mut self, all: bool) -> Vec<Result<Emitted, RowError>>;
+    fn take(&mut self, all: bool) -> Vec<Result<EmittedBatch, RowError>>;
 }
 
 impl<B: Send + 'static> AnyCollector for Collector<B> {
-    fn take(&mut self, all: bool) -> Vec<Result<Emitted, RowError>> {
+    fn take(&mut self, all: bool) -> Vec<Result<EmittedBatch, RowError>> {
         if all && !self.marks.is_empty() {
             self.close_batch();
         }

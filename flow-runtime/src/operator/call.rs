@@ -8,24 +8,23 @@ use std::sync::OnceLock;
 use arrow::array::RecordBatch;
 use flow_core::row::RowError;
 
-use super::collector::Outlet;
-use super::meta::Meta;
-use super::param::Shared;
-use super::payload::Payload;
+use super::collector::OutputBuffer;
+use super::hook::Shared;
 use super::state_column::StateColumn;
+use crate::row::Payload;
 
 /// A batch, and the typed reader that its handler made of it.
-pub(crate) struct Rows {
+pub(crate) struct InputRows {
     pub batch: RecordBatch,
     reader: OnceLock<Result<Box<dyn Any + Send + Sync>, Failure>>,
 }
 
-impl Rows {
+impl InputRows {
     pub(crate) fn new(batch: RecordBatch) -> Self {
         Self { batch, reader: OnceLock::new() }
     }
 
-    pub(super) fn reader<T: Payload>(&self) -> Result<&T::Reader, Failure> {
+    pub(crate) fn reader<T: Payload>(&self) -> Result<&T::Reader, Failure> {
         match self.reader.get_or_init(|| Ok(Box::new(T::reader(&self.batch)?))) {
             Ok(reader) => Ok(reader.downcast_ref().expect("a stream has one handler in a computation")),
             Err(failure) => Err(failure.clone()),
@@ -47,38 +46,38 @@ pub(crate) trait Envelope {
 
 /// Some rows of one stream. For timers and visits, the rows are keys.
 #[derive(Clone, Copy)]
-pub(crate) struct Input<'a> {
-    pub rows: &'a Rows,
-    /// Which rows, in the order of delivery. They are consecutive for a `Batch` handler.
+pub(crate) struct CallInput<'a> {
+    pub rows: &'a InputRows,
+    /// The positions of the rows to handle ("picks"), in the order of delivery. They are consecutive for a `Batch` handler.
     pub picks: &'a [u32],
     /// The state slot of each pick. May be empty if the computation has neither state nor timers.
     pub slots: &'a [u32],
-    /// By row.
+    /// The event time of each row of the batch.
     pub event_times: &'a [u64],
-    /// By row; empty unless these are timers.
+    /// The trigger of each row of the batch. It is empty unless these are timers.
     pub triggers: &'a [u64],
     pub envelope: &'a dyn Envelope,
-    /// By joiner; a joiner past the end has no rows.
-    pub joined: &'a [Joined],
-    pub time: Time<'a>,
+    /// What each joiner found. A joiner past the end of the list found nothing.
+    pub joined: &'a [JoinedRows],
+    pub time: CallTime<'a>,
 }
 
-/// What a joiner found for an [`Input`].
-pub(crate) struct Joined {
+/// What a joiner found for an [`CallInput`].
+pub(crate) struct JoinedRows {
     pub batch: RecordBatch,
     /// For each pick, its row of the batch.
     pub rows: Vec<Option<u32>>,
 }
 
-/// Time, as it stands for one call.
+/// CallTime, as it stands for one call.
 #[derive(Clone, Copy)]
-pub(crate) struct Time<'a> {
+pub(crate) struct CallTime<'a> {
     /// One for each input stream of the computation.
     pub watermarks: &'a [u64],
     pub now: u64,
 }
 
-impl Time<'_> {
+impl CallTime<'_> {
     /// With no input streams, as in a source, nothing is late.
     pub(crate) fn watermark(&self) -> u64 {
         self.watermarks.iter().copied().min().unwrap_or(0)
@@ -97,7 +96,7 @@ pub(crate) struct NewTimer {
 
 /// What a parameter stands for.
 #[derive(Clone)]
-pub(crate) enum Target {
+pub(crate) enum ParamTarget {
     None,
     /// The position of a state, joiner, output or timer stream among the computation's.
     Index(usize),
@@ -107,7 +106,7 @@ pub(crate) enum Target {
 /// What handlers write to.
 pub(crate) struct Workspace {
     pub states: Vec<RefCell<Box<dyn StateColumn>>>,
-    pub outlets: Vec<RefCell<Outlet>>,
+    pub outputs: Vec<RefCell<OutputBuffer>>,
     pub timers: RefCell<Vec<NewTimer>>,
     /// Counts emitted rows, to keep their order across output streams.
     pub emitted: Cell<u32>,
@@ -125,13 +124,13 @@ pub(crate) struct RejectedRow {
 /// What is fixed about the calls for one stream.
 pub(crate) struct Route {
     pub stream: String,
-    /// The computation's input streams, in the order of [`Time::watermarks`].
+    /// The computation's input streams, in the order of [`CallTime::watermarks`].
     pub inputs: Vec<String>,
-    /// By parameter.
-    pub targets: Vec<Target>,
-    /// By output: why a row of this stream may not emit to it, if it may not.
+    /// What each of the handler's parameters stands for.
+    pub targets: Vec<ParamTarget>,
+    /// For each output, why a row of this stream may not emit to it, if it may not.
     pub barred_outputs: Vec<Option<String>>,
-    /// Likewise, by timer stream.
+    /// For each timer stream, why a row of this stream may not set a timer in it, if it may not.
     pub barred_timers: Vec<Option<String>>,
     /// Why a row may not have many parents, if it may not.
     pub barred_merges: Option<String>,
@@ -142,7 +141,9 @@ pub(crate) struct Route {
 pub struct Call<'a> {
     pub(crate) route: &'a Route,
     pub(crate) workspace: &'a Workspace,
-    pub(crate) input: Input<'a>,
+    pub(crate) input: CallInput<'a>,
+    /// The least of the input's watermarks, worked out once.
+    pub(crate) watermark: u64,
     /// The number of the first pick among all that the operator was given.
     pub(crate) first_cause: u32,
     /// The pick that is being handled, so that a panic can name it.
@@ -155,38 +156,38 @@ pub struct Call<'a> {
 #[derive(Clone, Copy)]
 pub struct Cause {
     /// Its position among the call's picks.
-    pub(super) pick: u32,
-    pub(super) slot: u32,
-    pub(super) event_time: u64,
+    pub(crate) pick: u32,
+    pub(crate) slot: u32,
+    pub(crate) event_time: u64,
     /// Whether it stands for all the picks, as in a `Batch` handler.
-    pub(super) whole: bool,
+    pub(crate) whole: bool,
 }
 
 impl<'a> Call<'a> {
     #[inline(always)]
-    pub(super) fn cause(&self, pick: usize, row: usize) -> Cause {
+    pub(crate) fn cause(&self, pick: usize, row: usize) -> Cause {
         let slot = self.input.slots.get(pick).copied().unwrap_or(0);
         Cause { pick: pick as u32, slot, event_time: self.input.event_times[row], whole: false }
     }
 
-    /// The loop that every per-row handler runs in.
+    /// The loop that every per-row handler runs in. `handle` gets each row with its position in the batch.
     #[inline(always)]
-    pub(super) fn each_row<'c, T: Payload>(
+    pub(crate) fn each_row<'c, T: Payload>(
         &'c self,
-        mut handle: impl FnMut(T::Of<'c>, Meta<'c>, Cause) -> Result<(), Failure>,
+        mut handle: impl FnMut(T::Of<'c>, usize, Cause) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let reader = self.input.rows.reader::<T>()?;
         for (pick, &row) in self.input.picks.iter().enumerate() {
             self.current.set(Some(pick as u32));
             let row = row as usize;
-            handle(T::read(reader, row)?, Meta::new(self, row), self.cause(pick, row))?;
+            handle(T::read(reader, row)?, row, self.cause(pick, row))?;
         }
         Ok(())
     }
 
     /// Lets the call go on if the failure is a rejection and the host keeps those.
     #[cold]
-    pub(super) fn set_aside(&self, failure: Failure, cause: &Cause) -> Result<(), Failure> {
+    pub(crate) fn set_aside(&self, failure: Failure, cause: &Cause) -> Result<(), Failure> {
         let Some(rejected) = self.workspace.rejected.as_ref().filter(|_| failure.is_rejection()) else {
             return Err(failure);
         };
@@ -196,22 +197,24 @@ impl<'a> Call<'a> {
         Ok(())
     }
 
-    pub(super) fn index(&self, position: usize) -> usize {
+    pub(crate) fn index(&self, position: usize) -> usize {
         match self.route.targets[position] {
-            Target::Index(index) => index,
+            ParamTarget::Index(index) => index,
             _ => unreachable!("the parameter was linked as another kind"),
         }
     }
 
-    pub(super) fn shared<T: 'static>(&self, position: usize) -> &'a T {
+    pub(crate) fn shared<T: 'static>(&self, position: usize) -> &'a T {
         match &self.route.targets[position] {
-            Target::Shared(value) => value.downcast_ref().expect("the parameter's own hook made the value"),
+            ParamTarget::Shared(value) => {
+                value.downcast_ref().expect("the parameter's own hook made the value")
+            }
             _ => unreachable!("the parameter was linked as another kind"),
         }
     }
 
     #[cold]
-    pub(super) fn raise(&self, cause: &Cause, message: impl Display) {
+    pub(crate) fn raise(&self, cause: &Cause, message: impl Display) {
         let row = (!cause.whole).then(|| self.input.picks[cause.pick as usize] as usize);
         self.fault.borrow_mut().get_or_insert_with(|| Failure::new(message).at(row));
     }

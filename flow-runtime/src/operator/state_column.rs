@@ -33,20 +33,20 @@ pub trait StateColumn: Any + Send {
 }
 
 pub struct TypedColumn<T> {
-    pub(super) values: Vec<Option<T>>,
-    pub(super) changed: Vec<u32>,
+    pub(crate) values: Vec<Option<T>>,
+    pub(crate) changed: Vec<u32>,
     /// In an external state, a row of nulls is the same as no row.
-    pub(super) nulls_are_absent: bool,
+    pub(crate) nulls_are_absent: bool,
 }
 
-pub(super) fn new_column<T: FlowRow + Send + 'static>(external: bool) -> Box<dyn StateColumn> {
+pub(crate) fn new_column<T: FlowRow + Send + 'static>(external: bool) -> Box<dyn StateColumn> {
     let nulls_are_absent = external && !T::INFO.schema().columns.is_empty();
     Box::new(TypedColumn::<T> { values: Vec::new(), changed: Vec::new(), nulls_are_absent })
 }
 
 impl<T: FlowRow> TypedColumn<T> {
     /// Loads these slots' values into the cache.
-    pub(super) fn warm(&self, slots: &[u32]) {
+    pub(crate) fn warm(&self, slots: &[u32]) {
         slots.iter().for_each(|&slot| prefetch(&self.values[slot as usize]));
     }
 
@@ -59,12 +59,12 @@ impl<T: FlowRow> TypedColumn<T> {
     }
 
     #[inline(always)]
-    pub(super) fn hint_value(&self, slot: u32) {
+    pub(crate) fn hint_value(&self, slot: u32) {
         hint_ends(self.values.as_ptr().wrapping_add(slot as usize).cast(), size_of::<Option<T>>());
     }
 
     #[inline(always)]
-    pub(super) fn hint_buffers(&self, slot: u32) {
+    pub(crate) fn hint_buffers(&self, slot: u32) {
         if let Some(value) = &self.values[slot as usize] {
             value.heap_buffers(&mut |bytes| hint_ends(bytes.as_ptr(), bytes.len()));
         }

@@ -1,0 +1,151 @@
+//! Calling a computation's handlers, and keeping what they leave behind.
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use flow_core::check::ParamKind;
+use flow_core::row::RowError;
+
+use super::call::{Call, CallInput, Failure, NewTimer, RejectedRow, Workspace};
+use super::collector::{EmittedBatch, OutputBuffer};
+use super::panics;
+use super::program::{Program, StreamHandler};
+use super::state_column::StateColumn;
+use crate::error::Error;
+use crate::row::describe_row;
+
+/// One computation's handlers, with the state of the keys that one host thread owns.
+///
+/// After a failed call it may hold half a row, and must be thrown away.
+pub(crate) struct Operator {
+    program: Arc<Program>,
+    workspace: Workspace,
+    causes: u32,
+}
+
+impl Operator {
+    pub(crate) fn new(program: Arc<Program>) -> Self {
+        let workspace = Workspace {
+            states: program.states.iter().map(|state| RefCell::new((state.new)(state.external))).collect(),
+            outputs: program
+                .outputs
+                .iter()
+                .map(|schema| RefCell::new(OutputBuffer::new(schema.clone())))
+                .collect(),
+            timers: RefCell::default(),
+            emitted: Cell::new(0),
+            rejected: None,
+        };
+        Self { program, workspace, causes: 0 }
+    }
+
+    /// Runs the entry's handler over the input, whose picks get the next cause numbers.
+    pub(crate) fn call(&mut self, entry: &StreamHandler, input: CallInput<'_>) -> Result<(), Error> {
+        if input.picks.is_empty() {
+            return Ok(());
+        }
+        let call = Call {
+            route: &entry.route,
+            workspace: &self.workspace,
+            input,
+            watermark: input.time.watermark(),
+            first_cause: self.causes,
+            current: Cell::new(None),
+            fault: RefCell::new(None),
+        };
+        let outcome =
+            panics::catch(|| (entry.handler.run)(&call)).unwrap_or_else(|panic| Err(Failure::new(panic)));
+        self.causes += input.picks.len() as u32;
+        let Some(failure) = call.fault.take().or(outcome.err()) else { return Ok(()) };
+        let current = call.current.get().map(|pick| input.picks[pick as usize] as usize);
+        let mut lines = self.explain(entry, &input, &failure.clone().at(current));
+        if failure.is_rejection() {
+            lines.push(match entry.handler.info.params[0].ty.kind {
+                ParamKind::Message | ParamKind::Record => {
+                    "help: `run --rejects PLACE` records such rows and goes on".to_owned()
+                }
+                _ => "help: only a `Message` or `Record` handler has a row to reject".to_owned(),
+            });
+        }
+        Err(Error::Failed(lines.join("\n  ")))
+    }
+
+    fn explain(&self, entry: &StreamHandler, input: &CallInput<'_>, failure: &Failure) -> Vec<String> {
+        let verb = if failure.is_rejection() { "rejected a row" } else { "failed" };
+        let (id, info, stream) = (&self.program.computation.id, &entry.handler.info, &entry.route.stream);
+        let mut lines = vec![
+            format!("computation `{id}` {verb}: {}", failure.message()),
+            format!("handler: {} ({}:{})", info.function, info.file, info.line),
+        ];
+        let Some(row) = failure.row() else {
+            let first = input.picks[0] as usize;
+            let from =
+                input.envelope.locate(first).map_or_else(String::new, |place| format!(", from {place}"));
+            lines.push(format!("input: {} rows of `{stream}`{from}", input.picks.len()));
+            return lines;
+        };
+        let key = input.envelope.key(row);
+        if key.num_columns() > 0 {
+            lines.push(format!("key: {}", describe_row(&key, 0)));
+        }
+        lines.push(match input.triggers.get(row) {
+            Some(trigger) => format!("input: the timer of `{stream}` set for {trigger}"),
+            None => format!("input: {} of `{stream}`", describe_row(&input.rows.batch, row)),
+        });
+        lines.extend(input.envelope.locate(row).map(|place| format!("from: {place}")));
+        lines
+    }
+
+    /// From now on a rejected row does not fail its call, but waits for [`take_rejected`](Self::take_rejected).
+    pub(crate) fn keep_rejected(&mut self) {
+        self.workspace.rejected.get_or_insert_default();
+    }
+
+    /// The rows that were rejected since the last time, in order.
+    pub(crate) fn take_rejected(&mut self) -> Vec<RejectedRow> {
+        self.workspace.rejected.as_ref().map(RefCell::take).unwrap_or_default()
+    }
+
+    /// The number that the next call's first pick gets.
+    pub(crate) fn next_cause(&self) -> u32 {
+        self.causes
+    }
+
+    /// Counts causes and emitted rows from zero again. Everything emitted must have been taken.
+    pub(crate) fn restart_numbering(&mut self) {
+        self.causes = 0;
+        self.workspace.emitted.set(0);
+    }
+
+    /// In the order of [`Program::states`]. The host grows them before it hands out a new slot.
+    pub(crate) fn states(&mut self) -> impl Iterator<Item = &mut dyn StateColumn> {
+        self.workspace.states.iter_mut().map(|column| &mut **column.get_mut())
+    }
+
+    pub(crate) fn state(&mut self, state: usize) -> &mut dyn StateColumn {
+        &mut **self.workspace.states[state].get_mut()
+    }
+
+    /// As [`StateColumn::export`].
+    pub(crate) fn export(&self, state: usize, slots: &[u32]) -> Result<(Vec<u32>, RecordBatch), RowError> {
+        self.workspace.states[state].borrow().export(slots)
+    }
+
+    /// The timers asked for, in order, until the host clears the list.
+    pub(crate) fn new_timers(&mut self) -> &mut Vec<NewTimer> {
+        self.workspace.timers.get_mut()
+    }
+
+    /// The full batches of one output or, with `all`, every row emitted to it so far.
+    pub(crate) fn take_emitted(&mut self, output: usize, all: bool) -> Result<Vec<EmittedBatch>, Error> {
+        self.workspace.outputs[output].get_mut().take(all).map_err(|error| {
+            let computation = &self.program.computation;
+            let (id, stream) = (&computation.id, &computation.outputs[output]);
+            Error::Failed(format!(
+                "computation `{id}` emitted a row that `{stream}` cannot hold: {}",
+                error.without_row()
+            ))
+        })
+    }
+}

@@ -5,6 +5,9 @@ use std::ops::Range;
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::DataType;
 
+/// A batch of about this size stays in a core's cache.
+pub(crate) const BATCH_BYTES: usize = 1 << 20;
+
 pub(crate) fn batch_bytes(batch: &RecordBatch) -> usize {
     row_bytes(batch, 0..batch.num_rows())
 }

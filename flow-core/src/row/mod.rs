@@ -77,6 +77,10 @@ pub trait FlowRow: Sized {
     #[doc(hidden)]
     fn append_self(builder: &mut Self::Builder, row: &Self) -> Result<(), RowError>;
 
+    /// How much memory the rows so far take.
+    #[doc(hidden)]
+    fn built_bytes(builder: &Self::Builder) -> usize;
+
     /// The rows so far, in the stored form. The builder is left empty, with room for as many again.
     #[doc(hidden)]
     fn finish(builder: &mut Self::Builder) -> RecordBatch {

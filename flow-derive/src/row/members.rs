@@ -134,6 +134,11 @@ fn builder(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
                 #(__flow::Builder::append_blank(&mut self.#slots);)*
             }
 
+            #[inline]
+            fn bytes(&self) -> __flow::usize {
+                0 #(+ __flow::Builder::bytes(&self.#slots))*
+            }
+
             fn truncate(&mut self, #len: __flow::usize) {
                 #(__flow::Builder::truncate(&mut self.#slots, #len);)*
             }
@@ -312,6 +317,11 @@ pub(super) fn row(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
             #[inline(always)]
             fn append_self(#builder: &mut Self::Builder, #row: &Self) -> __flow::Result<()> {
                 #builder.append(#row)
+            }
+
+            #[inline]
+            fn built_bytes(#builder: &Self::Builder) -> __flow::usize {
+                #builder.bytes()
             }
 
             fn finish_as(#builder: &mut Self::Builder, #schema: __flow::SchemaRef, #reuse: __flow::bool) -> __flow::RecordBatch {

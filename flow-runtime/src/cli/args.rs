@@ -9,6 +9,7 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, value_parser};
 use flow_core::spec::{Spec, SpecSource};
+use flow_core::time::{LATEST_EVENT_TIME, MICROS_PER_SECOND, parse_iso8601};
 use flow_core::yson::duration;
 
 use super::names::{Feed, Named, Names};
@@ -56,8 +57,8 @@ pub(super) enum Command {
     },
     /// Print the pipeline as a Mermaid flowchart
     Graph,
-    /// Show what a state directory holds, or export a state as a table
-    State(StateArguments),
+    /// Show what a state directory holds, export or import a state as a table, or lower its watermarks
+    State(Box<StateArguments>),
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Default)]
@@ -133,11 +134,23 @@ pub(super) struct StateArguments {
     #[arg(long, short, value_name = "NAME=PLACE")]
     pub output: Vec<Named>,
 
-    /// In CSV outputs, put ' before text that a spreadsheet would run as a formula
-    #[arg(long)]
-    pub spreadsheet_safe: bool,
+    /// Replace a state with the table at PLACE, and keep all else; DIR is made if need be
+    #[arg(long, short, value_name = "NAME=PLACE", conflicts_with = "output", help_heading = EDITS)]
+    pub input: Vec<Named>,
+
+    /// With --input, discard other stored data that no longer fits the code, as `run --drop` does
+    #[arg(long, value_name = "NAME", requires = "input", help_heading = EDITS)]
+    pub drop: Vec<String>,
+
+    /// Lower every later watermark to TIME, in Unix seconds or ISO 8601, to undo a row from the future
+    #[arg(long, value_name = "TIME", conflicts_with = "output", value_parser = parse_time, help_heading = EDITS)]
+    pub set_watermark: Option<u64>,
+
+    #[command(flatten)]
+    pub files: FileOptions,
 }
 
+const EDITS: &str = "Changing the directory between runs";
 const LONG_RUNS: &str = "Stopping and going on";
 const BAD_ROWS: &str = "Bad and late rows";
 const MONITORING: &str = "Monitoring";
@@ -224,6 +237,18 @@ pub(super) fn program_name() -> String {
 fn parse_duration(text: &str) -> Result<Duration, &'static str> {
     let in_range = |interval: &Duration| interval.as_secs() <= u32::MAX.into();
     duration::parse(text).filter(in_range).ok_or("expected a number and a unit, such as 500ms, 10s or 5m")
+}
+
+fn parse_time(text: &str) -> Result<u64, String> {
+    let seconds = match text.parse() {
+        Ok(_) if parse_iso8601(format!("{text}T000000Z").as_bytes()).is_ok() => {
+            return Err("it could be seconds or a date; write it as 2024-03-01".to_owned());
+        }
+        Ok(seconds) => seconds,
+        Err(_) => parse_iso8601(text.as_bytes()).map_err(|it| it.to_string())?.div_euclid(MICROS_PER_SECOND),
+    };
+    let in_range = u64::try_from(seconds).ok().filter(|&seconds| seconds <= LATEST_EVENT_TIME);
+    in_range.ok_or_else(|| "an event time lies between 1970 and 2100, and a number counts seconds".to_owned())
 }
 
 fn place_parser() -> impl TypedValueParser<Value = Place> {

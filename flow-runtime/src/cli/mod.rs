@@ -105,7 +105,7 @@ impl App {
             #[cfg(feature = "companion")]
             Command::Schema { name } => cluster::schema(&self.pipeline()?, name),
             Command::Graph => describe::graph(&self.spec),
-            Command::State(state) => state::state(state),
+            Command::State(state) => state::state(state, || self.pipeline()),
         }?;
         Ok(ExitCode::SUCCESS)
     }

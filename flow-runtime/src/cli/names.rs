@@ -138,8 +138,8 @@ impl Names<Content> {
     }
 
     /// The states of a state directory, each after its computation.
-    pub(super) fn states(states: &[(String, String)]) -> Self {
-        Self::new("--output", states.iter().map(|(id, state)| state_entry(id, state, true)).collect())
+    pub(super) fn states(flag: &'static str, states: &[(String, String)]) -> Self {
+        Self::new(flag, states.iter().map(|(id, state)| state_entry(id, state, true)).collect())
     }
 }
 

@@ -182,7 +182,7 @@ fn is_null(place: &Place) -> bool {
     matches!(place, Place::Files(files) if files.path == Path::new("/dev/null"))
 }
 
-fn input(name: &str, places: Vec<Place>, options: FileOptions) -> Input {
+pub(super) fn input(name: &str, places: Vec<Place>, options: FileOptions) -> Input {
     Input {
         name: name.to_owned(),
         open: Box::new(move |context| connector::open_source(&places, &options, context)),

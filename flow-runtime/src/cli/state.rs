@@ -1,32 +1,85 @@
-//! `state`: what a state directory holds.
+//! `state`: what a state directory holds, and changes to it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::args::StateArguments;
 use super::human::{self, counted};
 use super::names::Names;
 use super::{console, plan};
-use crate::connector::{self, FileOptions};
+use crate::connector::{self, Place};
 use crate::disk::RealDisk;
-use crate::engine::{ComputationContents, Content, Contents, Stored};
+use crate::engine::{ComputationContents, Content, Contents, Import, StateEdit, Stored};
 use crate::error::Error;
+use crate::operator::Pipeline;
 
-pub(super) fn state(arguments: &StateArguments) -> Result<(), Error> {
+/// Only an import needs the pipeline's code.
+pub(super) fn state(
+    arguments: &StateArguments,
+    pipeline: impl FnOnce() -> Result<Pipeline, Error>,
+) -> Result<(), Error> {
+    let watermark = arguments.set_watermark;
+    let edit = StateEdit { directory: arguments.dir.clone(), watermark, disk: Arc::new(RealDisk) };
+    let is_lowered = match (arguments.input.is_empty(), watermark) {
+        (true, None) => return show(arguments),
+        (true, Some(_)) => edit.lower_watermarks()?,
+        (false, _) => import(arguments, &edit, &pipeline()?)?,
+    };
+    match watermark.map(human::time) {
+        Some(time) if is_lowered => console::success("Lowered", &format!("the watermarks to {time}")),
+        Some(time) => {
+            console::warning(&format!("no watermark is later than {time}, and none is ever raised"))
+        }
+        None => {}
+    }
+    Ok(())
+}
+
+/// Says whether any watermark had to be lowered.
+fn import(arguments: &StateArguments, edit: &StateEdit, pipeline: &Pipeline) -> Result<bool, Error> {
+    let computations = pipeline.spec.computations.iter();
+    let states =
+        computations.flat_map(|it| it.states.iter().map(|state| (it.id.clone(), state.name.clone())));
+    let names = Names::states("--input", &states.collect::<Vec<_>>());
+    let mut tables = BTreeMap::<_, Vec<_>>::new();
+    for argument in &arguments.input {
+        let (entry, place) = names.resolve(argument)?;
+        let Content::State { computation, state } = &entry.target else { continue };
+        if matches!(place, Place::Kafka(_)) {
+            return Err(Error::Usage(format!("`{state}` can be imported only from files or standard input")));
+        }
+        tables.entry((entry.name(), computation, state)).or_default().push(place);
+    }
+    let places: Vec<_> = tables.values().flatten().collect();
+    connector::check_places(&places, &[])?;
+    connector::check_apart("state directory", &arguments.dir, &places, &[])?;
+    let imports = tables.iter().map(|(&(name, computation, state), places)| Import {
+        computation: computation.clone(),
+        state: state.clone(),
+        input: plan::input(name, places.clone(), arguments.files.clone()),
+    });
+    let (rows, is_lowered) = edit.import(pipeline, imports.collect(), &arguments.drop)?;
+    for ((name, ..), rows) in tables.keys().zip(rows) {
+        console::success("Imported", &format!("{} as `{name}`", counted(rows, "row")));
+    }
+    Ok(is_lowered)
+}
+
+fn show(arguments: &StateArguments) -> Result<(), Error> {
     let stored = Stored::open(&arguments.dir)?;
     if arguments.output.is_empty() {
         return console::data(&console::printable(&listing(&stored.contents()?, human::now())));
     }
-    let names = Names::states(&stored.states());
+    let names = Names::states("--output", &stored.states());
     let outputs: Vec<_> =
         arguments.output.iter().map(|output| names.resolve(output)).collect::<Result<_, _>>()?;
     let places: Vec<_> = outputs.iter().map(|(_, place)| place).collect();
     connector::check_places(&[], &places)?;
     connector::check_apart("state directory", &arguments.dir, &[], &places)?;
-    let options = FileOptions { spreadsheet_safe: arguments.spreadsheet_safe, ..FileOptions::default() };
     for (entry, place) in outputs {
         let Content::State { computation, state } = &entry.target else { continue };
-        let sink = plan::sink(place, options.clone());
-        let rows = stored.state_rows(computation, state)?.write(state, sink, Arc::new(RealDisk))?;
+        let sink = plan::sink(place, arguments.files.clone());
+        let rows = stored.export(computation, state, sink, Arc::new(RealDisk))?;
         console::success("Exported", &format!("{} of `{}`", counted(rows, "row"), entry.name()));
     }
     Ok(())

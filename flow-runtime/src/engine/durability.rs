@@ -199,10 +199,8 @@ impl Engine {
         let mut states = Vec::new();
         for writer in self.writers.clone() {
             if let Content::State { computation, state } = &writer.content {
-                self.state_rows(computation, state)?
-                    .batches
-                    .iter()
-                    .try_for_each(|batch| writer.push(batch))?;
+                let stage = &mut self.stages[self.plan.node_named(computation)?];
+                stage.read_state(state, self.threads.pool(), &mut |batch| writer.push(&batch))?;
                 states.extend(writer.stage(0)?);
             }
         }

@@ -104,6 +104,19 @@ impl KeyTable {
         slots.iter().map(|&slot| self.key(slot)).collect()
     }
 
+    /// The first of these slots, up to the one with which their keys reach `bytes`.
+    pub(crate) fn within<'a>(&self, slots: &'a [u32], bytes: usize) -> &'a [u32] {
+        if self.long.is_empty() {
+            return &slots[..slots.len().min(bytes.div_ceil(CELL))];
+        }
+        let mut total = 0;
+        let last = slots.iter().position(|&slot| {
+            total += self.key(slot).len();
+            total >= bytes
+        });
+        last.map_or(slots, |last| &slots[..=last])
+    }
+
     #[inline(always)]
     pub(super) fn annex(&self, slot: u32, annex: usize) -> &Annex {
         &self.cells[slot as usize * self.cells_per_slot + 1 + annex].0

@@ -39,7 +39,7 @@ mod writer;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use self::checkpoint::{ComputationContents, Contents, Stored};
+pub(crate) use self::checkpoint::{ComputationContents, Contents, Import, StateEdit, Stored};
 use self::durability::Durability;
 pub(crate) use self::export::{StateRows, TimerRows};
 pub(crate) use self::job::*;

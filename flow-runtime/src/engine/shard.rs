@@ -15,6 +15,7 @@ use crate::error::Error;
 use crate::handler::call::{Envelope, Input, NewTimer, Rows, Time};
 use crate::handler::collector::Emitted;
 use crate::operator::{Entry, Operator, Program};
+use crate::size::BATCH_BYTES;
 
 /// How many rows a handler gets at once: their keys are fetched together, and must stay in the cache until used.
 pub(super) const CALL_ROWS: usize = 256;
@@ -127,29 +128,27 @@ impl Shard {
     }
 
     /// Brings a shared table up to date with these slots.
-    pub(super) fn mirror(&mut self, shared: usize, slots: &[u32]) -> Result<(), Error> {
-        if slots.is_empty() {
-            return Ok(());
+    pub(super) fn mirror(&mut self, shared: usize, mut rest: &[u32]) -> Result<(), Error> {
+        while !rest.is_empty() {
+            let (state, table) = self.node().shared[shared].clone();
+            let mut slots = self.keys.within(rest, BATCH_BYTES / 4);
+            let (present, values) = self.export(state, &mut slots, BATCH_BYTES)?;
+            let keys = self.key_rows(&present.iter().map(|&at| slots[at as usize]).collect::<Vec<_>>())?;
+            table.mirror(&Keys::collect(self.keys.keys(slots)), &present, &beside(&keys, &values)?)?;
+            rest = &rest[slots.len()..];
         }
-        let (state, table) = self.node().shared[shared].clone();
-        let (present, rows) = self.state_rows(state, slots)?;
-        table.mirror(&Keys::collect(self.keys.keys(slots)), &present, &rows)
+        Ok(())
     }
 
-    /// The keys and values of the slots that have this state, and the position of each among `slots`.
-    pub(super) fn state_rows(
+    /// The values that the slots have of this state, and the position of each among `slots`. If the values reach
+    /// `bytes`, `slots` is cut short there.
+    pub(super) fn export(
         &mut self,
         state: usize,
-        slots: &[u32],
+        slots: &mut &[u32],
+        bytes: usize,
     ) -> Result<(Vec<u32>, RecordBatch), Error> {
-        let (present, values) = self.export(state, slots)?;
-        let slots: Vec<_> = present.iter().map(|&at| slots[at as usize]).collect();
-        Ok((present, beside(&self.key_rows(&slots)?, &values)?))
-    }
-
-    /// As [`state_rows`](Self::state_rows), without the keys.
-    pub(super) fn export(&mut self, state: usize, slots: &[u32]) -> Result<(Vec<u32>, RecordBatch), Error> {
-        self.operator.state(state).export(slots).map_err(|error| {
+        self.operator.state(state).export_within(slots, bytes).map_err(|error| {
             let node = self.node();
             let name = node.program.as_ref().map_or("", |program| &program.states[state].name);
             Error::Failed(format!(

@@ -1,14 +1,13 @@
 //! Putting an engine together. All that can refuse a run comes before anything is changed.
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use super::Engine;
 use super::checkpoint::{Directory, Manifest, restore};
 use super::durability::{Durability, Store};
 use super::export::state_schema;
-use super::job::{Content, Input, Job, Output, since_epoch};
+use super::job::{Content, Input, Job, Output};
 use super::late::Lateness;
 use super::plan::Plan;
 use super::pool::{Pool, Threads};
@@ -46,13 +45,9 @@ impl Engine {
 
         let (directory, stored) = state.map(|path| Directory::open(&path, disk.clone())).transpose()?.unzip();
         let is_new = !matches!(stored, Some(Some(_)));
-        let manifest = stored.flatten().unwrap_or_else(|| Manifest {
-            owner: new_owner(),
-            started_at: now,
-            ..Manifest::default()
-        });
+        let manifest = stored.flatten().unwrap_or_else(|| Manifest::new(now));
         let store = directory.map(|directory| {
-            let logs = restore(&directory.path, &manifest, &mut stages, &dropped, pool)?;
+            let logs = restore(&directory.path, &manifest, &mut stages, &dropped, &[], pool)?;
             Ok::<_, Error>(Store { directory: Arc::new(directory), logs, manifest: manifest.clone() })
         });
         let store = store.transpose()?;
@@ -104,10 +99,6 @@ impl Engine {
         engine.recover(is_new)?;
         Ok(engine)
     }
-}
-
-fn new_owner() -> String {
-    format!("{:016x}", RandomState::new().hash_one((since_epoch(), std::process::id())))
 }
 
 fn open_feeds(

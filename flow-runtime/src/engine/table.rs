@@ -14,7 +14,7 @@ use super::job::Input;
 use super::key_table::KeyTable;
 use super::keys::{KeyCodec, Keys};
 use super::report::Monitor;
-use crate::connector::source::{Change, Decoded, Mode, Read, SourceContext};
+use crate::connector::source::{Change, Mode, Origin, Read, SourceContext};
 use crate::error::Error;
 use crate::handler::call::Joined;
 use crate::handler::describe_row;
@@ -76,47 +76,13 @@ impl Join {
 
     /// Reads the whole input into the table.
     pub(super) fn load(joins: &[&Self], input: Input, monitor: &Monitor) -> Result<(), Error> {
-        const PIECE_BYTES: usize = 4 << 20;
         let schemas: Option<Vec<_>> = joins.iter().map(|join| join.table.schema.as_ref()).collect();
-        let mut source = (input.open)(SourceContext {
-            name: input.name,
-            schema: schemas.map(union),
-            mode: Mode::Finite,
-            keep_going: false,
-            durable: false,
-            resumed: Vec::new(),
-            waker: Waker::from(monitor.bell.clone()),
-        })?;
-        for change in source.changes()? {
-            let Change::Added(partition) = change else { continue };
-            let mut reader = partition.open(None)?;
-            loop {
-                if monitor.is_stopping() {
-                    return Err(Error::Failed(
-                        "stopped while a table was loading; nothing was changed".to_owned(),
-                    ));
-                }
-                match reader.read(PIECE_BYTES)? {
-                    Read::Piece(piece) => {
-                        for decoded in piece.decode()? {
-                            joins.iter().try_for_each(|join| join.add(&decoded))?;
-                        }
-                    }
-                    Read::Pending => monitor.bell.wait(Duration::from_secs(1)),
-                    Read::CaughtUp | Read::End => break,
-                }
-            }
-        }
-        Ok(())
+        read_table(input, schemas.map(union), monitor, |batch, origin| {
+            joins.iter().try_for_each(|join| join.add(batch, origin))
+        })
     }
 
-    fn add(&self, Decoded { batch, rejects, origin }: &Decoded) -> Result<(), Error> {
-        if let Some(reject) = rejects.first() {
-            return Err(Error::Data { location: reject.location.clone(), reason: reject.reason.clone() });
-        }
-        if batch.num_rows() == 0 {
-            return Ok(());
-        }
+    fn add(&self, batch: &RecordBatch, origin: &dyn Origin) -> Result<(), Error> {
         let refusal = |row, reason| Err(Error::Data { location: origin.locate(row), reason });
         let name = &self.declared.name;
         if let Some(column) = self.codec.misfit(batch.schema_ref()) {
@@ -129,15 +95,59 @@ impl Join {
         let all: Vec<_> = (0..keys.len() as u32).collect();
         match self.table.put(&keys, &all, batch)? {
             None => Ok(()),
-            Some(row) => {
-                let key = self
-                    .codec
-                    .decode(vec![keys.get(row)])
-                    .map_or_else(|_| String::new(), |key| describe_row(&key, 0));
-                refusal(row, format!("`{name}` has the key {key} twice; a table has one row for each key"))
+            Some(row) => refusal(row, repeated_key(name, &self.codec, keys.get(row))),
+        }
+    }
+}
+
+pub(super) fn repeated_key(table: &str, codec: &KeyCodec, key: &[u8]) -> String {
+    let key = codec.decode(vec![key]).map_or_else(|_| String::new(), |key| describe_row(&key, 0));
+    format!("`{table}` has the key {key} twice; a table has one row for each key")
+}
+
+/// Gives `visit` all rows of an input, on this thread. The first bad row is an error.
+pub(super) fn read_table(
+    input: Input,
+    schema: Option<Schema>,
+    monitor: &Monitor,
+    mut visit: impl FnMut(&RecordBatch, &dyn Origin) -> Result<(), Error>,
+) -> Result<(), Error> {
+    const PIECE_BYTES: usize = 4 << 20;
+    let mut source = (input.open)(SourceContext {
+        name: input.name,
+        schema,
+        mode: Mode::Finite,
+        keep_going: false,
+        durable: false,
+        resumed: Vec::new(),
+        waker: Waker::from(monitor.bell.clone()),
+    })?;
+    for change in source.changes()? {
+        let Change::Added(partition) = change else { continue };
+        let mut reader = partition.open(None)?;
+        loop {
+            if monitor.is_stopping() {
+                return Err(Error::Failed(
+                    "stopped while a table was loading; nothing was changed".to_owned(),
+                ));
+            }
+            match reader.read(PIECE_BYTES)? {
+                Read::Piece(piece) => {
+                    for decoded in piece.decode()? {
+                        if let Some(reject) = decoded.rejects.into_iter().next() {
+                            return Err(Error::Data { location: reject.location, reason: reject.reason });
+                        }
+                        if decoded.batch.num_rows() > 0 {
+                            visit(&decoded.batch, &*decoded.origin)?;
+                        }
+                    }
+                }
+                Read::Pending => monitor.bell.wait(Duration::from_secs(1)),
+                Read::CaughtUp | Read::End => break,
             }
         }
     }
+    Ok(())
 }
 
 impl Table {

@@ -24,7 +24,12 @@ pub trait StateColumn: Any + Send {
     fn changed(&mut self) -> &mut Vec<u32>;
 
     /// The values that these slots have, and for each its position in `slots`.
-    fn export(&self, slots: &[u32]) -> Result<(Vec<u32>, RecordBatch), RowError>;
+    fn export(&self, mut slots: &[u32]) -> Result<(Vec<u32>, RecordBatch), RowError> {
+        self.export_within(&mut slots, usize::MAX)
+    }
+
+    /// Likewise, but `slots` is cut short after the value with which the batch reaches `bytes`.
+    fn export_within(&self, slots: &mut &[u32], bytes: usize) -> Result<(Vec<u32>, RecordBatch), RowError>;
 
     /// Puts each `(slot, row of the batch)` in place.
     fn import(&mut self, batch: &RecordBatch, places: &[(u32, u32)]) -> Result<(), RowError>;
@@ -90,7 +95,7 @@ impl<T: FlowRow + Send + 'static> StateColumn for TypedColumn<T> {
         &mut self.changed
     }
 
-    fn export(&self, slots: &[u32]) -> Result<(Vec<u32>, RecordBatch), RowError> {
+    fn export_within(&self, slots: &mut &[u32], bytes: usize) -> Result<(Vec<u32>, RecordBatch), RowError> {
         let mut builder = T::builder();
         let mut positions = Vec::with_capacity(slots.len());
         for (position, &slot) in slots.iter().enumerate() {
@@ -100,6 +105,10 @@ impl<T: FlowRow + Send + 'static> StateColumn for TypedColumn<T> {
             if let Some(value) = &self.values[slot as usize] {
                 T::append_self(&mut builder, value)?;
                 positions.push(position as u32);
+                if T::built_bytes(&builder) >= bytes {
+                    *slots = &slots[..=position];
+                    break;
+                }
             }
         }
         Ok((positions, T::finish(&mut builder)))

@@ -115,6 +115,12 @@ impl<B: Builder> RowBuilder<B> {
         }
     }
 
+    /// [`FlowRow::built_bytes`].
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.columns.bytes()
+    }
+
     #[cold]
     fn undo(&mut self, error: RowError) -> RowError {
         self.columns.truncate(self.len);

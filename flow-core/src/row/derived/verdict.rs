@@ -93,6 +93,11 @@ impl Builder for Invalid {
 
     fn append_blank(&mut self) {}
 
+    #[inline]
+    fn bytes(&self) -> usize {
+        0
+    }
+
     fn truncate(&mut self, _: usize) {}
 
     fn finish(&mut self, shape: Shape<'_>) -> ArrayRef {

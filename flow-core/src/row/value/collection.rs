@@ -72,6 +72,11 @@ impl<B: Builder> Builder for ListBuilder<B> {
         self.offsets.push_empty();
     }
 
+    #[inline]
+    fn bytes(&self) -> usize {
+        self.offsets.bytes() + self.items.bytes()
+    }
+
     fn truncate(&mut self, len: usize) {
         self.offsets.truncate(len);
         self.items.truncate(self.offsets.end());
@@ -162,6 +167,11 @@ impl<K: Builder, V: Builder> Builder for Entries<K, V> {
     fn append_blank(&mut self) {
         self.0.append_blank();
         self.1.append_blank();
+    }
+
+    #[inline]
+    fn bytes(&self) -> usize {
+        self.0.bytes() + self.1.bytes()
     }
 
     fn truncate(&mut self, len: usize) {

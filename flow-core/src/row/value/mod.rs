@@ -106,6 +106,9 @@ pub trait Builder: Send + 'static {
     /// Appends something to lie under a null.
     fn append_blank(&mut self);
 
+    /// How much memory the values so far take.
+    fn bytes(&self) -> usize;
+
     /// Drops all that follows the first `len` values.
     fn truncate(&mut self, len: usize);
 

@@ -30,6 +30,11 @@ impl<A: ArrowPrimitiveType> Builder for Numbers<A> {
         self.0.push(A::Native::default());
     }
 
+    #[inline]
+    fn bytes(&self) -> usize {
+        size_of_val(&self.0[..])
+    }
+
     fn truncate(&mut self, len: usize) {
         self.0.truncate(len);
     }
@@ -213,6 +218,11 @@ impl Builder for Flags {
     #[inline]
     fn append_blank(&mut self) {
         self.push(false);
+    }
+
+    #[inline]
+    fn bytes(&self) -> usize {
+        self.0.len()
     }
 
     fn truncate(&mut self, len: usize) {

@@ -63,6 +63,11 @@ impl<B: Builder> Builder for OptionBuilder<B> {
         self.values.append_blank();
     }
 
+    #[inline]
+    fn bytes(&self) -> usize {
+        self.valid.bytes() + self.values.bytes()
+    }
+
     fn truncate(&mut self, len: usize) {
         self.valid.truncate(len);
         self.values.truncate(len);

@@ -31,6 +31,11 @@ impl Reader for BinaryArray {
 pub(super) struct Offsets(Vec<i32>);
 
 impl Offsets {
+    #[inline]
+    pub(super) fn bytes(&self) -> usize {
+        size_of_val(&self.0[..])
+    }
+
     pub(super) fn new(rows: usize) -> Self {
         let mut offsets = Vec::with_capacity(rows + 1);
         offsets.push(0);
@@ -93,6 +98,11 @@ impl Builder for Bytes {
         self.offsets.push_empty();
     }
 
+    #[inline]
+    fn bytes(&self) -> usize {
+        self.offsets.bytes() + self.bytes.len()
+    }
+
     fn truncate(&mut self, len: usize) {
         self.offsets.truncate(len);
         self.bytes.truncate(self.offsets.end());
@@ -121,6 +131,11 @@ impl Builder for Text {
     #[inline(always)]
     fn append_blank(&mut self) {
         self.0.append_blank();
+    }
+
+    #[inline]
+    fn bytes(&self) -> usize {
+        self.0.bytes()
     }
 
     fn truncate(&mut self, len: usize) {

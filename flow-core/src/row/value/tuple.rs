@@ -27,6 +27,11 @@ macro_rules! tuples {
                 $(self.$index.append_blank();)*
             }
 
+            #[inline]
+            fn bytes(&self) -> usize {
+                0 $(+ self.$index.bytes())*
+            }
+
             fn truncate(&mut self, len: usize) {
                 $(self.$index.truncate(len);)*
             }

@@ -27,6 +27,11 @@ impl Builder for Uuids {
         self.0.push([0; 16]);
     }
 
+    #[inline]
+    fn bytes(&self) -> usize {
+        size_of_val(&self.0[..])
+    }
+
     fn truncate(&mut self, len: usize) {
         self.0.truncate(len);
     }

@@ -86,14 +86,14 @@ fn put_text(out: &mut Vec<u8>, text: &str) {
 }
 
 /// Appends an Arrow IPC stream of one batch.
-pub(super) fn write_arrow(out: &mut Vec<u8>, rows: &RecordBatch) -> Result<(), ArrowError> {
+pub(in crate::engine) fn write_arrow(out: &mut Vec<u8>, rows: &RecordBatch) -> Result<(), ArrowError> {
     let options = IpcWriteOptions::try_new(8, false, MetadataVersion::V5)?;
     let mut writer = StreamWriter::try_new_with_options(out, rows.schema_ref(), options)?;
     writer.write(rows)?;
     writer.finish()
 }
 
-pub(super) fn read_arrow(bytes: Bytes) -> Result<RecordBatch, String> {
+pub(in crate::engine) fn read_arrow(bytes: Bytes) -> Result<RecordBatch, String> {
     let batch = StreamDecoder::new().decode(&mut Buffer::from(bytes)).map_err(|error| error.to_string())?;
     batch.ok_or_else(|| "a table has no rows".to_owned())
 }

@@ -102,6 +102,10 @@ impl Committer {
     pub(in crate::engine) fn outcome(&self) -> Option<Result<Option<Manifest>, Error>> {
         self.outcome.try_recv().ok()
     }
+
+    pub(super) fn wait(self) -> Result<(), Error> {
+        self.outcome.recv().expect("a commit always has an outcome").map(drop)
+    }
 }
 
 impl Drop for Committer {

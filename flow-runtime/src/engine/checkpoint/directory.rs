@@ -123,7 +123,16 @@ fn segment_number(name: &str) -> Option<u32> {
         .ok()
 }
 
-pub(super) fn read_manifest(directory: &Path) -> Result<Option<Manifest>, Error> {
+pub(super) fn existing_manifest(directory: &Path) -> Result<Manifest, Error> {
+    read_manifest(directory)?.ok_or_else(|| {
+        Error::Failed(format!(
+            "{} holds no checkpoint; give the directory that `run --state` used",
+            directory.display()
+        ))
+    })
+}
+
+fn read_manifest(directory: &Path) -> Result<Option<Manifest>, Error> {
     let path = directory.join(MANIFEST);
     match fs::read(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),

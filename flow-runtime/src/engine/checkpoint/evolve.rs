@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use flow_core::schema::{Column, ColumnType, Schema};
+use flow_core::schema::{Absent, Column, ColumnType, Schema, conform};
 
 use super::directory::Segments;
 use super::inspect::Census;
 use super::manifest::{Manifest, StoredComputation, StoredState};
+use crate::engine::keys::{KeyCodec, Keys};
 use crate::engine::plan::Node;
 use crate::error::Error;
 
@@ -18,10 +19,42 @@ pub(super) struct Migration {
     /// By state: the stored columns that are kept, and the schema that it has now.
     pub states: BTreeMap<String, (Vec<String>, Schema)>,
     pub timers: BTreeSet<String>,
+    pub key: Option<KeyWidening>,
+}
+
+/// Gives stored keys the bytes that they have now that a key column has a wider type.
+pub(super) struct KeyWidening {
+    from: KeyCodec,
+    to: KeyCodec,
+    columns: Schema,
+}
+
+impl KeyWidening {
+    fn new(was: &Schema, is: &Schema) -> Option<Self> {
+        let pairs = || was.columns.iter().zip(&is.columns);
+        let widens = was.columns.len() == is.columns.len()
+            && pairs().all(|(was, is)| was.name == is.name && reads_as(was.ty.required(), is.ty.required()));
+        // A key's bytes are the same whether or not a column may be null.
+        let optional = |key: &Schema| {
+            let column =
+                |it: &Column| Column::new(&it.name, ColumnType::Optional(Box::new(it.ty.required().clone())));
+            Schema::new(key.columns.iter().map(column).collect())
+        };
+        let columns = widens.then(|| optional(is))?;
+        Some(Self { from: KeyCodec::new(&optional(was)).ok()?, to: KeyCodec::new(&columns).ok()?, columns })
+    }
+
+    pub(super) fn apply(&self, keys: &Keys) -> Result<Keys, Error> {
+        let failed = |reason: String| Error::Failed(format!("cannot widen a stored key: {reason}"));
+        let rows = self.from.decode((0..keys.len()).map(|row| keys.get(row)).collect());
+        let rows = conform(&rows.map_err(|it| failed(it.to_string()))?, &self.columns, Absent::Refuse);
+        Ok(self.to.encode(&rows.map_err(|it| failed(it.to_string()))?))
+    }
 }
 
 struct Review<'a> {
     dropped: &'a [String],
+    replaced: &'a [(&'a str, &'a str)],
     /// Each with the `--drop` that settles it.
     problems: Vec<(String, String)>,
 }
@@ -32,14 +65,17 @@ pub(super) fn plan(
     manifest: &Manifest,
     nodes: &[&Node],
     dropped: &[String],
+    replaced: &[(&str, &str)],
 ) -> Result<Vec<Option<Migration>>, Error> {
     let node = |id: &str| nodes.iter().position(|node| node.spec.id == id);
-    let mut review = Review { dropped, problems: Vec::new() };
+    let mut review = Review { dropped, replaced, problems: Vec::new() };
     let mut migrations: Vec<_> = nodes.iter().map(|_| None).collect();
     let mut strangers = Vec::new();
     for stored in &manifest.computations {
         match node(&stored.id) {
-            Some(number) if is_unchanged(stored, nodes[number]) => {}
+            Some(number)
+                if is_unchanged(stored, nodes[number]) && replaced.iter().all(|(id, _)| *id != stored.id) => {
+            }
             Some(number) => {
                 let census = Census::take(&Segments::open(directory, stored)?)?;
                 migrations[number] = Some(review.computation(stored, nodes[number], &census));
@@ -64,7 +100,8 @@ pub(super) fn plan(
         .iter()
         .map(|(problem, name)| format!("\n  {problem}; to discard the data, add `--drop {name}`"));
     Err(Error::Failed(format!(
-        "the state in {directory} does not fit this program, and nothing was changed:{}",
+        "the state in {directory} does not fit this program, and nothing was changed:{}\nTo keep a state's data \
+         instead, export it with `state {directory} --output NAME=FILE`, edit the file, and import it with `--input`",
         lines.collect::<String>()
     )))
 }
@@ -103,8 +140,15 @@ impl Review<'_> {
         let types = |key: &Schema| {
             key.columns.iter().map(|it| (it.name.clone(), it.ty.required().to_string())).collect::<Vec<_>>()
         };
-        if types(&stored.key) != types(&node.key) && node.is_keyed() {
-            if census.keys > 0 {
+        let keys_with = |state: &StoredState| match self.replaced.contains(&(id, &state.name)) {
+            true => 0,
+            false => census.states.get(&state.name).copied().unwrap_or(0),
+        };
+        let states: Vec<_> = stored.states.iter().map(|state| (state, keys_with(state))).collect();
+        let has_new_key = types(&stored.key) != types(&node.key) && node.is_keyed();
+        let key = has_new_key.then(|| KeyWidening::new(&stored.key, &node.key)).flatten();
+        if has_new_key && key.is_none() {
+            if states.iter().any(|&(_, keys)| keys > 0) || !census.timers.is_empty() {
                 let (was, is) = (shown(&stored.key), shown(&node.key));
                 self.refuse(
                     id,
@@ -116,9 +160,9 @@ impl Review<'_> {
             }
             return Migration { drops_all: true, ..Migration::default() };
         }
-        let mut migration = Migration::default();
-        for state in &stored.states {
-            let (name, keys) = (&state.name, census.states.get(&state.name).copied().unwrap_or(0));
+        let mut migration = Migration { key, ..Migration::default() };
+        for (state, keys) in states {
+            let name = &state.name;
             let now = node.program.iter().flat_map(|program| &program.states).find(|now| now.name == *name);
             match now {
                 _ if keys == 0 => {}
@@ -194,7 +238,7 @@ fn may_be_absent(column: &Column) -> bool {
 
 /// Whether every value of the old type is one of the new.
 fn reads_as(was: &ColumnType, is: &ColumnType) -> bool {
-    use ColumnType::{Dict, List, Struct, Tuple};
+    use ColumnType::{Dict, List, Struct, Tuple, Variant};
     let holds_nulls = is.is_nullable() || !was.is_nullable();
     holds_nulls
         && match (was.required(), is.required()) {
@@ -207,8 +251,28 @@ fn reads_as(was: &ColumnType, is: &ColumnType) -> bool {
                 was.iter().all(|was| is.iter().any(|is| is.name == was.name && reads_as(&was.ty, &is.ty)))
                     && is.iter().all(|is| may_be_absent(is) || was.iter().any(|was| was.name == is.name))
             }
-            (was, is) => was == is,
+            (Variant(was), Variant(is)) => alternatives(was) == alternatives(is) && reads_as(was, is),
+            (was, is) => was == is || widens(was, is),
         }
+}
+
+fn alternatives(variant: &ColumnType) -> Vec<&str> {
+    match variant {
+        ColumnType::Struct(members) => members.iter().map(|member| &*member.name).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Whether the new type of number holds every value of the old one exactly.
+fn widens(was: &ColumnType, is: &ColumnType) -> bool {
+    let integers = |ty: &ColumnType| ty.as_simple().filter(|it| it.micros_per_unit().is_none())?.bounds();
+    let whole_numbers = match is {
+        ColumnType::Float => Some((-1 << f32::MANTISSA_DIGITS, 1 << f32::MANTISSA_DIGITS)),
+        ColumnType::Double => Some((-1 << f64::MANTISSA_DIGITS, 1 << f64::MANTISSA_DIGITS)),
+        _ => integers(is),
+    };
+    (was, is) == (&ColumnType::Float, &ColumnType::Double)
+        || integers(was).zip(whole_numbers).is_some_and(|(was, is)| is.0 <= was.0 && was.1 <= is.1)
 }
 
 fn shown(key: &Schema) -> String {

@@ -2,17 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use arrow::array::{Array, BooleanArray};
 use arrow::compute::filter_record_batch;
 use flow_core::schema::{Absent, Schema, conform};
 
 use super::block::Block;
-use super::directory::{Found, Segments, read_manifest};
+use super::directory::{Found, Segments, existing_manifest};
 use super::frame::damaged;
-use super::manifest::{Manifest, StoredComputation};
+use super::manifest::{Manifest, StoredComputation, StoredState};
 use crate::connector::source::Position;
-use crate::engine::export::{StateRows, beside};
+use crate::disk::Disk;
+use crate::engine::export::{Emit, Sorter, beside, state_schema, write_table};
+use crate::engine::job::OpenSink;
 use crate::engine::key_table::KeyTable;
 use crate::engine::keys::KeyCodec;
 use crate::error::Error;
@@ -62,22 +65,17 @@ pub(crate) struct PartitionContents {
 
 impl Stored {
     pub(crate) fn open(directory: &Path) -> Result<Self, Error> {
-        let read = || {
-            read_manifest(directory)?.ok_or_else(|| {
-                Error::Failed(format!(
-                    "{} holds no checkpoint; give the directory that `run --state` used",
-                    directory.display()
-                ))
-            })
+        let numbers = |it: &Manifest| {
+            it.computations.iter().flat_map(|it| &it.segments).map(|it| it.number).collect::<Vec<_>>()
         };
-        let mut manifest = read()?;
+        let mut manifest = existing_manifest(directory)?;
         loop {
             match manifest.computations.iter().map(|it| Segments::open(directory, it)).collect() {
                 Ok(segments) => return Ok(Self { manifest, segments }),
                 // A run may have dropped a segment since the manifest was read.
                 Err(error) => {
-                    manifest =
-                        Some(read()?).filter(|newer| newer.checkpoint != manifest.checkpoint).ok_or(error)?
+                    let newer = existing_manifest(directory)?;
+                    manifest = Some(newer).filter(|it| numbers(it) != numbers(&manifest)).ok_or(error)?
                 }
             }
         }
@@ -108,19 +106,40 @@ impl Stored {
         })
     }
 
-    pub(crate) fn state_rows(&self, computation: &str, name: &str) -> Result<StateRows, Error> {
-        let mut all =
-            self.manifest.computations.iter().zip(&self.segments).filter(|(it, _)| it.id == computation);
-        let (stored, segments, state) = all
-            .find_map(|(stored, segments)| {
-                Some((stored, segments, stored.states.iter().find(|it| it.name == name)?))
-            })
-            .ok_or_else(|| Error::Usage(format!("`{computation}` has stored no state `{name}`")))?;
+    /// Writes a state as a table, and returns how many rows it has.
+    pub(crate) fn export(
+        &self,
+        computation: &str,
+        name: &str,
+        open: OpenSink,
+        disk: Arc<dyn Disk>,
+    ) -> Result<u64, Error> {
+        let (stored, _, state) = self.find(computation, name)?;
+        let schema = state_schema(&stored.key, &state.schema);
+        write_table(name, schema, open, disk, |emit| self.read_state(computation, name, emit))
+    }
+
+    fn find(&self, id: &str, name: &str) -> Result<(&StoredComputation, &Segments, &StoredState), Error> {
+        let mut all = self.manifest.computations.iter().zip(&self.segments).filter(|(it, _)| it.id == id);
+        all.find_map(|(it, segments)| {
+            Some((it, segments, it.states.iter().find(|state| state.name == name)?))
+        })
+        .ok_or_else(|| Error::Usage(format!("`{id}` has stored no state `{name}`")))
+    }
+
+    /// Gives `emit` a state's rows, in key order.
+    pub(in crate::engine) fn read_state(
+        &self,
+        computation: &str,
+        name: &str,
+        emit: Emit<'_>,
+    ) -> Result<(), Error> {
+        let (stored, segments, state) = self.find(computation, name)?;
         let failure = |error: &dyn std::fmt::Display| {
             Error::Failed(format!("cannot read the stored `{name}`: {error}"))
         };
         let codec = KeyCodec::new(&stored.key).map_err(|error| failure(&error))?;
-        let mut batches = Vec::new();
+        let mut sorter = Sorter::new(stored.key.columns.len());
         scan(segments, |block, is_current| {
             let Some(found) = block.states.iter().find(|it| it.name == name) else { return Ok(()) };
             let mask: Vec<_> = found.keys.iter().map(|&key| is_current[key as usize]).collect();
@@ -133,10 +152,9 @@ impl Stored {
             let values = filter_record_batch(&found.rows, &BooleanArray::from(mask))
                 .map_err(|error| failure(&error))?;
             let values = conform(&values, &state.schema, Absent::Null).map_err(|error| failure(&error))?;
-            batches.push(beside(&keys, &values)?);
-            Ok(())
+            sorter.push(&beside(&keys, &values)?)
         })?;
-        StateRows::sorted(&stored.key, &state.schema, batches)
+        sorter.finish(emit)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The file that says what a checkpoint consists of: a frame of JSON, and a frame for each receipt.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 
 use flow_core::schema::Schema;
@@ -10,6 +11,7 @@ use super::frame::{self, Frame, Frames, damaged};
 use super::log::Segment;
 use crate::connector::sink::Receipt;
 use crate::connector::source::Position;
+use crate::engine::job::since_epoch;
 use crate::error::Error;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -92,6 +94,23 @@ impl StoredSource {
 }
 
 impl Manifest {
+    /// That of a directory in which nothing has happened yet.
+    pub(in crate::engine) fn new(now: u64) -> Self {
+        let owner = RandomState::new().hash_one((since_epoch(), std::process::id()));
+        Self { owner: format!("{owner:016x}"), started_at: now, ..Self::default() }
+    }
+
+    /// Lowers to `time` every watermark, and every event time from which a source works out its watermark. Those of
+    /// inputs that have ended stay as they are. Says whether anything was lowered.
+    pub(super) fn lower_watermarks(&mut self, time: u64) -> bool {
+        let sources = self.computations.iter_mut().filter_map(|it| it.source.as_mut());
+        let latest = sources.flat_map(|StoredSource { latest, partitions, .. }| {
+            partitions.iter_mut().map(|it| &mut it.latest).chain([latest])
+        });
+        let later = self.watermarks.values_mut().chain(latest).filter(|it| **it > time && **it != u64::MAX);
+        later.map(|it| *it = time).count() > 0
+    }
+
     pub(in crate::engine) fn computation(&self, id: &str) -> Option<&StoredComputation> {
         self.computations.iter().find(|computation| computation.id == id)
     }

@@ -6,6 +6,7 @@
 mod block;
 mod commit;
 mod directory;
+mod edit;
 mod evolve;
 mod frame;
 mod inspect;
@@ -16,8 +17,10 @@ mod restore;
 mod snapshot;
 mod tail;
 
+pub(super) use block::{read_arrow, write_arrow};
 pub(super) use commit::{Commit, Committer, Draft, Record};
 pub(super) use directory::Directory;
+pub(crate) use edit::{Import, StateEdit};
 pub(crate) use inspect::{ComputationContents, Contents, Stored};
 pub(super) use ledger::Ledger;
 pub(super) use log::Log;

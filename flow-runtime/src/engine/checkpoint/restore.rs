@@ -14,7 +14,7 @@ use super::log::Log;
 use super::manifest::Manifest;
 use super::snapshot::ledger;
 use crate::engine::pool::Pool;
-use crate::engine::shard::{CALL_ROWS, Shard};
+use crate::engine::shard::Shard;
 use crate::engine::stage::Stage;
 use crate::error::Error;
 
@@ -29,16 +29,18 @@ struct Loaded {
     picks: Vec<Vec<u32>>,
 }
 
-/// Returns the log of each stage. `dropped` names what may be discarded where the code has changed.
+/// Returns the log of each stage. `dropped` names what may be discarded where the code has changed, and
+/// `replaced` the states, each after its computation, that are not to be loaded.
 pub(in crate::engine) fn restore(
     directory: &Path,
     manifest: &Manifest,
     stages: &mut [Stage],
     dropped: &[String],
+    replaced: &[(&str, &str)],
     pool: &Pool,
 ) -> Result<Vec<Log>, Error> {
-    let migrations =
-        evolve::plan(directory, manifest, &stages.iter().map(Stage::node).collect::<Vec<_>>(), dropped)?;
+    let nodes: Vec<_> = stages.iter().map(Stage::node).collect();
+    let migrations = evolve::plan(directory, manifest, &nodes, dropped, replaced)?;
     let mut logs = Vec::new();
     for (stage, migration) in stages.iter_mut().zip(migrations) {
         let Some(stored) = manifest.computation(&stage.node().spec.id) else {
@@ -79,7 +81,7 @@ fn load(
         shard.timers.iter_mut().for_each(|queue| queue.requeue(&shard.keys));
         let slots = if shard.node().shared.is_empty() { Vec::new() } else { shard.keys.live_slots() };
         for shared in 0..shard.node().shared.len() {
-            slots.chunks(8 * CALL_ROWS).try_for_each(|slots| shard.mirror(shared, slots))?;
+            shard.mirror(shared, &slots)?;
         }
         Ok(())
     };
@@ -108,6 +110,9 @@ fn load_group(
 }
 
 fn migrate(migration: &Migration, block: &mut Block) -> Result<(), Error> {
+    if let Some(widening) = &migration.key {
+        block.keys = widening.apply(&block.keys)?;
+    }
     block.timers.retain(|timers| migration.timers.contains(&timers.stream));
     block.states.retain(|state| migration.states.contains_key(&state.name));
     for state in &mut block.states {

@@ -10,17 +10,16 @@ use super::ledger::Ledger;
 use super::log::Log;
 use super::manifest::{StoredComputation, StoredSource, StoredState};
 use super::tail::Tail;
-use crate::engine::chunk::rows_per_batch;
 use crate::engine::keys::trimmed;
 use crate::engine::merge::FEW_ROWS;
 use crate::engine::pool::{Pool, lock};
 use crate::engine::shard::Shard;
 use crate::engine::stage::Stage;
 use crate::error::Error;
+use crate::size::BATCH_BYTES;
 
-/// The first block is small, since the size of a key's state is not known yet.
-const FIRST_KEYS: usize = 64;
-const GRAVES_PER_BLOCK: usize = 32 << 10;
+/// A block ends once its keys take this much, or the values of one state take [`BATCH_BYTES`].
+const KEY_BYTES: usize = BATCH_BYTES / 4;
 
 /// Adds a computation to a checkpoint.
 pub(in crate::engine) fn snapshot(
@@ -82,32 +81,44 @@ pub(super) fn ledger(shard: &mut Shard) -> &mut Ledger {
 fn append_changes(shard: &mut Shard, first_kept: u32, tail: &Mutex<Tail>) -> Result<(), Error> {
     let target = lock(tail).segment.number;
     for (lengths, bytes) in ledger(shard).take_graves(first_kept) {
-        let mut rest = &bytes[..];
-        for lengths in lengths.chunks(GRAVES_PER_BLOCK) {
-            let keys: Vec<_> =
-                lengths.iter().filter_map(|&length| rest.split_off(..length as usize)).collect();
-            let frame = block::encode(&keys, &[], &[])?;
-            lock(tail).append(frame);
+        let (mut rest, mut keys, mut size) = (&bytes[..], Vec::new(), 0);
+        for (count, &length) in (1..).zip(&lengths) {
+            keys.extend(rest.split_off(..length as usize));
+            size += length as usize + 4;
+            if size >= KEY_BYTES || count == lengths.len() {
+                let frame = block::encode(&keys, &[], &[])?;
+                lock(tail).append(frame);
+                keys.clear();
+                size = 0;
+            }
         }
     }
     let due = ledger(shard).take_due(first_kept);
-    let (mut rest, mut count) = (&due[..], FIRST_KEYS);
-    while let Some(slots) = rest.split_off(..count.min(rest.len())).filter(|slots| !slots.is_empty()) {
-        let frame = encode(shard, slots)?;
+    let mut rest = &due[..];
+    while !rest.is_empty() {
+        let mut slots = shard.keys.within(rest, KEY_BYTES);
+        let frame = encode(shard, &mut slots)?;
         ledger(shard).place(slots, target, frame.bytes().len() / slots.len());
-        count = rows_per_batch(frame.bytes().len(), slots.len());
         lock(tail).append(frame);
+        rest = &rest[slots.len()..];
     }
     Ok(())
 }
 
-fn encode(shard: &mut Shard, slots: &[u32]) -> Result<Frame, Error> {
+/// Cuts `slots` short where their values would make the block too large.
+fn encode(shard: &mut Shard, slots: &mut &[u32]) -> Result<Frame, Error> {
     let program = shard.node().program.clone().expect("a shard has handlers");
     let mut states = Vec::new();
     for (number, state) in program.states.iter().enumerate() {
-        let (keys, rows) = shard.export(number, slots)?;
-        states.extend((!keys.is_empty()).then(|| StateBlock { name: state.name.clone(), keys, rows }));
+        let (keys, rows) = shard.export(number, slots, BATCH_BYTES)?;
+        states.push(StateBlock { name: state.name.clone(), keys, rows });
     }
+    let slots = *slots;
+    states.retain_mut(|StateBlock { keys, rows, .. }| {
+        keys.truncate(keys.partition_point(|&key| (key as usize) < slots.len()));
+        *rows = rows.slice(0, keys.len());
+        !keys.is_empty()
+    });
     let mut blocks = Vec::new();
     for (queue, stream) in shard.timers.iter().zip(&program.computation.timers) {
         let mut timers = Vec::with_capacity(slots.len());

@@ -1,5 +1,7 @@
 //! Resuming with code that has changed.
 
+use arrow::array::RecordBatch;
+
 use super::pipeline::{Event, START, csv};
 use super::refusals::refusal;
 use super::{Bench, checked, source, transform};
@@ -27,6 +29,10 @@ macro_rules! version {
     };
 }
 
+mod edits;
+mod large;
+mod widening;
+
 version!(first, "total", { count: u64, note: Option<String>, unused: Option<bool> }, |it| {
     (it.count, it.note) = (it.count + 1, Some("seen".to_owned()));
 });
@@ -53,7 +59,11 @@ fn job(bench: &Bench, dropped: &[&str]) -> Job {
 
 /// Keys 1 and 2 were seen by the first version, and 2 waits to be seen by the next.
 fn upgraded(next: Pipeline) -> Bench {
-    let bench = Bench::new(pipeline(first::on_event, "key"), &[]);
+    upgraded_from(pipeline(first::on_event, "key"), next)
+}
+
+fn upgraded_from(first: Pipeline, next: Pipeline) -> Bench {
+    let bench = Bench::new(first, &[]);
     bench.write("event/1.csv", &csv(&[1, 2].map(|key| Event { key, time: START, value: 7 })));
     bench.run(job(&bench, &[])).unwrap();
     bench.write("event/2.csv", &csv(&[Event { key: 2, time: START + 1, value: 7 }]));
@@ -64,8 +74,17 @@ fn upgraded(next: Pipeline) -> Bench {
 fn rows_after(bench: &Bench, dropped: &[&str], state: &str) -> Vec<String> {
     bench.run(job(bench, dropped)).unwrap();
     bench.run(job(bench, &[])).unwrap();
-    let rows = Stored::open(&bench.path("state")).unwrap().state_rows("sum", state).unwrap();
-    rows.batches.iter().flat_map(|batch| (0..batch.num_rows()).map(|row| describe_row(batch, row))).collect()
+    stored_rows(bench, state)
+}
+
+fn stored_rows(bench: &Bench, state: &str) -> Vec<String> {
+    let mut rows = Vec::new();
+    let mut describe = |batch: RecordBatch| {
+        rows.extend((0..batch.num_rows()).map(|row| describe_row(&batch, row)));
+        Ok(())
+    };
+    Stored::open(&bench.path("state")).unwrap().read_state("sum", state, &mut describe).unwrap();
+    rows
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! ISO 8601 dates and times. Written by hand because YTsaurus' years run past those of date libraries.
 
+use std::ops::RangeInclusive;
+
 use super::{MICROS_PER_SECOND, SECONDS_PER_DAY};
 
 /// Why text is not a date or time.
@@ -30,6 +32,16 @@ pub fn parse_iso8601(text: &[u8]) -> Result<i64, ParseTimeError> {
     }
 }
 
+/// The numbers among which [`spells_date`] finds dates. As seconds, they all lie in the summer of 1970.
+#[doc(hidden)]
+pub const DATE_NUMBERS: RangeInclusive<u64> = 19_000_101..=21_051_231;
+
+/// Whether the digits of a number, such as 20240301, are those of a date, so that it may not be taken as seconds.
+#[doc(hidden)]
+pub fn spells_date(number: u64) -> bool {
+    DATE_NUMBERS.contains(&number) && parse_iso8601(format!("{number}T0000").as_bytes()).is_ok()
+}
+
 fn starts_with_day_or_month(text: &[u8]) -> bool {
     let mut scanner = Scanner(text);
     let mut part = || {
@@ -46,9 +58,13 @@ impl Scanner<'_> {
         let mut seconds = self.date()? * SECONDS_PER_DAY;
         let mut micros = 0;
         if self.eat(b"Tt ") {
-            seconds += self.clock()?;
+            let (clock, is_leap_second) = self.clock()?;
             micros = self.fraction()?;
-            seconds -= self.zone()?;
+            seconds += clock - self.zone()?;
+            // A leap second is the last second of a day in UTC.
+            if is_leap_second && (seconds + 1) % SECONDS_PER_DAY != 0 {
+                return Err(ParseTimeError::OutOfRange);
+            }
         }
         if !self.0.is_empty() {
             return Err(ParseTimeError::Syntax);
@@ -74,11 +90,14 @@ impl Scanner<'_> {
         Ok(first + day - 1)
     }
 
-    /// Seconds since midnight. A leap second counts as the one before it.
-    fn clock(&mut self) -> Result<i64, ParseTimeError> {
+    /// Seconds since midnight, and whether it is a leap second, which counts as the one before it.
+    fn clock(&mut self) -> Result<(i64, bool), ParseTimeError> {
         let hour = self.number(2)?;
+        let has_colons = self.0.starts_with(b":");
         let minute = self.next_pair()?.ok_or(ParseTimeError::Syntax)?;
+        let is_mixed = self.0.starts_with(b":") != has_colons;
         let second = match self.next_pair()? {
+            Some(_) if is_mixed => return Err(ParseTimeError::Syntax),
             Some(second) => second,
             // A fraction here would be one of a minute.
             None if self.eat(b".,") => return Err(ParseTimeError::Syntax),
@@ -87,7 +106,7 @@ impl Scanner<'_> {
         if hour > 23 || minute > 59 || second > 60 {
             return Err(ParseTimeError::OutOfRange);
         }
-        Ok(hour * 3600 + minute * 60 + second.min(59))
+        Ok((hour * 3600 + minute * 60 + second.min(59), second == 60))
     }
 
     fn fraction(&mut self) -> Result<i64, ParseTimeError> {
@@ -169,6 +188,7 @@ mod tests {
             ("1969-12-31T23:59:59.5Z", -500_000),
             ("2000-02-29", 951_782_400 * MICROS_PER_SECOND),
             ("2016-12-31T23:59:60Z", 1_483_228_799 * MICROS_PER_SECOND),
+            ("2016-12-31T15:59:60-08:00", 1_483_228_799 * MICROS_PER_SECOND),
             ("+010000-01-01", 253_402_300_800 * MICROS_PER_SECOND),
             ("2024-03-01T12:30:00Z", half_past_noon),
             ("2024-03-01 12:30", half_past_noon),
@@ -194,6 +214,10 @@ mod tests {
             ("2024-03-01T12:30.5", Syntax),
             ("2024-03-01T12:30:00.", Syntax),
             ("2024-03-01 12:30:00 EST", Syntax),
+            ("2024-03-01T12:3000", Syntax),
+            ("2024-03-01T1230:00", Syntax),
+            ("2024-03-01T12:30:60Z", OutOfRange),
+            ("2016-12-31T23:59:60+01:00", OutOfRange),
             ("01/03/2024", DayOrMonth),
             ("1.3.24 12:30", DayOrMonth),
             ("1900-02-29", OutOfRange),

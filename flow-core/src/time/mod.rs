@@ -6,7 +6,7 @@ use std::fmt;
 use std::ops::{Add, AddAssign, Sub, SubAssign};
 use std::time::Duration;
 
-pub use iso8601::{ParseTimeError, parse_iso8601};
+pub use iso8601::{DATE_NUMBERS, ParseTimeError, parse_iso8601, spells_date};
 use serde::{Deserialize, Serialize};
 
 /// The largest event time that a message may have: about the year 2100.

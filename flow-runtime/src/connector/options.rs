@@ -13,6 +13,14 @@ pub(crate) struct FileOptions {
     #[arg(long, value_name = "CHAR", value_parser = parse_delimiter)]
     pub delimiter: Option<u8>,
 
+    /// The quoting of CSV inputs: `none` makes a quote an ordinary character
+    #[arg(long, value_name = "STYLE", value_enum, default_value_t)]
+    pub quote: Quote,
+
+    /// The escapes of CSV inputs: `backslash` reads \t, \" and so on, and \N as a null
+    #[arg(long, value_name = "STYLE", value_enum, default_value_t)]
+    pub escape: Escape,
+
     /// Numbers in CSV inputs are written 1,5 for one and a half
     #[arg(long)]
     pub decimal_comma: bool,
@@ -24,6 +32,20 @@ pub(crate) struct FileOptions {
     /// In CSV outputs, put ' before text that a spreadsheet would run as a formula
     #[arg(long)]
     pub spreadsheet_safe: bool,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Quote {
+    #[default]
+    Double,
+    None,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Escape {
+    #[default]
+    None,
+    Backslash,
 }
 
 fn parse_encoding(label: &str) -> Result<&'static Encoding, String> {

@@ -2,6 +2,8 @@
 
 use std::ffi::OsStr;
 use std::fmt;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::Topic;
@@ -80,13 +82,30 @@ impl Files {
             (Some(forced), _) => Ok(forced.compressed_like(&self.path)),
             (None, Some(kind)) => Ok(kind),
             (None, None) if self.is_stream() => Ok(Kind::JSON),
-            (None, None) => Err(Error::Usage(format!(
-                "cannot tell the format of {path} from its name: put the format first, as in csv:{path} \
-                 ({FORMAT_NAMES}), or end a directory's name with /",
-                path = self.path.display()
-            ))),
+            (None, None) => Err(unknown_format(&self.path, &self.path)),
         }
     }
+}
+
+/// Refuses a file whose name tells no format, and suggests a prefix for the `place` that holds it.
+pub(super) fn unknown_format(file: &Path, place: &Path) -> Error {
+    let mut start = Vec::new();
+    if file.is_file() {
+        // A file that cannot be read only gets the general advice.
+        let _ = File::open(file).and_then(|file| file.take(6).read_to_end(&mut start));
+    }
+    let shown = place.display();
+    let example = match Kind::extension_of(file).as_deref() {
+        _ if start.starts_with(b"PAR1") => format!("parquet:{shown}"),
+        _ if start.starts_with(b"ARROW1") => format!("arrow:{shown}"),
+        Some("log" | "txt") => format!("lines:{shown} for a row from each line, or csv:{shown}"),
+        _ => format!("csv:{shown}"),
+    };
+    let other_way = if place.exists() { "" } else { ", or end a directory's name with /" };
+    Error::Usage(format!(
+        "cannot tell the format of {} from its name: put the format first, as in {example} ({FORMAT_NAMES}){other_way}",
+        file.display()
+    ))
 }
 
 /// Of the common shells, only Bash expands a `~` that follows `NAME=`.

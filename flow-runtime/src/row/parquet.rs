@@ -13,6 +13,7 @@ use parquet::arrow::arrow_reader::{
 };
 use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::{Compression, Type};
+use parquet::file::metadata::{FileMetaData, ParquetMetaData};
 use parquet::file::properties::WriterProperties;
 
 const BATCH_ROWS: usize = 8192;
@@ -113,16 +114,30 @@ fn read<T: FlowRow + 'static>(path: &Path) -> Result<Vec<T>, Cause> {
     Ok(rows)
 }
 
+/// Some writers leave the file's own count of rows at 0, and the library reads no more rows at a time than that.
+fn with_true_count(footer: &Arc<ParquetMetaData>) -> Arc<ParquetMetaData> {
+    let rows = footer.row_groups().iter().map(|group| group.num_rows().max(0)).fold(0, i64::saturating_add);
+    let about = footer.file_metadata();
+    if about.num_rows() == rows {
+        return Arc::clone(footer);
+    }
+    let (writer, pairs) = (about.created_by().map(str::to_owned), about.key_value_metadata().cloned());
+    let (schema, orders) = (about.schema_descr_ptr(), about.column_orders().cloned());
+    let about = FileMetaData::new(about.version(), rows, writer, pairs, schema, orders);
+    Arc::new(ParquetMetaData::new(about, footer.row_groups().to_vec()))
+}
+
 /// Asks for plain strings, which saves converting them, and for INT96 in a unit that holds every year.
+/// It also mends a wrong count of rows.
 pub(crate) fn with_plain_types(metadata: ArrowReaderMetadata) -> ArrowReaderMetadata {
     let mut leaves = metadata.parquet_schema().columns().iter().map(|column| column.physical_type());
     let fields: Vec<_> = metadata.schema().fields().iter().map(|field| plain(field, &mut leaves)).collect();
-    if fields[..] == metadata.schema().fields()[..] {
+    let footer = with_true_count(metadata.metadata());
+    if fields[..] == metadata.schema().fields()[..] && Arc::ptr_eq(&footer, metadata.metadata()) {
         return metadata.clone();
     }
     let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
-    ArrowReaderMetadata::try_new(Arc::clone(metadata.metadata()), options)
-        .unwrap_or_else(|_| metadata.clone())
+    ArrowReaderMetadata::try_new(footer, options).unwrap_or_else(|_| metadata.clone())
 }
 
 fn plain(field: &FieldRef, leaves: &mut dyn Iterator<Item = Type>) -> FieldRef {

@@ -85,6 +85,20 @@ pub(super) fn whole_numbers(
     })
 }
 
+/// Floats and decimals, rounded down to whole numbers. Any other array stays as it is.
+pub(super) fn floored(array: &ArrayRef) -> Result<ArrayRef, RowError> {
+    if array.data_type().is_floating() {
+        let wide = cast(array, &DataType::Float64)?;
+        return Ok(Arc::new(wide.as_primitive::<Float64Type>().unary::<_, Float64Type>(f64::floor)));
+    }
+    let decimals = (!array.data_type().is_integer()).then(|| Exact::of(array)).flatten().transpose()?;
+    let Some(Exact { values, scale: scale @ 1.. }) = decimals else { return Ok(Arc::clone(array)) };
+    let Some(one) = power_of_ten(scale.unsigned_abs().into()) else { return Ok(values) };
+    let floor = |units: i256| units / one - i256::from(i32::from((units % one).is_negative()));
+    let whole = values.as_primitive::<Decimal256Type>().unary::<_, Decimal256Type>(floor);
+    Ok(Arc::new(whole.with_data_type(DataType::Decimal256(76, 0))))
+}
+
 /// A double is rounded to a float, as a decimal fraction is to either. An integer must be kept exactly.
 pub(super) fn floats(array: &ArrayRef, simple: SimpleType) -> Converted {
     if !array.data_type().is_numeric() {

@@ -1,25 +1,27 @@
 //! Dates, times and intervals. What is finer than a column's unit is dropped, but a date must be a midnight.
 
 use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::datatypes::{DataType, Int64Type, TimeUnit};
+use arrow::datatypes::{DataType, Int64Type, TimeUnit, UInt64Type};
 
 use super::{Converted, bytes, cast, each_value, number};
 use crate::row::error::quoted;
 use crate::row::{RowError, arrays};
 use crate::schema::SimpleType;
-use crate::time::{SECONDS_PER_DAY, finer_unit, parse_iso8601};
+use crate::time::{DATE_NUMBERS, SECONDS_PER_DAY, finer_unit, parse_iso8601, spells_date};
 
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
 const NANOS_PER_DAY: i64 = SECONDS_PER_DAY * NANOS_PER_SECOND;
 
 pub(super) fn unix_times(array: &ArrayRef) -> Converted {
     // 2^36 seconds is beyond the year 4000, and below what `finer_unit` suspects.
-    if let Some(seconds) = number::below_power_of_two(array, 36, SimpleType::Uint64) {
+    if let Some(seconds) = number::below_power_of_two(array, 36, SimpleType::Uint64)
+        && !may_hold_date(seconds.as_primitive::<UInt64Type>().values())
+    {
         return Some(Ok(seconds));
     }
     const WANTED: &str = "whole seconds since 1970";
     let check = |value: i128| match u64::try_from(value).map(finer_unit) {
-        Ok(None) => Ok(()),
+        Ok(None) => check_not_date(value),
         Ok(Some(unit)) => Err(RowError::expected(
             WANTED,
             format_args!(
@@ -28,13 +30,39 @@ pub(super) fn unix_times(array: &ArrayRef) -> Converted {
         )),
         Err(_) => Err(RowError::expected(WANTED, value)),
     };
-    let seconds = number::whole_numbers(array, WANTED, &check).or_else(|| {
+    let seconds = whole_seconds(array, WANTED, &check).or_else(|| {
         moments(array, NANOS_PER_SECOND, &|seconds| match seconds {
             0.. => Ok(()),
             _ => Err(RowError::expected(WANTED, "a time before 1970")),
         })
     })?;
     Some(seconds.map(|seconds| arrays::whole_numbers(SimpleType::Uint64, seconds, array.nulls().cloned())))
+}
+
+/// It never stops early and compares only 32 bits, which lets the compiler use vector instructions.
+fn may_hold_date(values: &[u64]) -> bool {
+    let (first, last) = (*DATE_NUMBERS.start() as u32, *DATE_NUMBERS.end() as u32);
+    values.iter().fold(false, |found, &value| found | ((value as u32).wrapping_sub(first) <= last - first))
+}
+
+fn check_not_date(seconds: i128) -> Result<(), RowError> {
+    match u64::try_from(seconds).is_ok_and(spells_date) {
+        true => Err(RowError::expected(
+            "seconds since 1970",
+            format_args!(
+                "{seconds}, which looks like a date; convert the column to dates, or read it as an integer"
+            ),
+        )),
+        false => Ok(()),
+    }
+}
+
+/// Numbers of seconds, without their fractions.
+fn whole_seconds(array: &ArrayRef, wanted: &str, check: Check<'_>) -> Option<Result<Vec<i64>, RowError>> {
+    match number::floored(array) {
+        Ok(whole) => number::whole_numbers(&whole, wanted, check),
+        Err(error) => Some(Err(error)),
+    }
 }
 
 pub(super) fn times(array: &ArrayRef, simple: SimpleType) -> Converted {
@@ -51,6 +79,10 @@ pub(super) fn times(array: &ArrayRef, simple: SimpleType) -> Converted {
         (SimpleType::Interval | SimpleType::Interval64, _) => return None,
         // A bare number of microseconds cannot be told from one of seconds.
         (SimpleType::Timestamp | SimpleType::Timestamp64, _) => moments(array, unit, &check)?,
+        (SimpleType::Datetime | SimpleType::Datetime64, _) => {
+            whole_seconds(array, simple.name(), &|value| check(value).and_then(|()| check_not_date(value)))
+                .or_else(|| moments(array, unit, &check))?
+        }
         _ => number::whole_numbers(array, simple.name(), &check).or_else(|| moments(array, unit, &check))?,
     };
     Some(values.map(|values| arrays::whole_numbers(simple, values, array.nulls().cloned())))

@@ -11,10 +11,10 @@ use arrow::datatypes::{
 use flow_core::schema::SimpleType;
 use flow_core::time::{MICROS_PER_SECOND, SECONDS_PER_DAY};
 use flow_core::yson::{self, Node};
+use serde::de::IgnoredAny;
 
 use super::json::{
-    needs_escapes, whole_value, write_bytes, write_float, write_hex, write_integer, write_joined, write_node,
-    write_string,
+    needs_escapes, write_bytes, write_float, write_hex, write_integer, write_joined, write_node, write_string,
 };
 use super::plan::{Plan, Shape};
 
@@ -225,7 +225,9 @@ impl<'a> Cells<'a> {
                 None => values.as_primitive::<Decimal256Type>().value_as_string(row).into_bytes(),
             }),
             // Text that is not JSON must not break out of its place.
-            Values::Json(texts) if whole_value(texts.get(row)).is_err() => write_string(texts.get(row), out),
+            Values::Json(texts) if serde_json::from_slice::<IgnoredAny>(texts.get(row)).is_err() => {
+                write_string(texts.get(row), out)
+            }
             Values::Json(texts) => out.extend(texts.get(row).iter().filter(|byte| !b"\r\n".contains(byte))),
             Values::Yson(nodes) => write_node(&nodes[row], out),
             Values::List(offsets, items) => {

@@ -11,6 +11,7 @@ use flow_core::schema::{Absent, Schema, conform};
 
 use super::decode;
 use super::json::{write_joined, write_string};
+use super::nanoseconds::{NANOSECONDS, first_row_with_nanoseconds};
 use super::plan::{Plan, Shape};
 use super::sift::{Sifted, sift};
 use super::token::{Form, Token};
@@ -23,6 +24,8 @@ pub(crate) struct TableLayout {
     binding: Binding,
     plans: Vec<Plan>,
     keep_going: bool,
+    /// Whether the columns are the file's own, so that nobody has asked for a coarser unit of time.
+    is_as_found: bool,
 }
 
 impl TableLayout {
@@ -42,6 +45,7 @@ impl TableLayout {
             plans: Plan::of_schema(&binding.schema),
             binding,
             keep_going: wanted.keep_going,
+            is_as_found: wanted.schema.is_none(),
         })
     }
 
@@ -91,6 +95,9 @@ impl TableLayout {
                     (field, Arc::clone(batch.column(index)))
                 }
             };
+            if let Some(row) = self.is_as_found.then(|| first_row_with_nanoseconds(&column)).flatten() {
+                return Err(RowError::new(NANOSECONDS).at_row(row).in_column(field.name()));
+            }
             fields.push(field);
             columns.push(column);
         }

@@ -1,9 +1,15 @@
 //! Columns for JSON and YSON rows that nobody has described.
+//!
+//! A column gets the first type that holds each of its first values exactly. A later value that this type would
+//! change is refused.
 
 use flow_core::schema::{Column, ColumnType, Schema};
 use foldhash::HashMap;
 
+use super::decode::fits_double;
+use super::plan::{Plan, Shape};
 use super::quoted;
+use super::token::{Form, Token};
 
 /// The records that start within this many bytes decide.
 pub(super) const SAMPLE: usize = 64 << 10;
@@ -11,7 +17,8 @@ pub(super) const SAMPLE: usize = 64 << 10;
 pub(super) struct Guess {
     /// The type that holds any value.
     any: ColumnType,
-    columns: Vec<(String, Option<ColumnType>)>,
+    /// With the types that hold all its values, the best first, unless it has had only nulls.
+    columns: Vec<(String, Option<Vec<ColumnType>>)>,
     positions: HashMap<Vec<u8>, usize>,
 }
 
@@ -20,32 +27,71 @@ impl Guess {
         Self { any, columns: Vec::new(), positions: HashMap::default() }
     }
 
-    /// A null has no type.
-    pub(super) fn note(&mut self, key: &[u8], found: Option<ColumnType>) {
-        use ColumnType::{Double, Int64, String as Bytes, Uint64, Utf8};
+    /// `types` are the plain types that hold the value. A null fits any.
+    pub(super) fn note(&mut self, key: &[u8], types: Option<Vec<ColumnType>>) {
         let position = *self.positions.entry(key.to_owned()).or_insert(self.columns.len());
         if position == self.columns.len() {
             self.columns.push((String::from_utf8_lossy(key).into_owned(), None));
         }
-        let known = &mut self.columns[position].1;
-        *known = match (known.take(), found) {
-            (None, only) | (only, None) => only,
-            (Some(known), Some(found)) => Some(match (known, found) {
-                (known, found) if known == found => known,
-                (Int64, Uint64) | (Uint64, Int64) => Uint64,
-                (Int64, Double) | (Double, Int64) => Double,
-                (Utf8, Bytes) | (Bytes, Utf8) => Bytes,
-                _ => self.any.clone(),
-            }),
-        };
+        match (&mut self.columns[position].1, types) {
+            (Some(known), Some(types)) => known.retain(|ty| types.contains(ty)),
+            (known @ None, types) => *known = types,
+            (Some(_), None) => {}
+        }
     }
 
     pub(super) fn into_schema(self) -> Schema {
-        let column = |(name, ty): (String, Option<ColumnType>)| {
-            Column::new(name, ColumnType::Optional(Box::new(ty.unwrap_or_else(|| self.any.clone()))))
+        let column = |(name, types): (String, Option<Vec<ColumnType>>)| {
+            let best = types.into_iter().flatten().next().unwrap_or_else(|| self.any.clone());
+            Column::new(name, ColumnType::Optional(Box::new(best)))
         };
         Schema::new(self.columns.into_iter().map(column).collect())
     }
+}
+
+pub(super) fn integer_types(value: i128) -> Vec<ColumnType> {
+    let types = [
+        (ColumnType::Int64, i64::try_from(value).is_ok()),
+        (ColumnType::Uint64, u64::try_from(value).is_ok()),
+        (ColumnType::Double, value.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS),
+    ];
+    types.into_iter().filter_map(|(ty, holds)| holds.then_some(ty)).collect()
+}
+
+pub(super) fn json_types(value: Token<'_>) -> Option<Vec<ColumnType>> {
+    Some(match (value.form, value.bytes) {
+        (Form::Null, _) => return None,
+        (Form::Nested, _) => Vec::new(),
+        (Form::Literal, b"true" | b"false") => vec![ColumnType::Bool],
+        (Form::Literal, number) => match String::from_utf8_lossy(number).parse() {
+            Ok(integer) => integer_types(integer),
+            Err(_) => fits_double(number).then_some(ColumnType::Double).into_iter().collect(),
+        },
+        _ => vec![ColumnType::Utf8],
+    })
+}
+
+/// Whether reading a JSON value into a guessed column would make another value of it, as 7 of `"007"`.
+#[inline]
+pub(super) fn would_change(value: Token<'_>, plan: &Plan) -> bool {
+    match (value.form, &plan.shape) {
+        (_, Shape::Json) => false,
+        (Form::String | Form::Escaped, shape) => !matches!(shape, Shape::Text),
+        (Form::Literal, Shape::Bool) => !matches!(value.bytes, [b't' | b'f', ..]),
+        (Form::Literal, Shape::Integer(_)) => !value.bytes.last().is_some_and(u8::is_ascii_digit),
+        (Form::Literal, Shape::Double) => {
+            matches!(value.bytes, [b't' | b'f', ..]) || !fits_double(value.bytes)
+        }
+        (form, _) => matches!(form, Form::Literal | Form::Nested),
+    }
+}
+
+pub(super) fn unlike_first_rows(plan: &Plan, found: &str) -> String {
+    format!(
+        "column `{}`: expected {}, as in the first rows, found {found}: declare the stream's schema",
+        plan.field.name(),
+        plan.expected
+    )
 }
 
 /// Passing over the key would lose data that was to be kept whole.

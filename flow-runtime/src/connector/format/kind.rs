@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-pub(crate) const FORMAT_NAMES: &str = "parquet, csv, tsv, jsonl, yson, arrow or arrows";
+pub(crate) const FORMAT_NAMES: &str = "parquet, csv, tsv, jsonl, yson, lines, arrow or arrows";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
@@ -19,6 +19,7 @@ pub(crate) enum TextFormat {
     Tsv,
     Json,
     Yson,
+    Lines,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +36,7 @@ pub(crate) struct Kind {
 }
 
 /// The first name of each is the one that we write.
-const FORMATS: [(&str, Format); 14] = [
+const FORMATS: [(&str, Format); 15] = [
     ("parquet", Format::Parquet),
     ("parq", Format::Parquet),
     ("pq", Format::Parquet),
@@ -46,6 +47,7 @@ const FORMATS: [(&str, Format); 14] = [
     ("ndjson", Format::Text(TextFormat::Json)),
     ("json", Format::Text(TextFormat::Json)),
     ("yson", Format::Text(TextFormat::Yson)),
+    ("lines", Format::Text(TextFormat::Lines)),
     ("arrow", Format::ArrowFile),
     ("feather", Format::ArrowFile),
     ("ipc", Format::ArrowFile),
@@ -74,14 +76,19 @@ impl Kind {
 
     /// From a file's name, past the number or date that log rotation adds: `hits.csv.2.gz`.
     pub(crate) fn of_path(path: &Path) -> Option<Self> {
+        let format = by_name(&FORMATS, &Self::extension_of(path)?)?;
+        Some(Self { format, compression: None }.compressed_like(path))
+    }
+
+    /// The part of a file's name that could tell its format: `log` of `auth.log.2.gz`.
+    pub(crate) fn extension_of(path: &Path) -> Option<String> {
         let name = path.file_name()?.to_string_lossy();
         let stem = match name.rsplit_once('.') {
             Some((stem, last)) if by_name(&COMPRESSIONS, last).is_some() => stem,
             _ => &name,
         };
         let stem = stem.trim_end_matches(|char: char| char.is_ascii_digit() || ".-_".contains(char));
-        let format = by_name(&FORMATS, stem.rsplit_once('.')?.1)?;
-        Some(Self { format, compression: None }.compressed_like(path))
+        Some(stem.rsplit_once('.')?.1.to_ascii_lowercase())
     }
 
     /// With the compression that the name ends in, unless it has one.

@@ -9,10 +9,14 @@ mod csv;
 mod decode;
 mod infer;
 pub(crate) mod json;
+mod keys;
 mod kind;
+mod lines;
+mod nanoseconds;
 mod plan;
 mod records;
 mod scan;
+mod shared_values;
 mod sift;
 mod token;
 mod wanted;
@@ -26,6 +30,8 @@ use flow_core::schema::Schema;
 
 pub(crate) use self::columnar::TableLayout;
 pub(crate) use self::kind::{Compression, FORMAT_NAMES, Format, Kind, TextFormat};
+pub(crate) use self::nanoseconds::NANOSECONDS;
+pub(crate) use self::shared_values::shared_bytes;
 pub(crate) use self::sift::Sifted;
 pub(crate) use self::wanted::Wanted;
 use super::FileOptions;
@@ -114,6 +120,7 @@ pub(crate) fn open_syntax(
         TextFormat::Tsv => csv::open(head, b'\t', wanted),
         TextFormat::Json => json::open(head, wanted),
         TextFormat::Yson => yson::open(head, wanted),
+        TextFormat::Lines => lines::open(wanted).map(Some),
     };
     Ok(opened?.map(|(syntax, length)| (syntax, skipped + length)))
 }
@@ -138,6 +145,7 @@ pub(crate) fn open_printer(
         TextFormat::Tsv => Box::new(csv::CsvPrinter::new(schema, b'\t', options)?),
         TextFormat::Json => Box::new(json::JsonPrinter::new(schema)),
         TextFormat::Yson => Box::new(yson::YsonPrinter::new(schema)),
+        TextFormat::Lines => Box::new(lines::LinePrinter::new(schema)?),
     })
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::{self, DataType, FieldRef};
 use flow_core::schema::{ColumnType, Schema, SimpleType};
 
-use super::wanted::Names;
+use super::keys::KeyBinder;
 
 pub(super) struct Plan {
     pub field: FieldRef,
@@ -35,8 +35,8 @@ pub(super) enum Shape {
     List(Box<Plan>),
     /// With the tuple of a key and its value.
     Dict(Box<Plan>),
-    Struct(Vec<Plan>, Names),
-    Variant(Vec<Plan>, Names),
+    Struct(Vec<Plan>, KeyBinder),
+    Variant(Vec<Plan>, KeyBinder),
     Tuple(Vec<Plan>),
 }
 
@@ -61,7 +61,7 @@ impl Plan {
             }
             DataType::Struct(fields) => {
                 let members = fields.iter().map(Self::new).collect();
-                let names = Names::new(fields.iter().map(|field| field.name().as_str()));
+                let names = KeyBinder::new(fields.iter().map(|field| field.name().as_str()), false);
                 match ty {
                     // An optional with no null to spare is a tuple of one.
                     _ if column.is_nullable() && !field.is_nullable() => Shape::Tuple(members),

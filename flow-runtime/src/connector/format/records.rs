@@ -12,7 +12,7 @@ use super::decode::{self, Numbers};
 use super::plan::Plan;
 use super::token::{Form, Token, column_of};
 use super::wanted::{Constant, Wanted};
-use super::{Fault, Parsed};
+use super::{Fault, Parsed, infer};
 
 /// A batch ends at the first of these, so that its tokens and text stay in a core's cache.
 const BATCH_ROWS: usize = 4 << 10;
@@ -31,6 +31,8 @@ pub(super) struct Table {
     defaulted: Vec<usize>,
     numbers: Numbers,
     keep_going: bool,
+    /// Whether the types were guessed, so that a value may not be converted to them.
+    pub is_guessed: bool,
 }
 
 impl Table {
@@ -45,6 +47,7 @@ impl Table {
                 .collect(),
             numbers: Numbers { decimal_comma: wanted.options.decimal_comma },
             keep_going: wanted.keep_going,
+            is_guessed: false,
         }
     }
 }
@@ -159,9 +162,16 @@ impl<'a> Records<'a> {
             skipped: std::mem::take(&mut self.skipped),
             end,
         };
-        if !bad.is_empty() {
-            let bad = bad.into_iter().map(|bad| (bad.row, bad.message())).collect();
-            remove_rows(&mut parsed, bad);
+        let mut reasons = Vec::new();
+        for (column, plan) in plans.iter().enumerate().filter(|_| self.table.is_guessed) {
+            let values = column_of(tokens, column, width).enumerate();
+            let changed = values.filter(|(_, value)| infer::would_change(**value, plan));
+            reasons
+                .extend(changed.map(|(row, value)| (row, infer::unlike_first_rows(plan, &value.describe()))));
+        }
+        reasons.extend(bad.into_iter().map(|bad| (bad.row, bad.message())));
+        if !reasons.is_empty() {
+            remove_rows(&mut parsed, reasons);
             self.stopped |= !keep_going;
         }
         self.done.push(parsed);

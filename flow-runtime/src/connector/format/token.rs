@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{json, quoted};
+use super::{csv, json, quoted};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Token<'a> {
@@ -18,6 +18,9 @@ pub(super) enum Form {
     Quoted,
     /// A quoted CSV field with doubled quotes inside.
     Doubled,
+    /// A CSV field with backslash escapes, and with no quotes around it.
+    BareWithEscapes,
+    QuotedWithEscapes,
     /// A JSON number or boolean.
     Literal,
     String,
@@ -41,6 +44,8 @@ impl<'a> Token<'a> {
     pub(super) fn text(self) -> Result<Cow<'a, [u8]>, &'static str> {
         Ok(match self.form {
             Form::Escaped => Cow::Owned(json::unescape(self.bytes)?),
+            Form::BareWithEscapes => Cow::Owned(csv::unescape(self.bytes, false)?),
+            Form::QuotedWithEscapes => Cow::Owned(csv::unescape(self.bytes, true)?),
             Form::Doubled => {
                 let (mut text, mut rest) = (Vec::with_capacity(self.bytes.len()), self.bytes);
                 while let Some(quote) = memchr::memchr(b'"', rest) {
@@ -59,7 +64,10 @@ impl<'a> Token<'a> {
     }
 
     pub(super) fn is_csv(self) -> bool {
-        matches!(self.form, Form::Bare | Form::Quoted | Form::Doubled)
+        matches!(
+            self.form,
+            Form::Bare | Form::Quoted | Form::Doubled | Form::BareWithEscapes | Form::QuotedWithEscapes
+        )
     }
 
     /// For a message: what was found.

@@ -9,12 +9,14 @@ use flow_core::row::{RowError, cell_to_named_yson, cells_from_yson};
 use flow_core::schema::{ColumnType, Schema};
 use flow_core::yson::{self, Entry, Map, Node, Value};
 
-use super::infer::{Guess, SAMPLE, unforeseen};
-use super::plan::Plan;
+use super::decode::is_usual_time;
+use super::infer::{Guess, SAMPLE, integer_types, unforeseen, unlike_first_rows};
+use super::keys::KeyBinder;
+use super::plan::{Plan, Shape};
 use super::records::add_faults;
 use super::scan::find;
 use super::sift::{Sifted, sift};
-use super::wanted::{Constant, Names, check_width};
+use super::wanted::{Constant, check_width};
 use super::{
     Fatal, Fault, Head, Opened, Parsed, Printer, Syntax, Wanted, decode, listed, quoted, without_mark,
 };
@@ -24,10 +26,8 @@ const BATCH_ROWS: usize = 1024;
 struct YsonSyntax {
     schema: Schema,
     plans: Vec<Plan>,
-    names: Names,
+    names: KeyBinder,
     constants: Vec<Option<Constant>>,
-    /// Whether the columns were guessed, so that another key is a fault.
-    closed: bool,
     keep_going: bool,
     is_text: bool,
 }
@@ -35,41 +35,92 @@ struct YsonSyntax {
 pub(super) fn open(head: Head<'_>, wanted: &Wanted) -> Result<Option<Opened>, String> {
     let sample: Vec<_> = records(head.bytes, head.ended).take_while(|record| record.start < SAMPLE).collect();
     let Some(last) = sample.last() else { return Ok(None) };
-    if wanted.schema.is_none()
-        && !(head.paused || last.end >= SAMPLE || last.end < whole_records(head.bytes, false))
-    {
+    let is_complete = head.paused || last.end >= SAMPLE || last.end < whole_records(head.bytes, false);
+    if wanted.schema.is_none() && !is_complete {
         return Ok(None);
     }
+    let rows: Vec<_> =
+        sample.iter().filter_map(|record| parse_row(&head.bytes[record.clone()]).ok()?).collect();
     let schema = wanted.schema_or(|| {
         let mut guess = Guess::new(ColumnType::Yson);
-        for row in sample.iter().filter_map(|record| parse_row(&head.bytes[record.clone()]).ok()?) {
-            row.entries.iter().for_each(|entry| guess.note(&entry.key, type_of(&entry.node)));
+        for entry in rows.iter().flat_map(|row| &row.entries) {
+            guess.note(&entry.key, types_of(&entry.node));
         }
         Ok(guess.into_schema())
     })?;
+    let mut names = KeyBinder::new(schema.columns.iter().map(|it| it.name.as_str()), wanted.schema.is_none());
+    rows.iter().for_each(|row| names.note_row(row.entries.iter().map(|entry| &entry.key[..])));
+    if !is_complete && !names.is_settled() {
+        return Ok(None);
+    }
     let syntax = YsonSyntax {
         plans: Plan::of_schema(&schema),
-        names: Names::of(&schema),
+        names,
         constants: wanted.constants_for(&schema),
         schema,
-        closed: wanted.schema.is_none(),
         keep_going: wanted.keep_going,
         is_text: !head.bytes[..sample[0].end].contains(&BINARY_STRING),
     };
     Ok(Some((Arc::new(syntax), 0)))
 }
 
-fn type_of(node: &Node) -> Option<ColumnType> {
+/// The plain types that hold a value, as [`Guess::note`] takes them.
+fn types_of(node: &Node) -> Option<Vec<ColumnType>> {
     Some(match node.value {
-        _ if !node.attributes.is_empty() => ColumnType::Yson,
+        _ if !node.attributes.is_empty() => Vec::new(),
         Value::Entity => return None,
-        Value::Bool(_) => ColumnType::Bool,
-        Value::Int(_) => ColumnType::Int64,
-        Value::Uint(_) => ColumnType::Uint64,
-        Value::Double(_) => ColumnType::Double,
-        Value::String(_) => ColumnType::String,
-        Value::List(_) | Value::Map(_) => ColumnType::Yson,
+        Value::Bool(_) => vec![ColumnType::Bool],
+        Value::Int(value) => integer_types(value.into()),
+        Value::Uint(_) => vec![ColumnType::Uint64],
+        Value::Double(_) => vec![ColumnType::Double],
+        Value::String(_) => vec![ColumnType::String],
+        Value::List(_) | Value::Map(_) => Vec::new(),
     })
+}
+
+/// Whether a guessed column would drop the value's attributes, or round it.
+fn would_change(node: &Node, plan: &Plan) -> bool {
+    let is_rounded = |value: i128| !integer_types(value).contains(&ColumnType::Double);
+    match (&plan.shape, &node.value) {
+        (Shape::Yson, _) => false,
+        _ if !node.attributes.is_empty() => true,
+        (Shape::Double, &Value::Int(value)) => is_rounded(value.into()),
+        (Shape::Double, &Value::Uint(value)) => is_rounded(value.into()),
+        _ => false,
+    }
+}
+
+/// Turns each `UnixTime` in a value into whole seconds, by the rules of the other formats.
+fn read_times(node: &mut Node, plan: &Plan) -> Result<(), String> {
+    let text = match (&plan.shape, &mut node.value) {
+        (Shape::UnixTime, Value::Uint(seconds)) if !is_usual_time(*seconds) => seconds.to_string(),
+        (Shape::UnixTime, Value::Int(seconds)) if !is_usual_time(seconds.cast_unsigned()) => {
+            seconds.to_string()
+        }
+        (Shape::UnixTime, Value::Double(seconds)) => seconds.to_string(),
+        (Shape::UnixTime, Value::String(text)) => String::from_utf8_lossy(text).into_owned(),
+        (Shape::List(item) | Shape::Dict(item), Value::List(items)) => {
+            return items.iter_mut().try_for_each(|node| read_times(node, item));
+        }
+        (Shape::Struct(members, _) | Shape::Tuple(members), Value::List(items)) => {
+            return items.iter_mut().zip(members).try_for_each(|(node, member)| read_times(node, member));
+        }
+        (Shape::Struct(members, _), Value::Map(map)) => {
+            return map.entries.iter_mut().try_for_each(|entry| {
+                let member = members.iter().find(|member| member.field.name().as_bytes() == entry.key);
+                member.map_or(Ok(()), |member| read_times(&mut entry.node, member))
+            });
+        }
+        (Shape::Dict(entry), Value::Map(map)) => {
+            let Shape::Tuple(pair) = &entry.shape else { return Ok(()) };
+            return map.entries.iter_mut().try_for_each(|entry| read_times(&mut entry.node, &pair[1]));
+        }
+        _ => return Ok(()),
+    };
+    let seconds = decode::unix_time(text.as_bytes())
+        .map_err(|hint| format!("expected {}, found {}: {hint}", plan.expected, quoted(text.as_bytes())))?;
+    node.value = Value::Uint(seconds.cast_unsigned());
+    Ok(())
 }
 
 const BINARY_STRING: u8 = 1;
@@ -153,16 +204,29 @@ impl YsonSyntax {
         let mut row = vec![None; self.plans.len()];
         let mut entries: Vec<_> =
             map.entries.into_iter().map(|entry| (self.names.find(&entry.key), entry)).collect();
-        if !row.is_empty() && !entries.is_empty() && entries.iter().all(|(found, _)| found.is_none()) {
+        let is_unrelated =
+            |(found, entry): &(Option<_>, Entry)| found.is_none() && !self.names.resembles_column(&entry.key);
+        if !row.is_empty() && !entries.is_empty() && entries.iter().all(is_unrelated) {
             let keys = listed(entries.iter().map(|(_, entry)| &entry.key));
             return Err(format!("no key of the row is a wanted column: it has {keys}"));
         }
         entries.sort_by_key(|(found, _)| found.is_none_or(|found| !found.exact));
-        for (found, Entry { key, node, .. }) in entries {
+        for (found, Entry { key, mut node, .. }) in entries {
+            if let Some(found) = found.filter(|found| !found.exact) {
+                self.names.check_inexact(&key, found, row[found.column].is_some())?;
+            }
             match found {
-                Some(found) if row[found.column].is_none() => row[found.column] = Some(node),
+                Some(found) if row[found.column].is_none() => {
+                    let plan = &self.plans[found.column];
+                    if self.names.is_guessed && would_change(&node, plan) {
+                        return Err(unlike_first_rows(plan, &node.describe().to_string()));
+                    }
+                    read_times(&mut node, plan)
+                        .map_err(|reason| format!("column `{}`: {reason}", plan.field.name()))?;
+                    row[found.column] = Some(node);
+                }
                 Some(found) if found.exact => return Err(format!("the key {} is there twice", quoted(&key))),
-                _ if self.closed => return Err(unforeseen(&key)),
+                _ if self.names.is_guessed => return Err(unforeseen(&key)),
                 _ => {}
             }
         }

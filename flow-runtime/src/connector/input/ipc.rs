@@ -7,13 +7,16 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::error::ArrowError;
 use arrow::ipc::reader::{FileReader, StreamReader};
+use arrow::ipc::{Endianness, root_as_message};
 
 use super::handle::Cursor;
-use super::table::{OpenTable, Portion, Table, Unopened, batch_rows, damaged};
-use crate::connector::format::{TableLayout, Wanted};
+use super::table::{BATCH_BYTES, OpenTable, Portion, Table, Unopened, batch_rows, damaged};
+use crate::connector::format::{TableLayout, Wanted, shared_bytes};
 
 const MAGIC: &[u8] = b"ARROW1";
 const END_OF_STREAM: &[u8] = b"\xff\xff\xff\xff\0\0\0\0";
+const BIG_ENDIAN: &str =
+    "it is big-endian Arrow, which is not supported; have pyarrow read it and write it again";
 
 pub(super) fn open(
     file: Cursor,
@@ -34,13 +37,21 @@ pub(super) fn open(
     if !is_whole || file.size <= 8 {
         return Err(Unopened::Unfinished("the Arrow footer is missing; the file is incomplete".to_owned()));
     }
+    if !has_footer && is_big_endian_stream(&file) {
+        return Err(Unopened::Refused(BIG_ENDIAN.to_owned()));
+    }
     let reader = |projection| {
         let file = BufReader::new(file.clone());
         let reader: Result<Box<dyn RecordBatchReader + Send>, _> = match has_footer {
             true => FileReader::try_new(file, projection).map(|reader| Box::new(reader) as _),
             false => StreamReader::try_new(file, projection).map(|reader| Box::new(reader) as _),
         };
-        reader.map_err(|error| Unopened::Refused(damaged(error)))
+        reader.map_err(|error| match error {
+            ArrowError::IpcError(reason) if reason.contains("endianness") => {
+                Unopened::Refused(BIG_ENDIAN.to_owned())
+            }
+            error => Unopened::Refused(damaged(error)),
+        })
     };
     let mut whole = reader(None)?;
     let layout = match TableLayout::new(&whole.schema(), wanted) {
@@ -54,6 +65,18 @@ pub(super) fn open(
     let table =
         IpcTable { batches: batches.peekable(), current: None, to_skip: skipped, size: file.size, weight: 0 };
     Ok(Some((Box::new(table), layout)))
+}
+
+/// The library checks this for a file with a footer, but would read a stream with its bytes the wrong way round.
+fn is_big_endian_stream(file: &Cursor) -> bool {
+    let first_message = || {
+        let length = u32::from_le_bytes(*file.handle.bytes_at(4, 4).ok()?.first_chunk()?);
+        file.handle.bytes_at(8, u64::from(length).min(file.size) as usize).ok()
+    };
+    let is_big = |message: Vec<u8>| {
+        Some(root_as_message(&message).ok()?.header_as_schema()?.endianness() == Endianness::Big)
+    };
+    first_message().and_then(is_big).unwrap_or(false)
 }
 
 type Batches = Box<dyn Iterator<Item = Result<RecordBatch, ArrowError>> + Send>;
@@ -82,7 +105,11 @@ impl Table for IpcTable {
             self.weight += (skipped * row_bytes) as u64;
             self.current = rest(&batch, skipped).map(|rest| (rest, row_bytes));
         };
-        let rows = batch_rows(row_bytes, bytes).min(batch.num_rows());
+        let mut rows = batch_rows(row_bytes, bytes).min(batch.num_rows());
+        let shared = |rows| batch.columns().iter().map(|column| shared_bytes(column, 0..rows)).sum::<usize>();
+        while rows > 1 && shared(rows) > BATCH_BYTES {
+            rows /= 2;
+        }
         self.current = rest(&batch, rows).map(|rest| (rest, row_bytes));
         let is_last = self.current.is_none() && self.batches.peek().is_none();
         self.weight =

@@ -14,7 +14,7 @@ use crate::operator::panics;
 
 /// A batch ends at the first of these.
 const BATCH_ROWS: usize = 8 << 10;
-const BATCH_BYTES: usize = 512 << 10;
+pub(super) const BATCH_BYTES: usize = 512 << 10;
 
 /// How many rows of this size make a batch, or take `bytes` if that is less.
 pub(super) fn batch_rows(row_bytes: usize, bytes: usize) -> usize {
@@ -94,7 +94,7 @@ impl TableCutter {
 }
 
 /// The libraries trust some of what a file says about itself, and panic when it is wrong.
-fn guarded<T>(work: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
+pub(super) fn guarded<T>(work: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
     panics::catch(work).unwrap_or_else(|_| Err(damaged("its parts do not fit together")))
 }
 

@@ -34,7 +34,8 @@ impl ParquetCodec {
         if let Some(field) = schema.fields().iter().find(|field| has_union(field.data_type())) {
             return Err(format!("column `{}` holds a variant", field.name()));
         }
-        let converted = ArrowSchemaConverter::new().with_coerce_types(false).convert(&schema);
+        // Coercion gives the parts of lists and maps the names that Parquet's specification asks for.
+        let converted = ArrowSchemaConverter::new().with_coerce_types(true).convert(&schema);
         let root = converted.map_err(|error| error.to_string())?.root_schema_ptr();
         Ok(Self { schema, root })
     }

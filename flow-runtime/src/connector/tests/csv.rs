@@ -1,6 +1,7 @@
 //! CSV and TSV as programs and people write them.
 
 use super::*;
+use crate::connector::options::{Escape, Quote};
 
 fn hits() -> Setup {
     Setup::new("hit_id:utf8 hit_time:time")
@@ -147,4 +148,111 @@ fn formulas_are_written_exactly_unless_asked_otherwise() {
     (options.spreadsheet_safe, options.output_delimiter) = (true, Some(b';'));
     write_once(&folder.place("safe.csv"), &columns, &options, &batches);
     assert_eq!(folder.text("safe.csv"), "a;n\n\"'=1+1\";-1\n\"'@x\";2\nplain;3\n");
+}
+
+fn names(haul: &Haul) -> Vec<String> {
+    haul.batches[0].schema().fields().iter().map(|field| field.name().clone()).collect()
+}
+
+#[test]
+fn without_a_schema_the_padding_of_a_separator_is_in_no_name() {
+    for text in ["a, b, c\n1, 2, 3\n", "a | b | c\n1 | 2 | 3\n"] {
+        let haul = Setup::of(None).haul("a.csv", text);
+        assert_eq!((names(&haul).join("|"), haul.rows.concat()), ("a|b|c".into(), "1|2|3".into()));
+    }
+    assert_eq!(names(&Setup::of(None).haul("a.csv", "a, b,c\n1,2,3\n")), ["a", " b", "c"]);
+    assert_eq!(Setup::of(None).rows("a.csv", ",id\n0,x\n,id\n0,y\n"), ["0|x", "0|y"]);
+}
+
+#[test]
+fn each_skipped_line_is_counted_once_however_the_rows_are_taken() {
+    let folder = Folder::new();
+    let place = folder.write("a.csv", "hit_id,hit_time\n,\na,1\nhit_id,hit_time\n\nb,2\nc,3\n,\n\n");
+    for piece_bytes in [1, 9, 1 << 20] {
+        let mut run =
+            Setup { piece_bytes, ..hits() }.start(std::slice::from_ref(&place), &Vec::new()).unwrap();
+        assert_eq!(run.drain().unwrap().rows, ["a|1", "b|2", "c|3"]);
+        let (mut at_once, mut row_by_row) = (0, 0);
+        for (_, Decoded { batch, origin, .. }) in &run.decoded {
+            let rows = batch.num_rows();
+            at_once += origin.skipped_lines(0..rows);
+            row_by_row +=
+                (0..rows.max(1)).map(|row| origin.skipped_lines(row..rows.min(row + 1))).sum::<u64>();
+        }
+        assert_eq!((at_once, row_by_row), (5, 5), "pieces of {piece_bytes} bytes");
+    }
+}
+
+#[test]
+fn a_null_that_has_its_line_to_itself_is_quoted_unless_it_is_text() {
+    for (columns, expected) in [("a:int64?", "a\n1\n\"\"\n3\n"), ("a:utf8?", "a\n1\n\n3\n")] {
+        let (folder, setup) = (Folder::new(), Setup::new(columns));
+        let batches = setup.haul("a.csv", "a\n1\n\n3\n").batches;
+        write_once(&folder.place("a.csv"), &schema(columns), &FileOptions::default(), &batches);
+        assert_eq!(folder.text("a.csv"), expected);
+        assert_eq!(setup.rows("a.csv", expected), ["1", "∅", "3"]);
+    }
+}
+
+fn in_dialect(quote: Quote, escape: Escape) -> Setup {
+    let mut setup = Setup::new("a:utf8? n:int64?");
+    (setup.options.quote, setup.options.escape) = (quote, escape);
+    setup
+}
+
+#[test]
+fn without_quoting_a_quote_is_an_ordinary_character() {
+    let text = "a\tn\n\"Big\t1\nC:\\new\t2\n12 inch\"\t3\n\"\"\t4\n\t5\n";
+    let rows = in_dialect(Quote::None, Escape::None).rows("a.tsv", text);
+    assert_eq!(rows, ["\"Big|1", "C:\\new|2", "12 inch\"|3", "\"\"|4", "∅|5"]);
+}
+
+#[test]
+fn the_text_exports_of_databases_are_read() {
+    let setup = in_dialect(Quote::None, Escape::Backslash);
+    for (field, value) in [
+        (r"\N", "∅"),
+        (r"\\N", r"\N"),
+        ("", ""),
+        ("\"x", "\"x"),
+        (r"\b\f\n\r\t\v\\", "\x08\x0c\n\r\t\x0b\\"),
+        (r"\101\x42\303\251", "ABé"),
+        (r"it\'s \012\Z", "it's \x0012\x1a"),
+        ("x\\\ty\r\\\nz", "x\ty\r\nz"),
+    ] {
+        let text = format!("a\tn\n{field}\t\\N\nlast\t2\r\n\\.\n");
+        assert_eq!(setup.rows("a.tsv", text), [format!("{value}|∅"), "last|2".to_owned()], "{field}");
+    }
+    assert_eq!(setup.rows("a.csv", "a,n\nx\\,y,1\n"), ["x,y|1"]);
+    assert_mentions(&setup.reject("a.tsv", "n\ta\n1\tx\\"), &["line 2", "ends in a backslash"]);
+}
+
+#[test]
+fn spark_escapes_only_inside_quotes() {
+    let setup = in_dialect(Quote::Double, Escape::Backslash);
+    let text = "a,n\n\"say \\\"hi\\\", \\\\\",1\nC:\\new\\,2\n\"\",3\n,4\n\\N,5\n\"x\"\"\ny\",6\n";
+    assert_eq!(
+        setup.rows("a.csv", text),
+        ["say \"hi\", \\|1", "C:\\new\\|2", "|3", "∅|4", "∅|5", "x\"\ny|6"]
+    );
+    let haul = setup.haul("a.csv", "a,n\n\"stray,1\nb,2\n\"c\",3\n");
+    assert_eq!(
+        (haul.rows, haul.raw_rejects),
+        (vec!["b|2".to_owned(), "c|3".to_owned()], vec![b"\"stray,1".to_vec()])
+    );
+    let plain = in_dialect(Quote::Double, Escape::None);
+    assert_mentions(&plain.reject("a.csv", "a,n\n\"say \\\"hi\\\"\",1\n"), &["--escape backslash"]);
+}
+
+#[test]
+fn any_text_survives_the_escapes_of_a_database() {
+    let (mut rng, parts) =
+        (fastrand::Rng::with_seed(1), ["a", "N", "\\", "\t", "\n", "\r", "\"", ",", ".", " ", "é"]);
+    let values: Vec<String> =
+        (0..150).map(|_| (0..rng.usize(..5)).map(|_| parts[rng.usize(..parts.len())]).collect()).collect();
+    let line =
+        |value: &String| value.replace('\\', "\\\\").replace('\t', "\\\t").replace('\n', "\\\n") + "\t1\n";
+    let text = format!("a\tn\n{}", values.iter().map(line).collect::<String>());
+    let expected: Vec<_> = values.iter().map(|value| format!("{value}|1")).collect();
+    assert_eq!(in_dialect(Quote::None, Escape::Backslash).rows("a.tsv", text), expected);
 }

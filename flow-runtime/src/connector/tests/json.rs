@@ -112,3 +112,97 @@ fn a_key_with_a_default_is_left_out_of_its_batch() {
     let rows = Setup::new("a:int64 b:int64=").rows("a.jsonl", r#"{"a":1} {"a":2,"b":3} {"a":4}"#);
     assert_eq!(rows, ["1", "2|3", "4"]);
 }
+
+/// Reads `first` rows that are enough to settle the columns, and then `last`.
+fn after_many(setup: &Setup, first: &str, last: &str) -> Haul {
+    let text = format!("{}{last}\n", format!("{first}{:1000}\n", "").repeat(70));
+    setup.read(&Folder::new().write("a.jsonl", text)).unwrap()
+}
+
+#[test]
+fn without_a_schema_a_column_gets_a_type_that_holds_all_its_first_values() {
+    for values in [
+        ["9007199254740993", "1.5"],
+        ["-1", "18446744073709551615"],
+        ["123456789012345678901234567890", "1"],
+        ["0.12345678901234567890123", "1e-400"],
+        ["1", "\"007\""],
+        ["0.1", "-2.5"],
+    ] {
+        let text = values.map(|value| format!("{{\"n\":{value}}}\n")).concat();
+        assert_eq!(Setup::of(None).rows("a.jsonl", text), values);
+    }
+}
+
+#[test]
+fn without_a_schema_a_later_value_is_kept_or_refused() {
+    let read = |first, last| {
+        after_many(&Setup::of(None), &format!("{{\"n\":{first}}}"), &format!("{{\"n\":{last}}}"))
+    };
+    for (first, last) in [
+        ("1", "\"007\""),
+        ("1", "\"NA\""),
+        ("1", "NaN"),
+        ("1", "1.5"),
+        ("1.5", "9007199254740993"),
+        ("1.5", "9007199254740993.0"),
+        ("1.5", "\"2.5\""),
+        ("true", "1"),
+        ("true", "\"no\""),
+        ("\"x\"", "12"),
+    ] {
+        assert_mentions(&read(first, last).rejects.concat(), &["line 71", "`n`"]);
+    }
+    for (last, value) in
+        [("2", "2.0"), ("0.10000000000000001", "0.1"), ("0.30000000000000004", "0.30000000000000004")]
+    {
+        assert_eq!(read("1.5", last).rows[70], value);
+    }
+    assert_mentions(
+        &after_many(&Setup::of(None), r#"{"id":1}"#, r#"{"ID":2}"#).rejects.concat(),
+        &["\"ID\""],
+    );
+}
+
+#[test]
+fn a_key_that_is_a_column_of_its_own_never_stands_in_for_another() {
+    let setup = Setup::new("id:utf8?");
+    for (text, expected) in [
+        (r#"{"_id":"x","id":"a"} {"_id":"y"}"#, ["a", "∅"]),
+        (r#"{"_id":"y"} {"_id":"x","id":"a"}"#, ["∅", "a"]),
+        (r#"{"id":"a"} {"_id":"y"}"#, ["a", "∅"]),
+        (r#"{"ID":"x","id":"a"} {"ID":"y"}"#, ["a", "∅"]),
+        (r#"{"_id":"x"} {"_id":"y"}"#, ["x", "y"]),
+        (r#"{"id":"x"} {"ID":"y"}"#, ["x", "y"]),
+    ] {
+        assert_eq!(setup.rows("a.jsonl", text), expected, "{text}");
+        let yson = text.replace(':', "=").replace(',', ";").replace('}', "};");
+        assert_eq!(setup.rows("a.yson", yson), expected, "{text}");
+    }
+    assert_eq!(after_many(&setup, r#"{"id":"a"}"#, r#"{"_id":"y"}"#).rows[70], "∅");
+    for (first, last) in [(r#"{"_id":"x"}"#, r#"{"_id":"y","id":"a"}"#), ("{}", r#"{"_id":"y"}"#)] {
+        assert_mentions(&after_many(&setup, first, last).rejects.concat(), &["line 71", "\"_id\"", "`id`"]);
+    }
+}
+
+#[test]
+fn the_keys_of_nested_objects_are_told_apart_in_the_same_way() {
+    let users = ColumnType::List(Box::new(ColumnType::Struct(schema("id:utf8?").columns)));
+    let setup = Setup::of(Some(Schema::new(vec![Column::new("users", users)])));
+    assert_eq!(
+        setup.rows("a.jsonl", r#"{"users":[{"_id":"x"},{"_id":"y","id":"a"}]}"#),
+        ["[{id: ∅}, {id: a}]"]
+    );
+    assert_eq!(setup.rows("a.jsonl", r#"{"users":[{"_id":"x"}]}"#), ["[{id: x}]"]);
+}
+
+#[test]
+fn a_json_column_that_holds_something_else_is_written_as_a_string() {
+    let (folder, columns) = (Folder::new(), schema("q:json"));
+    let texts = [r#"{"q":NaN}"#, r#"{"q":1x}"#, "\"a\tb\"", "01", r#""\q""#, ""];
+    let array = Arc::new(arrow::array::StringArray::from(texts.to_vec()));
+    let batch = RecordBatch::try_new(columns.to_stored_arrow(), vec![array]).unwrap();
+    write_once(&folder.place("a.jsonl"), &columns, &FileOptions::default(), &[batch]);
+    let parse = |line| serde_json::from_str::<serde_json::Value>(line).unwrap()["q"].clone();
+    assert_eq!(folder.text("a.jsonl").lines().map(parse).collect::<Vec<_>>(), texts);
+}

@@ -1,8 +1,14 @@
 //! Parquet and Arrow, and files that other tools wrote: see `fixtures/make.py`.
 
-use arrow::array::{Int64Array, StringArray};
+use arrow::array::{
+    Decimal128Array, DictionaryArray, Float64Array, Int32Array, Int64Array, ListArray, RunArray, StringArray,
+    TimestampNanosecondArray,
+};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{Field, TimeUnit};
+use arrow::ipc::writer::StreamWriter;
 use parquet::arrow::ArrowWriter;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
 use super::*;
 
@@ -101,4 +107,101 @@ fn batches_of_large_values_are_short_even_with_a_dictionary() {
         .read(&Folder::new().write("a.parquet", parquet(vec![("p", Arc::new(payloads))], 60)));
     let sizes: Vec<_> = haul.unwrap().batches.iter().map(RecordBatch::num_rows).collect();
     assert_eq!(sizes, [5; 12]);
+}
+
+fn arrow_stream(column: ArrayRef) -> Vec<u8> {
+    let batch = RecordBatch::try_from_iter([("v", column)]).unwrap();
+    let mut writer = StreamWriter::try_new(Vec::new(), &batch.schema()).unwrap();
+    writer.write(&batch).unwrap();
+    writer.into_inner().unwrap()
+}
+
+/// Each value in a list of its own.
+fn in_lists(values: ArrayRef) -> ArrayRef {
+    let item = Arc::new(Field::new_list_field(values.data_type().clone(), true));
+    Arc::new(ListArray::new(item, OffsetBuffer::from_lengths(vec![1; values.len()]), values, None))
+}
+
+#[test]
+fn values_that_rows_share_are_written_out_a_few_at_a_time() {
+    let values = StringArray::from(vec!["short".to_owned(), "x".repeat(100_000)]);
+    let keys = Int32Array::from_iter_values((0..2100).map(|row| i32::from(row >= 2000)));
+    let dictionary: ArrayRef = Arc::new(DictionaryArray::new(keys, Arc::new(values.clone())));
+    let runs = Arc::new(RunArray::try_new(&Int32Array::from(vec![2000, 2100]), &values).unwrap());
+    let views = cast(&dictionary, &DataType::Utf8View).unwrap();
+    let batch = RecordBatch::try_from_iter([("v", cast(&dictionary, &DataType::Utf8).unwrap())]).unwrap();
+    let unmeasured = WriterProperties::builder().set_statistics_enabled(EnabledStatistics::None).build();
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(unmeasured)).unwrap();
+    writer.write(&batch).unwrap();
+    let streams =
+        [Arc::clone(&dictionary), in_lists(dictionary), runs, views].map(|it| ("a.arrows", arrow_stream(it)));
+    for (name, file) in streams.into_iter().chain([("a.parquet", writer.into_inner().unwrap())]) {
+        let haul = Setup::of(None).read(&Folder::new().write(name, file)).unwrap();
+        assert_eq!(haul.rows.len(), 2100);
+        let largest = haul.batches.iter().map(RecordBatch::get_array_memory_size).max().unwrap();
+        assert!(largest < 3 << 20, "{name}: {largest}");
+    }
+}
+
+#[test]
+fn a_unix_time_drops_a_fraction_and_is_never_a_dates_digits() {
+    let decimals = Decimal128Array::from(vec![1_709_296_200_923, -500, 20_240_301_000]);
+    let columns: [ArrayRef; 3] = [
+        Arc::new(Float64Array::from(vec![1_709_296_200.923, -0.5, 20_240_301.0])),
+        Arc::new(decimals.with_precision_and_scale(13, 3).unwrap()),
+        Arc::new(Int32Array::from(vec![1_709_296_200, -1, 20_240_301])),
+    ];
+    for column in columns {
+        let haul = Setup::new("t:time").haul("a.parquet", parquet(vec![("t", column)], 3));
+        assert_eq!(haul.rows, ["1709296200"]);
+        assert_mentions(&haul.rejects[1], &["row 3", "looks like a date"]);
+    }
+    let file = arrow_stream(Arc::new(Int64Array::from(vec![1_709_296_200, 20_240_301])));
+    assert_mentions(&Setup::new("v:time").reject("a.arrows", file), &["row 2", "looks like a date"]);
+}
+
+#[test]
+fn nanoseconds_are_dropped_only_if_a_schema_asks_for_it() {
+    let times: ArrayRef = Arc::new(TimestampNanosecondArray::from(vec![Some(1000), None, Some(1001)]));
+    let durations = cast(&cast(&times, &DataType::Int64).unwrap(), &DataType::Duration(TimeUnit::Nanosecond));
+    for column in [Arc::clone(&times), in_lists(durations.unwrap())] {
+        let reject = Setup::of(None).reject("a.parquet", parquet(vec![("t", column)], 3));
+        assert_mentions(&reject, &["row 3", "column `t`", "nanoseconds"]);
+    }
+    assert_eq!(
+        Setup::new("v:timestamp?").rows("a.arrows", arrow_stream(times))[2],
+        "1970-01-01T00:00:00.000001"
+    );
+    let int96 = place("odd/int96-nanoseconds.parquet");
+    assert_mentions(&Setup::of(None).read(&int96).unwrap_err(), &["column `t`", "nanoseconds"]);
+    assert_eq!(Setup::new("t:time").read(&int96).unwrap().rows, ["1709296200"]);
+}
+
+#[test]
+fn without_a_schema_a_table_with_no_rows_still_tells_its_columns() {
+    let folder = Folder::new();
+    let csv = folder.write("a.csv", "id,time,n,ok,nothing\n");
+    for place in [place("empty/pyarrow.parquet"), place("empty/polars.arrow"), csv] {
+        let mut run = Setup::of(None).start(&[place], &Vec::new()).unwrap();
+        assert_eq!(run.drain().unwrap().rows, [""; 0]);
+        let names: Vec<_> = run.source.columns().unwrap().columns.into_iter().map(|it| it.name).collect();
+        assert_eq!(names, ["id", "time", "n", "ok", "nothing"]);
+    }
+}
+
+#[test]
+fn the_row_groups_count_the_rows_whatever_the_footer_says() {
+    assert_eq!(Setup::new(COLUMNS).read(&place("odd/no-count.parquet")).unwrap().rows, ROWS);
+}
+
+#[test]
+fn what_cannot_be_read_is_not_called_damaged() {
+    for (name, reason) in [
+        ("odd/encrypted-column.parquet", "column `id` is encrypted"),
+        ("odd/big-endian.arrows", "it is big-endian"),
+        ("odd/big-endian.arrow", "it is big-endian"),
+    ] {
+        assert_mentions(&Setup::of(None).read(&place(name)).unwrap_err(), &[reason]);
+    }
+    assert_eq!(Setup::new("ok:bool").read(&place("odd/encrypted-column.parquet")).unwrap().rows.len(), 3);
 }

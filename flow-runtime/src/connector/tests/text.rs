@@ -178,3 +178,60 @@ fn good_rows_know_their_lines_among_bad_ones() {
     assert!(origin.locate(1).ends_with("a.csv, line 5"));
     assert_eq!(origin.raw(1).unwrap(), b"c,3");
 }
+
+#[test]
+fn every_line_of_plain_text_is_a_row() {
+    let text = "\u{feff}line\r\n\na, \"b\"\t\\N\rline\n \nlast";
+    let expected = ["line", "", "a, \"b\"\t\\N", "line", " ", "last"];
+    let utf16: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for setup in [Setup::of(None), Setup::new("line:utf8"), Setup::new("Line:utf8? host:utf8=")] {
+        for content in [text.as_bytes().to_vec(), gzip(text), utf16.clone()] {
+            let folder = Folder::new();
+            folder.write("auth.log", content);
+            assert_eq!(setup.read_every_way(&folder.place("lines:auth.log")).unwrap().rows, expected);
+        }
+    }
+    assert_mentions(&Setup::of(None).reject("a.lines", b"a\n\xff\n"), &["line 2", "--encoding"]);
+    assert_mentions(&Setup::new("text:utf8").refusal("a.lines", "a\n"), &["`text`", "\"line\""]);
+}
+
+#[test]
+fn a_line_of_plain_text_waits_for_its_whole_line_break() {
+    let (folder, setup, mut positions) = (Folder::new(), Setup::of(None).in_mode(Mode::KeepOpen), Vec::new());
+    for (added, expected) in [("first\nsec", &["first"][..]), ("ond\r", &[]), ("\n\n", &["second", ""])] {
+        folder.append("a.log", added);
+        assert_eq!(setup.resume(&folder.place("lines:a.log"), &mut positions).unwrap().rows, expected);
+    }
+}
+
+#[test]
+fn a_file_with_no_known_extension_gets_a_fitting_hint() {
+    for (name, content, prefix) in [
+        ("auth.log", "a", "as in lines:"),
+        ("auth.log.2.gz", "a", "as in lines:"),
+        ("NOTES.TXT", "a", "as in lines:"),
+        ("20240301_00001_abcde", "PAR1", "as in parquet:"),
+        ("export", "a", "as in csv:"),
+    ] {
+        assert_mentions(&Setup::of(None).refusal(name, content), &[prefix]);
+    }
+}
+
+#[test]
+fn only_one_column_of_text_without_line_breaks_is_written_as_lines() {
+    let (folder, options, columns) = (Folder::new(), FileOptions::default(), schema("a:utf8?"));
+    let batches = |text| Setup::of(Some(columns.clone())).haul("a.jsonl", text).batches;
+    let place = folder.place("lines:out.txt");
+    write_once(&place, &columns, &options, &batches(r#"{"a":"x, \"y\""} {"a":""}"#));
+    assert_eq!(folder.text("out.txt"), "x, \"y\"\n\n");
+    for (row, reason) in [(r#"{"a":"x\ny"}"#, "line break"), ("{}", "`a` is null")] {
+        let encoder = sink(&place, &columns, &options, Delivery::Once).unwrap().encoder();
+        assert_mentions(&encoder.encode(&batches(row)).err().unwrap().to_string(), &[reason]);
+    }
+    for columns in ["a:int64", "a:utf8 b:utf8"] {
+        assert_mentions(
+            &sink(&place, &schema(columns), &options, Delivery::Once).err().unwrap(),
+            &["one column"],
+        );
+    }
+}

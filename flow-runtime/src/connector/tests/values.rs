@@ -109,3 +109,21 @@ fn json_numbers_keep_all_their_bits() {
     let rows = Setup::new("a:uint64 b:int64 c:utf8 d:bool").rows("a.jsonl", text);
     assert_eq!(rows, ["18446744073709551615|-9223372036854775808|12345678901234567890123|true"]);
 }
+
+#[test]
+fn a_unix_time_drops_its_fraction() {
+    assert_reads("time", &["1709296200.123", "1709296200.99999999999999999", "1.7092962005e9"], "1709296200");
+    assert_reads("time", &["0.5", "1e-9"], "0");
+    assert_reads("datetime", &["1709296200.9"], "2024-03-01T12:30:00");
+    assert_refuses("time", &["-0.5"], "before 1970");
+    assert_refuses("time", &["1709296200123.5"], "milliseconds");
+}
+
+#[test]
+fn the_digits_of_a_date_are_never_taken_as_a_count() {
+    assert_refuses("time", &["20240301", "19991231", "20240301.0"], "looks like a date");
+    assert_refuses("datetime", &["20240301"], "looks like a date");
+    assert_refuses("timestamp", &["20240301123000"], "looks like a date");
+    assert_reads("time", &["20240332"], "20240332");
+    assert_reads("int64", &["20240301"], "20240301");
+}

@@ -51,3 +51,28 @@ fn a_bad_row_costs_only_itself() {
         assert_mentions(&haul.rejects.concat(), &["line 2", reason]);
     }
 }
+
+#[test]
+fn a_unix_time_is_read_as_in_the_other_formats() {
+    let setup = Setup::new("t:time");
+    let text = r#"{t=1709296200u};{t=1709296200.923};{t="2024-03-01T12:30:00Z"};"#;
+    assert_eq!(setup.rows("a.yson", text), ["1709296200"; 3]);
+    assert_mentions(&setup.reject("a.yson", "{t=20240301};"), &["column `t`", "looks like a date"]);
+    assert_mentions(&setup.reject("a.yson", "{t=1709296200123u};"), &["milliseconds"]);
+}
+
+#[test]
+fn without_a_schema_no_value_is_rounded_or_loses_its_attributes() {
+    let (folder, setup) = (Folder::new(), Setup::of(None));
+    let text = "{n=9007199254740993};\n{n=1.5};\n";
+    let batches = setup.haul("a.yson", text).batches;
+    write_once(&folder.place("out.yson"), &schema("n:yson?"), &FileOptions::default(), &batches);
+    assert_eq!(folder.text("out.yson"), text);
+    for last in ["9007199254740993", "<unit=m>1.5"] {
+        let text = format!("{}{{n={last}}};", format!("{{n=1.5}};{:1000}\n", "").repeat(70));
+        assert_mentions(
+            &setup.read(&folder.write("a.yson", text)).unwrap().rejects.concat(),
+            &["line 71", "`n`"],
+        );
+    }
+}

@@ -2,6 +2,7 @@
 
 use flow_core::schema::Schema;
 
+use super::padding::Padding;
 use super::split::{Dialect, Flaw, Splitter, line_end};
 use crate::connector::format::wanted::{Binding, Names, check_width, text_column};
 use crate::connector::format::{Head, MAX_COLUMNS, Wanted};
@@ -12,6 +13,7 @@ const MAX_TITLE_LINES: usize = 100;
 
 pub(super) struct Header {
     pub delimiter: u8,
+    pub padding: Option<Padding>,
     /// Without the unnamed ones at the end.
     pub names: Vec<Vec<u8>>,
     pub start: usize,
@@ -43,8 +45,10 @@ pub(super) fn find(head: Head<'_>, usual: u8, wanted: &Wanted) -> Result<Option<
         if text[start..end].iter().all(|byte| byte.is_ascii_whitespace() || delimiters.contains(byte)) {
             continue;
         }
-        let readings: Option<Vec<_>> =
-            delimiters.iter().map(|&delimiter| split(head, start, delimiter)).collect();
+        let readings: Option<Vec<_>> = delimiters
+            .iter()
+            .map(|&delimiter| split(head, start, Dialect::new(delimiter, true, &wanted.options)))
+            .collect();
         let Some(readings) = readings else { return Ok(None) };
         // Of equals, the last is taken.
         let best = readings.into_iter().rev().max_by_key(|header| (matches(header), header.names.len()));
@@ -87,9 +91,8 @@ pub(super) fn declared_delimiter(line: &[u8]) -> Option<u8> {
 }
 
 /// Nothing, if the record may go on past the head.
-fn split(head: Head<'_>, start: usize, delimiter: u8) -> Option<Header> {
-    let (mut splitter, mut names) =
-        (Splitter::new(head.bytes, start, Dialect { delimiter, is_spaced: true }), Vec::new());
+fn split(head: Head<'_>, start: usize, dialect: Dialect) -> Option<Header> {
+    let (mut splitter, mut names) = (Splitter::new(head.bytes, start, dialect), Vec::new());
     let record = splitter.record(|index, token| {
         if index <= MAX_COLUMNS {
             names.push(token.text().unwrap_or_default().into_owned());
@@ -102,16 +105,21 @@ fn split(head: Head<'_>, start: usize, delimiter: u8) -> Option<Header> {
         _ => false,
     };
     while record.fields <= MAX_COLUMNS && names.pop_if(|name| name.trim_ascii().is_empty()).is_some() {}
-    (!may_go_on).then_some(Header { delimiter, names, start, end: record.end, next: splitter.at })
+    let (delimiter, padding) =
+        (dialect.delimiter, Padding::of_header(&head.bytes[start..record.end], dialect.delimiter));
+    (!may_go_on).then_some(Header { delimiter, padding, names, start, end: record.end, next: splitter.at })
 }
 
-fn bind(mut header: Header, wanted: &Wanted) -> Result<(Header, Binding), String> {
-    if wanted.schema.is_none() {
-        for (index, name) in header.names.iter_mut().enumerate().filter(|(_, name)| name.is_empty()) {
-            *name = format!("column{index}").into_bytes();
-        }
-    }
-    let binding = bind_names(&header.names, wanted)?;
+fn bind(header: Header, wanted: &Wanted) -> Result<(Header, Binding), String> {
+    let own_name = |(index, name): (usize, &Vec<u8>)| {
+        let name =
+            header.padding.map_or(&name[..], |padding| padding.trim_name(name, index, header.names.len()));
+        if name.is_empty() { format!("column{index}").into_bytes() } else { name.to_vec() }
+    };
+    let binding = match wanted.schema {
+        Some(_) => bind_names(&header.names, wanted),
+        None => bind_names(&header.names.iter().enumerate().map(own_name).collect::<Vec<_>>(), wanted),
+    }?;
     Ok((header, binding))
 }
 

@@ -1,5 +1,6 @@
 //! CSV and TSV, which differ only in the separator that is tried first.
 
+mod escape;
 mod header;
 mod padding;
 mod print;
@@ -7,10 +8,13 @@ mod split;
 
 use std::sync::Arc;
 
+pub(super) use self::escape::unescape;
 use self::padding::Padding;
 pub(super) use self::print::CsvPrinter;
+pub(super) use self::split::line_end;
 use self::split::{Dialect, Flaw, Record, Splitter, whole_records};
 use super::records::{Records, Table};
+use super::token::Token;
 use super::wanted::Supply;
 use super::{Fatal, Head, Opened, Parsed, Syntax, Wanted, quoted, without_mark};
 
@@ -50,16 +54,16 @@ pub(super) fn open(head: Head<'_>, usual: u8, wanted: &Wanted) -> Result<Option<
     let plans = || columns.iter().flatten().map(|&column| &table.plans[column]);
     let is_list_of_words = columns.len() == 1 && plans().all(|plan| plan.is_string());
     let bare = header.names.iter().map(|name| name.len() + 1).sum::<usize>().saturating_sub(1);
-    let padding = Padding::of_header(&head.bytes[header.start..header.end], header.delimiter);
+    let dialect = Dialect::new(header.delimiter, header.padding.is_some(), &wanted.options);
     let syntax = CsvSyntax {
-        dialect: Dialect { delimiter: header.delimiter, is_spaced: padding.is_some() },
-        padding,
+        dialect,
+        padding: header.padding,
         header_lengths: [bare, header.end - header.start, bare + 2 * header.names.len()],
         header_starts: std::array::from_fn(|byte| {
             byte as u8 == b'"' || header.names.iter().any(|name| name.first() == Some(&(byte as u8)))
         }),
         header: (!is_list_of_words).then_some(header.names),
-        takes_empty_rows: plans().all(|plan| plan.field.is_nullable()),
+        takes_empty_rows: dialect.is_database_text() || plans().all(|plan| plan.field.is_nullable()),
         has_line_feeds: &head.bytes[header.end..header.next] != b"\r",
         columns,
         table,
@@ -136,13 +140,54 @@ impl CsvSyntax {
         }
     }
 
+    /// It is compiled twice, so that files with no escapes pay nothing for them.
+    fn read<'a, const HAS_ESCAPES: bool>(&'a self, text: &'a [u8]) -> Result<Vec<Parsed>, Fatal> {
+        let mut records = Records::new(&self.table, text.len());
+        let mut splitter = Splitter::new(text, 0, self.dialect);
+        while splitter.at < text.len() && !records.is_stopped() {
+            let (start, row, mut has_excess) = (splitter.at, records.begin(), false);
+            let visit = |field: usize, token: Token<'a>| match self.columns.get(field) {
+                Some(Some(column)) => row[*column] = token,
+                Some(None) => {}
+                None => has_excess |= !token.bytes.trim_ascii().is_empty(),
+            };
+            let record = if HAS_ESCAPES { splitter.record(visit) } else { splitter.plain_record(visit) };
+            let line = &text[start..record.end];
+            if HAS_ESCAPES && line == escape::END_OF_DATA && self.dialect.is_database_text() {
+                records.skip(start);
+                continue;
+            }
+            let is_sound = record.fields >= self.columns.len() && !has_excess && record.flaw.is_none();
+            if !(is_sound && self.looks_usual(line)) {
+                let is_skipped = match self.repeats_header(line) {
+                    Some(true) => true,
+                    Some(false) => return Err(Fatal { at: start, reason: REORDERED.to_owned() }),
+                    None => self.is_no_row(line, &record),
+                };
+                if is_skipped {
+                    records.skip(start);
+                    continue;
+                }
+            }
+            if let Some(padding) = self.padding {
+                padding.remove(line, self.dialect, &self.columns, row);
+            }
+            match is_sound {
+                true => records.accept(start..splitter.at),
+                false => records.refuse(start..splitter.at, self.explain(&record)),
+            }
+        }
+        Ok(records.finish(splitter.at))
+    }
+
     #[cold]
     fn explain(&self, record: &Record) -> String {
         let (expected, found) = (self.columns.len(), record.fields);
         match record.flaw {
-            Some(Flaw::Unclosed) => "a quote is never closed".to_owned(),
+            Some(Flaw::Unclosed) => "a quote is never closed; if the file has no quoting, pass --quote none".to_owned(),
             Some(Flaw::TextAfterQuote) => {
-                "text follows a closing quote; inside a quoted field, write each quote twice".to_owned()
+                "text follows a closing quote; inside a quoted field, write each quote twice, or pass --escape \
+                 backslash if the file has \\\" for a quote, or --quote none if it has no quoting".to_owned()
             }
             None if found < expected => {
                 format!("expected {expected} fields, as in the header, found {found}")
@@ -165,41 +210,11 @@ impl Syntax for CsvSyntax {
     }
 
     fn is_blank(&self, text: &[u8]) -> bool {
-        let is_line_a_null = self.is_empty_line_a_row();
-        text.iter().all(|byte| matches!(*byte, b'\n' | b'\r' | CONTROL_Z) && !is_line_a_null)
+        // A blank line is a row or is counted as skipped, so it must be decoded.
+        matches!(text, [] | [CONTROL_Z])
     }
 
     fn decode(&self, text: &[u8]) -> Result<Vec<Parsed>, Fatal> {
-        let mut records = Records::new(&self.table, text.len());
-        let mut splitter = Splitter::new(text, 0, self.dialect);
-        while splitter.at < text.len() && !records.is_stopped() {
-            let (start, row, mut has_excess) = (splitter.at, records.begin(), false);
-            let record = splitter.record(|field, token| match self.columns.get(field) {
-                Some(Some(column)) => row[*column] = token,
-                Some(None) => {}
-                None => has_excess |= !token.bytes.trim_ascii().is_empty(),
-            });
-            let line = &text[start..record.end];
-            let is_sound = record.fields >= self.columns.len() && !has_excess && record.flaw.is_none();
-            if !(is_sound && self.looks_usual(line)) {
-                let is_skipped = match self.repeats_header(line) {
-                    Some(true) => true,
-                    Some(false) => return Err(Fatal { at: start, reason: REORDERED.to_owned() }),
-                    None => self.is_no_row(line, &record),
-                };
-                if is_skipped {
-                    records.skip(start);
-                    continue;
-                }
-            }
-            if let Some(padding) = self.padding {
-                padding.remove(line, self.dialect, &self.columns, row);
-            }
-            match is_sound {
-                true => records.accept(start..splitter.at),
-                false => records.refuse(start..splitter.at, self.explain(&record)),
-            }
-        }
-        Ok(records.finish(splitter.at))
+        if self.dialect.has_escapes { self.read::<true>(text) } else { self.read::<false>(text) }
     }
 }

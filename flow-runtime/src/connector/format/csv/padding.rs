@@ -19,6 +19,11 @@ impl Padding {
         is_after.then(|| Self { is_before_too: names.iter().rev().skip(1).all(|name| name.ends_with(b" ")) })
     }
 
+    /// A name that stood in quotes has no padding to lose.
+    pub(super) fn trim_name(self, name: &[u8], field: usize, fields: usize) -> &[u8] {
+        self.without(Token { bytes: name, form: Form::Bare }, field, fields).unwrap_or(name)
+    }
+
     /// `columns` says where in `row` each field of the line went.
     #[inline(never)]
     pub(super) fn remove(

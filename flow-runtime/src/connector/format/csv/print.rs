@@ -6,7 +6,7 @@ use flow_core::schema::Schema;
 use crate::connector::FileOptions;
 use crate::connector::format::Printer;
 use crate::connector::format::cells::{Cells, Values, likely_size};
-use crate::connector::format::plan::Plan;
+use crate::connector::format::plan::{Plan, Shape};
 use crate::connector::format::scan::find;
 
 pub(in crate::connector::format) struct CsvPrinter {
@@ -15,6 +15,7 @@ pub(in crate::connector::format) struct CsvPrinter {
     spreadsheet_safe: bool,
     /// Only then can a row spell the header.
     is_all_text: bool,
+    null: &'static [u8],
 }
 
 impl CsvPrinter {
@@ -28,7 +29,11 @@ impl CsvPrinter {
         }
         let delimiter = options.output_delimiter.unwrap_or(usual);
         let plans = Plan::of_schema(schema);
+        // Many readers pass over an empty line, so a null that has its line to itself is quoted. In a text column
+        // that would be an empty string.
+        let is_text = |plan: &Plan| plan.is_string() || matches!(plan.shape, Shape::Json | Shape::Yson);
         Ok(Self {
+            null: if matches!(&plans[..], [only] if !is_text(only)) { b"\"\"" } else { b"" },
             is_all_text: plans.iter().all(Plan::is_string),
             plans,
             delimiter,
@@ -90,7 +95,7 @@ impl Printer for CsvPrinter {
         for row in 0..batch.num_rows() {
             for (index, (is_plain, cells)) in columns.iter().enumerate() {
                 match &cells.values {
-                    _ if cells.is_null(row) => {}
+                    _ if cells.is_null(row) => out.extend_from_slice(self.null),
                     Values::Strings(strings, _) => {
                         let text = strings.get(row);
                         // A line of blank fields could pass for padding.

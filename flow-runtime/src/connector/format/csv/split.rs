@@ -6,17 +6,32 @@
 
 use memchr::{memchr, memrchr2};
 
+use super::escape;
 use crate::connector::format::scan::Finder;
 use crate::connector::format::token::{Form, Token};
+use crate::connector::options::{Escape, FileOptions, Quote};
 
 #[derive(Clone, Copy)]
 pub(super) struct Dialect {
     pub delimiter: u8,
     /// Whether a space may stand between the delimiter and an opening quote, as in `a, "b"`.
     pub is_spaced: bool,
+    pub has_quotes: bool,
+    pub has_escapes: bool,
 }
 
 impl Dialect {
+    pub(super) fn new(delimiter: u8, is_spaced: bool, options: &FileOptions) -> Self {
+        let (has_quotes, has_escapes) = (options.quote == Quote::Double, options.escape == Escape::Backslash);
+        Self { delimiter, is_spaced, has_quotes, has_escapes }
+    }
+
+    /// Whether it is the text format of a database, where a backslash escapes outside quotes too and only `\N` is a
+    /// null. Spark escapes only inside quotes, and writes a null as an empty field.
+    pub(super) fn is_database_text(self) -> bool {
+        self.has_escapes && (!self.has_quotes || self.delimiter == b'\t')
+    }
+
     /// Whether the quote at `at`, which is outside quotes and not first in its record, starts a field.
     #[inline]
     fn opens(self, text: &[u8], at: usize) -> bool {
@@ -49,12 +64,24 @@ pub(super) enum Flaw {
 impl<'a> Splitter<'a> {
     #[inline]
     pub(super) fn new(text: &'a [u8], at: usize, dialect: Dialect) -> Self {
-        Self { text, marks: Finder::new(text, at, [dialect.delimiter, b'\n', b'\r', b'"']), dialect, at }
+        let quote = if dialect.has_quotes { b'"' } else { dialect.delimiter };
+        Self { text, marks: Finder::new(text, at, [dialect.delimiter, b'\n', b'\r', quote]), dialect, at }
     }
 
     /// Gives `visit` each field of the next record, with its number.
+    pub(super) fn record(&mut self, visit: impl FnMut(usize, Token<'a>)) -> Record {
+        if !self.dialect.has_escapes {
+            return self.plain_record(visit);
+        }
+        let (record, next) = escape::record(self.text, self.at, self.dialect, visit);
+        self.at =
+            next.unwrap_or_else(|| line_end(self.text, record.end).map_or(self.text.len(), |(_, next)| next));
+        record
+    }
+
+    /// As [`Self::record`], for a dialect with no escapes.
     #[inline(always)]
-    pub(super) fn record(&mut self, mut visit: impl FnMut(usize, Token<'a>)) -> Record {
+    pub(super) fn plain_record(&mut self, mut visit: impl FnMut(usize, Token<'a>)) -> Record {
         let text = self.text;
         let (mut start, mut fields, mut flaw) = (self.at, 0, None);
         loop {
@@ -112,15 +139,21 @@ impl<'a> Splitter<'a> {
 }
 
 /// Where the next line break starts and ends.
-pub(super) fn line_end(text: &[u8], from: usize) -> Option<(usize, usize)> {
+pub(in crate::connector::format) fn line_end(text: &[u8], from: usize) -> Option<(usize, usize)> {
     let end = from + memchr::memchr2(b'\n', b'\r', &text[from..])?;
     Some((end, end + if text[end..].starts_with(b"\r\n") { 2 } else { 1 }))
 }
 
 /// Where the last line break outside quotes ends. It looks only at quotes, so it is much cheaper than splitting.
 pub(super) fn whole_records(text: &[u8], dialect: Dialect) -> usize {
+    if dialect.has_escapes {
+        let next = |&at: &usize| escape::record(text, at, dialect, |_, _| {}).1;
+        return std::iter::successors(Some(0), next).last().unwrap_or(0);
+    }
     let last_break = |from: usize, to: usize| memrchr2(b'\n', b'\r', &text[from..to]).map(|at| from + at + 1);
-    let Some(first) = memchr(b'"', text) else { return last_break(0, text.len()).unwrap_or(0) };
+    let Some(first) = memchr(b'"', text).filter(|_| dialect.has_quotes) else {
+        return last_break(0, text.len()).unwrap_or(0);
+    };
     let (mut cut, mut is_inside, mut closed) = (last_break(0, first).unwrap_or(0), false, 0);
     // The end of the first line break inside the open quotes.
     let mut inner_break = None;

@@ -13,7 +13,7 @@ use std::borrow::Cow;
 use arrow::array::{ArrayRef, NullBufferBuilder};
 use flow_core::row::RowError;
 
-pub(super) use self::number::Numbers;
+pub(super) use self::number::{Numbers, fits_double, is_usual_time, unix_time};
 use super::plan::{Plan, Shape};
 use super::token::{Form, Token, Tokens, column_of};
 

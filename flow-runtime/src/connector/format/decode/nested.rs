@@ -10,9 +10,9 @@ use arrow::buffer::OffsetBuffer;
 
 use super::{Decoder, Hint, NO_HINT, member, spells_null, trimmed, values};
 use crate::connector::format::json::{self, ObjectReader};
+use crate::connector::format::keys::KeyBinder;
 use crate::connector::format::plan::{Plan, Shape};
 use crate::connector::format::token::{Form, Token, Tokens, column_of};
-use crate::connector::format::wanted::Names;
 
 type Text<'a> = Result<Cow<'a, [u8]>, &'static str>;
 
@@ -85,11 +85,11 @@ impl Decoder<'_> {
         mut self,
         tokens: Tokens<'_, '_>,
         members: &[Plan],
-        names: Option<&Names>,
+        names: Option<&KeyBinder>,
     ) -> ArrayRef {
         let texts: Vec<_> = tokens.clone().map(|token| token.text()).collect();
         let is_variant = matches!(self.plan.shape, Shape::Variant(..));
-        let mut reader = names.map(|names| ObjectReader::new(names, false));
+        let mut reader = names.map(ObjectReader::new);
         let mut parts = Vec::with_capacity(texts.len() * members.len());
         for (token, text) in tokens.zip(&texts) {
             let before = parts.len();

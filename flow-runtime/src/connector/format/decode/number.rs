@@ -5,12 +5,12 @@ use std::str::FromStr;
 
 use arrow::datatypes::i256;
 use flow_core::schema::SimpleType;
-use flow_core::time::{MICROS_PER_SECOND, ParseTimeError, parse_iso8601};
+use flow_core::time::{DATE_NUMBERS, MICROS_PER_SECOND, ParseTimeError, parse_iso8601, spells_date};
 
 use super::{Hint, NO_HINT};
 
 /// As seconds this is the year 5138, and as milliseconds 1973.
-pub(super) const TOO_MANY_SECONDS: u64 = 100_000_000_000;
+const TOO_MANY_SECONDS: u64 = 100_000_000_000;
 
 /// How a file writes numbers.
 #[derive(Clone, Copy, Default)]
@@ -92,6 +92,15 @@ fn out_of_range() -> Hint {
 
 /// The number times ten to the `scale`, which must be whole.
 pub(super) fn scaled(text: &[u8], scale: i8) -> Result<i256, Hint> {
+    match floored(text, scale)? {
+        (value, true) => Ok(value),
+        _ if scale == 0 => Err("it is not a whole number".into()),
+        _ => Err("it has too many decimal places".into()),
+    }
+}
+
+/// The number times ten to the `scale`, rounded down, and whether it was whole.
+fn floored(text: &[u8], scale: i8) -> Result<(i256, bool), Hint> {
     let (negative, text) = signed(text);
     let mut parts = text.splitn(2, |byte| byte.eq_ignore_ascii_case(&b'e'));
     let mantissa = parts.next().unwrap_or_default();
@@ -104,23 +113,20 @@ pub(super) fn scaled(text: &[u8], scale: i8) -> Result<i256, Hint> {
     }
     let zeros = all.clone().rev().take_while(|&&digit| digit == b'0').count();
     if zeros == count {
-        return Ok(i256::ZERO);
+        return Ok((i256::ZERO, true));
     }
     let power = i64::from(exponent) + i64::from(scale) + zeros as i64 - fraction.len() as i64;
-    if power < 0 {
-        return Err(
-            if scale == 0 { "it is not a whole number" } else { "it has too many decimal places" }.into()
-        );
-    }
+    let kept = usize::try_from((count - zeros) as i64 + power.min(0)).unwrap_or(0);
     let ten = i256::from(10);
     let value = all
-        .take(count - zeros)
+        .take(kept)
         .try_fold(i256::ZERO, |value, digit| {
             value.checked_mul(ten)?.checked_add(i32::from(digit - b'0').into())
         })
-        .and_then(|value| value.checked_mul(ten.checked_pow(power.min(100) as u32)?))
+        .and_then(|value| value.checked_mul(ten.checked_pow(power.clamp(0, 100) as u32)?))
         .ok_or_else(out_of_range)?;
-    Ok(if negative { value.wrapping_neg() } else { value })
+    let is_whole = power >= 0;
+    Ok((if negative { value.wrapping_neg() - i256::from(i32::from(!is_whole)) } else { value }, is_whole))
 }
 
 fn whole(text: &[u8]) -> Result<i128, Hint> {
@@ -154,6 +160,9 @@ fn iso8601(text: &[u8]) -> Result<Option<i64>, Hint> {
 
 fn check_seconds(seconds: i128) -> Result<(), Hint> {
     let unit = match seconds.unsigned_abs() / u128::from(TOO_MANY_SECONDS) {
+        0 if u64::try_from(seconds).is_ok_and(spells_date) => {
+            "a date; write it as YYYY-MM-DD, or read the column as text"
+        }
         0 => return Ok(()),
         1..1_000 => "milliseconds; divide it by 1,000",
         1_000..1_000_000 => "microseconds; divide it by 1,000,000",
@@ -162,12 +171,25 @@ fn check_seconds(seconds: i128) -> Result<(), Hint> {
     Err(format!("it looks like {unit}").into())
 }
 
-pub(super) fn unix_time(text: &[u8]) -> Result<i64, Hint> {
+/// Whether a number can be taken as a `UnixTime` with no closer look.
+#[inline(always)]
+pub(in crate::connector::format) fn is_usual_time(seconds: u64) -> bool {
+    (seconds < TOO_MANY_SECONDS) & !DATE_NUMBERS.contains(&seconds)
+}
+
+/// A number of seconds, without its fraction.
+fn whole_seconds(text: &[u8]) -> Result<i128, Hint> {
+    floored(text, 0)?.0.to_i128().ok_or_else(out_of_range)
+}
+
+pub(in crate::connector::format) fn unix_time(text: &[u8]) -> Result<i64, Hint> {
     let seconds = match iso8601(text)? {
         Some(micros) => micros.div_euclid(MICROS_PER_SECOND).into(),
-        // `UnixTime::MAX` is a way to say never.
-        None if whole(text)? == u64::MAX.into() => u64::MAX.into(),
-        None => whole(text).and_then(|seconds| check_seconds(seconds).map(|()| seconds))?,
+        None => match whole_seconds(text)? {
+            // `UnixTime::MAX` is a way to say never.
+            never if never == u64::MAX.into() => never,
+            seconds => check_seconds(seconds).map(|()| seconds)?,
+        },
     };
     within(seconds, SimpleType::Uint64).map_err(|_| "it is before 1970".into())
 }
@@ -181,13 +203,20 @@ pub(super) fn instant(text: &[u8], ty: SimpleType) -> Result<i64, Hint> {
         }
         Some(micros) => micros.div_euclid(unit).into(),
         None => {
-            let value = whole(text)?;
+            let value = if unit == MICROS_PER_SECOND {
+                whole(text).or_else(|_| whole_seconds(text))
+            } else {
+                whole(text)
+            }?;
             match (unit, value.unsigned_abs()) {
                 (MICROS_PER_SECOND, _) => check_seconds(value)?,
                 (1, 1..10_000_000_000_000) => {
                     return Err(
                         "it is too small for microseconds since 1970; write it in ISO 8601 form".into()
                     );
+                }
+                (1, micros) if u64::try_from(micros / 1_000_000).is_ok_and(spells_date) => {
+                    return Err("it looks like a date and time; write it in ISO 8601 form".into());
                 }
                 (2.., 1_000_000..) => {
                     return Err("it is too large for days since 1970; write YYYY-MM-DD".into());
@@ -204,6 +233,28 @@ pub(super) fn float<T: FromStr + Copy + Into<f64>>(text: &[u8]) -> Result<T, Hin
     let value: T = parsed(text).ok_or(NO_HINT)?;
     let overflowed = value.into().is_infinite() && text.iter().any(u8::is_ascii_digit);
     if overflowed { Err(out_of_range()) } else { Ok(value) }
+}
+
+/// Whether a double gives this JSON number back, to its last digit.
+pub(in crate::connector::format) fn fits_double(text: &[u8]) -> bool {
+    const EXACT_INTEGERS: u64 = 1 << f64::MANTISSA_DIGITS;
+    let mantissa = text.split(|byte| byte.eq_ignore_ascii_case(&b'e')).next().unwrap_or_default();
+    let has_exponent = mantissa.len() < text.len();
+    if !has_exponent && text.len() <= f64::DIGITS as usize {
+        return true;
+    }
+    if !has_exponent && !text.contains(&b'.') {
+        return digits(signed(text).1).is_some_and(|value| value <= EXACT_INTEGERS);
+    }
+    let significant = |number: &[u8]| {
+        let digits = number.iter().take_while(|byte| **byte != b'e').filter(|byte| byte.is_ascii_digit());
+        digits.map(|&digit| char::from(digit)).collect::<String>().trim_matches('0').to_owned()
+    };
+    let (Ok(value), given) = (float::<f64>(text), significant(mantissa)) else { return false };
+    // Programs print a double with as few digits as tell it apart, or with a fixed number of them.
+    let places = given.len().clamp(1, 100) - 1;
+    significant(zmij::Buffer::new().format(value).as_bytes()) == given
+        || significant(format!("{value:.places$e}").as_bytes()) == given
 }
 
 fn parsed<T: FromStr>(text: &[u8]) -> Option<T> {

@@ -6,7 +6,7 @@ use arrow::array::{ArrayData, ArrayRef, BooleanArray, NullArray, make_array};
 use arrow::buffer::{BooleanBuffer, Buffer};
 use arrow::datatypes::{DataType, Decimal256Type, DecimalType, i256};
 
-use super::number::{self, TOO_MANY_SECONDS, digits};
+use super::number::{self, digits, is_usual_time};
 use super::{Decoder, Hint, NO_HINT, spells_null, trimmed};
 use crate::connector::format::hex_byte;
 use crate::connector::format::plan::Shape;
@@ -28,7 +28,11 @@ impl Decoder<'_> {
                 let most = ty.bounds().map_or(0, |(_, most)| most as u64);
                 narrowed(self.each(tokens, up_to(most), |text| number::integer(text, ty)))
             }
-            Shape::UnixTime => narrowed(self.each(tokens, up_to(TOO_MANY_SECONDS - 1), number::unix_time)),
+            Shape::UnixTime => {
+                let usual =
+                    |text: &[u8]| digits(text).filter(|&value| is_usual_time(value)).map(u64::cast_signed);
+                narrowed(self.each(tokens, usual, number::unix_time))
+            }
             Shape::Instant(ty) => narrowed(self.each(tokens, |_| None, |text| number::instant(text, ty))),
             Shape::Float => Buffer::from_vec(self.floats::<f32>(tokens)),
             Shape::Double => Buffer::from_vec(self.floats::<f64>(tokens)),

@@ -4,6 +4,7 @@ use flow_core::yson::{Entry, Map, Node, Value};
 
 use super::print::{write_bytes, write_float, write_integer, write_string};
 use super::scan::{for_each_part, whole_value};
+use crate::connector::format::decode::fits_double;
 use crate::connector::format::hex_byte;
 use crate::connector::format::token::{Form, Token};
 
@@ -25,7 +26,12 @@ pub(in crate::connector::format) fn to_node(token: Token<'_>) -> Result<Node, St
         (Form::Literal, number) => {
             let number = String::from_utf8_lossy(number);
             let whole = number.parse().map(Value::Int).or_else(|_| number.parse().map(Value::Uint));
-            whole.or_else(|_| number.parse().map(Value::Double)).map_err(|_| "a number is malformed")?
+            match whole.or_else(|_| number.parse().map(Value::Double)).map_err(|_| "a number is malformed")? {
+                Value::Double(_) if !number.contains(['.', 'e', 'E']) && !fits_double(number.as_bytes()) => {
+                    return Err("an integer has more than 64 bits, which YSON cannot hold".to_owned());
+                }
+                value => value,
+            }
         }
         (Form::Nested, text) => return nested_node(text),
         _ => Value::String(token.text()?.into_owned()),

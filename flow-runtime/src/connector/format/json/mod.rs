@@ -3,11 +3,12 @@
 mod any;
 mod object;
 mod print;
+mod sample;
 mod scan;
 
 use std::sync::Arc;
 
-use flow_core::schema::{ColumnType, Schema};
+use flow_core::schema::ColumnType;
 use memchr::{memchr2, memrchr_iter};
 
 pub(super) use self::any::{spelled_bytes, to_node, write_node};
@@ -16,12 +17,13 @@ pub(crate) use self::print::JsonPrinter;
 pub(super) use self::print::{
     needs_escapes, write_bytes, write_float, write_hex, write_integer, write_joined, write_string,
 };
+use self::sample::{is_settled, note_keys, parts_of};
 use self::scan::{Flaw, skip_spaces, unexpected};
 pub(super) use self::scan::{for_each_part, is_literal, unescape, whole_value};
-use super::infer::{Guess, SAMPLE};
+use super::infer::{Guess, SAMPLE, json_types};
+use super::keys::KeyBinder;
 use super::records::{Records, Table};
-use super::token::{Form, Token};
-use super::wanted::Names;
+use super::token::Form;
 use super::{BYTE_ORDER_MARK, Fatal, Head, Opened, Parsed, Syntax, Wanted};
 
 const AN_OBJECT: &str = "an object, such as {\"column\": 1}";
@@ -30,39 +32,48 @@ pub(super) fn open(head: Head<'_>, wanted: &Wanted) -> Result<Option<Opened>, St
     let start = skip_spaces(head.bytes, 0);
     let Some(&first) = head.bytes.get(start) else { return Ok(None) };
     let (framing, length) = if first == b'[' { (Framing::Array, start + 1) } else { (Framing::Sequence, 0) };
-    let mut guess = Guess::new(ColumnType::Json);
-    if wanted.schema.is_none() && !framing.sample(&head.bytes[length..], head, &mut guess) {
+    let (sample, is_complete) = framing.sample(&head.bytes[length..], head);
+    if !is_complete && (sample.is_empty() || wanted.schema.is_none()) {
         return Ok(None);
     }
-    let decoder = JsonDecoder::with_schema(&wanted.schema_or(|| Ok(guess.into_schema()))?, wanted);
+    let decoder = JsonDecoder::new(wanted, sample)?;
+    if !is_complete && !decoder.is_settled() {
+        return Ok(None);
+    }
     Ok(Some((Arc::new(JsonSyntax { decoder, framing }), length)))
 }
 
 /// Reads objects as rows.
 pub(crate) struct JsonDecoder {
     table: Table,
-    names: Names,
-    /// Whether the columns were guessed, so that another key is a fault.
-    closed: bool,
+    names: KeyBinder,
 }
 
 impl JsonDecoder {
-    /// For values that come one at a time. Without a schema, the `sample` gives the columns.
-    #[cfg(feature = "kafka")]
+    /// The `sample` of first values shows how keys are spelled and, without a schema, gives the columns.
     pub(crate) fn new<'a>(
         wanted: &Wanted,
         sample: impl IntoIterator<Item = &'a [u8]>,
     ) -> Result<Self, String> {
+        let sample = sample.into_iter().map(|text| super::without_mark(text).trim_ascii_start());
+        let objects: Vec<_> =
+            sample.filter(|text| text.starts_with(b"{") && whole_value(text).is_ok()).collect();
         let schema = wanted.schema_or(|| {
             let mut guess = Guess::new(ColumnType::Json);
-            sample.into_iter().for_each(|value| note_object(value.trim_ascii_start(), &mut guess));
+            for (key, value) in objects.iter().flat_map(|object| parts_of(object)) {
+                guess.note(&key, json_types(value));
+            }
             Ok(guess.into_schema())
         })?;
-        Ok(Self::with_schema(&schema, wanted))
+        let mut table = Table::new(&schema, wanted);
+        table.is_guessed = wanted.schema.is_none();
+        let mut names = KeyBinder::new(schema.columns.iter().map(|it| it.name.as_str()), table.is_guessed);
+        objects.iter().for_each(|object| note_keys(object, &mut table.plans, &mut names));
+        Ok(Self { table, names })
     }
 
-    fn with_schema(schema: &Schema, wanted: &Wanted) -> Self {
-        Self { table: Table::new(schema, wanted), names: Names::of(schema), closed: wanted.schema.is_none() }
+    fn is_settled(&self) -> bool {
+        self.names.is_settled() && self.table.plans.iter().all(is_settled)
     }
 
     /// Reads values that hold one object each. Spans and ends count values, not bytes.
@@ -71,7 +82,7 @@ impl JsonDecoder {
         let values = values.into_iter();
         let mut records =
             Records::new(&self.table, values.size_hint().0 * super::records::SHORT_RECORD_BYTES);
-        let mut reader = ObjectReader::new(&self.names, self.closed);
+        let mut reader = ObjectReader::new(&self.names);
         let mut count = 0;
         for text in values.map(super::without_mark) {
             let at = skip_spaces(text, 0);
@@ -127,39 +138,21 @@ impl Framing {
         }
     }
 
-    /// Notes the first records, and says whether they were all there.
-    fn sample(self, text: &[u8], head: Head<'_>, guess: &mut Guess) -> bool {
-        let (mut at, mut any) = (self.skip_filler(text, 0), false);
+    /// The first records, and whether they are all that a sample takes.
+    fn sample<'a>(self, text: &'a [u8], head: Head<'_>) -> (Vec<&'a [u8]>, bool) {
+        let (mut at, mut records) = (self.skip_filler(text, 0), Vec::new());
         while at < text.len().min(SAMPLE) {
             match self.record_end(text, at, head.ended) {
                 Ok(Some(end)) => {
-                    note_object(&text[at..end], guess);
-                    (at, any) = (self.skip_filler(text, end), true);
+                    records.push(&text[at..end]);
+                    at = self.skip_filler(text, end);
                 }
                 Ok(None) => break,
-                Err(_) => return true,
+                Err(_) => return (records, true),
             }
         }
-        head.ended || (any && (head.paused || at >= SAMPLE))
-    }
-}
-
-fn note_object(text: &[u8], guess: &mut Guess) {
-    let type_of = |value: Token<'_>| {
-        let number = || String::from_utf8_lossy(value.bytes);
-        Some(match (value.form, value.bytes) {
-            (Form::Null, _) => return None,
-            (Form::Nested, _) => ColumnType::Json,
-            (Form::Literal, b"true" | b"false") => ColumnType::Bool,
-            (Form::Literal, _) if number().parse::<i64>().is_ok() => ColumnType::Int64,
-            (Form::Literal, _) if number().parse::<u64>().is_ok() => ColumnType::Uint64,
-            (Form::Literal, _) => ColumnType::Double,
-            _ => ColumnType::Utf8,
-        })
-    };
-    if text.starts_with(b"{") && whole_value(text).is_ok() {
-        // It was just found to be sound.
-        let _ = for_each_part(text, |key, value| guess.note(&key.text().unwrap_or_default(), type_of(value)));
+        let is_complete = head.ended || (!records.is_empty() && (head.paused || at >= SAMPLE));
+        (records, is_complete)
     }
 }
 
@@ -234,7 +227,7 @@ impl Syntax for JsonSyntax {
 
     fn decode(&self, text: &[u8]) -> Result<Vec<Parsed>, Fatal> {
         let mut records = Records::new(&self.decoder.table, text.len());
-        let mut reader = ObjectReader::new(&self.decoder.names, self.decoder.closed);
+        let mut reader = ObjectReader::new(&self.decoder.names);
         let mut at = self.framing.skip_filler(text, 0);
         while at < text.len() && !records.is_stopped() {
             let outcome = match text[at] {

@@ -1,16 +1,15 @@
 //! Binds the keys of objects to columns.
 
 use super::scan::{Flaw, parts, value};
+use crate::connector::format::keys::KeyBinder;
 use crate::connector::format::token::{Form, Token};
-use crate::connector::format::wanted::{Found, Names, check_width};
+use crate::connector::format::wanted::{Found, check_width};
 use crate::connector::format::{MAX_COLUMNS, infer, listed, quoted};
 
 /// Most objects are laid out like the one before, so all that stood between its values is remembered, and
 /// is compared rather than parsed.
 pub(in crate::connector::format) struct ObjectReader<'n, 'a> {
-    names: &'n Names,
-    /// Whether a key that is no column is a fault.
-    closed: bool,
+    names: &'n KeyBinder,
     members: Vec<Member<'a>>,
     /// What follows the last value. Empty while no layout is known.
     tail: &'a [u8],
@@ -25,8 +24,8 @@ struct Member<'a> {
 }
 
 impl<'n, 'a> ObjectReader<'n, 'a> {
-    pub(in crate::connector::format) fn new(names: &'n Names, closed: bool) -> Self {
-        Self { names, closed, members: Vec::new(), tail: b"" }
+    pub(in crate::connector::format) fn new(names: &'n KeyBinder) -> Self {
+        Self { names, members: Vec::new(), tail: b"" }
     }
 
     /// Puts the values of the object at `at` into `row`, which must be all absent, and returns its end.
@@ -84,10 +83,11 @@ impl<'n, 'a> ObjectReader<'n, 'a> {
     /// A key that is spelled exactly as its column wins over one that is not.
     fn bind(&mut self, row: &mut [Token<'a>]) -> Result<(), String> {
         for exact in [true, false] {
-            for member in &mut self.members {
-                member
-                    .found
-                    .take_if(|found| !exact && !found.exact && row[found.column].form != Form::Absent);
+            for member in self.members.iter_mut().filter(|_| !exact) {
+                let Some(found) = member.found.filter(|found| !found.exact) else { continue };
+                let has_exact = row[found.column].form != Form::Absent;
+                self.names.check_inexact(&member.key.text()?, found, has_exact)?;
+                member.found.take_if(|_| has_exact);
             }
             for member in &self.members {
                 let Some(found) = member.found.filter(|found| found.exact == exact) else { continue };
@@ -97,12 +97,20 @@ impl<'n, 'a> ObjectReader<'n, 'a> {
             }
         }
         let mut strangers = self.members.iter().filter(|member| member.found.is_none());
+        let is_unrelated =
+            |member: &Member<'_>| member.found.is_none() && !self.names.resembles_column(member.key.bytes);
         match strangers.next() {
-            Some(member) if self.closed => Err(infer::unforeseen(member.key.bytes)),
-            Some(_) if !row.is_empty() && strangers.count() + 1 == self.members.len() => Err(format!(
-                "no key of the object is a wanted column: it has {}",
-                listed(self.members.iter().map(|member| member.key.bytes))
-            )),
+            Some(member) if self.names.is_guessed => Err(infer::unforeseen(member.key.bytes)),
+            Some(_)
+                if !row.is_empty()
+                    && strangers.count() + 1 == self.members.len()
+                    && self.members.iter().all(is_unrelated) =>
+            {
+                Err(format!(
+                    "no key of the object is a wanted column: it has {}",
+                    listed(self.members.iter().map(|member| member.key.bytes))
+                ))
+            }
             _ => Ok(()),
         }
     }

@@ -3,6 +3,9 @@
 //! A column of a row group can only be decoded in order, so the pieces of a group share its readers. The
 //! columns are dealt into lanes, each with a lock of its own, so that two pieces seldom wait for each other.
 
+mod int96;
+mod size;
+
 use std::collections::HashMap;
 use std::io::BufReader;
 use std::ops::Range;
@@ -15,14 +18,14 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
 };
-use parquet::basic::Type;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 
+use self::size::decoded_bytes;
 use super::handle::{Cursor, FETCHED_AHEAD};
 use super::lock;
-use super::table::{OpenTable, Portion, Table, Unopened, batch_rows, damaged};
+use super::table::{OpenTable, Portion, Table, Unopened, batch_rows, damaged, guarded};
 use crate::connector::format::{TableLayout, Wanted};
 use crate::row::with_plain_types;
 
@@ -49,10 +52,15 @@ pub(super) fn open(file: Cursor, wanted: &Wanted, skipped: u64) -> Result<Option
     let metadata = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new());
     let metadata = with_plain_types(metadata.map_err(|error| Unopened::Refused(damaged(error)))?);
     let rows = metadata.metadata().row_groups().iter().map(|group| rows_of(group) as u64).sum();
+    // This comes first so that an input with no schema learns the columns of a table with no rows.
+    let layout = TableLayout::new(metadata.schema(), wanted);
     if rows <= skipped {
         return Ok(None);
     }
-    let layout = Arc::new(TableLayout::new(metadata.schema(), wanted).map_err(Unopened::Refused)?);
+    let layout = Arc::new(layout.map_err(Unopened::Refused)?);
+    if wanted.schema.is_none() && skipped == 0 {
+        int96::check_no_nanoseconds(&file, &metadata).map_err(Unopened::Refused)?;
+    }
     let schema =
         metadata.schema().project(&layout.projection).map_err(|error| Unopened::Refused(damaged(error)))?;
     let file =
@@ -93,7 +101,23 @@ impl File {
 
     /// What a row of the group takes once it is decoded.
     fn row_bytes(&self, group: &RowGroupMetaData) -> usize {
-        self.wanted(group).map(decoded_size).fold(0, usize::saturating_add) / rows_of(group).max(1)
+        self.wanted(group).map(|chunk| decoded_bytes(&self.cursor, chunk)).fold(0, usize::saturating_add)
+            / rows_of(group).max(1)
+    }
+
+    /// Names a wanted column that is encrypted under a plain footer. The library shows that only when it is built to
+    /// decrypt, but such a column is a chain of blocks that each follow their length, which plain pages are not.
+    fn explain_encryption(&self, group: usize) -> Option<String> {
+        let group = self.metadata.metadata().row_group(group);
+        let is_chain = |extent: &Range<u64>| {
+            let next = |&at: &u64| {
+                let length = u32::from_le_bytes(*self.cursor.handle.bytes_at(at, 4).ok()?.first_chunk()?);
+                (at < extent.end && length > 0).then_some(at + 4 + u64::from(length))
+            };
+            std::iter::successors(Some(extent.start), next).skip(1).any(|at| at == extent.end)
+        };
+        let (chunk, _) = self.wanted(group).zip(self.extents(group)).find(|(_, extent)| is_chain(extent))?;
+        Some(format!("column `{}` is encrypted, which is not supported", chunk.column_path().string()))
     }
 
     /// Where the group's wanted columns lie, whatever a damaged footer says.
@@ -104,20 +128,6 @@ impl File {
             within(start)..within(start.saturating_add(chunk.compressed_size()))
         })
     }
-}
-
-fn decoded_size(chunk: &ColumnChunkMetaData) -> usize {
-    let (values, packed) = (chunk.num_values(), chunk.uncompressed_size());
-    // With a dictionary, strings can take far more than their pages do.
-    let by_dictionary = || {
-        let distinct = i64::try_from(chunk.statistics()?.distinct_count_opt()?).ok()?;
-        packed.checked_div(distinct)?.checked_mul(values)
-    };
-    let size = match chunk.column_type() {
-        Type::BYTE_ARRAY => chunk.unencoded_byte_array_data_bytes().or_else(by_dictionary).unwrap_or(packed),
-        _ => 0,
-    };
-    usize::try_from(size.saturating_add(values.saturating_mul(8))).unwrap_or(0)
 }
 
 struct ParquetTable {
@@ -206,7 +216,10 @@ impl Table for ParquetTable {
             is_last: self.done == self.rows,
             weight: (u128::from(self.file.cursor.size) * u128::from(self.done) / u128::from(self.rows))
                 as u64,
-            load: Box::new(move || scan.load(first..end).map_err(damaged)),
+            load: Box::new(move || {
+                let loaded = guarded(|| scan.load(first..end).map_err(damaged));
+                loaded.map_err(|reason| scan.file.explain_encryption(scan.group).unwrap_or(reason))
+            }),
         }))
     }
 }

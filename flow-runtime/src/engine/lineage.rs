@@ -7,6 +7,7 @@ use arrow::array::RecordBatch;
 use flow_core::key::farm_fingerprint;
 
 use super::chunk::Chunk;
+use super::timers::Pending;
 use crate::connector::source::Origin;
 use crate::handler::{AnyRow, IdSuffix};
 
@@ -113,9 +114,36 @@ impl Chunk {
     }
 }
 
-/// The id of a transform's output, a timer or a visit.
-pub(super) fn sequenced_id(sequence: u64, stream: &str, number: u64) -> String {
+/// The id of a transform's output, and the start of a timer's.
+fn sequenced_id(sequence: u64, stream: &str, number: u64) -> String {
     format!("{sequence:016x}-{stream}:{}", lex(number))
+}
+
+/// `equals` is how many timers of its key, trigger and `seq` fire before it in this step.
+///
+/// Its message and trigger tell most timers apart. Where they may not, the id goes on with what does: a stream fires
+/// each trigger at most once in a step.
+pub(super) fn timer_id(
+    stream: &str,
+    trigger: u64,
+    timer: Pending,
+    step: u64,
+    equals: usize,
+    (keys, row): (&RecordBatch, usize),
+) -> String {
+    let mut id = sequenced_id(timer.seq, stream, trigger);
+    if timer.flags() != 0 || equals > 0 {
+        id += &format!(":{}:{}", lex(step), lex(equals as u64));
+    }
+    if timer.is_from_visit() {
+        id += &format!(":{}", payload_hash(keys, row));
+    }
+    id
+}
+
+/// A visitor sweeps at most once in a step.
+pub(super) fn visit_id(stream: &str, step: u64, (keys, row): (&RecordBatch, usize)) -> String {
+    format!("{step:016x}-{stream}:{}", payload_hash(keys, row))
 }
 
 /// Hex after its length, so that numbers sort as text.

@@ -15,7 +15,7 @@ use super::chunk::{Chunk, Run, interleave, rows_per_batch};
 use super::lineage::{Lineage, RowRef};
 use super::plan::Node;
 use super::pool::Pool;
-use super::work::{Harvest, Tag, Work};
+use super::work::{Harvest, Tag, TieKeys, Work};
 use crate::error::Error;
 use crate::handler::collector::{Emitted, Mark};
 use crate::handler::describe_row;
@@ -41,6 +41,8 @@ struct Merger {
     first_step: u64,
     /// By shard and cause.
     tags: Vec<Vec<Tag>>,
+    /// By shard.
+    tie_keys: Vec<TieKeys>,
     outputs: Vec<Output>,
 }
 
@@ -137,7 +139,8 @@ impl Merger {
             *rows_per_chunk = rows_per_batch(bytes, batches.iter().map(|it| it.marks.len()).sum());
         }
         let tags = harvests.iter_mut().map(|harvest| std::mem::take(&mut harvest.tags)).collect();
-        Self { work: work.clone(), first_step, tags, outputs }
+        let tie_keys = harvests.iter_mut().map(|harvest| std::mem::take(&mut harvest.tie_keys)).collect();
+        Self { work: work.clone(), first_step, tags, tie_keys, outputs }
     }
 
     fn node(&self) -> &Node {
@@ -224,11 +227,24 @@ impl Merger {
                 places[start..].sort_by_key(|place| place.order);
             }
         }
-        // The sort is stable and finds each shard's run. Equal tags have one key, and so come from one shard.
+        // The sort is stable and finds each shard's run. Rows that are still equal have one key, and so one shard.
         if self.tags.len() > 1 {
             places.sort_by_key(|place| place.tag);
+            if self.tie_keys.iter().any(|keys| !keys.is_empty()) {
+                for equal in places.chunk_by_mut(|left, right| left.tag == right.tag) {
+                    // A sweep's timers come before those of the message whose number they share.
+                    equal.sort_by_cached_key(|place| self.tie_key(place).ok_or(()));
+                }
+            }
         }
         places
+    }
+
+    fn tie_key(&self, place: &Place) -> Option<&[u8]> {
+        let (Output { batches, ends, .. }, batch) =
+            (&self.outputs[place.output as usize], place.batch as usize);
+        let shard = ends.partition_point(|&end| end <= batch);
+        self.tie_keys[shard].of(batches[batch].marks[place.row as usize].cause as usize)
     }
 
     fn build(&self, draft: Draft) -> Result<Arc<Chunk>, Error> {

@@ -25,10 +25,15 @@ pub(crate) fn run(pipeline: &Pipeline, job: Job, monitor: &Arc<Monitor>) -> Resu
         Ok(())
     });
     monitor.publish(engine.report());
-    // Freeing millions of keys takes seconds, which a process that is about to exit need not wait for.
-    let stages = std::mem::take(&mut engine.stages);
-    if stages.iter().any(|stage| stage.keys() > MANY_KEYS) {
-        drop(std::thread::Builder::new().spawn(move || drop(stages)));
+    // Freeing millions of keys takes seconds, which a process that is about to exit need not wait for. All else is
+    // dropped here, since a resource may have work to finish in its `Drop`.
+    let large = engine.stages.iter_mut().filter(|stage| stage.keys() > MANY_KEYS);
+    let contents: Vec<_> = large
+        .flat_map(|stage| std::mem::take(&mut stage.shards))
+        .map(|shard| (shard.keys, shard.timers, shard.ledger))
+        .collect();
+    if !contents.is_empty() {
+        drop(std::thread::Builder::new().spawn(move || drop(contents)));
     }
     outcome
 }

@@ -89,12 +89,14 @@ impl Stage {
         work: impl Fn(&mut Shard, usize) -> Result<R, Error> + Send + Sync + 'static,
     ) -> Result<Vec<R>, Error> {
         let shards = mem::take(&mut self.shards).into_iter().enumerate().collect();
+        // The shards come back after a failure too, so that the last report counts their keys and timers.
         let done = pool.map(shards, inline, move |(number, mut shard)| {
-            work(&mut shard, number).map(|done| (shard, done))
+            let result = work(&mut shard, number);
+            Ok((shard, result))
         })?;
-        let results;
+        let results: Vec<_>;
         (self.shards, results) = done.into_iter().unzip();
-        Ok(results)
+        results.into_iter().collect()
     }
 
     /// Takes in `runs`, and adds to the round the rows and watermarks that come of it.
@@ -194,6 +196,12 @@ impl Stage {
         let due = (0..node.spec.timers.len())
             .map(|timer| if pass.timers.contains(&timer) { due(timer) } else { 0 })
             .collect();
+        // A stream that fires in another pass may have had its turn in this step already.
+        let passed = |timer| {
+            let step = step + usize::from(!pass.timers.contains(&timer));
+            self.latest_due(timer, |clock| round.watermarks[clock][step], round.now)
+        };
+        let passed = (0..node.spec.timers.len()).map(passed).collect();
         let mut visitors = Vec::new();
         for (visitor, follows) in &pass.visitors {
             let (declared, next) = (&node.spec.visitors[*visitor], &mut self.sweeps[*visitor]);
@@ -204,7 +212,8 @@ impl Stage {
                 visitors.push(*visitor);
             }
         }
-        Step { before: inputs(step), after: inputs(step + 1), due, visitors }
+        let number = round.counters.first_step + step as u64;
+        Step { number, before: inputs(step), after: inputs(step + 1), due, passed, visitors }
     }
 
     /// The latest trigger of a timer stream that may fire.

@@ -4,7 +4,7 @@
 //! and the rest go to a tree. By time: each second that has timers has a bucket of slots. Neither allocates per
 //! timer in the common case.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 use foldhash::HashMap;
@@ -17,8 +17,34 @@ pub(crate) struct Pending {
     /// The number of the message that it descends from. It orders equal triggers the same way in any shard.
     pub seq: u64,
     pub event_time: u32,
-    /// How many timers, each set by the last, led to it since the input ended.
+    /// How many timers, each set by the last, led to it since the input ended. The top two bits are flags.
     pub link: u16,
+}
+
+impl Pending {
+    /// It descends from a visit, so timers of other keys have the same `seq`.
+    pub(crate) const FROM_VISIT: u16 = 1 << 15;
+    /// It, or a timer that it descends from, was set for a time at which one with its `seq` may have fired before.
+    pub(crate) const MAY_REPEAT: u16 = 1 << 14;
+
+    pub(crate) fn flags(self) -> u16 {
+        self.link & (Self::FROM_VISIT | Self::MAY_REPEAT)
+    }
+
+    pub(crate) fn chain_length(self) -> u16 {
+        self.link ^ self.flags()
+    }
+
+    pub(crate) fn is_from_visit(self) -> bool {
+        self.link & Self::FROM_VISIT != 0
+    }
+}
+
+/// The order of timers with one trigger: by the message that they descend from, and those of a sweep by key.
+fn firing_order(keys: &KeyTable, left: &(u32, Pending), right: &(u32, Pending)) -> Ordering {
+    // A sweep has the number of the message that comes after it.
+    let rest = |&(slot, timer): &(u32, Pending)| (!timer.is_from_visit(), keys.key(slot));
+    left.1.seq.cmp(&right.1.seq).then_with(|| rest(left).cmp(&rest(right)))
 }
 
 /// What a slot's annex says.
@@ -137,7 +163,7 @@ impl TimerQueue {
             keys.warm(slots);
             due.extend(slots.iter().map(|&slot| (slot, self.erase(keys, slot, trigger))));
         }
-        due.sort_by_key(|(_, timer)| timer.seq);
+        due.sort_by(|left, right| firing_order(keys, left, right));
         due
     }
 

@@ -1,5 +1,6 @@
 //! What a shard does in one pass of one round: for each step, its messages, then its timers, then its visits.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -7,7 +8,7 @@ use flow_core::spec::KeySchema;
 
 use super::assigner::assign;
 use super::chunk::{Enveloped, Run, whole_key};
-use super::lineage::sequenced_id;
+use super::lineage::{timer_id, visit_id};
 use super::merge::bad_time;
 use super::plan::{Node, Plan};
 use super::shard::{CALL_ROWS, Items, Shard};
@@ -38,11 +39,15 @@ pub(super) struct Work {
 }
 
 pub(super) struct Step {
+    /// Among all steps ever.
+    pub number: u64,
     /// By input: the watermarks that messages see, and those that timers see.
     pub before: Vec<u64>,
     pub after: Vec<u64>,
     /// By timer stream: the latest trigger that is due.
     pub due: Vec<u64>,
+    /// By timer stream: the latest trigger that may have fired before this pass of this step.
+    pub passed: Vec<u64>,
     /// The visitors that sweep.
     pub visitors: Vec<usize>,
 }
@@ -54,6 +59,8 @@ pub(super) struct Delivery {
 }
 
 /// Where a message, timer or visit stands in the order in which one worker would handle them all.
+///
+/// Visits, and the timers that descend from one sweep, have equal tags and go by their [`TieKeys`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Tag {
     pub step: u16,
@@ -70,6 +77,30 @@ enum Phase {
     Visit,
 }
 
+/// The keys of those causes whose tags other shards may have too.
+#[derive(Default)]
+pub(super) struct TieKeys {
+    /// Ascending, each with where its key is in `bytes`.
+    causes: Vec<(usize, Range<usize>)>,
+    bytes: Vec<u8>,
+}
+
+impl TieKeys {
+    fn push(&mut self, cause: usize, key: &[u8]) {
+        self.causes.push((cause, self.bytes.len()..self.bytes.len() + key.len()));
+        self.bytes.extend_from_slice(key);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.causes.is_empty()
+    }
+
+    pub(super) fn of(&self, cause: usize) -> Option<&[u8]> {
+        let at = self.causes.binary_search_by_key(&cause, |(cause, _)| *cause).ok()?;
+        Some(&self.bytes[self.causes[at].1.clone()])
+    }
+}
+
 /// What one shard did.
 #[derive(Default)]
 pub(super) struct Harvest {
@@ -77,6 +108,7 @@ pub(super) struct Harvest {
     pub emitted: Vec<Vec<Emitted>>,
     /// By cause, if any output is merged.
     pub tags: Vec<Tag>,
+    pub tie_keys: TieKeys,
     /// By output, for the others.
     pub written: Vec<u64>,
     /// By step and timer stream: the earliest event time of a pending timer.
@@ -112,7 +144,8 @@ impl Work {
                 worker.deliver(delivery, step)?;
             }
             worker.fire(number, step)?;
-            step.visitors.iter().try_for_each(|&visitor| worker.visit(visitor, number, step))?;
+            let next_seq = deliveries.peek().map_or(self.next_seq, |delivery| delivery.seq);
+            step.visitors.iter().try_for_each(|&visitor| worker.visit(visitor, number, step, next_seq))?;
             worker.harvest.holds.extend(worker.shard.timers.iter().map(|queue| queue.hold()));
         }
         worker.write(true)?;
@@ -188,8 +221,8 @@ impl<'a> Worker<'a> {
                 Tag { step: number as u16, phase: Phase::Timer, trigger, stream: stream as u32, seq: 0 };
             // Without deduplication a key may come again later in the list, and must keep its slot until then.
             let is_unique = self.node.spec.timers[stream].deduplicate;
-            for timers in due.chunks(2 * CALL_ROWS) {
-                self.fire_some(timers, tag, step)?;
+            for start in (0..due.len()).step_by(2 * CALL_ROWS) {
+                self.fire_some(&due[..due.len().min(start + 2 * CALL_ROWS)], start, tag, step)?;
                 if is_unique {
                     self.shard.sweep(&self.slots);
                 }
@@ -204,7 +237,15 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
-    fn fire_some(&mut self, timers: &[(u32, Pending)], tag: Tag, step: &Step) -> Result<(), Error> {
+    /// Fires those of `due` from `start` on. The earlier ones have fired.
+    fn fire_some(
+        &mut self,
+        due: &[(u32, Pending)],
+        start: usize,
+        tag: Tag,
+        step: &Step,
+    ) -> Result<(), Error> {
+        let timers = &due[start..];
         self.slots.clear();
         self.slots.extend(timers.iter().map(|&(slot, _)| slot));
         if let Some(ledger) = &mut self.shard.ledger {
@@ -213,7 +254,12 @@ impl<'a> Worker<'a> {
         let stream = &self.node.spec.timers[tag.stream as usize].id;
         let entry = self.entry(stream)?;
         let rows = Rows::new(self.shard.key_rows(&self.slots)?);
-        let id = |row: usize| sequenced_id(timers[row].1.seq, stream, tag.trigger);
+        let id = |row: usize| {
+            let identity = |&(slot, timer): &(u32, Pending)| (slot, timer.seq, timer.is_from_visit());
+            let earlier = &due[..start + row];
+            let equals = earlier.len() - earlier.partition_point(|it| identity(it) != identity(&timers[row]));
+            timer_id(stream, tag.trigger, timers[row].1, step.number, equals, (&rows.batch, row))
+        };
         let items = Items {
             rows: &rows,
             picks: &ALL_ROWS[..timers.len()],
@@ -227,34 +273,44 @@ impl<'a> Worker<'a> {
         let cut = &mut self.harvest.cut;
         self.shard.call(entry, items, |timer, pick| {
             let parent = timers[pick].1;
-            let link = if has_ended { parent.link + 1 } else { 0 };
-            *cut += u64::from(link > LONGEST_CHAIN);
+            let length = if has_ended { parent.chain_length() + 1 } else { 0 };
+            *cut += u64::from(length > LONGEST_CHAIN);
+            let waits = timer.trigger <= tag.trigger;
+            // Its own stream has not gone past this timer with any of its relatives, but another may have.
+            let is_passed = timer.stream as usize != tag.stream as usize
+                && timer.trigger <= step.passed[timer.stream as usize];
+            let link = length | parent.flags() | if waits || is_passed { Pending::MAY_REPEAT } else { 0 };
             let pending = Pending { seq: parent.seq, event_time: timer.event_time as u32, link };
-            (link <= LONGEST_CHAIN).then_some((pending, timer.trigger <= tag.trigger))
+            (length <= LONGEST_CHAIN).then_some((pending, waits))
         })?;
         if self.tagged {
+            for (cause, &(slot, timer)) in (self.harvest.tags.len()..).zip(timers) {
+                if timer.is_from_visit() {
+                    self.harvest.tie_keys.push(cause, self.shard.keys.key(slot));
+                }
+            }
             self.harvest.tags.extend(timers.iter().map(|(_, timer)| Tag { seq: timer.seq, ..tag }));
         }
         Ok(())
     }
 
-    fn visit(&mut self, visitor: usize, number: usize, step: &Step) -> Result<(), Error> {
+    /// `seq` is the number of the first message after the sweep.
+    fn visit(&mut self, visitor: usize, number: usize, step: &Step, seq: u64) -> Result<(), Error> {
         let declared = &self.node.spec.visitors[visitor];
         let entry = self.entry(&declared.id)?;
-        let (seq, now) = (self.work.next_seq, self.work.now);
+        let now = self.work.now;
+        let tag =
+            Tag { step: number as u16, phase: Phase::Visit, trigger: 0, stream: visitor as u32, seq: 0 };
         let slots = self.visited(declared.names.as_deref());
-        for (group, slots) in slots.chunks(CALL_ROWS).enumerate() {
+        for slots in slots.chunks(CALL_ROWS) {
             if self.tagged {
-                let tag = |key: &[u8]| {
-                    let start = u128::from_be_bytes(*key.first_chunk().expect("a key has at least one cell"));
-                    let (trigger, seq) = ((start >> 64) as u64, start as u64);
-                    Tag { step: number as u16, phase: Phase::Visit, trigger, stream: 0, seq }
-                };
-                self.harvest.tags.extend(self.shard.keys.keys(slots).into_iter().map(tag));
+                for key in self.shard.keys.keys(slots) {
+                    self.harvest.tie_keys.push(self.harvest.tags.len(), key);
+                    self.harvest.tags.push(tag);
+                }
             }
             let rows = Rows::new(self.shard.key_rows(slots)?);
-            let count = |row| ((group * CALL_ROWS + row) * self.node.shards + self.number) as u64;
-            let id = |row| sequenced_id(now, &declared.id, count(row));
+            let id = |row| visit_id(&declared.id, step.number, (&rows.batch, row));
             let items = Items {
                 rows: &rows,
                 picks: &ALL_ROWS[..slots.len()],
@@ -265,7 +321,7 @@ impl<'a> Worker<'a> {
                 time: Time { watermarks: &step.after, now },
             };
             self.shard.call(entry, items, |timer, _| {
-                Some((Pending { seq, event_time: timer.event_time as u32, link: 0 }, false))
+                Some((Pending { seq, event_time: timer.event_time as u32, link: Pending::FROM_VISIT }, false))
             })?;
             self.shard.sweep(slots);
             self.write(false)?;

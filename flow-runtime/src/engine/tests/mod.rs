@@ -1,8 +1,10 @@
 //! The engine against a naive model, through crashes, and with state that is damaged or has changed.
 
 mod crashes;
+mod endings;
 mod evolution;
 mod fragile_disk;
+mod ids;
 mod model;
 mod pipeline;
 mod properties;

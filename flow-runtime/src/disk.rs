@@ -1,15 +1,24 @@
 //! Every change that a run makes to a file system, behind a trait so that tests can crash it at any point.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::Path;
 
 pub(crate) trait Disk: Send + Sync {
     /// Opens the file, or creates it, cut to `length` bytes and ready to write there.
     fn open_at(&self, path: &Path, length: u64) -> io::Result<Box<dyn DiskFile>>;
+    /// Creates a file that must not exist, with at most these permissions. The second handle is for locking and
+    /// reading it.
+    fn create_new(
+        &self,
+        path: &Path,
+        permissions: Option<&Permissions>,
+    ) -> io::Result<(Box<dyn DiskFile>, File)>;
     /// Creates the directory and its parents, durably.
     fn create_dir(&self, path: &Path) -> io::Result<()>;
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    /// As `rename`, but fails with `AlreadyExists` where that would replace a file.
+    fn rename_new(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn remove(&self, path: &Path) -> io::Result<()>;
     /// Makes the directory's new, renamed and removed entries durable.
     fn sync_dir(&self, path: &Path) -> io::Result<()>;
@@ -35,6 +44,22 @@ impl Disk for RealDisk {
         Ok(Box::new(file))
     }
 
+    #[cfg_attr(not(unix), expect(unused_variables, reason = "only Unix has modes"))]
+    fn create_new(
+        &self,
+        path: &Path,
+        permissions: Option<&Permissions>,
+    ) -> io::Result<(Box<dyn DiskFile>, File)> {
+        let mut options = OpenOptions::new();
+        #[cfg(unix)]
+        if let Some(permissions) = permissions {
+            use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+            options.mode(permissions.mode() & 0o777);
+        }
+        let file = options.read(true).write(true).create_new(true).open(path)?;
+        Ok((Box::new(file.try_clone()?), file))
+    }
+
     fn create_dir(&self, path: &Path) -> io::Result<()> {
         let missing: Vec<_> = path.ancestors().take_while(|dir| !or_current(dir).exists()).collect();
         fs::create_dir_all(path)?;
@@ -45,14 +70,47 @@ impl Disk for RealDisk {
         fs::rename(from, to)
     }
 
+    fn rename_new(&self, from: &Path, to: &Path) -> io::Result<()> {
+        #[cfg(any(target_os = "linux", target_vendor = "apple"))]
+        {
+            use rustix::fs::{CWD, RenameFlags, renameat_with};
+            match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE).map_err(io::Error::from) {
+                Err(error) if is_unsupported(&error) => {}
+                renamed => return renamed,
+            }
+        }
+        // Without the system's help, as on NFS, there is a moment between looking and renaming.
+        if to.symlink_metadata().is_ok() {
+            Err(io::ErrorKind::AlreadyExists.into())
+        } else {
+            fs::rename(from, to)
+        }
+    }
+
     fn remove(&self, path: &Path) -> io::Result<()> {
         fs::remove_file(path)
     }
 
     fn sync_dir(&self, path: &Path) -> io::Result<()> {
-        // Only Unix can open a directory.
-        if cfg!(unix) { File::open(or_current(path))?.sync_all() } else { Ok(()) }
+        match File::open(or_current(path)) {
+            // Windows cannot open a directory, nor can a user who may only write to it.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
+            // Some CIFS and FUSE mounts cannot sync one, which leaves nothing more to do.
+            opened => {
+                opened?.sync_all().or_else(|error| if is_unsupported(&error) { Ok(()) } else { Err(error) })
+            }
+        }
     }
+}
+
+/// Whether the file system lacks the operation, as opposed to failing at it.
+fn is_unsupported(error: &io::Error) -> bool {
+    // On macOS, ENOTSUP is a code of its own that has no kind.
+    #[cfg(unix)]
+    if error.raw_os_error() == Some(rustix::io::Errno::NOTSUP.raw_os_error()) {
+        return true;
+    }
+    matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported)
 }
 
 impl DiskFile for File {

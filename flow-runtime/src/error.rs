@@ -21,6 +21,18 @@ pub(crate) enum Error {
 }
 
 impl Error {
+    /// A closed standard output is a success only if it was the one output, since the others are left unfinished.
+    pub(crate) fn among_outputs(self, count: usize) -> Self {
+        match self {
+            Self::OutputClosed if count > 1 => Self::Failed(
+                "standard output was closed before the end, so the other outputs are not complete; to get them, run \
+                 again with a reader that takes every row, or without `-`"
+                    .to_owned(),
+            ),
+            other => other,
+        }
+    }
+
     /// For `map_err`: `cannot <action> <path>: <cause>`.
     pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |source| Self::Io { action, path: path.to_owned(), source }

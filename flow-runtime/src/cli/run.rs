@@ -8,6 +8,7 @@ use super::plan::Plan;
 use super::progress::{Display, Progress};
 use super::summary::{Summary, SummaryFile};
 use super::{accept, signals};
+use crate::connector;
 use crate::engine::{self, Monitor};
 use crate::error::Error;
 use crate::operator::Pipeline;
@@ -29,12 +30,14 @@ pub(super) fn run(pipeline: &Pipeline, arguments: &RunArguments, common: &Argume
     signals::on_stop(move || {
         announce();
         to_stop.stop();
+        connector::stop_waiting_for_pipes();
     })?;
     if let Some(address) = &arguments.listen {
         status::serve(address, program_name(), spec, monitor.clone())?;
     }
 
-    let outcome = engine::run(pipeline, job, &monitor);
+    let outputs = job.outputs.len();
+    let outcome = engine::run(pipeline, job, &monitor).map_err(|error| error.among_outputs(outputs));
     drop(progress);
 
     let summary = Summary::new(monitor.report(), started.elapsed(), outcome.as_ref().err());
@@ -42,5 +45,9 @@ pub(super) fn run(pipeline: &Pipeline, arguments: &RunArguments, common: &Argume
         summary.show(spec, arguments);
     }
     let written = summary_file.map_or(Ok(()), |file| file.write(&summary));
-    outcome.and(written)
+    match outcome {
+        // That is a success, which must not hide a summary that is missing.
+        Err(Error::OutputClosed) => written,
+        outcome => outcome.and(written.map_err(|error| error.among_outputs(outputs + 1))),
+    }
 }

@@ -76,10 +76,13 @@ fn show(arguments: &StateArguments) -> Result<(), Error> {
     let places: Vec<_> = outputs.iter().map(|(_, place)| place).collect();
     connector::check_places(&[], &places)?;
     connector::check_apart("state directory", &arguments.dir, &[], &places)?;
+    let count = outputs.len();
     for (entry, place) in outputs {
         let Content::State { computation, state } = &entry.target else { continue };
         let sink = plan::sink(place, arguments.files.clone());
-        let rows = stored.export(computation, state, sink, Arc::new(RealDisk))?;
+        let rows = stored
+            .export(computation, state, sink, Arc::new(RealDisk))
+            .map_err(|error| error.among_outputs(count))?;
         console::success("Exported", &format!("{} of `{}`", counted(rows, "row"), entry.name()));
     }
     Ok(())

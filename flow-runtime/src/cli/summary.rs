@@ -1,9 +1,7 @@
 //! The closing summary, for a person and as JSON.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use flow_core::spec::Spec;
@@ -12,7 +10,7 @@ use serde::Serialize;
 use super::args::RunArguments;
 use super::human::{self, counted};
 use super::{console, progress};
-use crate::connector::Place;
+use crate::connector::{self, Files, Place};
 use crate::counter;
 use crate::engine::{Late, Phase, Report};
 use crate::error::Error;
@@ -170,24 +168,17 @@ fn late_rows(stream: &str, producer: &str, late: &Late) -> String {
     lines.join("\n  ")
 }
 
-/// Where `--summary` goes.
-pub(super) enum SummaryFile {
-    StandardOutput,
-    /// A pipe or a device.
-    Stream(PathBuf),
-    File(PathBuf),
-}
+/// Where `--summary` goes. Standard output has no place.
+pub(super) struct SummaryFile(Option<Files>);
 
 impl SummaryFile {
     /// Refuses now what would otherwise fail only after the whole run.
     pub(super) fn new(place: &Place) -> Result<Self, Error> {
         let refuse = |reason: &str| Err(Error::Usage(format!("--summary {place}: {reason}")));
         match place {
-            Place::Standard(_) => Ok(Self::StandardOutput),
-            Place::Files(files) if place.is_stream() => Ok(Self::Stream(files.path.clone())),
-            Place::Files(files) if !files.is_directory() => match crate::connector::directory_of(&files.path)
-            {
-                directory if directory.is_dir() => Ok(Self::File(files.path.clone())),
+            Place::Standard(_) => Ok(Self(None)),
+            Place::Files(files) if !files.is_directory() => match connector::directory_of(&files.path) {
+                directory if directory.is_dir() => Ok(Self(Some(files.clone()))),
                 directory => refuse(&format!("there is no directory {}", directory.display())),
             },
             _ => refuse("the summary is one file"),
@@ -196,25 +187,6 @@ impl SummaryFile {
 
     pub(super) fn write(self, summary: &Summary) -> Result<(), Error> {
         let json = serde_json::to_string_pretty(summary).expect("a summary has only text keys") + "\n";
-        let (written, path) = match &self {
-            Self::StandardOutput => return console::data(&json),
-            Self::Stream(path) => (
-                fs::File::options()
-                    .append(true)
-                    .open(path)
-                    .and_then(|mut file| file.write_all(json.as_bytes())),
-                path,
-            ),
-            Self::File(path) => (replace(path, &json), path),
-        };
-        written.map_err(Error::io("write the summary to", path))
+        connector::write_document(self.0.as_ref(), json.as_bytes())
     }
-}
-
-/// A reader sees the old file or the new one, never a part.
-fn replace(path: &Path, text: &str) -> std::io::Result<()> {
-    let create = |path: &Path| fs::File::create_new(path);
-    let mut file = tempfile::Builder::new().make_in(crate::connector::directory_of(path), create)?;
-    file.write_all(text.as_bytes())?;
-    file.persist(path).map(drop).map_err(|failure| failure.error)
 }

@@ -19,7 +19,8 @@ mod union;
 pub(crate) use clash::{check_apart, check_places};
 pub(crate) use kafka::{KafkaOptions, Topic};
 pub(crate) use options::FileOptions;
-pub(crate) use place::{Place, directory_of};
+pub(crate) use output::{stop_waiting_for_pipes, write_document};
+pub(crate) use place::{Files, Place, directory_of};
 
 use self::sink::{Sink, SinkContext};
 use self::source::{Source, SourceContext};

@@ -59,6 +59,9 @@ pub(crate) trait Sink: Send {
     /// Closes what was written since the last call, without waiting for a disk.
     fn stage(&mut self, checkpoint: u64) -> Result<Option<Box<dyn Staged>>, Error>;
 
+    /// What was last staged is published, and no checkpoint holds its receipt any more.
+    fn committed(&mut self) {}
+
     /// Whether a reader sees rows as they are written, so that they should not wait for a full batch.
     fn is_live(&self) -> bool {
         false
@@ -96,9 +99,9 @@ pub(crate) struct Appetite {
 
 /// Output that is complete but not yet visible. Dropped before `sync`, or without checkpoints, it is removed.
 pub(crate) trait Staged: Send {
-    /// Makes the output survive a crash. Called only before a checkpoint.
+    /// Makes the output survive a crash, and fails if it is no longer whole. Only a checkpoint needs the receipt.
     fn sync(&mut self) -> Result<Receipt, Error>;
 
-    /// Makes the output visible; durably so, if it was synced.
+    /// Makes the output visible, durably. Without checkpoints, it syncs first if that has not been done.
     fn publish(self: Box<Self>) -> Result<(), Error>;
 }

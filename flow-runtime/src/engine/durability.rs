@@ -86,7 +86,8 @@ impl Engine {
             receipts[at] = Some(&staged.receipt[..]);
         }
         store.directory.recover(&store.manifest)?;
-        let is_outdated = store.logs.iter().any(|log| log.is_outdated);
+        // Once the receipts are gone, consumers may take the files, and the next run may have other outputs.
+        let is_outdated = !store.manifest.staged.is_empty() || store.logs.iter().any(|log| log.is_outdated);
         outputs.iter().zip(receipts).try_for_each(|((_, writer), receipt)| writer.recover(receipt))?;
         if is_new {
             self.start_commit(0, false, false)?;
@@ -172,6 +173,7 @@ impl Engine {
             let stored = manifest.computation(&feed.spec().id).and_then(|stored| stored.source.as_ref());
             feed.committed(&stored.map(|source| source.positions()).unwrap_or_default());
         }
+        self.writers.iter().for_each(|writer| writer.committed());
         let state_bytes = store.logs.iter().map(Log::bytes).sum();
         durability.last = Some(CheckpointReport {
             number: manifest.checkpoint,
@@ -204,15 +206,11 @@ impl Engine {
                 states.extend(writer.stage(0)?);
             }
         }
+        states.iter_mut().try_for_each(|staged| staged.sync().map(drop))?;
         let is_recorded =
             self.durability.store.as_ref().is_some_and(|store| store.manifest.finished == finished);
         if self.durability.has_changed || !is_recorded {
             self.checkpoint(finished)?;
-            self.await_commit()?;
-        }
-        // With no receipt left, the next run need not have the same outputs, and users may move the files.
-        if self.durability.store.as_ref().is_some_and(|store| !store.manifest.staged.is_empty()) {
-            self.start_commit(self.durability.number + 1, finished, false)?;
             self.await_commit()?;
         }
         states.into_iter().try_for_each(|staged| staged.publish())

@@ -14,6 +14,8 @@ use crate::error::Error;
 pub(crate) type OpenSource = Box<dyn FnOnce(SourceContext) -> Result<Box<dyn Source>, Error>>;
 pub(crate) type OpenSink = Box<dyn FnOnce(SinkContext) -> Result<Box<dyn Sink>, Error> + Send>;
 
+const ORDERED_MESSAGES: u64 = 100_000;
+
 pub(crate) struct Job {
     /// By computation. Every source computation needs one.
     pub sources: BTreeMap<String, Input>,
@@ -29,6 +31,10 @@ pub(crate) struct Job {
     /// What a resumed run may discard: `COMPUTATION`, `STATE`, `STATE.FIELD` or `TIMER_STREAM`.
     pub dropped: Vec<String>,
     pub fail_on_late: bool,
+    /// The rows of a computation's first so many messages are written in one order whatever the number of workers,
+    /// which makes small runs comparable line by line. After that only each key's rows keep their order, which is
+    /// faster.
+    pub ordered_messages: u64,
     pub clock: Clock,
     pub disk: Arc<dyn Disk>,
 }
@@ -45,6 +51,7 @@ impl Default for Job {
             checkpoint_interval: None,
             dropped: Vec::new(),
             fail_on_late: false,
+            ordered_messages: ORDERED_MESSAGES,
             clock: Clock::System,
             disk: Arc::new(RealDisk),
         }

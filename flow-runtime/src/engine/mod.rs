@@ -62,6 +62,7 @@ pub(crate) struct Engine {
     monitor: Arc<Monitor>,
     clock: Clock,
     mode: Mode,
+    ordered_messages: u64,
     /// In the order of their ids.
     feeds: Vec<Feed>,
     /// By node.

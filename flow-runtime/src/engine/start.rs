@@ -34,6 +34,7 @@ impl Engine {
             checkpoint_interval,
             dropped,
             fail_on_late,
+            ordered_messages,
             clock,
             disk,
         } = job;
@@ -92,6 +93,7 @@ impl Engine {
             monitor,
             clock,
             mode,
+            ordered_messages,
             feeds,
             stages,
             writers,

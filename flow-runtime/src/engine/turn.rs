@@ -21,9 +21,6 @@ const ROUND_BYTES: usize = 2 << 20;
 /// Rounds are made shorter when handlers are slow or emit much, so that signals are heard and memory is bounded.
 const ROUND_TIME: Duration = Duration::from_millis(100);
 const EMITTED_BYTES: usize = 16 << 20;
-/// A computation's first rows are written in one order whatever the number of workers, which makes small runs
-/// comparable line by line. After that only each key's rows keep their order, which is faster.
-const ORDERED_MESSAGES: u64 = 100_000;
 /// Rejects are written in batches of this many.
 const REJECTS_AT_ONCE: usize = 1024;
 
@@ -217,7 +214,8 @@ impl Engine {
     /// By output: its writers, if shards may give rows to them without merging.
     fn direct_writers(&self, pass: &Pass, runs: &[Run]) -> Vec<Option<Vec<Arc<Writer>>>> {
         let stage = &self.stages[pass.node];
-        let is_large = stage.next_seq + runs.iter().map(Run::len).sum::<usize>() as u64 > ORDERED_MESSAGES;
+        let is_large =
+            stage.next_seq + runs.iter().map(Run::len).sum::<usize>() as u64 > self.ordered_messages;
         // Merging holds every row back until the last is ready.
         let may_wait = self.mode != Mode::Follow;
         let of_stream = |&stream: &usize| {

@@ -122,6 +122,11 @@ impl Writer {
         self.opened.get().map_or(Ok(()), |opened| lock(&opened.turn).sink.recover(receipt))
     }
 
+    /// Tells the sink that no checkpoint holds its receipt any more.
+    pub(super) fn committed(&self) {
+        self.opened.get().into_iter().for_each(|opened| lock(&opened.turn).sink.committed());
+    }
+
     pub(super) fn push(self: &Arc<Self>, batch: &RecordBatch) -> Result<(), Error> {
         let refusal =
             |reason: &dyn std::fmt::Display| Error::Failed(format!("cannot write {}: {reason}", self.place));

@@ -13,6 +13,8 @@ mod model;
 #[path = "../../../flow-runtime/src/companion/tests/protocol.rs"]
 #[expect(missing_docs, reason = "public only because these tests use just a part of it")]
 pub mod protocol;
+#[cfg(unix)]
+mod publishing;
 mod readme;
 mod rejects;
 mod rows;

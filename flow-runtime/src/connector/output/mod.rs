@@ -3,14 +3,22 @@
 mod directory;
 mod encoder;
 mod file;
+mod hidden;
 mod parquet;
+mod pipe;
+mod receipt;
 mod stream;
+#[cfg(test)]
+mod tests;
 
-use std::io;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
 use self::directory::Directory;
 use self::encoder::Codec;
 use self::file::{FileSink, Target};
+use self::pipe::Pipe;
+pub(crate) use self::pipe::stop_waiting_for_pipes;
 use self::stream::StreamSink;
 use super::FileOptions;
 use super::clash::resolve;
@@ -48,12 +56,10 @@ pub(super) fn open_files(
         (Delivery::Replace, true) => {
             let kind = kind_in_directory(place);
             let name = context.name.trim_start_matches(['/', '.', '_']).replace(['/', '\\'], "-");
-            (kind, Target::File(path.join(format!("{name}.{}", kind.extension()))))
+            (kind, Target::File(link_target(&path.join(format!("{name}.{}", kind.extension())))))
         }
         (Delivery::Once | Delivery::Replace, false) => {
-            // Renaming over a link would replace the link, and leave its target stale.
-            let path = if path.is_symlink() { resolve(path) } else { path.clone() };
-            (place.kind_of_file()?, Target::File(path))
+            (place.kind_of_file()?, Target::File(link_target(path)))
         }
         (delivery, true) => {
             let kind = kind_in_directory(place);
@@ -72,6 +78,21 @@ pub(super) fn open_files(
         }
     };
     FileSink::open(target, Codec::new(kind, &context.schema, options)?, context)
+}
+
+/// Writes a small document, such as the summary, to a file or a pipe, or with no place to standard output.
+pub(crate) fn write_document(place: Option<&Files>, bytes: &[u8]) -> Result<(), Error> {
+    if let Some(file) = place.filter(|place| !place.is_stream()) {
+        return file::replace_file(&link_target(&file.path), bytes);
+    }
+    let path = place.map(|place| place.path.as_path());
+    let written = Pipe::open(path.map(Path::to_owned)).and_then(|mut pipe| pipe.write_all(bytes));
+    written.map_err(|error| pipe::failure(path, error))
+}
+
+/// Renaming over a link would replace the link, and leave its target stale.
+fn link_target(path: &Path) -> PathBuf {
+    if path.is_symlink() { resolve(path) } else { path.to_owned() }
 }
 
 fn kind_in_directory(place: &Files) -> Kind {

@@ -1,11 +1,11 @@
 //! Standard output, named pipes and devices, whose reader sees rows as they are written.
 
-use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::encoder::{Codec, Writer};
+use super::pipe::{Pipe, failure};
 use crate::connector::FileOptions;
 use crate::connector::format::{Format, Kind};
 use crate::connector::sink::{Delivery, Encoded, Encoder, Sink, SinkContext, Staged};
@@ -19,7 +19,7 @@ pub(super) struct StreamSink {
     /// Whether the one staging is the end.
     once: bool,
     /// Opened late, since a named pipe waits for its reader and a refused run should print nothing.
-    writer: Option<Writer<Box<dyn Write + Send>>>,
+    writer: Option<Writer<Pipe>>,
 }
 
 impl StreamSink {
@@ -45,20 +45,12 @@ impl StreamSink {
         Ok(Box::new(Self { path, format: kind.format, codec, once, writer: None }))
     }
 
-    fn take_writer(&mut self) -> io::Result<Writer<Box<dyn Write + Send>>> {
-        match (self.writer.take(), &self.path) {
-            (Some(writer), _) => Ok(writer),
-            (None, Some(path)) => self.codec.writer(Box::new(OpenOptions::new().append(true).open(path)?)),
-            (None, None) => self.codec.writer(Box::new(io::stdout())),
-        }
+    fn take_writer(&mut self) -> io::Result<Writer<Pipe>> {
+        self.writer.take().map_or_else(|| self.codec.writer(Pipe::open(self.path.clone())?), Ok)
     }
 
     fn failed(&self, error: io::Error) -> Error {
-        match &self.path {
-            Some(path) => Error::io("write", path)(error),
-            None if error.kind() == io::ErrorKind::BrokenPipe => Error::OutputClosed,
-            None => Error::io("write", "standard output".as_ref())(error),
-        }
+        failure(self.path.as_deref(), error)
     }
 }
 

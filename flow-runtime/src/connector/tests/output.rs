@@ -71,14 +71,17 @@ fn recovery_publishes_what_was_committed_and_removes_the_rest() {
     let mut first = staged(&mut *sink, 1, 1);
     first.sync().unwrap();
     first.publish().unwrap();
+    sink.committed();
     let receipt = staged(&mut *sink, 2, 2).sync().unwrap();
     staged(&mut *sink, 3, 3).sync().unwrap();
-    put(&mut *sink, 4);
-    // As a killed process does.
-    std::mem::forget(sink);
+    drop(sink);
+    // A killed process leaves the file that it was writing.
+    folder.write("out/.me.0123456789abcdef.unfinished", "n\n4\n");
     assert_eq!(visible(&folder, "out"), ["1"]);
     for _ in 0..2 {
-        open(&place, durable(2)).unwrap().recover(Some(&receipt)).unwrap();
+        let mut sink = open(&place, durable(2)).unwrap();
+        sink.recover(Some(&receipt)).unwrap();
+        sink.committed();
         assert_eq!(
             folder.names("out"),
             [".other.0-1.unfinished", "part-0000000001-me.csv", "part-0000000002-me.csv"]
@@ -93,6 +96,7 @@ fn a_damaged_staged_file_is_not_published() {
     let mut sink = open(&folder.place("out/"), durable(0)).unwrap();
     sink.recover(None).unwrap();
     let receipt = staged(&mut *sink, 1, 1).sync().unwrap();
+    drop(sink);
     folder.write(&format!("out/{}", folder.names("out")[0]), "PAR1");
     let refused = open(&folder.place("out/"), durable(1)).unwrap().recover(Some(&receipt));
     assert_mentions(&refused.unwrap_err().to_string(), &["is damaged"]);

@@ -31,14 +31,22 @@ pub(in crate::engine) struct Commit {
 impl Commit {
     fn run(mut self, directory: Option<&Directory>) -> Result<Option<Manifest>, Error> {
         let mut recorded = self.record.zip(directory);
-        if let Some((Record { manifest, .. }, directory)) = &mut recorded {
-            for (output, staged) in &mut self.staged {
-                manifest.staged.push(StoredOutput { receipt: staged.sync()?, ..output.clone() });
+        // Every output is whole on the disk before the first is shown.
+        for (output, staged) in &mut self.staged {
+            let receipt = staged.sync()?;
+            if let Some((Record { manifest, .. }, _)) = &mut recorded {
+                manifest.staged.push(StoredOutput { receipt, ..output.clone() });
             }
+        }
+        if let Some((Record { manifest, .. }, directory)) = &recorded {
             directory.commit(manifest)?;
         }
         self.staged.into_iter().try_for_each(|(_, staged)| staged.publish())?;
-        let Some((Record { manifest, dropped }, directory)) = recorded else { return Ok(None) };
+        let Some((Record { mut manifest, dropped }, directory)) = recorded else { return Ok(None) };
+        // Without its receipts, the checkpoint says that its output is published, wherever consumers take it.
+        if !std::mem::take(&mut manifest.staged).is_empty() {
+            directory.commit(&manifest)?;
+        }
         directory.remove_segments(dropped)?;
         Ok(Some(manifest))
     }

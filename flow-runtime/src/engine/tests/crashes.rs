@@ -1,4 +1,6 @@
 use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,8 +12,8 @@ use super::{Bench, files, is_hidden};
 use crate::connector::source::Mode;
 use crate::engine::{Job, Phase, Stored};
 
-/// More than any recovery takes.
-const RECOVERY_OPERATIONS: usize = 7;
+/// More than any recovery takes before its own checkpoint, which is like any other.
+const RECOVERY_OPERATIONS: usize = 10;
 
 /// The cycle makes each step a round, and so a checkpoint. One record is bad.
 fn bench() -> Bench {
@@ -33,6 +35,11 @@ fn bench() -> Bench {
     bench
 }
 
+/// Values of `ordered_messages` with which shards write by themselves always, from the middle of the run, and never.
+fn switches(rows: usize) -> [u64; 3] {
+    [0, rows as u64 / 2, u64::MAX]
+}
+
 fn survives_a_crash_at_every_operation(loss: Loss) {
     let (bench, mut rng) = (bench(), Rng::with_seed(5));
     bench.run(bench.job()).unwrap();
@@ -49,6 +56,7 @@ fn survives_a_crash_at_every_operation(loss: Loss) {
             let checkpoint_interval = Some(Duration::ZERO);
             let outcome = bench.run(Job {
                 workers,
+                ordered_messages: switches(undisturbed.0.len())[first_crash % 3],
                 checkpoint_interval,
                 disk: Arc::new(disk.clone()),
                 ..bench.durable_job()
@@ -108,6 +116,7 @@ fn random_crashes_with_changing_workers_end_with_the_undisturbed_rows() {
             let (workers, checkpoint_interval) = (rng.usize(..5), Some(Duration::ZERO));
             match bench.run(Job {
                 workers,
+                ordered_messages: switches(undisturbed.len())[seed as usize % 3],
                 checkpoint_interval,
                 disk: Arc::new(disk.clone()),
                 ..bench.durable_job()
@@ -119,6 +128,75 @@ fn random_crashes_with_changing_workers_end_with_the_undisturbed_rows() {
         }
         assert!(folded(&bench) == undisturbed, "seed {seed}: the rows differ");
     }
+}
+
+/// What happens to the output directories while the process is down.
+#[derive(Clone, Copy, PartialEq)]
+enum Consumer {
+    TakesParts,
+    TakesDirectories,
+}
+
+/// Returns how often a restart was refused, and at how many operations the disk died.
+fn survives_a_consumer_after_every_crash(consumer: Consumer, loss: Loss) -> (usize, usize) {
+    let (bench, mut rng) = (bench(), Rng::with_seed(9));
+    bench.run(bench.job()).unwrap();
+    let undisturbed = (folded(&bench), bench.rows("rejects"));
+    let (out, taken, mut refusals) = (bench.path("out"), bench.path("taken"), 0);
+    let moved = |path: &Path, from: &Path, to: &Path| to.join(path.strip_prefix(from).unwrap());
+    for crash in 0.. {
+        bench.forget_runs();
+        drop(fs::remove_dir_all(&taken));
+        let disk = FragileDisk::default();
+        let run = |lifetime| {
+            disk.die_after(lifetime);
+            let (checkpoint_interval, disk) = (Some(Duration::ZERO), Arc::new(disk.clone()));
+            bench.run(Job { checkpoint_interval, disk, ..bench.durable_job() })
+        };
+        drop(run(Some(crash)));
+        if !disk.has_died() {
+            return (refusals, crash);
+        }
+        disk.lose(loss, &mut rng);
+        for path in
+            files(&out).keys().filter(|path| consumer == Consumer::TakesDirectories || !is_hidden(path))
+        {
+            disk.take_away(path, &moved(path, &out, &taken));
+        }
+        while let Err(error) = run(None) {
+            // The operator does as the message says.
+            refusals += 1;
+            let message = error.to_string();
+            let mut named = message.split(' ').filter(|word| word.ends_with(".unfinished")).map(Path::new);
+            let (hidden, marker) = named.next().zip(named.next()).expect(&message);
+            assert!(!hidden.exists() && !marker.exists(), "crash {crash}: {message}");
+            match moved(hidden, &out, &taken) {
+                elsewhere if elsewhere.exists() => disk.take_away(&elsewhere, hidden),
+                _ => disk.touch(marker),
+            }
+        }
+        assert!(!files(&out).keys().any(|path| is_hidden(path)), "crash {crash}: a file was left over");
+        for path in files(&taken).keys().filter(|path| !is_hidden(path)) {
+            fs::hard_link(path, moved(path, &taken, &out)).expect("no name is published twice");
+        }
+        assert!((folded(&bench), bench.rows("rejects")) == undisturbed, "crash {crash}: the rows differ");
+    }
+    unreachable!()
+}
+
+#[test]
+fn a_consumer_that_takes_parts_after_any_crash_gets_each_row_once_and_stops_no_run() {
+    for loss in [Loss::Nothing, Loss::AllUnsynced] {
+        let (refusals, crashes) = survives_a_consumer_after_every_crash(Consumer::TakesParts, loss);
+        assert!(refusals == 0 && crashes > 80, "{refusals} refusals in {crashes} crashes");
+    }
+}
+
+#[test]
+fn a_directory_that_is_taken_after_any_crash_loses_no_row_if_refusals_are_followed() {
+    let (refusals, crashes) =
+        survives_a_consumer_after_every_crash(Consumer::TakesDirectories, Loss::Nothing);
+    assert!(0 < refusals && refusals < crashes * 2 / 3, "{refusals} refusals in {crashes} crashes");
 }
 
 #[test]

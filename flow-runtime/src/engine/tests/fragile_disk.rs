@@ -81,6 +81,27 @@ impl FragileDisk {
         }
     }
 
+    /// Moves a file durably, as another process would, whether or not this disk has died.
+    pub(super) fn take_away(&self, from: &Path, to: &Path) {
+        let model = &mut *self.0.lock().unwrap();
+        fs::create_dir_all(to.parent().unwrap()).unwrap();
+        fs::rename(from, to).unwrap();
+        // A durable move makes the earlier changes to that name durable too.
+        let earlier = model.unsynced.extract_if(.., |change| change.iter().any(|(path, _)| path == from));
+        earlier.for_each(|change| apply(&mut model.synced_names, &change));
+        let change = [(from.to_owned(), None), (to.to_owned(), Some(model.names[from]))];
+        apply(&mut model.names, &change);
+        apply(&mut model.synced_names, &change);
+    }
+
+    /// Creates an empty file durably, as a user would.
+    pub(super) fn touch(&self, path: &Path) {
+        let model = &mut *self.0.lock().unwrap();
+        fs::write(path, "").unwrap();
+        model.add(path);
+        apply(&mut model.synced_names, &model.unsynced.pop().unwrap());
+    }
+
     fn operate(&self) -> io::Result<MutexGuard<'_, Model>> {
         let mut model = self.0.lock().unwrap();
         model.has_died |= model.lifetime == Some(0);
@@ -99,6 +120,13 @@ fn apply(names: &mut BTreeMap<PathBuf, usize>, change: &[(PathBuf, Option<usize>
 }
 
 impl Model {
+    fn add(&mut self, path: &Path) -> usize {
+        let number = self.files.len();
+        self.files.push(File::default());
+        self.change(vec![(path.to_owned(), Some(number))]);
+        number
+    }
+
     fn change(&mut self, change: Vec<(PathBuf, Option<usize>)>) {
         apply(&mut self.names, &change);
         self.unsynced.push(change);
@@ -110,13 +138,22 @@ impl Disk for FragileDisk {
         let mut model = self.operate()?;
         let real = RealDisk.open_at(path, length)?;
         if !model.names.contains_key(path) {
-            let number = model.files.len();
-            model.files.push(File::default());
-            model.change(vec![(path.to_owned(), Some(number))]);
+            model.add(path);
         }
         let number = model.names[path];
         model.files[number].bytes.resize(length as usize, 0);
         Ok(Box::new(Handle { disk: self.clone(), number, real }))
+    }
+
+    fn create_new(
+        &self,
+        path: &Path,
+        permissions: Option<&fs::Permissions>,
+    ) -> io::Result<(Box<dyn DiskFile>, fs::File)> {
+        let mut model = self.operate()?;
+        let (real, handle) = RealDisk.create_new(path, permissions)?;
+        let number = model.add(path);
+        Ok((Box::new(Handle { disk: self.clone(), number, real }), handle))
     }
 
     fn create_dir(&self, path: &Path) -> io::Result<()> {
@@ -129,6 +166,11 @@ impl Disk for FragileDisk {
         let file = model.names[from];
         model.change(vec![(from.to_owned(), None), (to.to_owned(), Some(file))]);
         Ok(())
+    }
+
+    fn rename_new(&self, from: &Path, to: &Path) -> io::Result<()> {
+        assert!(!to.exists(), "{} is published twice", to.display());
+        self.rename(from, to)
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {

@@ -15,11 +15,15 @@ fn case_agrees_with_the_model(case: &Case, seed: u64) -> u64 {
     let (bench, (expected, late_rows)) = (case.bench(), expected(case));
     assert!(!expected.is_empty());
     let mut first = None;
-    for workers in [0, 1, 2, 5] {
+    // Each row of `folded` comes of one message, so the last run switches to unmerged writing in mid-run.
+    let (all, half) = (u64::MAX, expected.len() as u64 / 2);
+    for (workers, ordered_messages) in [(0, all), (1, all), (2, all), (5, all), (4, 0), (2, half)] {
+        let seed = format!("{seed}, {ordered_messages} ordered messages");
         bench.forget_runs();
         let state = (workers == 2).then(|| bench.path("state"));
         let checkpoint_interval = Some(Duration::from_millis(5));
-        let report = bench.run(Job { workers, state, checkpoint_interval, ..bench.job() }).unwrap();
+        let report =
+            bench.run(Job { workers, ordered_messages, state, checkpoint_interval, ..bench.job() }).unwrap();
         let found = folded(&bench);
         let digests: Vec<_> = found.iter().map(|&(group, digest, _)| (group, digest)).collect();
         assert!(digests == expected, "seed {seed}, {workers} workers: the rows are not the model's");
@@ -59,4 +63,23 @@ fn timers_that_fill_several_chunks_in_one_step_give_the_models_rows() {
         (event.key, event.time) = (key, time);
     }
     case_agrees_with_the_model(&case, seed);
+}
+
+#[test]
+fn rows_have_one_order_up_to_the_switch_and_only_each_keys_order_after_it() {
+    let case = Case { batch_rows: [100, 100], ..Case::random(&mut Rng::with_seed(3), 3000) };
+    let bench = case.bench();
+    let rows = |workers, ordered_messages| {
+        bench.forget_runs();
+        bench.run(Job { workers, ordered_messages, ..bench.job() }).unwrap();
+        (bench.rows("folded"), folded(&bench))
+    };
+    let (in_order, by_key) = rows(1, u64::MAX);
+    assert!(rows(4, u64::MAX).0 == in_order);
+    for ordered_messages in [0, in_order.len() as u64 / 2] {
+        let (found, found_by_key) = rows(4, ordered_messages);
+        assert!(found != in_order, "the shards never wrote by themselves");
+        assert!(found_by_key == by_key);
+        assert!(ordered_messages == 0 || found[..10] == in_order[..10], "the switch came at once");
+    }
 }

@@ -12,8 +12,7 @@ use super::columns::{WireRowDecoder, parse_schema};
 use super::resources::{ResourceInstance, ResourceRegistry};
 use super::wire::messages::{JobInfo, ResourceReference, StreamInfo};
 use crate::error::Error;
-use crate::handler::registry::Handler;
-use crate::operator::Program;
+use crate::operator::{Handler, Program};
 use crate::system::lock;
 
 /// The keys of a spec that handlers depend on. The others are not read, as a newer worker may spell them in new ways.

@@ -25,7 +25,7 @@ use std::net::SocketAddr;
 pub(crate) use self::role::companion_address;
 use self::service::Service;
 use crate::error::Error;
-use crate::handler::Handlers;
+use crate::operator::Handlers;
 use crate::server::Server;
 
 /// Serves a worker until the process is killed, which is how a worker stops its companion.

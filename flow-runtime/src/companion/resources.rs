@@ -10,9 +10,7 @@ use flow_core::yson::{self, Node};
 
 use super::wire::messages::{Guid, ResourceReference, ResourceRequest};
 use crate::error::Error;
-use crate::handler::Handlers;
-use crate::handler::param::{Hook, LoadResource, Shared};
-use crate::operator::{load_resource, resource_parameters};
+use crate::operator::{Handlers, Hook, LoadResource, Shared, load_resource, resource_parameters};
 use crate::system::lock;
 
 /// The statuses that are not success. The worker tries again after `Failed` and `NotInitialized`.

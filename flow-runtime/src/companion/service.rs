@@ -13,8 +13,7 @@ use super::resources::ResourceRegistry;
 use super::wire::batch::BatchRequest;
 use super::wire::messages::{self as proto, CallMetrics, Guid, JobInfo, JobRequest};
 use super::wire::protobuf::{DecodeInPlace, MISSING_FIELD, ProtoWriter};
-use crate::handler::Handlers;
-use crate::handler::registry::Handler;
+use crate::operator::{Handler, Handlers};
 use crate::system::lock;
 
 #[derive(Clone, Copy, Debug)]

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
 use std::task::Wake;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -13,6 +13,7 @@ use std::time::Duration;
 use crate::allocator::recycling;
 use crate::error::Error;
 use crate::operator::panic_text;
+pub(crate) use crate::system::lock;
 
 type Task = Box<dyn FnOnce() + Send>;
 
@@ -151,11 +152,6 @@ impl Pool {
 pub(crate) fn guarded<R>(work: impl FnOnce() -> Result<R, Error>) -> Result<R, Error> {
     catch_unwind(AssertUnwindSafe(work))
         .unwrap_or_else(|panic| Err(Error::Failed(format!("a worker panicked: {}", panic_text(&*panic)))))
-}
-
-/// A panic under a lock already ends the run through [`guarded`], so poison adds nothing.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Wakes the planning thread. A ring is not lost if nobody is waiting yet.

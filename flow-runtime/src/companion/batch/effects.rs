@@ -3,10 +3,7 @@
 use crate::companion::columns::WireRowEncoder;
 use crate::companion::job::JobBinding;
 use crate::companion::wire::protobuf::ProtoWriter;
-use crate::handler::IdSuffix;
-use crate::handler::call::NewTimer;
-use crate::handler::collector::{Emitted, Mark};
-use crate::operator::Operator;
+use crate::operator::{EmittedBatch, IdSuffix, NewTimer, Operator, RowMeta};
 
 /// An input as the parent of rows and timers. They are listed in the order in which the operator saw them.
 pub(super) struct ParentInput<'a> {
@@ -37,7 +34,7 @@ enum EffectKind {
 struct MessageWriter<'a> {
     stream: &'a str,
     spec_id: u64,
-    emitted: &'a Emitted,
+    emitted: &'a EmittedBatch,
     encoder: WireRowEncoder<'a>,
 }
 
@@ -101,7 +98,7 @@ fn in_order(inputs: &[ParentInput<'_>], writers: &[MessageWriter<'_>], timers: &
     let mut effects =
         Vec::with_capacity(timers.len() + writers.iter().map(|it| it.emitted.marks.len()).sum::<usize>());
     for (writer, MessageWriter { emitted, .. }) in (0..).zip(writers) {
-        effects.extend((0..).zip(&emitted.marks).map(|(row, &Mark { cause, order, whole, .. })| Effect {
+        effects.extend((0..).zip(&emitted.marks).map(|(row, &RowMeta { cause, order, whole, .. })| Effect {
             sort_key: sort_key(cause, order),
             cause,
             whole,
@@ -142,7 +139,7 @@ fn write_options(group: &[Effect], writers: &[MessageWriter<'_>], out: &mut Prot
 }
 
 impl MessageWriter<'_> {
-    fn mark(&self, row: u32) -> Mark {
+    fn mark(&self, row: u32) -> RowMeta {
         self.emitted.marks[row as usize]
     }
 

@@ -12,8 +12,7 @@ use super::job::JobBinding;
 use super::state::{JoinedTables, RequestStates};
 use super::wire::batch::{BatchRequest, InputHeader};
 use super::wire::protobuf::ProtoWriter;
-use crate::handler::call::{Envelope, Input, Rows, Time};
-use crate::operator::Operator;
+use crate::operator::{CallInput, CallTime, Envelope, InputRows, Operator};
 use crate::system;
 
 /// A handler cannot be interrupted, so one that takes single rows is given this many between checks for cancellation.
@@ -40,7 +39,7 @@ pub(super) fn run(
             .decoder
             .decode(&group.rows)
             .map_err(|error| unreadable(stream, &group.headers, &error))?;
-        Ok((Rows::new(rows), lookups.matches(stream, group)?))
+        Ok((InputRows::new(rows), lookups.matches(stream, group)?))
     };
     let decoded = groups.iter().map(decode).collect::<Result<Vec<_>, String>>().map_err(failed)?;
 
@@ -59,7 +58,7 @@ pub(super) fn run(
         for start in range.clone().step_by(step) {
             proceed()?;
             let part = start..range.end.min(start.saturating_add(step));
-            let input = Input {
+            let input = CallInput {
                 rows,
                 picks: &picks[part.clone()],
                 slots: &group.slots[part.clone()],
@@ -67,7 +66,7 @@ pub(super) fn run(
                 triggers: &group.triggers,
                 envelope: &WireEnvelope { binding, headers: &group.headers },
                 joined: &lookups.joined(found, part.clone()),
-                time: Time { watermarks: &watermarks, now },
+                time: CallTime { watermarks: &watermarks, now },
             };
             operator.call(entry, input).map_err(|error| error.to_string())?;
         }

@@ -128,10 +128,8 @@ impl<'a> WireColumnBuilder<'a> {
             _ => {
                 let found =
                     if value == WireValue::Null { "null".to_owned() } else { node(value)?.describe() };
-                return Err(RowError::new(format_args!(
-                    "expected {}, found {found}",
-                    self.column.ty.required()
-                )));
+                let expected = self.column.ty.required();
+                return Err(RowError::new(format_args!("expected {expected}, found {found}")));
             }
         }
         self.nulls.append(!is_null);

@@ -8,8 +8,7 @@ use super::items::StateItemWriter;
 use crate::companion::columns::{WireRowDecoder, WireRowEncoder, table_schema};
 use crate::companion::wire::batch::WireState;
 use crate::companion::wire::row;
-use crate::handler::state_column::StateColumn;
-use crate::operator::StateType;
+use crate::operator::{StateColumn, StateType};
 
 pub(super) struct ExternalTable {
     schema: Schema,

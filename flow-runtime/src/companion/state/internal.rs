@@ -9,7 +9,7 @@ use flow_core::schema::{Column, Schema};
 use flow_core::yson::{self, Node};
 
 use super::items::StateItemWriter;
-use crate::handler::state_column::StateColumn;
+use crate::operator::StateColumn;
 
 /// A key that a value lacks is the field's default, or null. A key that the type lacks is passed over.
 pub(super) fn import(
@@ -44,11 +44,8 @@ pub(super) fn import(
             fields.push(column.to_stored_field());
         }
         let options = RecordBatchOptions::new().with_row_count(Some(group.len()));
-        let batch = RecordBatch::try_new_with_options(
-            Arc::new(arrow::datatypes::Schema::new(fields)),
-            arrays,
-            &options,
-        );
+        let fields = Arc::new(arrow::datatypes::Schema::new(fields));
+        let batch = RecordBatch::try_new_with_options(fields, arrays, &options);
         let places: Vec<_> = group.iter().map(|&(slot, _)| slot).zip(0..).collect();
         column.import(&batch.map_err(RowError::new)?, &places)?;
     }

@@ -15,7 +15,7 @@ use crate::companion::job::JobBinding;
 use crate::companion::wire::Malformed;
 use crate::companion::wire::batch::BatchRequest;
 use crate::companion::wire::row::{self, WireValue, is_absent};
-use crate::handler::call::Joined;
+use crate::operator::JoinedRows;
 
 /// There is one table for each of the program's joiners, in their order.
 pub(in crate::companion) struct JoinedTables<'a>(Vec<JoinedTable<'a>>);
@@ -52,15 +52,11 @@ impl<'a> JoinedTables<'a> {
                 Some(state) => {
                     let key =
                         joiner.key_override.as_ref().map_or_else(|| binding.key.clone(), |key| key.schema());
-                    decode([(&key, &keys), (&table_schema(state)?, &values)], used.schema.as_ref()).map_err(
-                        |error| {
-                            format!(
-                                "cannot read a row of the joined table `{}`: {}",
-                                joiner.name,
-                                error.without_row()
-                            )
-                        },
-                    )?
+                    let (name, halves) =
+                        (&joiner.name, [(&key, &keys[..]), (&table_schema(state)?, &values)]);
+                    decode(halves, used.schema.as_ref()).map_err(|error| {
+                        format!("cannot read a row of the joined table `{name}`: {}", error.without_row())
+                    })?
                 }
                 None => RecordBatch::new_empty(Schema::default().to_arrow()),
             };
@@ -74,8 +70,8 @@ impl<'a> JoinedTables<'a> {
     }
 
     /// The joined rows for a call that takes these inputs of a group.
-    pub fn joined(&self, found: &JoinedMatches, inputs: Range<usize>) -> Vec<Joined> {
-        let joined = |(lookup, rows): (&JoinedTable<'_>, &Vec<_>)| Joined {
+    pub fn joined(&self, found: &JoinedMatches, inputs: Range<usize>) -> Vec<JoinedRows> {
+        let joined = |(lookup, rows): (&JoinedTable<'_>, &Vec<_>)| JoinedRows {
             batch: lookup.rows.clone(),
             rows: rows[inputs.clone()].to_vec(),
         };

@@ -5,8 +5,6 @@ mod internal;
 mod items;
 mod joined;
 
-use flow_core::row::RowError;
-
 use self::external::ExternalTable;
 use self::items::StateItemWriter;
 pub(super) use self::joined::JoinedTables;
@@ -14,8 +12,7 @@ use super::inputs::KeySlots;
 use super::wire::batch::BatchRequest;
 use super::wire::protobuf::ProtoWriter;
 use super::wire::row::is_absent;
-use crate::handler::state_column::StateColumn;
-use crate::operator::{Operator, Program, StateType};
+use crate::operator::{Operator, Program, StateColumn, StateType};
 
 /// What a request said of each state that handlers use, in the order of [`Program::states`].
 pub(super) struct RequestStates<'a>(Vec<RequestState<'a>>);
@@ -70,37 +67,25 @@ impl<'a> RequestStates<'a> {
         operator: &mut Operator,
         out: &mut ProtoWriter<'_>,
     ) -> Result<(), String> {
-        for (loaded, column) in self.0.iter().zip(operator.states()) {
+        for (RequestState { ty, table, former }, column) in self.0.iter().zip(operator.states()) {
             let mut is_changed = vec![false; keys.by_slot.len()];
             column.changed().iter().for_each(|&slot| is_changed[slot as usize] = true);
             let slots: Vec<u32> = (0..).zip(is_changed).filter_map(|(slot, is)| is.then_some(slot)).collect();
             if slots.is_empty() {
                 continue;
             }
-            let name = &loaded.ty.name;
-            out.nested(if loaded.ty.external { 3 } else { 2 }, |out| {
+            let name = &ty.name;
+            out.nested(if ty.external { 3 } else { 2 }, |out| {
                 out.bytes(1, name.as_bytes());
-                loaded.save(&slots, keys, column, out)
+                let (present, values) = column.export(&slots)?;
+                let mut items = StateItemWriter { former, slots: &slots, present: &present, keys, out };
+                match table {
+                    Some(table) => table.export(&values, &mut items),
+                    None => internal::export(&ty.schema, &values, &mut items),
+                }
             })
             .map_err(|error| format!("cannot save a value of the state `{name}`: {}", error.without_row()))?;
         }
         Ok(())
-    }
-}
-
-impl RequestState<'_> {
-    fn save(
-        &self,
-        slots: &[u32],
-        keys: &KeySlots<'_>,
-        column: &dyn StateColumn,
-        out: &mut ProtoWriter<'_>,
-    ) -> Result<(), RowError> {
-        let (present, values) = column.export(slots)?;
-        let mut items = StateItemWriter { former: &self.former, slots, present: &present, keys, out };
-        match &self.table {
-            Some(table) => table.export(&values, &mut items),
-            None => internal::export(&self.ty.schema, &values, &mut items),
-        }
     }
 }

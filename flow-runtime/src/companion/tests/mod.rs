@@ -15,7 +15,7 @@ use prost::Message as _;
 
 use self::protocol as pb;
 use super::service::{Method, Service};
-use crate::handler::Handlers;
+use crate::operator::Handlers;
 
 const TRANSFORM: &str = "computation_class_name = TTransformCompanionComputation;
     group_by_schema = [{name = hash; type = uint64; required = %true; expression = \"farm_hash(word)\"};

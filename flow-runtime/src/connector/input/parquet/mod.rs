@@ -58,13 +58,15 @@ pub(super) fn open(file: Cursor, wanted: &Wanted, skipped: u64) -> Result<Option
         return Ok(None);
     }
     let layout = Arc::new(layout.map_err(Unopened::Refused)?);
-    if wanted.schema.is_none() && skipped == 0 {
-        int96::check_no_nanoseconds(&file, &metadata).map_err(Unopened::Refused)?;
-    }
     let schema =
         metadata.schema().project(&layout.projection).map_err(|error| Unopened::Refused(damaged(error)))?;
     let file =
         Arc::new(File { cursor: file, metadata, schema: Arc::new(schema), layout: Arc::clone(&layout) });
+    if wanted.schema.is_none() && skipped == 0 {
+        // Declaring a schema for the sake of the times would not help with an encrypted column.
+        int96::check_no_nanoseconds(&file.cursor, &file.metadata)
+            .map_err(|reason| Unopened::Refused(file.explain_encryption(0).unwrap_or(reason)))?;
+    }
     let table = ParquetTable {
         file,
         rows,

@@ -4,7 +4,9 @@ use std::sync::{Arc, PoisonError, RwLock};
 use std::task::Waker;
 use std::time::Duration;
 
-use arrow::array::RecordBatch;
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::buffer::NullBuffer;
+use arrow::compute::filter_record_batch;
 use arrow::datatypes;
 use flow_core::schema::{Absent, Schema, conform};
 use flow_core::spec::Joiner;
@@ -83,7 +85,11 @@ impl Join {
     }
 
     fn add(&self, batch: &RecordBatch, origin: &dyn Origin) -> Result<(), Error> {
-        let refusal = |row, reason| Err(Error::Data { location: origin.locate(row), reason });
+        let (batch, kept) = &without_empty_rows(batch);
+        if kept.is_empty() {
+            return Ok(());
+        }
+        let refusal = |row: usize, reason| Err(Error::Data { location: origin.locate(kept[row]), reason });
         let name = &self.declared.name;
         if let Some(column) = self.codec.misfit(batch.schema_ref()) {
             return refusal(
@@ -148,6 +154,19 @@ pub(super) fn read_table(
         }
     }
     Ok(())
+}
+
+/// Leaves out the rows that have neither a key nor a value, such as the empty rows of a spreadsheet. Also returns the
+/// numbers that the others had.
+fn without_empty_rows(batch: &RecordBatch) -> (RecordBatch, Vec<usize>) {
+    let nulls: Option<Vec<_>> = batch.columns().iter().map(|column| column.logical_nulls()).collect();
+    let filled = nulls.into_iter().flatten().map(NullBuffer::into_inner).reduce(|all, column| &all | &column);
+    let Some(filled) = filled else { return (batch.clone(), (0..batch.num_rows()).collect()) };
+    let kept = filled.set_indices().collect();
+    (
+        filter_record_batch(batch, &BooleanArray::new(filled, None)).expect("there is a flag for each row"),
+        kept,
+    )
 }
 
 impl Table {
@@ -238,4 +257,23 @@ fn union<'a>(schemas: impl IntoIterator<Item = &'a Schema>) -> Schema {
         }
     }
     union
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{ArrayRef, Int64Array};
+
+    use super::*;
+
+    #[test]
+    fn only_a_row_with_no_key_and_no_value_is_empty() {
+        let batch = |keys: &[Option<i64>], values: &[Option<i64>]| {
+            let column = |cells: &[Option<i64>]| Arc::new(Int64Array::from(cells.to_vec())) as ArrayRef;
+            RecordBatch::try_from_iter([("key", column(keys)), ("value", column(values))]).unwrap()
+        };
+        let rows = batch(&[None, Some(1), None, None], &[None, None, None, Some(2)]);
+        assert_eq!(without_empty_rows(&rows), (batch(&[Some(1), None], &[None, Some(2)]), vec![1, 3]));
+        let rows = batch(&[Some(1), Some(2)], &[None, None]);
+        assert_eq!(without_empty_rows(&rows), (rows.clone(), vec![0, 1]));
+    }
 }

@@ -132,3 +132,32 @@ fn paths_may_have_spaces_signs_and_a_tilde() {
     shell(&sandbox, script).exits(0);
     assert_eq!(sandbox.csv_rows("home/x=1: y"), SAMPLE_JOINED);
 }
+
+/// Copies an input through a stream that has no schema. The binary's handlers need the join to run beside it.
+fn copy(sandbox: &Sandbox, from: &str, to: &str) -> Outcome {
+    let copier = r#"computations = {copier = {
+        computation_class_name = "NYT::NFlow::TSwiftPassthroughOrderedSourceComputation";
+        source_streams = {queue = {source_class_name = "NYT::NFlow::TQueueSource"}}; output_stream_ids = [rows]};"#;
+    sandbox.write("copy.yson", JOIN_SPEC.replacen("computations = {", copier, 1));
+    let inputs = format!("--input hit=hit.csv --input action=action.csv --input rows={from}");
+    sandbox.run(JOIN, &format!("run --config copy.yson {inputs} --output rows={to}"))
+}
+
+#[test]
+fn with_no_schema_a_table_with_no_rows_keeps_its_columns() {
+    let sandbox = Sandbox::with_sample();
+    sandbox.write("in.csv", "id,name\n");
+    copy(&sandbox, "in.csv", "between.parquet").exits(0);
+    copy(&sandbox, "between.parquet", "out.csv").exits(0);
+    assert_eq!(sandbox.read("out.csv"), "id,name\n");
+}
+
+#[test]
+fn with_no_schema_a_column_that_only_a_later_file_has_is_refused() {
+    let sandbox = Sandbox::with_sample();
+    sandbox.write("in/a.csv", "id,name\n1,x\n");
+    sandbox.write("in/b.csv", "id\n2\n");
+    assert_eq!(copy(&sandbox, "in/", "csv:-").exits(0).stdout, "id,name\n1,x\n2,\n");
+    sandbox.write("in/c.csv", "id,coupon\n3,SAVE\n");
+    copy(&sandbox, "in/", "out.csv").exits(1).says("`coupon`");
+}

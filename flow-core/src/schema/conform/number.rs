@@ -85,11 +85,13 @@ pub(super) fn whole_numbers(
     })
 }
 
-/// Floats and decimals, rounded down to whole numbers. Any other array stays as it is.
+/// Seconds in floats or decimals, rounded down to whole ones. Any other array stays as it is.
 pub(super) fn floored(array: &ArrayRef) -> Result<ArrayRef, RowError> {
     if array.data_type().is_floating() {
         let wide = cast(array, &DataType::Float64)?;
-        return Ok(Arc::new(wide.as_primitive::<Float64Type>().unary::<_, Float64Type>(f64::floor)));
+        // These are likelier a spreadsheet's count of days than seconds, so they keep their fraction and are refused.
+        let floor = |value: f64| if (20_000.0..80_000.0).contains(&value) { value } else { value.floor() };
+        return Ok(Arc::new(wide.as_primitive::<Float64Type>().unary::<_, Float64Type>(floor)));
     }
     let decimals = (!array.data_type().is_integer()).then(|| Exact::of(array)).flatten().transpose()?;
     let Some(Exact { values, scale: scale @ 1.. }) = decimals else { return Ok(Arc::clone(array)) };

@@ -156,6 +156,8 @@ fn a_unix_time_drops_a_fraction_and_is_never_a_dates_digits() {
         assert_eq!(haul.rows, ["1709296200"]);
         assert_mentions(&haul.rejects[1], &["row 3", "looks like a date"]);
     }
+    let serial_date = arrow_stream(Arc::new(Float64Array::from(vec![45_352.5])));
+    assert_mentions(&Setup::new("v:time").reject("a.arrows", serial_date), &["45352.5"]);
     let file = arrow_stream(Arc::new(Int64Array::from(vec![1_709_296_200, 20_240_301])));
     assert_mentions(&Setup::new("v:time").reject("a.arrows", file), &["row 2", "looks like a date"]);
 }

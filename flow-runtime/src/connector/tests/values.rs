@@ -115,6 +115,7 @@ fn a_unix_time_drops_its_fraction() {
     assert_reads("time", &["1709296200.123", "1709296200.99999999999999999", "1.7092962005e9"], "1709296200");
     assert_reads("time", &["0.5", "1e-9"], "0");
     assert_reads("datetime", &["1709296200.9"], "2024-03-01T12:30:00");
+    assert_refuses("time", &["45352.520833"], "spreadsheet");
     assert_refuses("time", &["-0.5"], "before 1970");
     assert_refuses("time", &["1709296200123.5"], "milliseconds");
 }

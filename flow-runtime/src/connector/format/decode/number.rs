@@ -179,7 +179,14 @@ pub(in crate::connector::format) fn is_usual_time(seconds: u64) -> bool {
 
 /// A number of seconds, without its fraction.
 fn whole_seconds(text: &[u8]) -> Result<i128, Hint> {
-    floored(text, 0)?.0.to_i128().ok_or_else(out_of_range)
+    let (seconds, is_whole) = floored(text, 0)?;
+    match seconds.to_i128().ok_or_else(out_of_range)? {
+        // As a spreadsheet's count of days these are the years 1954 to 2119, and as seconds the first day of 1970.
+        20_000..80_000 if !is_whole => {
+            Err("it looks like a spreadsheet's serial date; export it in ISO 8601 form".into())
+        }
+        seconds => Ok(seconds),
+    }
 }
 
 pub(in crate::connector::format) fn unix_time(text: &[u8]) -> Result<i64, Hint> {

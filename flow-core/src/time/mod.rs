@@ -116,6 +116,11 @@ impl fmt::Display for UnixTime {
     }
 }
 
+/// A bound or a delay in the whole seconds that watermarks count. It is rounded up, so that it is never exceeded.
+pub fn seconds_up(duration: Duration) -> u64 {
+    duration.as_secs().saturating_add(u64::from(duration.subsec_nanos() > 0))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

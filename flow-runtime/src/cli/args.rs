@@ -94,11 +94,16 @@ pub(super) struct RunArguments {
     #[arg(long, requires = "state", conflicts_with = "follow", help_heading = LONG_RUNS)]
     pub keep_open: bool,
 
+    /// How long a file that was written to holds the watermark [default: 10s with --follow, none with --keep-open]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = LONG_RUNS)]
+    pub idle_after: Option<Duration>,
+
     /// The time between checkpoints, such as 500ms [default: 1s under a backlog, 10s once caught up]
     #[arg(long, value_name = "TIME", requires = "state", value_parser = parse_duration, help_heading = LONG_RUNS)]
     pub checkpoint_interval: Option<Duration>,
 
-    /// Discard stored data that no longer fits the code: a COMPUTATION, STATE, STATE.FIELD or TIMER_STREAM
+    /// Discard stored data that no longer fits the code: a COMPUTATION, STATE, STATE.FIELD or TIMER_STREAM; or
+    /// give up the unread rows of an input FILE that is gone
     #[arg(long, value_name = "NAME", requires = "state", help_heading = LONG_RUNS)]
     pub drop: Vec<String>,
 
@@ -109,6 +114,10 @@ pub(super) struct RunArguments {
     /// Stop at the first late row, rather than deliver and count it
     #[arg(long, help_heading = BAD_ROWS)]
     pub fail_on_late: bool,
+
+    /// Hold the watermark until the input ends, so that no row is late however it is sorted; windows stay in memory
+    #[arg(long, conflicts_with = "follow", help_heading = BAD_ROWS)]
+    pub unsorted: bool,
 
     /// Write the closing summary to FILE as JSON, after a failure too
     #[arg(long, value_name = "FILE", value_parser = place_parser(), help_heading = MONITORING)]

@@ -155,11 +155,17 @@ impl Plan {
             checkpoint_interval: arguments.checkpoint_interval,
             dropped: arguments.drop.clone(),
             fail_on_late: arguments.fail_on_late,
+            is_unsorted: arguments.unsorted,
             ..Job::default()
+        };
+        let files = FileOptions {
+            idle_after: arguments.idle_after,
+            given_up: arguments.drop.clone(),
+            ..arguments.files.clone()
         };
         for entry in self.input_names.entries() {
             let Some(places) = self.inputs.get(&entry.target) else { continue };
-            let input = || input(entry.name(), places.clone(), arguments.files.clone());
+            let input = || input(entry.name(), places.clone(), files.clone());
             match &entry.target {
                 Feed::Source(id) => job.sources.extend([(id.clone(), input())]),
                 Feed::Table(path) => {

@@ -239,6 +239,7 @@ mod tests {
             rows,
             rejected: 0,
             withheld: 0,
+            skipped_lines: 0,
             watermark: 1_700_000_000,
             partitions: 1,
             progress,

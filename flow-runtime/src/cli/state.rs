@@ -7,6 +7,7 @@ use super::args::StateArguments;
 use super::human::{self, counted};
 use super::names::Names;
 use super::{console, plan};
+use crate::connector::source::Position;
 use crate::connector::{self, Place};
 use crate::disk::RealDisk;
 use crate::engine::{ComputationContents, Content, Contents, Import, StateEdit, Stored};
@@ -122,8 +123,17 @@ fn computation(contents: &ComputationContents) -> Option<String> {
     });
     let partitions = contents.partitions.iter().map(|partition| {
         let position = match &partition.position {
+            _ if partition.is_unfinished => "waits for the rest of a row or a footer".to_owned(),
             _ if partition.read_to_end => "read to its end".to_owned(),
-            Some(position) => format!("at {position}"),
+            Some(position) => {
+                // A file has a position as soon as it is listed.
+                let position = Position::from(position.clone());
+                match position.get("offset").and_then(Position::as_u64) {
+                    Some(0) => "not started".to_owned(),
+                    Some(_) => "read in part".to_owned(),
+                    None => format!("at {position}"),
+                }
+            }
             None => "not started".to_owned(),
         };
         ["partition".to_owned(), partition.name.clone(), counted(partition.rows, "row"), position]

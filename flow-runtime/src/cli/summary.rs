@@ -103,6 +103,7 @@ impl Summary {
                 (late(&input.name), "late"),
                 (input.rejected, "rejected"),
                 (input.withheld, "not distributed"),
+                (input.skipped_lines, "skipped as empty or a repeated header"),
             ];
             add("input", &input.name, input.rows, remarks(&counts));
         }
@@ -159,7 +160,7 @@ fn late_rows(stream: &str, producer: &str, late: &Late) -> String {
         human::seconds(late.behind_seconds),
     )];
     lines.extend(late.needed_bound_seconds.map(|bound| {
-        format!("`out_of_orderness_bound = \"{bound}s\"` in `{producer}` would have kept every row on time")
+        format!("`out_of_orderness_bound = \"{bound}s\"` in `{producer}` would have kept every row on time, as would --unsorted for an input that ends")
     }));
     lines.extend(late.pushed_by.as_ref().map(|row| {
         let (location, seconds, time) = (&row.location, row.event_time, human::time(row.event_time));

@@ -36,15 +36,16 @@ pub(crate) fn open_source(
     of_files.resumed.retain(|(id, position)| !kafka::is_partition(id, position));
     // Even with no files now, those that an earlier run left unread must be missed.
     let has_files = !of_files.resumed.is_empty() || places.iter().any(|it| !matches!(it, Place::Kafka(_)));
-    let (mut files, mut sources) = (input::FileSource::new(options, of_files), Vec::new());
+    let mut sources = Vec::new();
     for place in places {
-        match place {
-            Place::Standard(kind) => files.add_standard_input(*kind),
-            Place::Files(place) => files.add_files(place)?,
-            Place::Kafka(topic) => sources.push(kafka::open_source(topic, &context)?),
+        if let Place::Kafka(topic) = place {
+            sources.push(kafka::open_source(topic, &context)?);
         }
     }
-    sources.extend(has_files.then(|| Box::new(files) as Box<dyn Source>));
+    drop(context);
+    if has_files {
+        sources.push(Box::new(input::FileSource::open(places, options, of_files)?));
+    }
     Ok(union::Union::of(sources))
 }
 

@@ -1,5 +1,7 @@
 //! The command-line options that settle what a file leaves open.
 
+use std::time::Duration;
+
 use encoding_rs::Encoding;
 
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -32,6 +34,14 @@ pub(crate) struct FileOptions {
     /// In CSV outputs, put ' before text that a spreadsheet would run as a formula
     #[arg(long)]
     pub spreadsheet_safe: bool,
+
+    /// How long a file that was written to holds the watermark.
+    #[arg(skip)]
+    pub idle_after: Option<Duration>,
+
+    /// The paths of the files whose unread rows the run may go on without.
+    #[arg(skip)]
+    pub given_up: Vec<String>,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -9,6 +9,7 @@ use std::task::Waker;
 
 use arrow::array::RecordBatch;
 use flow_core::schema::Schema;
+use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 
@@ -25,7 +26,7 @@ pub(crate) struct SourceContext {
     /// Whether positions will be stored. If not, a connector may skip what only guards a resumed run.
     pub durable: bool,
     /// Where an earlier run stopped, by partition id.
-    pub resumed: Vec<(String, Position)>,
+    pub resumed: Vec<(String, StoredPosition)>,
     /// Woken when [`Source::changes`] or a [`Read::Pending`] reader has news.
     pub waker: Waker,
 }
@@ -44,13 +45,35 @@ pub(crate) enum Mode {
 /// A point between two records, in a form that only its connector reads. It is stored in checkpoints.
 pub(crate) type Position = serde_json::Value;
 
+/// A position as text, which takes a tenth of the memory.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(from = "Position", into = "Position")]
+pub(crate) struct StoredPosition(Arc<str>);
+
+impl From<Position> for StoredPosition {
+    fn from(position: Position) -> Self {
+        Self(position.to_string().into())
+    }
+}
+
+impl From<StoredPosition> for Position {
+    fn from(position: StoredPosition) -> Self {
+        serde_json::from_str(&position.0).expect("it was printed from a position")
+    }
+}
+
 /// A set of partitions.
 pub(crate) trait Source: Send {
-    /// What happened since the last call; the first call lists every partition. Later calls do not block.
+    /// What happened since the last call; the first call lists every partition. Later calls wait for no writer.
     ///
     /// A resumed partition comes back under its stored id, whatever its name is now. One whose consumed
     /// part has changed, or that is gone with records unread, is an error.
     fn changes(&mut self) -> Result<Vec<Change>, Error>;
+
+    /// Whether more partitions may be added, even when all that it has have ended.
+    fn may_grow(&self) -> bool {
+        false
+    }
 
     /// Tells the source which positions are now durable.
     fn committed(&mut self, _positions: &[(String, Position)]) {}
@@ -68,9 +91,9 @@ pub(crate) trait Source: Send {
 
 pub(crate) enum Change {
     Added(Arc<dyn Partition>),
-    /// The partition with this id may have records past the point where it reported [`Read::CaughtUp`].
+    /// The partition with this id may have more records, or its stored position needs to be renewed.
     Grew(String),
-    /// The partition with this id was read to its end and no longer exists.
+    /// The partition with this id no longer exists. Its reader gives what is left, and then ends or fails.
     Gone(String),
 }
 
@@ -87,11 +110,37 @@ pub(crate) trait Partition: Send + Sync {
         None
     }
 
+    /// Offers the partition to remember how far it was taken, while it has no reader. It returns the position if it
+    /// does not; if it does, `None` stands for that position from now on.
+    fn keep(&self, position: Position) -> Option<Position> {
+        Some(position)
+    }
+
+    /// What a checkpoint stores for the position up to which records were taken.
+    fn position(&self, taken: Option<Position>) -> Option<Position> {
+        taken
+    }
+
     /// Starts reading at `from`, or at the beginning.
     fn open(&self, from: Option<&Position>) -> Result<Box<dyn Reader>, Error>;
 
-    /// Whether dropping a reader and opening another at its position is possible and cheap.
+    /// Whether its reader may be dropped when it has nothing to do, and another opened at its position.
     fn is_seekable(&self) -> bool;
+
+    /// About how much memory an open reader holds, if it is cheap to drop one midway in order to free that.
+    fn reader_bytes(&self) -> Option<usize> {
+        None
+    }
+
+    /// Whether it ends in something that cannot be read yet, such as half a row.
+    fn is_unfinished(&self) -> bool {
+        false
+    }
+
+    /// Whether more records are expected soon, so that for now it holds the watermark back although it is caught up.
+    fn is_being_written(&self) -> bool {
+        false
+    }
 
     /// Whether it keeps holding the watermark back once it is caught up: a topic's partition does, a file does not.
     fn holds_time_when_caught_up(&self) -> bool {

@@ -40,6 +40,10 @@ impl Source for Union {
         Ok(changes)
     }
 
+    fn may_grow(&self) -> bool {
+        self.sources.iter().any(|source| source.may_grow())
+    }
+
     fn committed(&mut self, positions: &[(String, Position)]) {
         self.sources.iter_mut().for_each(|source| source.committed(positions));
     }

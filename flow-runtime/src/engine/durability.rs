@@ -157,8 +157,8 @@ impl Engine {
         };
         let mut record = Record::new(manifest);
         for (node, (stage, log)) in self.stages.iter_mut().zip(logs).enumerate() {
-            let source =
-                self.feeds.iter().find(|feed| feed.node == node).map(|feed| feed.stored(&self.watermarks));
+            let feed = self.feeds.iter_mut().find(|feed| feed.node == node);
+            let source = feed.map(|feed| feed.store(&self.watermarks, &mut record, draft)).transpose()?;
             snapshot(stage, log, source, &mut record, draft, self.threads.pool())?;
         }
         Ok(Some(record))

@@ -31,6 +31,8 @@ pub(crate) struct Job {
     /// What a resumed run may discard: `COMPUTATION`, `STATE`, `STATE.FIELD` or `TIMER_STREAM`.
     pub dropped: Vec<String>,
     pub fail_on_late: bool,
+    /// Whether watermarks wait for the end of their input.
+    pub is_unsorted: bool,
     /// The rows of a computation's first so many messages are written in one order whatever the number of workers,
     /// which makes small runs comparable line by line. After that only each key's rows keep their order, which is
     /// faster.
@@ -51,6 +53,7 @@ impl Default for Job {
             checkpoint_interval: None,
             dropped: Vec::new(),
             fail_on_late: false,
+            is_unsorted: false,
             ordered_messages: ORDERED_MESSAGES,
             clock: Clock::System,
             disk: Arc::new(RealDisk),

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use flow_core::time::seconds_up;
+
 use super::chunk::Run;
 use super::plan::Plan;
 use super::report::{Late, Pusher};
@@ -60,10 +62,8 @@ impl Lateness {
                 rows: 0,
                 behind_seconds,
                 needed_bound_seconds: source
-                    .map(|it| it.out_of_orderness_bound.as_secs().saturating_add(behind_seconds)),
-                pushed_by: pusher.and_then(|Furthest { records, row, event_time }| {
-                    Some(Pusher { location: records.locate(*row)?, event_time: *event_time })
-                }),
+                    .map(|it| seconds_up(it.out_of_orderness_bound).saturating_add(behind_seconds)),
+                pushed_by: pusher.and_then(Furthest::describe),
             }
         };
         if self.is_fatal {
@@ -79,7 +79,9 @@ impl Lateness {
                 reason += &format!(", which {location} pushed furthest with {event_time}");
             }
             if let Some(bound) = late.needed_bound_seconds {
-                reason += &format!("; `out_of_orderness_bound = \"{bound}s\"` would have kept it");
+                reason += &format!(
+                    "; `out_of_orderness_bound = \"{bound}s\"` would have kept it, as would --unsorted"
+                );
             }
             let location = run.chunk.locate(row).unwrap_or_else(|| describe_row(&run.chunk.batch, row));
             return Err(Error::Data { location, reason });

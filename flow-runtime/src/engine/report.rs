@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::pool::Bell;
 use crate::system::lock;
@@ -89,6 +89,8 @@ pub(crate) struct InputReport {
     pub rejected: u64,
     /// Rows emitted with `distribute(false)`.
     pub withheld: u64,
+    /// Lines of CSV that are no rows: repeats of the header, and empty rows.
+    pub skipped_lines: u64,
     pub watermark: u64,
     pub partitions: usize,
     /// How much has been read and how much there is, in the connector's unit, if it knows.
@@ -116,7 +118,7 @@ pub(crate) struct Late {
     pub pushed_by: Option<Pusher>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Pusher {
     pub location: String,
     pub event_time: u64,

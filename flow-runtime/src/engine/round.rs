@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::chunk::{Chunk, Run};
 use super::merge::Counters;
 use super::plan::Plan;
+use super::report::Pusher;
 
 /// [`Tag`](super::work::Tag) counts steps in 16 bits.
 pub(super) const MOST_STEPS: usize = 4096;
@@ -24,10 +25,25 @@ pub(super) struct Round {
 }
 
 #[derive(Clone)]
-pub(super) struct Furthest {
-    pub records: Arc<Chunk>,
-    pub row: usize,
-    pub event_time: u64,
+pub(super) enum Furthest {
+    Read {
+        records: Arc<Chunk>,
+        row: usize,
+        event_time: u64,
+    },
+    /// An earlier run read it.
+    Stored(Arc<Pusher>),
+}
+
+impl Furthest {
+    pub(super) fn describe(&self) -> Option<Pusher> {
+        match self {
+            Self::Read { records, row, event_time } => {
+                Some(Pusher { location: records.locate(*row)?, event_time: *event_time })
+            }
+            Self::Stored(row) => Some(Pusher::clone(row)),
+        }
+    }
 }
 
 impl Round {

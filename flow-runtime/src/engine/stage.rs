@@ -4,6 +4,7 @@ use std::mem;
 use std::sync::Arc;
 
 use flow_core::schema::{Absent, conform};
+use flow_core::time::seconds_up;
 
 use super::assigner::assign;
 use super::chunk::{Chunk, Run};
@@ -224,7 +225,7 @@ impl Stage {
         }
         let watched = node.spec.timers[timer].watches.iter().filter_map(|(id, delay)| {
             let watermark = watermark(self.plan.clock(node, id)?);
-            Some(if watermark == u64::MAX { watermark } else { watermark.saturating_sub(delay.as_secs()) })
+            Some(if watermark == u64::MAX { watermark } else { watermark.saturating_sub(seconds_up(*delay)) })
         });
         watched.min().unwrap_or(u64::MAX)
     }

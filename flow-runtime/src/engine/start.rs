@@ -34,6 +34,7 @@ impl Engine {
             checkpoint_interval,
             dropped,
             fail_on_late,
+            is_unsorted,
             ordered_messages,
             clock,
             disk,
@@ -61,7 +62,8 @@ impl Engine {
             mode,
             started_at: manifest.started_at,
             keep_going: outputs.iter().any(|output| output.content == Content::Rejects),
-            durable: store.is_some(),
+            is_unsorted,
+            directory: store.as_ref().map(|store| &*store.directory.path),
         };
         let feeds = open_feeds(&opening, sources, &manifest)?;
         load_tables(&plan, tables, &monitor)?;

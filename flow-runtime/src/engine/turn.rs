@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use flow_core::time::seconds_up;
+
 use super::chunk::Run;
 use super::job::Content;
 use super::round::{MOST_STEPS, Round};
@@ -149,7 +151,7 @@ impl Engine {
     fn read_limit(&self, feed: usize) -> u64 {
         let limits = self.feeds[feed].spec().read_delays.iter().filter_map(|(id, delay)| {
             let watermark = self.watermark(id).filter(|&watermark| watermark != u64::MAX)?;
-            Some(watermark.saturating_sub(delay.as_secs()))
+            Some(watermark.saturating_sub(seconds_up(*delay)))
         });
         limits.min().unwrap_or(u64::MAX)
     }

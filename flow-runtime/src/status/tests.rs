@@ -21,6 +21,7 @@ fn report(rows: u64) -> Report {
             rows,
             rejected: 2,
             withheld: 0,
+            skipped_lines: 0,
             watermark: NOW - 90,
             partitions: 4,
             progress: Some((1, 4)),

@@ -2,6 +2,7 @@
 
 mod companion;
 mod describe;
+mod directories;
 mod files;
 #[cfg(unix)]
 mod kills;

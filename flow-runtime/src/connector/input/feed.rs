@@ -10,7 +10,7 @@ use zstd::stream::raw::Operation;
 use super::handle::{FETCHED_AHEAD, Handle, displaced};
 use crate::connector::format::TextFormat;
 
-/// How much packed input is read at a time.
+/// The most packed input that is read at a time.
 const CHUNK: usize = 32 << 10;
 
 /// Why a feed stopped giving bytes.
@@ -54,18 +54,84 @@ impl dyn Feed {
     }
 }
 
-/// Undoes any compression, then any encoding other than UTF-8.
+/// Undoes any compression.
+pub(super) fn decompressed(raw: Box<dyn Feed>) -> Box<dyn Feed> {
+    Layer::over(raw, Box::new(decompressor))
+}
+
+/// Undoes any compression, passes over a hole at the start, and undoes any encoding other than UTF-8.
 pub(super) fn unpacked(
     raw: Box<dyn Feed>,
     format: TextFormat,
     encoding: Option<&'static Encoding>,
 ) -> Box<dyn Feed> {
-    let plain = Layer::over(raw, Box::new(decompressor));
+    let plain = Box::new(AfterHole { inner: decompressed(raw), start: Some(Vec::new()), is_in_hole: false });
     // YSON strings are bytes, and binary YSON can look like UTF-16.
     if format == TextFormat::Yson {
         return plain;
     }
     Layer::over(plain, Box::new(move |head| Ok(transcoder(head, encoding))))
+}
+
+/// What a reader must undo, and so keep in memory and do again when it is opened midway.
+pub(super) enum Packing {
+    None,
+    Zstd,
+    /// gzip, or an encoding.
+    Other,
+}
+
+impl Packing {
+    pub(super) fn of(head: &[u8], encoding: Option<&'static Encoding>) -> Self {
+        match is_compressed(head) {
+            true if !head.starts_with(GZIP_MAGIC) => Self::Zstd,
+            false if transcoder(head, encoding).is_none() => Self::None,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// No text starts with this many NUL bytes, in any encoding.
+const HOLE: [u8; 4] = [0; 4];
+
+/// A writer that keeps its offset through a truncation leaves NUL bytes where the old rows were.
+pub(super) fn starts_with_hole(head: &[u8]) -> bool {
+    head.starts_with(&HOLE)
+}
+
+struct AfterHole {
+    inner: Box<dyn Feed>,
+    /// The first bytes, until it is known that they are text.
+    start: Option<Vec<u8>>,
+    is_in_hole: bool,
+}
+
+impl Feed for AfterHole {
+    fn pull(&mut self, out: &mut Vec<u8>, want: usize, last: bool) -> io::Result<Flow> {
+        while let Some(start) = &mut self.start {
+            let flow = self.inner.pull(start, if self.is_in_hole { CHUNK } else { want }, last)?;
+            self.is_in_hole |= starts_with_hole(start);
+            let zeros = start.iter().take_while(|&&byte| byte == 0).count();
+            let is_over = zeros < start.len() || flow == Flow::Sealed || (last && flow == Flow::Dry);
+            start.drain(..if self.is_in_hole { zeros } else { 0 });
+            if is_over {
+                out.append(start);
+                self.start = None;
+            }
+            if is_over || flow != Flow::Data {
+                return Ok(flow);
+            }
+        }
+        self.inner.pull(out, want, last)
+    }
+
+    fn jump(&mut self, count: u64) -> bool {
+        self.start.is_none() && self.inner.jump(count)
+    }
+
+    fn progress(&self) -> u64 {
+        self.inner.progress()
+    }
 }
 
 pub(super) struct FileFeed {
@@ -79,7 +145,13 @@ pub(super) struct FileFeed {
 }
 
 impl FileFeed {
+    /// It leaves out most of a hole at the start, which may be gigabytes long.
     pub(super) fn new(handle: Arc<Handle>) -> Box<Self> {
+        let offset = handle.start_of_data().unwrap_or(0).saturating_sub(HOLE.len() as u64);
+        Box::new(Self { offset, ..*Self::with_hole(handle) })
+    }
+
+    pub(super) fn with_hole(handle: Arc<Handle>) -> Box<Self> {
         Box::new(Self { handle, offset: 0, recent: Vec::new(), read: 0, fetched: 0 })
     }
 }
@@ -173,7 +245,7 @@ impl Feed for Layer {
             if taken == 0 {
                 self.held.drain(..std::mem::take(&mut self.used));
                 let before = self.held.len();
-                let flow = self.inner.pull(&mut self.held, CHUNK, last)?;
+                let flow = self.inner.pull(&mut self.held, (want / 4).clamp(CHUNK / 64, CHUNK), last)?;
                 if self.held.len() == before && flow != Flow::Data {
                     return Ok(if flow == Flow::Pending { flow } else { transform.stop(flow, last, out) });
                 }
@@ -193,7 +265,7 @@ impl Feed for Layer {
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 
 /// Whether these first bytes are those of gzip or zstd.
-pub(super) fn is_compressed(head: &[u8]) -> bool {
+fn is_compressed(head: &[u8]) -> bool {
     // The second kind of zstd frame is one to skip, which parallel compressors put first.
     head.starts_with(GZIP_MAGIC)
         || matches!(head, [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..])

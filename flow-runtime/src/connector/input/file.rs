@@ -1,238 +1,271 @@
-//! One file as a partition.
+//! One file as a partition: where it is, and how far it has been read.
 
-use std::io;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant, SystemTime};
 
-use super::feed::{FileFeed, is_compressed, unpacked};
-use super::handle::{Handle, Stamp, displaced, is_displaced};
-use super::lock;
-use super::mark::{Mark, Seen};
-use super::table::TableCutter;
-use super::text::{Cutter, Step};
+use super::handle::{Handle, Stamp};
+use super::identity::KnownFile;
+use super::listing::{Listed, Selection};
+use super::mark::{FilePosition, Mark};
 use super::watch::Inbox;
 use crate::connector::format::{Format, Kind, Wanted};
-use crate::connector::source::{Mode, Partition, Piece, Position, Read, Reader};
+use crate::connector::source::{Mode, Position};
 use crate::error::Error;
+use crate::system::lock;
 
-/// A file that can only be read from its start counts as seekable up to this size.
-const CHEAP_TO_REREAD: u64 = 2 << 20;
+const IDLE_AFTER: Duration = Duration::from_secs(10);
+/// A writer that is in the middle of a row finishes it well within this time.
+const UNFINISHED_ROW_WARNING: Duration = Duration::from_secs(3);
 
 /// What all partitions of a source share.
 pub(super) struct Settings {
     pub wanted: Arc<Wanted>,
+    pub selections: Vec<Selection>,
     pub mode: Mode,
     pub durable: bool,
     pub inbox: Arc<Inbox>,
 }
 
-/// What the source and the file's reader tell each other.
+/// What the source, the engine and the file's reader tell each other. One exists for every file of an input, however
+/// long ago it was finished, so what few of them need is boxed.
 pub(super) struct InputFile {
-    pub id: String,
+    /// The path at which it was first seen, numbered if another file has had that path.
+    pub id: Box<str>,
     pub format: Format,
-    pub wanted: Arc<Wanted>,
     pub settings: Arc<Settings>,
-    pub state: Mutex<State>,
+    pub state: Mutex<FileState>,
+    /// Only where `id` cannot tell it, because it is not UTF-8.
+    first_name: Option<Box<OsStr>>,
 }
 
-pub(super) struct State {
+pub(super) struct FileState {
     /// The source replaces it when the content moves to another file.
     pub handle: Arc<Handle>,
     /// As the source last saw it.
     pub stamp: Stamp,
+    /// Which of the input's places lists it.
+    pub selection: Option<usize>,
     pub presence: Presence,
-    /// Where a reader last stood.
-    pub mark: Option<Mark>,
-    /// A reader did not find there what it had read.
-    pub suspect: bool,
-    /// A reader has reported the end, after the file had gone.
-    pub ended: bool,
-    /// Kept so that a table is summed once, however often it is opened.
-    pub table_sums: Option<(Stamp, Seen)>,
+    /// A reader did not find what it had read, and waits for the source to look for it.
+    pub is_suspect: bool,
+    /// When this run last saw it grow.
+    pub grew_at: Option<Instant>,
+    /// Where the file ends, if it is a copy that was made before the last rows were written.
+    pub copy_end: Option<Box<Mark>>,
+    pub unfinished_row: Option<Box<UnfinishedRow>>,
+    /// Where the engine last stood when it had no reader.
+    taken: Mark,
+    /// The furthest that a reader has come, if that is beyond `taken`.
+    read: Option<Box<Mark>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Presence {
-    Here,
-    /// The file is a copy that was taken before the last rows were written, all of which were read.
-    Spent,
-    /// It has left its directory, but can be read to its end if it is still open.
-    Gone,
+    Listed,
+    /// Rotation has given it a name that the input does not cover. It is still read.
+    RotatedOut,
+    /// The command line no longer names it. Its position is kept for its return.
+    Unlisted,
+    /// It can be read to its end if it is still open.
+    Removed,
+    Overwritten,
 }
 
-pub(super) struct FilePartition(pub Arc<InputFile>);
+/// A row at the end of a followed file that has no end yet.
+pub(super) struct UnfinishedRow {
+    pub location: String,
+    pub since: Instant,
+    pub file_size: u64,
+    /// Text has been added, or a line has ended, without ending the row.
+    pub is_stuck: bool,
+    pub has_warned: bool,
+}
 
-impl Partition for FilePartition {
-    fn id(&self) -> &str {
-        &self.0.id
+impl InputFile {
+    pub(super) fn new(id: String, file: &Listed, settings: &Arc<Settings>) -> Self {
+        let mark = Mark { stamp: Some(file.stamp), done: file.stamp.size == 0, ..Mark::default() };
+        let first_name = file.path.file_name().filter(|name| name.to_str().is_none()).map(OsString::from);
+        let position =
+            FilePosition { mark, raw_path: Some(file.path.clone().into()), first_name, rotated_out: false };
+        let new = Self::resume(id, position, file.format, settings);
+        lock(&new.state).selection = file.selection;
+        new
     }
 
-    fn name(&self) -> String {
-        lock(&self.0.state).handle.path().display().to_string()
+    pub(super) fn resume(
+        id: String,
+        position: FilePosition,
+        format: Format,
+        settings: &Arc<Settings>,
+    ) -> Self {
+        let FilePosition { mark, raw_path, first_name, rotated_out } = position;
+        let stamp = mark.stamp.unwrap_or_default();
+        let state = Mutex::new(FileState {
+            handle: Handle::new(raw_path.map_or_else(|| mark.path(), PathBuf::from), stamp.identity),
+            stamp,
+            selection: None,
+            presence: if rotated_out { Presence::RotatedOut } else { Presence::Listed },
+            is_suspect: false,
+            grew_at: None,
+            copy_end: None,
+            unfinished_row: None,
+            taken: mark.without_names(),
+            read: None,
+        });
+        Self {
+            id: id.into(),
+            format,
+            settings: Arc::clone(settings),
+            state,
+            first_name: first_name.map(Into::into),
+        }
     }
 
-    fn open(&self, from: Option<&Position>) -> Result<Box<dyn Reader>, Error> {
-        let mark = from.map(Mark::from_position).transpose()?.unwrap_or_default();
-        let handle = Arc::clone(&lock(&self.0.state).handle);
-        Ok(Box::new(FileReader { file: Arc::clone(&self.0), handle, mark, cutter: None }))
+    pub(super) fn path(&self) -> PathBuf {
+        lock(&self.state).handle.path()
     }
 
-    fn is_seekable(&self) -> bool {
-        let (handle, size) = {
-            let state = lock(&self.0.state);
-            (Arc::clone(&state.handle), state.stamp.size)
+    pub(super) fn as_known(&self, is_watched: bool, is_suspect: bool) -> KnownFile<'_> {
+        let state = lock(&self.state);
+        let mark = state.locate(state.read.as_deref().unwrap_or(&state.taken).clone());
+        let numbered = self.id.rsplit_once('#').filter(|(_, number)| number.parse::<u32>().is_ok());
+        let first_path = Path::new(numbered.map_or(&*self.id, |(path, _)| path));
+        KnownFile {
+            path: state.handle.path(),
+            first_name: self.first_name.as_deref().or(first_path.file_name()).unwrap_or_default(),
+            format: self.format,
+            stamp: mark.stamp.unwrap_or(state.stamp),
+            seen: mark.seen,
+            is_finished: mark.done,
+            is_watched,
+            is_suspect: is_suspect || state.is_suspect,
+        }
+    }
+
+    /// Where the engine stands: at `position`, or else where it last stood.
+    pub(super) fn mark_at(&self, position: Option<&Position>) -> Result<Mark, Error> {
+        let given = position.map(Mark::from_position).transpose()?;
+        let state = lock(&self.state);
+        Ok(state.locate(given.unwrap_or_else(|| state.taken.clone())))
+    }
+
+    pub(super) fn position_of(&self, mark: Mark) -> Position {
+        let (path, presence) = (self.path(), lock(&self.state).presence);
+        let format = Some(Kind { format: self.format, compression: None }.extension());
+        let position = FilePosition {
+            mark: Mark { path: path.display().to_string(), format, ..mark },
+            raw_path: path.to_str().is_none().then(|| path.into()),
+            first_name: self.first_name.as_deref().map(OsString::from),
+            rotated_out: presence == Presence::RotatedOut,
         };
-        let is_plain = |head: Vec<u8>| {
-            let marked = encoding_rs::Encoding::for_bom(&head).map(|(encoding, _)| encoding);
-            let encoding = marked.or(self.0.wanted.options.encoding).unwrap_or(encoding_rs::UTF_8);
-            !is_compressed(&head) && encoding == encoding_rs::UTF_8
-        };
-        match self.0.format {
-            _ if size <= CHEAP_TO_REREAD => true,
-            Format::Parquet => true,
-            Format::ArrowFile | Format::ArrowStream => false,
-            Format::Text(_) => handle.bytes_at(0, 4).is_ok_and(is_plain),
+        position.to_position()
+    }
+
+    /// The columns to read, with the values that `key=value` directories give.
+    pub(super) fn wanted(&self) -> Arc<Wanted> {
+        let Settings { wanted, selections, .. } = &*self.settings;
+        let selection = selections.get(lock(&self.state).selection.unwrap_or(0));
+        let constants = selection.map(|selection| selection.constants(&self.path(), wanted.schema.is_some()));
+        match constants.filter(|constants| !constants.is_empty()) {
+            Some(constants) => Arc::new(Wanted { constants, ..Wanted::clone(wanted) }),
+            None => Arc::clone(wanted),
         }
     }
 
-    fn weight(&self) -> Option<u64> {
-        Some(lock(&self.0.state).stamp.size)
+    pub(super) fn is_being_written(&self) -> bool {
+        let (state, idle_after) = (lock(&self.state), self.settings.wanted.options.idle_after);
+        match self.settings.mode {
+            Mode::Follow => state.grew_at.is_some_and(|at| at.elapsed() < idle_after.unwrap_or(IDLE_AFTER)),
+            Mode::KeepOpen => idle_after.is_some_and(|idle_after| {
+                SystemTime::now().duration_since(state.stamp.modified()).unwrap_or_default() < idle_after
+            }),
+            Mode::Finite => false,
+        }
+    }
+
+    pub(super) fn warn_if_stuck(&self) {
+        if let Some(row) = &mut lock(&self.state).unfinished_row
+            && row.is_stuck
+            && row.since.elapsed() >= UNFINISHED_ROW_WARNING
+            && !std::mem::replace(&mut row.has_warned, true)
+        {
+            tracing::warn!(
+                "{}: this row is still unfinished although more text follows it, and all later rows of the file wait \
+                 for it; look for a quote or bracket that is never closed",
+                row.location
+            );
+        }
     }
 }
 
-struct FileReader {
-    file: Arc<InputFile>,
-    handle: Arc<Handle>,
-    /// The end of the last piece.
-    mark: Mark,
-    cutter: Option<AnyCutter>,
-}
+impl FileState {
+    /// Takes note of how the file looks now, and says whether that is news.
+    pub(super) fn observe(&mut self, stamp: Stamp, is_watched: bool) -> bool {
+        if is_watched && stamp.identity == self.stamp.identity && stamp.size > self.stamp.size {
+            self.grew_at = Some(Instant::now());
+        }
+        std::mem::replace(&mut self.stamp, stamp) != stamp
+    }
 
-enum AnyCutter {
-    Text(Box<Cutter>),
-    Table(Box<TableCutter>, Stamp),
-}
+    pub(super) fn note_read(&mut self, mark: &Mark) {
+        let is_in_file = self.copy_end.as_ref().is_none_or(|end| mark.offset <= end.offset);
+        if is_in_file && mark.offset >= self.read.as_deref().unwrap_or(&self.taken).offset {
+            self.read = Some(Box::new(mark.without_names()));
+        }
+    }
 
-impl Reader for FileReader {
-    fn read(&mut self, bytes: usize) -> Result<Read, Error> {
-        let presence = {
-            let state = lock(&self.file.state);
-            if !Arc::ptr_eq(&state.handle, &self.handle) {
-                self.handle = Arc::clone(&state.handle);
-                self.cutter = None;
+    pub(super) fn note_taken(&mut self, mark: &Mark) {
+        self.taken = mark.without_names();
+        self.read.take_if(|read| read.offset <= mark.offset);
+    }
+
+    /// Notes that the file now looks like this, and still has nothing beyond what was read.
+    pub(super) fn stay_finished(&mut self, stamp: Stamp) {
+        if stamp != self.stamp {
+            self.read.get_or_insert_with(|| Box::new(self.taken.clone())).stamp = Some(stamp);
+        }
+    }
+
+    /// Goes on in a copy that ends at `end`.
+    pub(super) fn cut_short(&mut self, end: Box<Mark>) {
+        self.read.take_if(|read| read.offset > end.offset);
+        if self.taken.offset > end.offset {
+            self.taken = Mark::clone(&end);
+        }
+        self.copy_end = Some(end);
+    }
+
+    /// Brings a mark up to date with what the readers and the source have learned since it was made.
+    pub(super) fn locate(&self, mut mark: Mark) -> Mark {
+        if let Some(end) = self.copy_end.as_deref().filter(|end| mark.offset > end.offset) {
+            mark = end.clone();
+        }
+        match self.read.as_deref() {
+            Some(read) if read.offset == mark.offset => (mark.done, mark.stamp) = (read.done, read.stamp),
+            Some(read) if read.offset > mark.offset && mark.seen.length == 0 => {
+                // These show later whether an unread file is still the one that was listed.
+                (mark.seen.first_line, mark.seen.last_line) = (read.seen.first_line, read.seen.last_line);
+                mark.done = false;
             }
-            state.presence
-        };
-        let mode = self.file.settings.mode;
-        let last = mode == Mode::Finite || presence == Presence::Gone;
-        let outcome = match presence {
-            Presence::Spent if self.mark.done => Ok(None),
-            _ => self.next_piece(bytes, last),
-        };
-        match outcome {
-            Ok(Some(piece)) => {
-                lock(&self.file.state).mark = Some(self.mark.clone());
-                return Ok(Read::Piece(piece));
-            }
-            Ok(None) => {}
-            Err(Error::Io { source, .. }) if is_displaced(&source) && mode != Mode::Finite => {
-                self.cutter = None;
-                if presence != Presence::Here && !self.mark.done {
-                    return Err(gone_unread(&self.handle.path().display().to_string()));
-                }
-                let mut state = lock(&self.file.state);
-                (state.mark, state.suspect) = (Some(self.mark.clone()), true);
-                self.file.settings.inbox.ask_for_rescan();
-            }
-            Err(error) => return Err(error),
+            Some(read) if read.offset > mark.offset => mark.done = false,
+            _ => {}
         }
-        if presence == Presence::Gone {
-            lock(&self.file.state).ended = true;
-            self.file.settings.inbox.ask_for_rescan();
+        if !mark
+            .stamp
+            .is_some_and(|then| then.identity == self.stamp.identity && then.size >= self.stamp.size)
+        {
+            (mark.done, mark.stamp) = (false, Some(self.stamp));
         }
-        Ok(if last { Read::End } else { Read::CaughtUp })
+        mark
     }
 }
 
-impl FileReader {
-    fn next_piece(&mut self, bytes: usize, last: bool) -> Result<Option<Box<dyn Piece>>, Error> {
-        let stamp = self.handle.stamp().map_err(|error| self.failed(error))?;
-        // Two writes can share a time stamp, but an append always changes the size.
-        if self.mark.is_end_of(stamp) {
-            return Ok(None);
-        }
-        let name = self.handle.path().display().to_string();
-        if matches!(&self.cutter, Some(AnyCutter::Table(_, opened)) if *opened != stamp) {
-            self.cutter = None;
-        }
-        if self.cutter.is_none() {
-            self.cutter = self.open_cutter(&name, stamp, last)?;
-        }
-        match &mut self.cutter {
-            None => self.wait(&name),
-            Some(AnyCutter::Table(cutter, _)) => {
-                let Some(piece) = cutter.step(bytes)? else { return Ok(None) };
-                self.mark = piece.end.clone();
-                if self.mark.done {
-                    self.cutter = None;
-                }
-                return Ok(Some(piece));
-            }
-            Some(AnyCutter::Text(cutter)) => match cutter.step(bytes, last, name.clone(), Some(stamp))? {
-                Step::Piece(piece) => {
-                    self.mark = piece.end.clone();
-                    return Ok(Some(piece));
-                }
-                Step::Dry { waiting: true } => self.wait(&name),
-                Step::Dry { waiting: false } | Step::Pending => self.mark.done = true,
-            },
-        }
-        Ok(None)
-    }
-
-    fn open_cutter(&self, name: &str, stamp: Stamp, last: bool) -> Result<Option<AnyCutter>, Error> {
-        let InputFile { format, wanted, settings, .. } = &*self.file;
-        let extension = Some(Kind { format: *format, compression: None }.extension());
-        let mut from =
-            Mark { path: name.to_owned(), format: extension, stamp: Some(stamp), ..self.mark.clone() };
-        if let Format::Text(format) = *format {
-            let feed = unpacked(FileFeed::new(Arc::clone(&self.handle)), format, wanted.options.encoding);
-            let cutter = Cutter::new(feed, format, Arc::clone(wanted), from, settings.durable);
-            return Ok(Some(AnyCutter::Text(Box::new(cutter))));
-        }
-        if settings.durable || settings.mode != Mode::Finite {
-            from.seen = self.table_sums(stamp).map_err(|error| self.failed(error))?;
-        }
-        let before = &self.mark.seen;
-        if before.length > 0 && (before.length, before.tail) != (from.seen.length, from.seen.tail) {
-            return Err(self.failed(displaced()));
-        }
-        let cutter = TableCutter::open(&self.handle, *format, wanted, from, last)?;
-        Ok(cutter.map(|cutter| AnyCutter::Table(Box::new(cutter), stamp)))
-    }
-
-    fn table_sums(&self, stamp: Stamp) -> io::Result<Seen> {
-        if let Some((_, seen)) = lock(&self.file.state).table_sums.filter(|(summed, _)| *summed == stamp) {
-            return Ok(seen);
-        }
-        let seen = Seen::of_table(&self.handle, stamp.size)?;
-        lock(&self.file.state).table_sums = Some((stamp, seen));
-        Ok(seen)
-    }
-
-    fn wait(&mut self, name: &str) {
-        self.mark.done = false;
-        if self.file.settings.mode == Mode::KeepOpen {
-            tracing::warn!("{name} ends in a half-written row or footer, which waits for the next run");
-        }
-    }
-
-    fn failed(&self, error: io::Error) -> Error {
-        Error::io("read", &self.handle.path())(error)
-    }
-}
-
-pub(super) fn gone_unread(name: &str) -> Error {
+pub(super) fn gone_unread(path: &Path) -> Error {
     Error::Failed(format!(
-        "{name} is gone, and not all of its rows were read: put it back, or start again with a new state directory"
+        "{path} is gone, and not all of its rows were read: put it back, or run with --drop {path} to go on without \
+         them",
+        path = path.display()
     ))
 }

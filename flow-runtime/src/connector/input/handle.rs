@@ -6,12 +6,12 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use super::lock;
 use crate::connector::place::directory_of;
+use crate::system::lock;
 
 /// A quarter of the lowest limit that systems commonly set.
 const MAX_OPEN_FILES: usize = 64;
@@ -31,7 +31,7 @@ pub(super) struct Identity {
 }
 
 /// What changes whenever a file does.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct Stamp {
     pub identity: Identity,
     pub size: u64,
@@ -41,20 +41,42 @@ pub(super) struct Stamp {
 }
 
 impl Stamp {
-    pub(super) fn of(metadata: &Metadata) -> Self {
+    /// Of the file or directory at `path`, whose metadata is at hand.
+    #[cfg_attr(unix, expect(unused_variables))]
+    pub(super) fn of(path: &Path, metadata: &Metadata) -> io::Result<Self> {
+        #[cfg(unix)]
+        return Ok(Self::of_unix(metadata));
+        #[cfg(windows)]
+        return Self::of_windows(winapi_util::Handle::from_path_any(path)?, metadata);
+    }
+
+    fn of_open(file: &File) -> io::Result<Self> {
+        #[cfg(unix)]
+        return Ok(Self::of_unix(&file.metadata()?));
+        #[cfg(windows)]
+        return Self::of_windows(file, &file.metadata()?);
+    }
+
+    #[cfg(unix)]
+    fn of_unix(metadata: &Metadata) -> Self {
+        use std::os::unix::fs::MetadataExt;
+        let changed = metadata.ctime().wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec());
+        Self::new(metadata, metadata.dev(), metadata.ino(), changed)
+    }
+
+    /// A volume's serial number and a file's index stand for the device and the inode. Only an open file tells them.
+    #[cfg(windows)]
+    fn of_windows(file: impl winapi_util::AsHandleRef, metadata: &Metadata) -> io::Result<Self> {
+        let information = winapi_util::file::information(file)?;
+        Ok(Self::new(metadata, information.volume_serial_number(), information.file_index(), 0))
+    }
+
+    fn new(metadata: &Metadata, device: u64, inode: u64, changed: i64) -> Self {
         let nanos = |time: io::Result<SystemTime>| {
             time.ok()
                 .and_then(|time| time.duration_since(UNIX_EPOCH).ok())
                 .map_or(0, |age| age.as_nanos() as u64)
         };
-        #[cfg(unix)]
-        let (device, inode, changed) = {
-            use std::os::unix::fs::MetadataExt;
-            let changed = metadata.ctime().wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec());
-            (metadata.dev(), metadata.ino(), changed)
-        };
-        #[cfg(not(unix))]
-        let (device, inode, changed) = (0, 0, 0);
         Self {
             identity: Identity { device, inode, born: nanos(metadata.created()) },
             size: metadata.len(),
@@ -65,7 +87,11 @@ impl Stamp {
 
     /// Of a regular file.
     pub(super) fn at(path: &Path) -> Option<Self> {
-        path.metadata().ok().filter(Metadata::is_file).map(|metadata| Self::of(&metadata))
+        Self::of(path, &path.metadata().ok().filter(Metadata::is_file)?).ok()
+    }
+
+    pub(super) fn modified(self) -> SystemTime {
+        UNIX_EPOCH + Duration::from_nanos(self.modified)
     }
 }
 
@@ -96,7 +122,7 @@ impl Handle {
     }
 
     pub(super) fn stamp(self: &Arc<Self>) -> io::Result<Stamp> {
-        Ok(Stamp::of(&self.file()?.metadata()?))
+        Stamp::of_open(&*self.file()?)
     }
 
     /// Appends `length` bytes, or fewer where the file ends.
@@ -140,6 +166,14 @@ impl Handle {
         }
     }
 
+    /// Where the first bytes are that the file system stores, if it can tell. Those before them are zeros.
+    pub(super) fn start_of_data(self: &Arc<Self>) -> Option<u64> {
+        #[cfg(any(target_os = "linux", target_vendor = "apple"))]
+        return rustix::fs::seek(&*self.file().ok()?, rustix::fs::SeekFrom::Data(0)).ok();
+        #[cfg(not(any(target_os = "linux", target_vendor = "apple")))]
+        None
+    }
+
     fn file(self: &Arc<Self>) -> io::Result<Arc<File>> {
         if let Some(file) = &*lock(&self.file) {
             return Ok(Arc::clone(file));
@@ -171,7 +205,7 @@ impl Handle {
 
     fn open_if_same(&self, path: &Path) -> io::Result<Option<File>> {
         match File::open(path) {
-            Ok(file) => Ok((Stamp::of(&file.metadata()?).identity == self.identity).then_some(file)),
+            Ok(file) => Ok((Stamp::of_open(&file)?.identity == self.identity).then_some(file)),
             Err(error) if is_displaced(&error) => Ok(None),
             Err(error) => Err(error),
         }

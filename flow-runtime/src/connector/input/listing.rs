@@ -6,8 +6,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use glob::Pattern;
+use percent_encoding::percent_decode;
 
 use super::handle::Stamp;
+use super::table_log;
 use crate::connector::format::{Format, Kind};
 use crate::connector::place::{Files, directory_of, is_hidden};
 use crate::disk::or_current;
@@ -31,8 +33,8 @@ pub(super) struct Listed {
     pub path: PathBuf,
     pub stamp: Stamp,
     pub format: Format,
-    /// Which selection it came from.
-    pub selection: usize,
+    /// Which of the input's places lists it, if any does.
+    pub selection: Option<usize>,
 }
 
 #[derive(Default)]
@@ -40,6 +42,8 @@ pub(super) struct Listing {
     pub files: Vec<Listed>,
     /// Files whose names tell no format.
     pub unknown: Vec<PathBuf>,
+    /// Symbolic links that lead nowhere.
+    pub dangling: Vec<PathBuf>,
     /// Where a change could alter the listing.
     pub directories: Vec<PathBuf>,
 }
@@ -92,10 +96,11 @@ impl Selection {
             listing.directories.push(directory_of(&self.root).to_owned());
             if let Some(stamp) = Stamp::at(&self.root) {
                 let format = self.place.kind_of_file()?.format;
-                listing.files.push(Listed { path: self.root.clone(), stamp, format, selection: index });
+                listing.files.push(Listed { path: self.root.clone(), stamp, format, selection: Some(index) });
             }
             return Ok(());
         }
+        table_log::check_parents(&self.root)?;
         self.walk(&self.root, &self.steps, index, listing, &mut Vec::new())
     }
 
@@ -120,7 +125,7 @@ impl Selection {
         let readable = or_current(directory);
         let opened = readable.canonicalize().and_then(|real| Ok((real, names_in(readable)?)));
         let (real, names) = match opened {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            Err(error) if is_gone(&error) => return Ok(()),
             opened => opened.map_err(Error::io("list", readable))?,
         };
         // A symbolic link may lead back up.
@@ -128,6 +133,7 @@ impl Selection {
             return Ok(());
         }
         ancestors.push(real);
+        table_log::check_directory(directory, &names)?;
         listing.directories.push(readable.to_owned());
         for name in names {
             let rest = match steps {
@@ -137,21 +143,24 @@ impl Selection {
             };
             let path = directory.join(name);
             let metadata = match path.metadata() {
-                Err(error) if error.kind() == io::ErrorKind::NotFound && !path.is_symlink() => continue,
+                Err(error) if path.is_symlink() && error.kind() != io::ErrorKind::PermissionDenied => {
+                    listing.dangling.push(path);
+                    continue;
+                }
+                Err(error) if is_gone(&error) => continue,
                 metadata => metadata.map_err(Error::io("read", &path))?,
             };
             if metadata.is_dir() {
                 self.walk(&path, rest, index, listing, ancestors)?;
             } else if rest.is_empty() {
                 match self.place.forced.or_else(|| Kind::of_path(&path)).filter(|_| metadata.is_file()) {
-                    Some(Kind { format, .. }) => {
-                        listing.files.push(Listed {
-                            path,
-                            stamp: Stamp::of(&metadata),
-                            format,
-                            selection: index,
-                        });
-                    }
+                    Some(Kind { format, .. }) => match Stamp::of(&path, &metadata) {
+                        Err(error) if is_gone(&error) => {}
+                        stamp => {
+                            let stamp = stamp.map_err(Error::io("read", &path))?;
+                            listing.files.push(Listed { path, stamp, format, selection: Some(index) });
+                        }
+                    },
                     None => listing.unknown.push(path),
                 }
             }
@@ -165,19 +174,23 @@ impl Selection {
     pub(super) fn constants(&self, path: &Path, has_schema: bool) -> Vec<(String, Option<Vec<u8>>)> {
         let path = if has_schema { path } else { path.strip_prefix(&self.root).unwrap_or(path) };
         let directories = path.parent().into_iter().flat_map(Path::iter).rev();
-        let pairs = directories.filter_map(|name| name.to_str()?.split_once('='));
         let mut constants = Vec::new();
-        for (key, value) in pairs {
-            let key = String::from_utf8_lossy(&percent_decoded(key)).into_owned();
+        for name in directories.map(OsStr::as_encoded_bytes) {
+            let Some(at) = name.iter().position(|&byte| byte == b'=') else { continue };
+            let (key, value) =
+                (percent_decode(&name[..at]).decode_utf8_lossy().into_owned(), &name[at + 1..]);
             if constants.iter().all(|(nearer, _)| *nearer != key) {
-                constants.insert(
-                    0,
-                    (key, (value != "__HIVE_DEFAULT_PARTITION__").then(|| percent_decoded(value))),
-                );
+                let is_null = value == b"__HIVE_DEFAULT_PARTITION__";
+                constants.insert(0, (key, (!is_null).then(|| percent_decode(value).collect())));
             }
         }
         constants
     }
+}
+
+/// Whether a name was removed, or its directory replaced, since it was listed.
+fn is_gone(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
 fn names_in(directory: &Path) -> io::Result<Vec<std::ffi::OsString>> {
@@ -203,14 +216,4 @@ fn matches(steps: &[Step], names: &[&OsStr]) -> bool {
 /// A hidden name is matched only by a pattern that starts as it does.
 fn name_matches(pattern: &Pattern, name: &OsStr) -> bool {
     pattern.matches(&name.to_string_lossy()) && (!is_hidden(name) || pattern.as_str().starts_with(['.', '_']))
-}
-
-fn percent_decoded(text: &str) -> Vec<u8> {
-    let (mut rest, mut bytes) = (text.as_bytes(), Vec::new());
-    while let [first, after @ ..] = rest {
-        let escaped = (*first == b'%').then(|| crate::connector::format::hex_byte(after)).flatten();
-        bytes.push(escaped.unwrap_or(*first));
-        rest = &after[if escaped.is_some() { 2 } else { 0 }..];
-    }
-    bytes
 }

@@ -1,5 +1,6 @@
 //! A position in a file, with enough about the bytes before it to know the file again.
 
+use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -28,6 +29,32 @@ pub(super) struct Mark {
     pub format: Option<String>,
     pub stamp: Option<Stamp>,
     pub seen: Seen,
+}
+
+/// A mark as a checkpoint holds it, with what only the source knows of the file.
+#[derive(Serialize, Deserialize)]
+pub(super) struct FilePosition {
+    #[serde(flatten)]
+    pub mark: Mark,
+    /// The exact path, where the mark's cannot be because it is not UTF-8.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub raw_path: Option<OsString>,
+    /// Likewise, the name under which the file was first seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_name: Option<OsString>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rotated_out: bool,
+}
+
+impl FilePosition {
+    pub(super) fn parse(position: &Position) -> Result<Self, Error> {
+        Self::deserialize(position)
+            .map_err(|error| Error::Failed(format!("a stored position is not one in a file: {error}")))
+    }
+
+    pub(super) fn to_position(&self) -> Position {
+        serde_json::to_value(self).expect("a position has only numbers and text")
+    }
 }
 
 /// Checksums of the first `length` bytes: the unpacked text that was consumed, or a table's whole file.
@@ -61,12 +88,16 @@ impl Window {
 
 impl Mark {
     pub(super) fn from_position(position: &Position) -> Result<Self, Error> {
-        Self::deserialize(position)
-            .map_err(|error| Error::Failed(format!("a stored position is not one in a file: {error}")))
+        Ok(FilePosition::parse(position)?.mark)
     }
 
     pub(super) fn to_position(&self) -> Position {
         serde_json::to_value(self).expect("a mark has only numbers and text")
+    }
+
+    /// A form to keep in memory, beside a file that knows its own name.
+    pub(super) fn without_names(&self) -> Self {
+        Self { path: String::new(), format: None, ..*self }
     }
 
     pub(super) fn path(&self) -> PathBuf {

@@ -2,126 +2,171 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use flow_core::schema::Schema;
 
-use super::file::{FilePartition, InputFile, Presence, Settings, State, gone_unread};
+use super::file::{InputFile, Presence, Settings, gone_unread};
 use super::handle::{Handle, Identity, Stamp};
+use super::identity::{Fate, Matches, identify};
 use super::listing::{Listed, Listing, Selection};
-use super::lock;
-use super::mark::{Mark, WINDOW};
+use super::mark::FilePosition;
 use super::pipe::Pipe;
-use super::reunion::{Candidate, Outcome, Reunion, Sought, is_named_after, read_start};
+use super::reader::FilePartition;
 use super::watch::{Inbox, Watcher};
-use crate::connector::FileOptions;
-use crate::connector::format::{FORMAT_NAMES, Format, Kind, Wanted};
-use crate::connector::place::{Files, directory_of};
-use crate::connector::source::{Change, Mode, Position, Source, SourceContext};
+use crate::connector::format::{Kind, Wanted};
+use crate::connector::place::{directory_of, unknown_format};
+use crate::connector::source::{Change, Mode, Source, SourceContext};
+use crate::connector::{FileOptions, Place};
 use crate::error::Error;
+use crate::system::lock;
 
-/// How long a new file that looks like a copy of a followed one may stay unchanged before it counts as new.
-/// Rotation truncates or removes the original well within that time.
-const COPY_PATIENCE: Duration = Duration::from_secs(2);
+/// A directory may change while it is listed, so a surprising listing is checked by another, up to this many.
+const MOST_LISTINGS: usize = 5;
 
 pub(in crate::connector) struct FileSource {
     name: String,
     settings: Arc<Settings>,
-    selections: Vec<Selection>,
+    /// Until the first scan.
     pipes: Vec<Pipe>,
-    /// Until the first listing.
-    resumed: Option<Vec<(String, Position)>>,
-    files: HashMap<Identity, Arc<InputFile>>,
-    /// Gone from the disk, but not yet read to their end.
+    has_scanned: bool,
+    files: Vec<Arc<InputFile>>,
+    /// Places in `files`, while they are followed.
+    by_identity: HashMap<Identity, usize>,
+    /// Gone, but the engine may still be reading them, so their ids are not free.
     leaving: Vec<Arc<InputFile>>,
-    /// Listed, but empty or perhaps a copy; with their size and since when they have had it.
-    waiting: HashMap<Identity, (u64, Instant)>,
-    ids: HashSet<String>,
+    /// Listed and not read: empty so far, or the copy of another file.
+    passed_over: HashSet<Identity>,
+    copies: HashSet<Stamp>,
+    /// What has been named in a warning, so that each scan does not name it again.
     skipped: HashSet<PathBuf>,
     watcher: Option<Watcher>,
 }
 
 impl FileSource {
-    pub(in crate::connector) fn new(options: &FileOptions, context: SourceContext) -> Self {
+    pub(in crate::connector) fn open(
+        places: &[Place],
+        options: &FileOptions,
+        context: SourceContext,
+    ) -> Result<Self, Error> {
         let SourceContext { name, schema, mode, keep_going, durable, resumed, waker } = context;
+        let (mut selections, mut streams) = (Vec::new(), Vec::new());
+        for place in places {
+            match place {
+                Place::Standard(kind) => streams.push((None, kind.format)),
+                Place::Files(files) if files.is_stream() => {
+                    streams.push((Some(files.path.clone()), files.kind_of_file()?.format));
+                }
+                Place::Files(files) => selections.push(Selection::new(files)?),
+                Place::Kafka(_) => {}
+            }
+        }
         let wanted = Arc::new(Wanted::new(schema, options.clone(), keep_going));
-        Self {
+        let settings = Arc::new(Settings { wanted, selections, mode, durable, inbox: Inbox::new(waker) });
+        let mut files = Vec::with_capacity(resumed.len());
+        for (id, position) in resumed {
+            let position = FilePosition::parse(&position.into())?;
+            // A pipe's position has no format, and means nothing to a later run.
+            if let Some(Kind { format, .. }) = position.mark.format.as_deref().and_then(Kind::named) {
+                files.push(Arc::new(InputFile::resume(id, position, format, &settings)));
+            }
+        }
+        Ok(Self {
             name,
-            settings: Arc::new(Settings { wanted, mode, durable, inbox: Inbox::new(waker) }),
-            selections: Vec::new(),
-            pipes: Vec::new(),
-            ids: HashSet::new(),
-            resumed: Some(resumed),
-            files: HashMap::new(),
+            pipes: streams.into_iter().map(|(path, format)| Pipe::new(path, format, &settings)).collect(),
+            settings,
+            has_scanned: false,
+            files,
+            by_identity: HashMap::new(),
             leaving: Vec::new(),
-            waiting: HashMap::new(),
+            passed_over: HashSet::new(),
+            copies: HashSet::new(),
             skipped: HashSet::new(),
             watcher: None,
-        }
+        })
     }
 
-    pub(in crate::connector) fn add_standard_input(&mut self, kind: Kind) {
-        self.pipes.push(Pipe::new(None, kind.format, &self.settings));
-    }
-
-    pub(in crate::connector) fn add_files(&mut self, place: &Files) -> Result<(), Error> {
-        if place.is_stream() {
-            self.pipes.push(Pipe::new(
-                Some(place.path.clone()),
-                place.kind_of_file()?.format,
-                &self.settings,
-            ));
-        } else {
-            self.selections.push(Selection::new(place)?);
+    /// The same at the start of a run and at any later time, in every mode.
+    pub(in crate::connector) fn scan(&mut self, changes: &mut Vec<Change>) -> Result<(), Error> {
+        let (listing, matches, listing_time) = self.list_and_match()?;
+        let Matches { fates, new, copies, .. } = matches;
+        for (file, fate) in std::mem::take(&mut self.files).into_iter().zip(fates) {
+            self.apply(file, fate, &listing.files, changes)?;
         }
+        // What an empty file will be is not known yet: a copy starts as one.
+        let is_ready = |file: &&Listed| file.stamp.size > 0 || self.settings.mode == Mode::Finite;
+        let (new, empty): (Vec<_>, Vec<_>) = new.iter().map(|&file| &listing.files[file]).partition(is_ready);
+        self.admit(&new, changes);
+        self.copies = copies.iter().map(|&(copy, _)| listing.files[copy].stamp).collect();
+        let passed_over = empty.iter().map(|file| &file.stamp).chain(&self.copies);
+        self.passed_over = passed_over.map(|stamp| stamp.identity).collect();
+        self.report_skipped(&listing, &copies);
+
+        if self.may_grow() {
+            let identities = self.files.iter().map(|file| lock(&file.state).stamp.identity);
+            self.by_identity = identities.zip(0..).collect();
+            self.files.iter().for_each(|file| file.warn_if_stuck());
+            let watcher = self.watcher.take().map_or_else(|| Watcher::start(&self.settings.inbox), Ok)?;
+            let watcher = self.watcher.insert(watcher);
+            watcher.note_scan(listing_time);
+            if watcher.watch(listing.directories) {
+                self.settings.inbox.ask_for_rescan();
+            }
+        }
+        self.has_scanned = true;
         Ok(())
     }
 
-    fn start(&mut self, resumed: &[(String, Position)]) -> Result<Vec<Change>, Error> {
-        let mut changes: Vec<_> = self.pipes.drain(..).map(|pipe| Change::Added(Arc::new(pipe))).collect();
+    /// Also says how long one listing takes.
+    fn list_and_match(&self) -> Result<(Listing, Matches, Duration), Error> {
+        let (mut unsure, mut listings) = (HashSet::new(), 0);
+        loop {
+            let started = Instant::now();
+            let mut listing = self.list(!self.has_scanned && listings == 0)?;
+            let listing_time = started.elapsed();
+            let known = self.files.iter().enumerate();
+            let known: Vec<_> =
+                known.map(|(at, file)| file.as_known(self.has_scanned, unsure.contains(&at))).collect();
+            let encoding = self.settings.wanted.options.encoding;
+            let matches = identify(&known, &mut listing.files, &self.copies, encoding)?;
+            let before = unsure.len();
+            unsure.extend(matches.unsure.iter().copied());
+            listings += 1;
+            if (unsure.len() == before && !matches.is_outdated) || listings == MOST_LISTINGS {
+                return Ok((listing, matches, listing_time));
+            }
+        }
+    }
+
+    fn list(&self, is_first: bool) -> Result<Listing, Error> {
         let mut listing = Listing::default();
-        for index in 0..self.selections.len() {
+        for (index, selection) in self.settings.selections.iter().enumerate() {
             let (files, unknown) = (listing.files.len(), listing.unknown.len());
-            self.selections[index].list(index, &mut listing)?;
-            if listing.files.len() == files {
-                self.explain_nothing(
-                    &self.selections[index],
-                    listing.unknown.get(unknown),
-                    !resumed.is_empty(),
-                )?;
+            selection.list(index, &mut listing)?;
+            if is_first
+                && listing.files.len() == files
+                && self.files.is_empty()
+                && listing.dangling.is_empty()
+            {
+                self.explain_nothing(selection, listing.unknown.get(unknown))?;
             }
         }
-        self.resume(resumed, &listing.files, &mut changes)?;
-        for file in &listing.files {
-            if !self.files.contains_key(&file.stamp.identity) {
-                changes.push(self.admit(file, None));
-            }
+        match listing.dangling.first() {
+            Some(link) if self.settings.mode != Mode::Follow => Err(Error::Failed(format!(
+                "cannot read {}: it is a link that leads nowhere; mend or remove it",
+                link.display()
+            ))),
+            _ => Ok(listing),
         }
-        self.report_skipped(listing.unknown);
-        if self.settings.mode == Mode::Follow && !self.selections.is_empty() {
-            self.watcher = Some(Watcher::start(&self.settings.inbox)?);
-            self.settings.inbox.ask_for_rescan();
-        }
-        Ok(changes)
     }
 
     /// Decides whether a place with no files is a mistake.
-    fn explain_nothing(
-        &self,
-        selection: &Selection,
-        unknown: Option<&PathBuf>,
-        resumed: bool,
-    ) -> Result<(), Error> {
+    fn explain_nothing(&self, selection: &Selection, unknown: Option<&PathBuf>) -> Result<(), Error> {
         let (path, mode) = (&selection.place.path, self.settings.mode);
         let may_come = mode == Mode::Follow && directory_of(&selection.root).exists();
         match (unknown, crate::disk::or_current(&selection.root).metadata()) {
-            _ if resumed => Ok(()),
-            (Some(unknown), _) if mode != Mode::Follow => Err(Error::Usage(format!(
-                "cannot tell the format of {} from its name: put the format first, as in csv:{} ({FORMAT_NAMES})",
-                unknown.display(),
-                path.display()
-            ))),
+            (Some(unknown), _) if mode != Mode::Follow => Err(unknown_format(unknown, path)),
             (_, Err(error)) if !may_come => Err(Error::io("read", path)(error)),
             _ if mode == Mode::Finite && selection.is_glob() => {
                 Err(Error::Failed(format!("no file matches {}", path.display())))
@@ -133,283 +178,177 @@ impl FileSource {
         }
     }
 
-    fn resume(
+    /// Moves a known file to where it is now, forgets it, or refuses to go on.
+    fn apply(
         &mut self,
-        resumed: &[(String, Position)],
-        listed: &[Listed],
+        file: Arc<InputFile>,
+        fate: Fate,
+        files: &[Listed],
         changes: &mut Vec<Change>,
     ) -> Result<(), Error> {
-        let (mut ids, mut sought) = (Vec::new(), Vec::new());
-        for (id, position) in resumed {
-            self.ids.insert(id.clone());
-            let mark = Mark::from_position(position)?;
-            if let Some(format) = mark.format.as_deref().and_then(Kind::named).map(|kind| kind.format) {
-                ids.push(id);
-                sought.push(Sought { mark, format });
+        let known = file.as_known(self.has_scanned, false);
+        let (path, is_finished, is_unread) = (known.path, known.is_finished, known.seen.length == 0);
+        let (found, copy_end) = match fate {
+            Fate::Found(found) => (&files[found], None),
+            Fate::Complete(found) => {
+                if is_finished {
+                    lock(&file.state).stay_finished(files[found].stamp);
+                }
+                (&files[found], None)
             }
-        }
-        if sought.is_empty() {
-            return Ok(());
-        }
-        let mut reunion = Reunion::new(listed, HashSet::new(), self.settings.wanted.options.encoding);
-        let outcomes = reunion.find(&sought)?;
-        let listed: HashMap<_, _> = listed.iter().map(|file| (file.stamp.identity, file)).collect();
-        for ((id, sought), outcome) in ids.into_iter().zip(sought).zip(outcomes) {
-            self.refuse_if_edited(&reunion, &sought, &outcome, false)?;
-            let Sought { mark, format } = sought;
-            let (Candidate { path, stamp }, presence) = match outcome {
-                Outcome::Found(candidate) => (candidate, Presence::Here),
-                Outcome::ShortCopy(candidate) => (candidate, Presence::Spent),
-                Outcome::Missing if mark.done => {
-                    changes.push(Change::Gone(id.clone()));
-                    continue;
+            Fate::ShortCopy(copy, end) => {
+                if !is_finished {
+                    self.give_up_rows(&path)?;
                 }
-                Outcome::Missing => return Err(gone_unread(&mark.path)),
-            };
-            let known = listed.get(&stamp.identity);
-            if known.is_none() && path == mark.path() {
-                // It stayed where it was, and the command line changed. Its position is kept for its return.
-                if mark.done {
-                    continue;
-                }
+                (&files[copy], Some(end))
+            }
+            Fate::Changed => {
                 return Err(Error::Failed(format!(
-                    "{} was read only in part, and is no longer an input: name it again",
-                    mark.path
+                    "{} has changed in the part that was already read: restore it, or give it a new name if all its \
+                     rows are new, or start again with a new state directory",
+                    path.display()
                 )));
             }
-            let file = Listed { path, stamp, format, selection: known.map_or(0, |file| file.selection) };
-            changes.push(self.admit(&file, Some((id.clone(), mark))));
-            lock(&self.files[&stamp.identity].state).presence = presence;
-        }
-        Ok(())
-    }
-
-    /// A different file under a known name is a new one only if it may be the work of log rotation.
-    fn refuse_if_edited(
-        &self,
-        reunion: &Reunion,
-        sought: &Sought,
-        outcome: &Outcome,
-        live: bool,
-    ) -> Result<(), Error> {
-        let mark = &sought.mark;
-        let Some(usurper) = reunion.usurper(mark) else { return Ok(()) };
-        let rewritten = usurper.stamp.identity == mark.stamp.unwrap_or_default().identity;
-        let edited = match outcome {
-            _ if self.settings.mode == Mode::Finite => true,
-            Outcome::Found(_) => false,
-            Outcome::ShortCopy(_) => reunion.resembles(sought, usurper),
-            Outcome::Missing => (rewritten && !live) || reunion.resembles(sought, usurper),
-        };
-        if edited {
-            return Err(Error::Failed(format!(
-                "{} has changed in the part that was already read: restore it, or give it a new name if all its \
-                 rows are new, or start again with a new state directory",
-                mark.path
-            )));
-        }
-        Ok(())
-    }
-
-    fn admit(&mut self, file: &Listed, resumed: Option<(String, Mark)>) -> Change {
-        let (id, mark) =
-            resumed.map_or_else(|| (self.new_id(&file.path), None), |(id, mark)| (id, Some(mark)));
-        let shared = &self.settings.wanted;
-        let selection = self.selections.get(file.selection);
-        let constants = selection.map(|selection| selection.constants(&file.path, shared.schema.is_some()));
-        let wanted = match constants.filter(|constants| !constants.is_empty()) {
-            Some(constants) => Arc::new(Wanted { constants, ..Wanted::clone(shared) }),
-            None => Arc::clone(shared),
-        };
-        let state = Mutex::new(State {
-            handle: Handle::new(file.path.clone(), file.stamp.identity),
-            stamp: file.stamp,
-            presence: Presence::Here,
-            mark,
-            suspect: false,
-            ended: false,
-            table_sums: None,
-        });
-        let settings = Arc::clone(&self.settings);
-        let input = Arc::new(InputFile { id, format: file.format, wanted, settings, state });
-        self.files.insert(file.stamp.identity, Arc::clone(&input));
-        Change::Added(Arc::new(FilePartition(input)))
-    }
-
-    /// The first name that a file had, numbered if rotation has used it before.
-    fn new_id(&mut self, path: &Path) -> String {
-        let mut id = path.display().to_string();
-        for generation in 2.. {
-            if self.ids.insert(id.clone()) {
-                break;
+            Fate::Removed | Fate::Overwritten => {
+                if self.has_scanned {
+                    // The reader knows whether it can still get the rest.
+                    let mut state = lock(&file.state);
+                    state.presence =
+                        if matches!(fate, Fate::Removed) { Presence::Removed } else { Presence::Overwritten };
+                    state.is_suspect = false;
+                } else if !is_finished {
+                    self.give_up_rows(&path)?;
+                }
+                changes.push(Change::Gone(file.id.to_string()));
+                self.leaving.push(file);
+                return Ok(());
             }
-            id = format!("{}#{generation}", path.display());
+        };
+        let mut state = lock(&file.state);
+        let presence = match (found.selection, state.presence) {
+            (Some(_), _) => Presence::Listed,
+            (None, Presence::Unlisted) => Presence::Unlisted,
+            (None, Presence::Listed) if !self.has_scanned && found.path == path => Presence::Unlisted,
+            (None, _) => Presence::RotatedOut,
+        };
+        if presence == Presence::Unlisted && !self.has_scanned && !is_finished {
+            if !is_unread && !self.is_given_up(&path) {
+                return Err(Error::Failed(format!(
+                    "{path} was read only in part, and is no longer an input: name it again, or run with --drop \
+                     {path} to go on without its other rows",
+                    path = path.display()
+                )));
+            }
+            changes.push(Change::Gone(file.id.to_string()));
+            return Ok(());
         }
-        id
+        if found.stamp.identity != state.handle.identity || copy_end.is_some() {
+            state.handle = Handle::new(found.path.clone(), found.stamp.identity);
+        } else if found.path != path {
+            state.handle.renamed(found.path.clone());
+        }
+        copy_end.into_iter().for_each(|end| state.cut_short(end));
+        let was_waiting = std::mem::take(&mut state.is_suspect) || state.presence != presence;
+        let has_news = state.observe(found.stamp, self.has_scanned) || found.path != path || was_waiting;
+        (state.presence, state.selection) = (presence, found.selection.or(state.selection));
+        drop(state);
+        changes.extend((!self.has_scanned).then(|| Change::Added(Arc::new(FilePartition(file.clone())))));
+        changes.extend(has_news.then(|| Change::Grew(file.id.to_string())));
+        self.files.push(file);
+        Ok(())
     }
 
-    fn report_skipped(&mut self, unknown: Vec<PathBuf>) {
-        let new: Vec<_> = unknown.iter().filter(|path| !self.skipped.contains(*path)).collect();
-        if let Some(first) = new.first() {
-            let others = if new.len() > 1 { format!(" and {} more", new.len() - 1) } else { String::new() };
+    fn is_given_up(&self, path: &Path) -> bool {
+        self.settings.wanted.options.given_up.iter().any(|name| *name == path.to_string_lossy())
+    }
+
+    /// Rotation by copy and truncation loses what is written in between, and nothing can bring that back. So a run
+    /// that sees it happen goes on, where one that finds rows missing as it starts lets the user look for them.
+    fn give_up_rows(&self, path: &Path) -> Result<(), Error> {
+        if !self.has_scanned && !self.is_given_up(path) {
+            return Err(gone_unread(path));
+        }
+        tracing::warn!("the last rows of {} are gone unread, and are in no copy of it", path.display());
+        Ok(())
+    }
+
+    fn admit(&mut self, new: &[&Listed], changes: &mut Vec<Change>) {
+        self.leaving.retain(|file| Arc::strong_count(file) > 1 || !self.has_scanned);
+        if new.is_empty() {
+            return;
+        }
+        let mut ids: HashSet<_> =
+            self.files.iter().chain(&self.leaving).map(|file| file.id.clone()).collect();
+        for file in new {
+            let path = file.path.display();
+            let numbered = (2..).map(|generation| format!("{path}#{generation}"));
+            let mut candidates = std::iter::once(path.to_string()).chain(numbered);
+            let id = candidates.find(|id| ids.insert(id.as_str().into())).expect("some number is free");
+            let file = Arc::new(InputFile::new(id, file, &self.settings));
+            changes.push(Change::Added(Arc::new(FilePartition(file.clone()))));
+            self.files.push(file);
+        }
+    }
+
+    fn report_skipped(&mut self, listing: &Listing, copies: &[(usize, usize)]) {
+        let before = std::mem::take(&mut self.skipped);
+        let mut is_news = |path: &&PathBuf| self.skipped.insert((*path).clone()) && !before.contains(*path);
+        let unknown: Vec<_> = listing.unknown.iter().filter(&mut is_news).collect();
+        if let Some(first) = unknown.first() {
+            let others =
+                if unknown.len() > 1 { format!(" and {} more", unknown.len() - 1) } else { String::new() };
             tracing::warn!(
                 "skipping {}{others}, for want of a known extension; a prefix such as csv: reads every file",
                 first.display()
             );
         }
-        self.skipped = unknown.into_iter().collect();
-    }
-
-    fn rescan(&mut self, changes: &mut Vec<Change>) -> Result<(), Error> {
-        let started = Instant::now();
-        let mut listing = Listing::default();
-        for (index, selection) in self.selections.iter().enumerate() {
-            selection.list(index, &mut listing)?;
+        for link in listing.dangling.iter().filter(&mut is_news) {
+            tracing::warn!("skipping {} for now, as it is a link that leads nowhere", link.display());
         }
-        let listed: HashMap<_, _> = listing.files.iter().map(|file| (file.stamp.identity, file)).collect();
-        let mut lost = Vec::new();
-        for (identity, file) in &self.files {
-            let mut state = lock(&file.state);
-            if let Some(listed) = listed.get(identity) {
-                state.handle.renamed(listed.path.clone());
-            }
-            let stamp =
-                listed.get(identity).map(|file| file.stamp).or_else(|| Stamp::at(&state.handle.path()));
-            match stamp.filter(|stamp| stamp.identity == *identity && stamp.size >= state.stamp.size) {
-                Some(stamp) if !state.suspect => note_stamp(file, &mut state, stamp, changes),
-                _ => lost.push(*identity),
-            }
+        // Under rotation a copy stands for a moment only, so just those that the run finds as it starts are named.
+        for &(copy, original) in copies.iter().filter(|_| !self.has_scanned) {
+            tracing::warn!(
+                "skipping {}, as it is a copy of {}; if its rows are its own, give it a name that starts otherwise",
+                listing.files[copy].path.display(),
+                listing.files[original].path.display()
+            );
         }
-        let scan = started.elapsed();
-        if !lost.is_empty() {
-            self.look_for(&lost, &listing.files, changes)?;
-        }
-        let was_waiting = std::mem::take(&mut self.waiting);
-        for file in &listing.files {
-            let (identity, size) = (file.stamp.identity, file.stamp.size);
-            if self.files.contains_key(&identity) {
-                continue;
-            }
-            let since =
-                was_waiting.get(&identity).filter(|(then, _)| *then == size).map_or(started, |&(_, at)| at);
-            if size == 0 || (since.elapsed() < COPY_PATIENCE && self.may_be_copy(file)) {
-                self.waiting.insert(identity, (size, since));
-            } else {
-                changes.push(self.admit(file, None));
-            }
-        }
-        let ended = self.leaving.extract_if(.., |file| lock(&file.state).ended);
-        changes.extend(ended.map(|file| Change::Gone(file.id.clone())));
-        self.report_skipped(listing.unknown);
-        if let Some(watcher) = &mut self.watcher {
-            if watcher.watch(listing.directories.into_iter().collect()) {
-                self.settings.inbox.ask_for_rescan();
-            }
-            watcher.poll_later(scan);
-        }
-        Ok(())
-    }
-
-    /// Follows files that were renamed, truncated, replaced or removed.
-    fn look_for(
-        &mut self,
-        lost: &[Identity],
-        listed: &[Listed],
-        changes: &mut Vec<Change>,
-    ) -> Result<(), Error> {
-        let files: Vec<_> = lost.iter().filter_map(|identity| self.files.remove(identity)).collect();
-        let sought = files.iter().map(|file| {
-            let state = lock(&file.state);
-            let path = state.handle.path().display().to_string();
-            let mut mark = Mark { path, ..state.mark.clone().unwrap_or_default() };
-            mark.stamp =
-                mark.stamp.filter(|stamp| stamp.identity == state.stamp.identity).or(Some(state.stamp));
-            Sought { mark, format: file.format }
-        });
-        let sought: Vec<_> = sought.collect();
-        let claimed = self.files.keys().copied().collect();
-        let mut reunion = Reunion::new(listed, claimed, self.settings.wanted.options.encoding);
-        let outcomes = reunion.find(&sought)?;
-        for ((file, sought), outcome) in files.into_iter().zip(sought).zip(outcomes) {
-            self.refuse_if_edited(&reunion, &sought, &outcome, true)?;
-            changes.push(Change::Grew(file.id.clone()));
-            let mut state = lock(&file.state);
-            state.suspect = false;
-            let (Candidate { path, stamp }, presence) = match outcome {
-                Outcome::Found(candidate) => (candidate, Presence::Here),
-                Outcome::ShortCopy(candidate) => (candidate, Presence::Spent),
-                Outcome::Missing => {
-                    state.presence = Presence::Gone;
-                    self.leaving.push(Arc::clone(&file));
-                    continue;
-                }
-            };
-            if stamp.identity == state.handle.identity {
-                state.handle.renamed(path);
-            } else {
-                state.handle = Handle::new(path, stamp.identity);
-            }
-            (state.stamp, state.presence) = (stamp, presence);
-            self.files.insert(stamp.identity, Arc::clone(&file));
-        }
-        Ok(())
-    }
-
-    /// Whether a new file starts as a followed one of a like name does.
-    fn may_be_copy(&self, new: &Listed) -> bool {
-        let Format::Text(format) = new.format else { return false };
-        let start = |path: PathBuf, stamp| {
-            read_start(&Candidate { path, stamp }, format, self.settings.wanted.options.encoding, WINDOW).ok()
-        };
-        let Some(copy) = start(new.path.clone(), new.stamp) else { return false };
-        self.files.values().any(|file| {
-            let state = lock(&file.state);
-            let Some(head) = state.mark.as_ref().map(|mark| mark.seen.head).filter(|head| head.length > 0)
-            else {
-                return false;
-            };
-            let path = state.handle.path();
-            // A copy that is still being made is too short to compare by checksum.
-            is_named_after(&new.path, &path)
-                && (head.starts(&copy)
-                    || (copy.len() < head.length
-                        && start(path, state.stamp).is_some_and(|original| original.starts_with(&copy))))
-        })
-    }
-}
-
-fn note_stamp(file: &InputFile, state: &mut State, stamp: Stamp, changes: &mut Vec<Change>) {
-    if std::mem::replace(&mut state.stamp, stamp) != stamp {
-        changes.push(Change::Grew(file.id.clone()));
     }
 }
 
 impl Source for FileSource {
-    fn columns(&self) -> Option<Schema> {
-        self.settings.wanted.found_columns()
-    }
-
     fn changes(&mut self) -> Result<Vec<Change>, Error> {
-        if let Some(resumed) = self.resumed.take() {
-            return self.start(&resumed);
-        }
-        if self.settings.mode != Mode::Follow {
-            return Ok(Vec::new());
-        }
+        let mut changes: Vec<_> = self.pipes.drain(..).map(|pipe| Change::Added(Arc::new(pipe))).collect();
         let mut news = self.settings.inbox.take();
-        let mut changes: Vec<_> = news.flowing.drain().map(Change::Grew).collect();
+        if self.settings.mode == Mode::Follow {
+            changes.extend(news.flowing.drain().map(Change::Grew));
+        }
         for stamp in news.written.iter().filter_map(|path| Stamp::at(path)) {
-            match self.files.get(&stamp.identity) {
-                Some(file) => match lock(&file.state) {
-                    state if stamp.size < state.stamp.size => news.rescan = true,
-                    mut state => note_stamp(file, &mut state, stamp, &mut changes),
-                },
-                None => news.rescan |= self.waiting.contains_key(&stamp.identity),
+            let Some(file) = self.by_identity.get(&stamp.identity).map(|&at| &self.files[at]) else {
+                news.rescan |= self.passed_over.contains(&stamp.identity);
+                continue;
+            };
+            let mut state = lock(&file.state);
+            if stamp.size < state.stamp.size {
+                news.displaced = true;
+            } else if state.observe(stamp, true) {
+                changes.push(Change::Grew(file.id.to_string()));
             }
         }
-        if news.rescan {
-            self.rescan(&mut changes)?;
+        if !self.has_scanned
+            || news.displaced
+            || (news.rescan && self.watcher.as_ref().is_some_and(Watcher::may_scan))
+        {
+            self.scan(&mut changes)?;
         }
         Ok(changes)
+    }
+
+    fn may_grow(&self) -> bool {
+        self.settings.mode == Mode::Follow && !self.settings.selections.is_empty()
+    }
+
+    fn columns(&self) -> Option<Schema> {
+        self.settings.wanted.found_columns()
     }
 }

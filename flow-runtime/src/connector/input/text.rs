@@ -204,16 +204,25 @@ impl Cutter {
                 if ended {
                     layout.syntax.check_end(&self.buffer).map_err(|reason| self.refuse(reason))?;
                 }
-                Ok(Step::Dry { waiting: flow == Flow::Torn || !layout.syntax.is_blank(&self.buffer) })
+                let is_whole =
+                    layout.syntax.is_blank(&self.buffer) && layout.syntax.check_end(&self.buffer).is_ok();
+                Ok(Step::Dry { waiting: flow == Flow::Torn || !is_whole })
             }
-            (_, None) => Ok(Step::Dry { waiting: !self.buffer.trim_ascii().is_empty() }),
+            (_, None) => {
+                Ok(Step::Dry { waiting: flow == Flow::Torn || !self.buffer.trim_ascii().is_empty() })
+            }
         }
     }
 
+    /// The place of the row that the text ends in, and whether that row has more than one line.
+    pub(super) fn unfinished_row(&self) -> (String, bool) {
+        let row = self.buffer.trim_ascii_start();
+        let line = self.consumed.lines + count(b'\n', &self.buffer[..self.buffer.len() - row.len()]) + 1;
+        (format!("{}, line {line}", self.mark.path), row.contains(&b'\n'))
+    }
+
     fn refuse(&self, reason: String) -> Error {
-        let leading = &self.buffer[..self.buffer.len() - self.buffer.trim_ascii_start().len()];
-        let line = self.consumed.lines + count(b'\n', leading) + 1;
-        Error::Data { location: format!("{}, line {line}", self.mark.path), reason }
+        Error::Data { location: self.unfinished_row().0, reason }
     }
 
     fn failed(&self, error: io::Error) -> Error {

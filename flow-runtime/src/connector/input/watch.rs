@@ -7,19 +7,22 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use notify::event::{EventKind, ModifyKind};
 use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher as _};
 
-use super::lock;
+use super::handle::{Identity, Stamp};
 use crate::error::Error;
+use crate::system::lock;
 
 /// What may have changed.
 #[derive(Default)]
 pub(super) struct News {
     /// Names came or went, or it is time to look anyway.
     pub rescan: bool,
+    /// A file is not as it was, and its reader cannot go on before a scan.
+    pub displaced: bool,
     pub written: HashSet<PathBuf>,
     /// The ids of the pipes that have data.
     pub flowing: HashSet<String>,
@@ -38,6 +41,11 @@ impl Inbox {
 
     pub(super) fn ask_for_rescan(&self) {
         lock(&self.news).rescan = true;
+        self.waker.wake_by_ref();
+    }
+
+    pub(super) fn report_displaced(&self) {
+        lock(&self.news).displaced = true;
         self.waker.wake_by_ref();
     }
 
@@ -64,7 +72,10 @@ impl Inbox {
 
 pub(super) struct Watcher {
     system: Option<RecommendedWatcher>,
-    watched: HashSet<PathBuf>,
+    /// A directory that is removed and made again needs a new watch, so each is known by its identity too.
+    watched: HashSet<(PathBuf, Option<Identity>)>,
+    /// When the last scan ended, and how long listing took.
+    last_scan: (Instant, Duration),
     /// Whether some directory has only the poll to rely on.
     deaf: bool,
     /// Sets the time to the next poll. Dropping it ends the thread.
@@ -91,11 +102,20 @@ impl Watcher {
             .map_err(|error| Error::Failed(format!("cannot start a thread: {error}")))?;
         let told = Arc::clone(inbox);
         let system = notify::recommended_watcher(move |event| told.receive(event)).ok();
-        Ok(Self { system, watched: HashSet::new(), deaf: false, delays })
+        Ok(Self {
+            system,
+            watched: HashSet::new(),
+            last_scan: (Instant::now(), Duration::ZERO),
+            deaf: false,
+            delays,
+        })
     }
 
     /// Watches these directories, and says whether any is new, in which case its listing may be stale.
-    pub(super) fn watch(&mut self, directories: HashSet<PathBuf>) -> bool {
+    pub(super) fn watch(&mut self, directories: Vec<PathBuf>) -> bool {
+        let identity = |path: &PathBuf| Some(Stamp::of(path, &path.metadata().ok()?).ok()?.identity);
+        let directories: HashSet<_> =
+            directories.into_iter().map(|path| (path.clone(), identity(&path))).collect();
         self.watched.retain(|directory| directories.contains(directory));
         self.deaf = directories.is_empty();
         let known = self.watched.len();
@@ -103,20 +123,36 @@ impl Watcher {
             if self.watched.contains(&directory) {
                 continue;
             }
-            match self.system.as_mut().map(|system| system.watch(&directory, RecursiveMode::NonRecursive)) {
+            match self.system.as_mut().map(|system| system.watch(&directory.0, RecursiveMode::NonRecursive)) {
                 Some(Ok(())) => drop(self.watched.insert(directory)),
                 _ => self.deaf = true,
             }
         }
+        // Polls are so far apart that they use a small share of a core.
+        let listing_time = self.last_scan.1;
+        self.poll_in(match self.deaf {
+            true => (listing_time * 50).max(Duration::from_millis(10)),
+            false => (listing_time * 500).clamp(Duration::from_millis(500), Duration::from_secs(60)),
+        });
         self.watched.len() > known
     }
 
-    /// Schedules a poll, so far off that scans which take `scan` use a small share of a core.
-    pub(super) fn poll_later(&self, scan: Duration) {
-        let delay = match self.deaf {
-            true => (scan * 50).max(Duration::from_millis(10)),
-            false => (scan * 500).max(Duration::from_millis(500)),
-        };
+    pub(super) fn note_scan(&mut self, listing_time: Duration) {
+        self.last_scan = (Instant::now(), listing_time);
+    }
+
+    /// Says whether a scan may start now, and else asks for one later. A scan for each new file would take quadratic
+    /// time, so scans of a large directory keep their distance.
+    pub(super) fn may_scan(&self) -> bool {
+        let (ended, listing_time) = self.last_scan;
+        let wait = (listing_time * 20).saturating_sub(ended.elapsed());
+        if !wait.is_zero() {
+            self.poll_in(wait);
+        }
+        wait.is_zero()
+    }
+
+    fn poll_in(&self, delay: Duration) {
         // The thread lives as long as this sender.
         let _ = self.delays.send(delay);
     }

@@ -19,7 +19,7 @@ pub(super) use self::absent::{open_sink, open_source};
 pub(crate) use self::place::Topic;
 #[cfg(feature = "kafka")]
 pub(super) use self::{sink::open_sink, source::open_source};
-use super::source::Position;
+use super::source::{Position, StoredPosition};
 
 /// What the id of a topic's partition starts with.
 const PARTITION_PREFIX: &str = "kafka:";
@@ -48,8 +48,8 @@ pub(crate) struct KafkaOptions {
 }
 
 /// Whether a stored partition is a topic's.
-pub(super) fn is_partition(id: &str, position: &Position) -> bool {
-    id.starts_with(PARTITION_PREFIX) && position.get("next").is_some()
+pub(super) fn is_partition(id: &str, position: &StoredPosition) -> bool {
+    id.starts_with(PARTITION_PREFIX) && Position::from(position.clone()).get("next").is_some()
 }
 
 #[cfg(not(feature = "kafka"))]

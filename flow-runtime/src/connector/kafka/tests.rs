@@ -130,7 +130,7 @@ fn context(mode: Mode, resumed: &[(String, Position)]) -> SourceContext {
         mode,
         keep_going: true,
         durable: true,
-        resumed: resumed.to_vec(),
+        resumed: resumed.iter().map(|(id, position)| (id.clone(), position.clone().into())).collect(),
         waker: Waker::noop().clone(),
     }
 }

@@ -2,7 +2,9 @@
 
 mod csv;
 mod fuzz;
+mod identity;
 mod json;
+mod life;
 mod live;
 mod output;
 mod places;
@@ -28,7 +30,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use flow_core::schema::{Column, ColumnType, Schema, SimpleType};
 
 use super::sink::{Delivery, Sink, SinkContext};
-use super::source::{Change, Decoded, Mode, Position, Read, Reader, Source, SourceContext};
+use super::source::{Change, Decoded, Mode, Partition, Position, Read, Reader, Source, SourceContext};
 use super::{FileOptions, Place, open_sink, open_source};
 use crate::disk::RealDisk;
 use crate::error::Error;
@@ -171,18 +173,22 @@ impl Setup {
         Self { mode, ..self }
     }
 
-    fn start(&self, places: &[Place], resumed: &Positions) -> Result<Run, Error> {
-        let context = SourceContext {
+    fn context(&self, resumed: &Positions) -> SourceContext {
+        SourceContext {
             name: "input".to_owned(),
             schema: self.schema.clone(),
             mode: self.mode,
             keep_going: self.keep_going,
             durable: true,
-            resumed: resumed.clone(),
+            resumed: resumed.iter().map(|(id, position)| (id.clone(), position.clone().into())).collect(),
             waker: Waker::noop().clone(),
-        };
+        }
+    }
+
+    fn start(&self, places: &[Place], resumed: &Positions) -> Result<Run, Error> {
         Ok(Run {
-            source: open_source(places, &self.options, context)?,
+            source: open_source(places, &self.options, self.context(resumed))?,
+            gone: Vec::new(),
             piece_bytes: self.piece_bytes,
             readers: Vec::new(),
             positions: resumed.iter().cloned().collect(),
@@ -267,37 +273,45 @@ impl Setup {
 struct Run {
     source: Box<dyn Source>,
     piece_bytes: usize,
-    readers: Vec<(String, Box<dyn Reader>)>,
+    readers: Vec<(Arc<dyn Partition>, Box<dyn Reader>)>,
+    gone: Vec<String>,
     positions: BTreeMap<String, Position>,
     decoded: Vec<(String, Decoded)>,
 }
 
 impl Run {
-    /// Reads all that there is now, partition after partition.
-    fn drain(&mut self) -> Result<Haul, Error> {
+    fn note_changes(&mut self) -> Result<(), Error> {
         for change in self.source.changes()? {
             match change {
                 Change::Added(partition) => {
                     let reader = partition.open(self.positions.get(partition.id()))?;
-                    self.readers.push((partition.id().to_owned(), reader));
+                    self.readers.push((partition, reader));
                 }
                 Change::Grew(_) => {}
-                Change::Gone(id) => {
-                    self.positions.remove(&id);
-                    self.readers.retain(|(known, _)| *known != id);
-                }
+                Change::Gone(id) => self.gone.push(id),
             }
         }
-        let mut haul = Haul::default();
-        for (id, reader) in &mut self.readers {
+        Ok(())
+    }
+
+    /// Reads all that there is now, partition after partition.
+    fn drain(&mut self) -> Result<Haul, Error> {
+        self.note_changes()?;
+        let (mut haul, mut next) = (Haul::default(), 0);
+        while next < self.readers.len() {
+            let id = &self.readers[next].0.id().to_owned();
             loop {
-                let piece = match reader.read(self.piece_bytes)? {
+                let piece = match self.readers[next].1.read(self.piece_bytes)? {
                     Read::Piece(piece) => piece,
                     Read::Pending => {
                         std::thread::yield_now();
+                        self.note_changes()?;
                         continue;
                     }
-                    Read::CaughtUp | Read::End => break,
+                    Read::End if self.gone.contains(id) => {
+                        break self.readers.retain(|(it, _)| it.id() != id);
+                    }
+                    Read::CaughtUp | Read::End => break next += 1,
                 };
                 for decoded in piece.decode()? {
                     haul.rows.extend(shown(&decoded.batch));
@@ -311,6 +325,9 @@ impl Run {
                     self.decoded.push((id.clone(), decoded));
                 }
             }
+        }
+        for id in self.gone.extract_if(.., |id| self.readers.iter().all(|(it, _)| it.id() != id)) {
+            self.positions.remove(&id);
         }
         Ok(haul)
     }
@@ -330,7 +347,13 @@ impl Run {
     }
 
     fn positions(&self) -> Positions {
-        self.positions.clone().into_iter().collect()
+        let mut positions = self.positions.clone();
+        for (partition, _) in &self.readers {
+            let id = partition.id().to_owned();
+            let position = partition.position(positions.remove(&id));
+            positions.extend(position.map(|position| (id, position)));
+        }
+        positions.into_iter().collect()
     }
 }
 

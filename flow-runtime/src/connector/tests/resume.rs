@@ -11,27 +11,27 @@ pub(super) fn lines(numbers: impl IntoIterator<Item = u32>) -> String {
 }
 
 /// A directory, and the runs over it.
-struct Job {
-    folder: Folder,
-    setup: Setup,
+pub(super) struct Job {
+    pub folder: Folder,
+    pub setup: Setup,
     positions: Positions,
 }
 
 impl Job {
     /// After a first run over the file.
-    fn after(name: &str, content: impl AsRef<[u8]>) -> Self {
+    pub(super) fn after(name: &str, content: impl AsRef<[u8]>) -> Self {
         let mut job = Self { folder: Folder::new(), setup: recurring(), positions: Vec::new() };
         job.folder.write(name, content);
         job.rows();
         job
     }
 
-    fn run(&mut self) -> Result<Haul, String> {
+    pub(super) fn run(&mut self) -> Result<Haul, String> {
         self.setup.resume(&self.folder.place(""), &mut self.positions)
     }
 
     #[track_caller]
-    fn rows(&mut self) -> Vec<String> {
+    pub(super) fn rows(&mut self) -> Vec<String> {
         let haul = self.run().unwrap();
         assert_eq!(haul.rejects, [""; 0]);
         haul.rows

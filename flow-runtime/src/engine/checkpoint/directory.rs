@@ -74,8 +74,13 @@ impl Directory {
     pub(in crate::engine) fn recover(&self, manifest: &Manifest) -> Result<(), Error> {
         // A killed process may have renamed the manifest without syncing, and nothing may rest on it before then.
         self.sync()?;
-        let is_used =
-            |number| manifest.computations.iter().flat_map(|it| &it.segments).any(|it| it.number == number);
+        let is_used = |number| {
+            manifest
+                .computations
+                .iter()
+                .flat_map(StoredComputation::all_segments)
+                .any(|it| it.number == number)
+        };
         let numbers = names(&self.path)?.into_iter().filter_map(|name| segment_number(&name));
         self.remove_segments(numbers.filter(|&number| !is_used(number)))
     }
@@ -140,7 +145,7 @@ fn read_manifest(directory: &Path) -> Result<Option<Manifest>, Error> {
     }
 }
 
-/// A computation's segments. Being open, they stay readable if a run drops them.
+/// The segments of one log. Being open, they stay readable if a run drops them.
 pub(super) struct Segments(Vec<(Segment, PathBuf, File)>);
 
 /// A frame, and where it is from.
@@ -151,7 +156,7 @@ pub(super) struct Found {
 }
 
 impl Segments {
-    pub(super) fn open(directory: &Path, computation: &StoredComputation) -> Result<Self, Error> {
+    pub(super) fn open(directory: &Path, segments: &[Segment]) -> Result<Self, Error> {
         let open = |segment: &Segment| {
             let path = segment_path(directory, segment.number);
             let file = File::open(&path).map_err(|error| match error.kind() {
@@ -163,7 +168,7 @@ impl Segments {
             }
             Ok((*segment, path, file))
         };
-        computation.segments.iter().map(open).collect::<Result<_, _>>().map(Self)
+        segments.iter().map(open).collect::<Result<_, _>>().map(Self)
     }
 
     /// Visits every frame, oldest first.

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use super::commit::{Commit, Draft, Record};
 use super::directory::{Directory, existing_manifest};
 use super::manifest::Manifest;
+use super::partitions::PartitionLog;
 use super::restore::restore;
 use super::snapshot::{ledger, snapshot};
 use crate::disk::Disk;
@@ -108,7 +109,21 @@ impl StateEdit {
                 self.directory.display()
             )));
         }
-        Ok(self.watermark.is_some_and(|time| manifest.lower_watermarks(time)))
+        let Some(time) = self.watermark else { return Ok(false) };
+        // A source works its watermark out from these event times. Those of inputs that have ended stay as they are.
+        let mut times: Vec<_> = manifest.watermarks.values_mut().collect();
+        for source in manifest.computations.iter_mut().filter_map(|it| it.source.as_mut()) {
+            let listed: Vec<_> = source.partitions.iter().map(|it| it.ordinal).collect();
+            let (_, all) = PartitionLog::read(&self.directory, source)?;
+            source
+                .partitions
+                .extend(all.into_iter().filter(|it| it.latest > time && !listed.contains(&it.ordinal)));
+            source.pushed_by.take_if(|row| row.event_time > time);
+            times.extend(source.partitions.iter_mut().map(|it| &mut it.latest).chain([&mut source.latest]));
+        }
+        times.retain(|it| **it > time && **it != u64::MAX);
+        times.iter_mut().for_each(|it| **it = time);
+        Ok(!times.is_empty())
     }
 }
 

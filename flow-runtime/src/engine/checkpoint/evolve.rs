@@ -77,7 +77,7 @@ pub(super) fn plan(
                 if is_unchanged(stored, nodes[number]) && replaced.iter().all(|(id, _)| *id != stored.id) => {
             }
             Some(number) => {
-                let census = Census::take(&Segments::open(directory, stored)?)?;
+                let census = Census::take(&Segments::open(directory, &stored.segments)?)?;
                 migrations[number] = Some(review.computation(stored, nodes[number], &census));
             }
             None if stored.segments.is_empty() && stored.source.is_none() || review.allows(&stored.id) => {}

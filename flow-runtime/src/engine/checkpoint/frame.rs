@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::Error;
 
-pub(super) const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 2;
 pub(super) const HEADER_BYTES: u64 = 12;
 /// The payload's length in 8 bytes, and its CRC-32 in 4.
 const PREFIX_BYTES: usize = 12;
@@ -72,9 +72,10 @@ impl<R: Read> Frames<R> {
         let version = u32::from_le_bytes(version.try_into().expect("a version has four bytes"));
         match version {
             _ if found != magic => Err(damaged(path, "it does not start as such a file does")),
-            VERSION => Ok(frames),
+            // Version 2 only adds to version 1, so one reader serves both.
+            1..=VERSION => Ok(frames),
             _ => Err(Error::Failed(format!(
-                "{} has format version {version}, and this program reads version {VERSION}; use the newer program \
+                "{} has format version {version}, and this program reads up to version {VERSION}; use the newer program \
                  that wrote it. Nothing was changed",
                 path.display()
             ))),

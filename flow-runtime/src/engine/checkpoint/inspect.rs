@@ -11,8 +11,9 @@ use flow_core::schema::{Absent, Schema, conform};
 use super::block::Block;
 use super::directory::{Found, Segments, existing_manifest};
 use super::frame::damaged;
-use super::manifest::{Manifest, StoredComputation, StoredState};
-use crate::connector::source::Position;
+use super::manifest::{Manifest, StoredComputation, StoredPartition, StoredState};
+use super::partitions::PartitionLog;
+use crate::connector::source::StoredPosition;
 use crate::disk::Disk;
 use crate::engine::export::{Emit, Sorter, beside, state_schema, write_table};
 use crate::engine::job::OpenSink;
@@ -25,6 +26,7 @@ pub(crate) struct Stored {
     manifest: Manifest,
     /// By computation.
     segments: Vec<Segments>,
+    partitions: Vec<Vec<StoredPartition>>,
 }
 
 pub(crate) struct Contents {
@@ -60,18 +62,27 @@ pub(crate) struct PartitionContents {
     pub name: String,
     pub rows: u64,
     pub read_to_end: bool,
-    pub position: Option<Position>,
+    pub is_unfinished: bool,
+    pub position: Option<StoredPosition>,
 }
 
 impl Stored {
     pub(crate) fn open(directory: &Path) -> Result<Self, Error> {
         let numbers = |it: &Manifest| {
-            it.computations.iter().flat_map(|it| &it.segments).map(|it| it.number).collect::<Vec<_>>()
+            it.computations
+                .iter()
+                .flat_map(StoredComputation::all_segments)
+                .map(|it| it.number)
+                .collect::<Vec<_>>()
+        };
+        let open = |it: &StoredComputation| {
+            let log = it.source.as_ref().map(|source| PartitionLog::read(directory, source)).transpose()?;
+            Ok((Segments::open(directory, &it.segments)?, log.map(|(_, all)| all).unwrap_or_default()))
         };
         let mut manifest = existing_manifest(directory)?;
         loop {
-            match manifest.computations.iter().map(|it| Segments::open(directory, it)).collect() {
-                Ok(segments) => return Ok(Self { manifest, segments }),
+            match manifest.computations.iter().map(open).collect::<Result<_, Error>>() {
+                Ok((segments, partitions)) => return Ok(Self { manifest, segments, partitions }),
                 // A run may have dropped a segment since the manifest was read.
                 Err(error) => {
                     let newer = existing_manifest(directory)?;
@@ -91,16 +102,23 @@ impl Stored {
 
     pub(crate) fn contents(&self) -> Result<Contents, Error> {
         let Manifest { checkpoint, committed_at, finished, watermarks, computations, .. } = &self.manifest;
-        let describe = |(stored, segments)| Ok(describe(stored, &Census::take(segments)?));
+        let describe = |((stored, segments), partitions): (_, &Vec<_>)| {
+            Ok(describe(stored, partitions, &Census::take(segments)?))
+        };
         Ok(Contents {
             checkpoint: *checkpoint,
             committed_at: *committed_at,
             finished: *finished,
-            bytes: computations.iter().flat_map(|it| &it.segments).map(|segment| segment.bytes).sum(),
+            bytes: computations
+                .iter()
+                .flat_map(StoredComputation::all_segments)
+                .map(|segment| segment.bytes)
+                .sum(),
             watermarks: watermarks.clone().into_iter().collect(),
             computations: computations
                 .iter()
                 .zip(&self.segments)
+                .zip(&self.partitions)
                 .map(describe)
                 .collect::<Result<_, Error>>()?,
         })
@@ -158,7 +176,11 @@ impl Stored {
     }
 }
 
-fn describe(stored: &StoredComputation, census: &Census) -> ComputationContents {
+fn describe(
+    stored: &StoredComputation,
+    partitions: &[StoredPartition],
+    census: &Census,
+) -> ComputationContents {
     let states = stored.states.iter().map(|state| StateContents {
         name: state.name.clone(),
         schema: state.schema.clone(),
@@ -172,10 +194,11 @@ fn describe(stored: &StoredComputation, census: &Census) -> ComputationContents 
             earliest: found.map(|it| it.1),
         }
     });
-    let partitions = stored.source.iter().flat_map(|source| &source.partitions).map(|it| PartitionContents {
+    let partitions = partitions.iter().map(|it| PartitionContents {
         name: it.name.clone(),
         rows: it.records,
         read_to_end: it.read_to_end,
+        is_unfinished: it.is_unfinished,
         position: it.position.clone(),
     });
     let (states, timers, partitions) = (states.collect(), timers.collect(), partitions.collect());

@@ -20,7 +20,7 @@ pub(in crate::engine) struct Log {
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Segment {
+pub(in crate::engine) struct Segment {
     pub number: u32,
     /// How much of the file is committed.
     pub bytes: u64,

@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::frame::{self, Frame, Frames, damaged};
 use super::log::Segment;
 use crate::connector::sink::Receipt;
-use crate::connector::source::Position;
+use crate::connector::source::{Position, StoredPosition};
 use crate::engine::job::since_epoch;
+use crate::engine::report::Pusher;
 use crate::error::Error;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -60,8 +61,16 @@ pub(in crate::engine) struct StoredSource {
     pub ended: bool,
     /// The latest event time taken.
     pub latest: u64,
+    /// The row that had it.
+    #[serde(default)]
+    pub pushed_by: Option<Pusher>,
     pub next_ordinal: u64,
+    /// These and `removed` take the place of what `segment` says of the same ordinals.
     pub partitions: Vec<StoredPartition>,
+    #[serde(default)]
+    pub removed: Vec<u64>,
+    #[serde(default)]
+    pub segment: Option<Segment>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -74,7 +83,10 @@ pub(in crate::engine) struct StoredPartition {
     pub latest: u64,
     pub weight: u64,
     pub read_to_end: bool,
-    pub position: Option<Position>,
+    /// Whether it ends in something that could not be read yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unfinished: bool,
+    pub position: Option<StoredPosition>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -87,9 +99,17 @@ pub(in crate::engine) struct StoredOutput {
     pub receipt: Receipt,
 }
 
+impl StoredComputation {
+    /// Those of its keys, and that of its partitions.
+    pub(super) fn all_segments(&self) -> impl Iterator<Item = &Segment> {
+        self.segments.iter().chain(self.source.iter().flat_map(|source| &source.segment))
+    }
+}
+
 impl StoredSource {
+    /// Of the partitions that the manifest itself lists.
     pub(in crate::engine) fn positions(&self) -> Vec<(String, Position)> {
-        self.partitions.iter().filter_map(|it| Some((it.id.clone(), it.position.clone()?))).collect()
+        self.partitions.iter().filter_map(|it| Some((it.id.clone(), it.position.clone()?.into()))).collect()
     }
 }
 
@@ -98,17 +118,6 @@ impl Manifest {
     pub(in crate::engine) fn new(now: u64) -> Self {
         let owner = RandomState::new().hash_one((since_epoch(), std::process::id()));
         Self { owner: format!("{owner:016x}"), started_at: now, ..Self::default() }
-    }
-
-    /// Lowers to `time` every watermark, and every event time from which a source works out its watermark. Those of
-    /// inputs that have ended stay as they are. Says whether anything was lowered.
-    pub(super) fn lower_watermarks(&mut self, time: u64) -> bool {
-        let sources = self.computations.iter_mut().filter_map(|it| it.source.as_mut());
-        let latest = sources.flat_map(|StoredSource { latest, partitions, .. }| {
-            partitions.iter_mut().map(|it| &mut it.latest).chain([latest])
-        });
-        let later = self.watermarks.values_mut().chain(latest).filter(|it| **it > time && **it != u64::MAX);
-        later.map(|it| *it = time).count() > 0
     }
 
     pub(in crate::engine) fn computation(&self, id: &str) -> Option<&StoredComputation> {

@@ -53,7 +53,7 @@ pub(in crate::engine) fn restore(
         stage.sweeps.iter_mut().zip(visitors).for_each(|(next, stored)| *next = stored.unwrap_or(*next));
         logs.push(Log { segments: stored.segments.clone(), is_outdated: migration.is_some() });
         if stage.node().is_keyed() && !migration.as_ref().is_some_and(|it| it.drops_all) {
-            load(&Segments::open(directory, stored)?, stage, Arc::new(migration), pool)?;
+            load(&Segments::open(directory, &stored.segments)?, stage, Arc::new(migration), pool)?;
         }
     }
     Ok(logs)

@@ -37,7 +37,13 @@ pub(super) struct Lane {
     pub weight: u64,
     /// How many lines that are no rows this run has passed.
     pub skipped_lines: u64,
-    ordinal: u64,
+    /// Whether it was read to its end at the last checkpoint.
+    pub was_read_to_end: bool,
+    /// Whether its position has moved since it was last filed.
+    pub has_moved: bool,
+    /// The size of its last step.
+    pub step_bytes: usize,
+    pub ordinal: u64,
     records: u64,
     mark: Mark,
     reading: Option<Reading>,
@@ -78,11 +84,14 @@ impl Lane {
         let is_under_way = !stored.read_to_end && (stored.latest > 0 || stored.records > 0);
         Self {
             name: partition.name().into(),
-            mark: Mark::Known(partition.start().or(stored.position)),
+            mark: Mark::Known(partition.start().or_else(|| partition.keep(stored.position?.into()))),
             partition,
             status: if is_under_way { Status::Active } else { Status::Unknown },
             latest: stored.latest,
             weight: stored.weight,
+            was_read_to_end: stored.read_to_end,
+            has_moved: false,
+            step_bytes: 0,
             skipped_lines: 0,
             ordinal: stored.ordinal,
             records: stored.records,
@@ -90,6 +99,10 @@ impl Lane {
             loads: VecDeque::new(),
             cursor: 0,
         }
+    }
+
+    pub(super) fn is_read_to_end(&self) -> bool {
+        matches!(self.status, Status::CaughtUp(_) | Status::Ended)
     }
 
     pub(super) fn stored(&self) -> StoredPartition {
@@ -100,8 +113,9 @@ impl Lane {
             records: self.records,
             latest: self.latest,
             weight: self.weight,
-            read_to_end: matches!(self.status, Status::CaughtUp(_) | Status::Ended),
-            position: self.position(),
+            read_to_end: self.is_read_to_end(),
+            is_unfinished: self.is_read_to_end() && self.partition.is_unfinished(),
+            position: self.partition.position(self.position()).map(Into::into),
         }
     }
 
@@ -130,8 +144,8 @@ impl Lane {
 
     /// Lets go of the reader and of all that was read ahead, if it can be read again.
     pub(super) fn close(&mut self) {
-        if self.partition.is_seekable() || self.status == Status::Ended {
-            self.mark = Mark::Known(self.position());
+        if self.is_open() && (self.status == Status::Ended || self.partition.is_seekable()) {
+            self.mark = Mark::Known(self.position().and_then(|position| self.partition.keep(position)));
             (self.reading, self.loads, self.cursor) = (None, VecDeque::new(), 0);
         }
     }
@@ -174,10 +188,9 @@ impl Lane {
     }
 
     /// Takes the loads at the front that have no good record, so that any number of them fits in memory.
-    pub(super) fn skip_empty(&mut self, rejects: &mut Vec<Reject>) -> bool {
+    pub(super) fn skip_empty(&mut self, rejects: &mut Vec<Reject>) {
         let count = self.loads.iter().take_while(|load| load.len() == 0).count();
         self.take(&vec![0..0; count], rejects);
-        count > 0
     }
 
     /// The event time that the partition starts at, if the cut holds one.
@@ -240,6 +253,7 @@ impl Lane {
     /// Moves past these records, and past the bad ones among them.
     pub(super) fn take(&mut self, ranges: &[Range<u32>], rejects: &mut Vec<Reject>) {
         for range in ranges {
+            self.has_moved = true;
             let (load, end) = (&mut self.loads[0], range.end as usize);
             let is_last = range.end == load.len();
             let first = rejects.len();

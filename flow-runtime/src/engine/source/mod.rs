@@ -6,6 +6,7 @@
 mod feed;
 mod lane;
 mod load;
+mod partitions;
 mod produce;
 mod reading;
 mod rejects;

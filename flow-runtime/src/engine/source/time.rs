@@ -1,5 +1,7 @@
 //! A source's watermark, and who holds it back.
 
+use flow_core::time::seconds_up;
+
 use super::feed::Feed;
 use super::lane::{Lane, Status};
 use crate::connector::source::Mode;
@@ -12,6 +14,9 @@ impl Feed {
         if self.has_ended() {
             return u64::MAX;
         }
+        if self.is_unsorted {
+            return self.floor;
+        }
         let latest = self.holder(now).map_or_else(|| self.latest_when_drained(now), |(latest, _)| latest);
         let watermark = latest.saturating_sub(self.bound()).max(self.floor);
         let is_live = self.mode != Mode::Finite && matches!(self.supply.loader.clock, Clock::System);
@@ -23,38 +28,42 @@ impl Feed {
     }
 
     pub(super) fn bound(&self) -> u64 {
-        self.spec().out_of_orderness_bound.as_secs()
+        seconds_up(self.spec().out_of_orderness_bound)
     }
 
     /// The partition that is furthest behind, with the event time that it stands at.
     fn holder(&self, now: u64) -> Option<(u64, &Lane)> {
-        let active = self.active.first().map(|(latest, _, lane)| (*latest, &self.lanes[lane]));
-        if self.waiting.is_empty() {
-            return active;
-        }
+        let active = self.partitions.lowest().map(|ordinal| self.partitions.get(ordinal));
         let raised = self.idle_lanes(now);
-        let waiting = self.waiting.iter().map(|number| {
-            let lane = &self.lanes[number];
-            (if raised.contains(number) { lane.latest.max(now) } else { lane.latest }, lane)
+        let waiting = self.partitions.waiting().map(|lane| {
+            (if raised.contains(&lane.ordinal) { lane.latest.max(now) } else { lane.latest }, lane)
         });
-        waiting.chain(active).min_by_key(|&(latest, _)| latest)
+        waiting.chain(active.map(|lane| (lane.latest, lane))).min_by_key(|&(latest, _)| latest)
     }
 
     fn latest_when_drained(&self, now: u64) -> u64 {
-        let all_are_idle = self.spec().idle_partitions.is_some_and(|idle| {
-            idle.max_ratio >= 1.0 && now.saturating_sub(self.quiet_since) >= idle.duration.as_secs()
-        });
-        if all_are_idle { self.latest.max(now) } else { self.latest }
+        if self.all_are_idle(now) { self.latest.max(now) } else { self.latest }
     }
 
-    /// The waiting partitions that `idle_partitions` raises to the clock: those furthest behind.
-    fn idle_lanes(&self, now: u64) -> Vec<usize> {
+    fn all_are_idle(&self, now: u64) -> bool {
+        self.spec().idle_partitions.is_some_and(|idle| {
+            idle.max_ratio >= 1.0 && now.saturating_sub(self.quiet_since) >= seconds_up(idle.duration)
+        })
+    }
+
+    /// The waiting partitions that `idle_partitions` raises to the clock: those furthest behind. Files come and go, so
+    /// no share of them is raised, only all at once.
+    fn idle_lanes(&self, now: u64) -> Vec<u64> {
         let Some(rule) = self.spec().idle_partitions else { return Vec::new() };
-        let is_idle = |number: &usize| matches!(self.lanes[number].status, Status::CaughtUp(since) if now.saturating_sub(since) >= rule.duration.as_secs());
-        let mut idle: Vec<_> = self.waiting.iter().copied().filter(is_idle).collect();
-        idle.sort_by_key(|number| self.lanes[number].latest);
-        idle.truncate((rule.max_ratio * self.lanes.len() as f64) as usize);
-        idle
+        let is_idle = |lane: &&Lane| match lane.status {
+            _ if !lane.partition.holds_time_when_caught_up() => self.all_are_idle(now),
+            Status::CaughtUp(since) => now.saturating_sub(since) >= seconds_up(rule.duration),
+            _ => false,
+        };
+        let mut idle: Vec<_> = self.partitions.waiting().filter(is_idle).collect();
+        idle.sort_by_key(|lane| lane.latest);
+        idle.truncate((rule.max_ratio * self.partitions.len() as f64) as usize);
+        idle.iter().map(|lane| lane.ordinal).collect()
     }
 
     /// `is_missed` says that timers wait, and tells whether another input is ahead of a given watermark.

@@ -47,11 +47,11 @@ fn any_damaged_byte_or_missing_part_is_refused() {
 fn an_unknown_version_is_refused() {
     let bench = stopped();
     let mut manifest = fs::read(bench.path("state/manifest")).unwrap();
-    manifest[8] = 2;
+    manifest[8] = 3;
     fs::write(bench.path("state/manifest"), manifest).unwrap();
     assert!(
         refusal(&bench, bench.durable_job())
-            .contains("has format version 2, and this program reads version 1")
+            .contains("has format version 3, and this program reads up to version 2")
     );
 }
 

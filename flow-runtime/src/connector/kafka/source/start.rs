@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Shared, split_id};
 use crate::connector::kafka::client::{self, Consumer};
-use crate::connector::source::{Mode, Position};
+use crate::connector::source::{Mode, Position, StoredPosition};
 use crate::error::Error;
 
 /// A partition's position.
@@ -51,10 +51,15 @@ pub(super) struct Starts<'a> {
 
 impl<'a> Starts<'a> {
     /// Takes the stored positions that are this topic's, which now has `count` partitions.
-    pub(super) fn new(shared: &'a Shared, resumed: &[(String, Position)], count: i32) -> Result<Self, Error> {
+    pub(super) fn new(
+        shared: &'a Shared,
+        resumed: &[(String, StoredPosition)],
+        count: i32,
+    ) -> Result<Self, Error> {
         let (topic, mut stored, mut other_cluster) = (&shared.topic, BTreeMap::new(), None);
         let reset = topic.options.kafka_reset;
         for (id, position) in resumed {
+            let position = &Position::from(position.clone());
             match split_id(id).filter(|(_, name, _)| *name == topic.name) {
                 Some((cluster, _, number)) if cluster == shared.cluster => {
                     let unreadable =

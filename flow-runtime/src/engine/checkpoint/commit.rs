@@ -41,10 +41,13 @@ impl Commit {
         if let Some((Record { manifest, .. }, directory)) = &recorded {
             directory.commit(manifest)?;
         }
+        // An edit publishes nothing, and so keeps the receipts that a killed run has left.
+        let publishes = !self.staged.is_empty();
         self.staged.into_iter().try_for_each(|(_, staged)| staged.publish())?;
         let Some((Record { mut manifest, dropped }, directory)) = recorded else { return Ok(None) };
         // Without its receipts, the checkpoint says that its output is published, wherever consumers take it.
-        if !std::mem::take(&mut manifest.staged).is_empty() {
+        if publishes {
+            manifest.staged.clear();
             directory.commit(&manifest)?;
         }
         directory.remove_segments(dropped)?;

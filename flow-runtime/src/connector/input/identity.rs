@@ -184,7 +184,9 @@ impl Matcher<'_> {
     /// Whether a file in the known one's place has what was consumed. Its other rows may have been corrected.
     fn goes_on(&mut self, number: usize, file: usize) -> Result<Option<Fate>, Error> {
         let known = &self.known[number];
-        if !known.is_finished && self.files[file].stamp.size == 0 {
+        // A file that was empty has nothing to go on from, and may have become a copy since.
+        let was_empty = !known.is_watched && known.stamp.size == 0 && known.seen.length == 0;
+        if was_empty || (!known.is_finished && self.files[file].stamp.size == 0) {
             return Ok(None);
         }
         Ok(match self.compare(file, known.format, |contents| contents.overlap(&known.seen, known.stamp))? {

@@ -1,6 +1,6 @@
 //! What sources and sinks share: making a client, the first contact, and telling outages from mistakes.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
@@ -8,36 +8,37 @@ use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 
-use super::Topic;
-use super::settings::{Properties, describe_refusal};
+use super::place::Topic;
+use super::settings::{ClientProperties, describe_refusal};
 use crate::error::Error;
+use crate::system::lock;
 
-pub(super) type Consumer = BaseConsumer<Listener>;
+pub(super) type Consumer = BaseConsumer<ErrorRecorder>;
 
 /// librdkafka assigns partitions only to a consumer that has a group. This one is never joined or written.
 pub(super) const NO_GROUP: &str = "flow-no-group";
 
-/// Keeps librdkafka's last complaint, which says more than the timeout that follows from it.
+/// Keeps librdkafka's last error, which says more than the timeout that follows from it.
 #[derive(Default)]
-pub(super) struct Listener(Mutex<Option<(Code, String)>>);
+pub(super) struct ErrorRecorder(Mutex<Option<(Code, String)>>);
 
-impl Listener {
-    pub(super) fn complaint(&self) -> Option<String> {
+impl ErrorRecorder {
+    pub(super) fn last_error(&self) -> Option<String> {
         lock(&self.0).as_ref().map(|(_, reason)| reason.clone())
     }
 
-    pub(super) fn forget(&self) {
+    pub(super) fn clear_error(&self) {
         lock(&self.0).take();
     }
 
-    /// A complaint that trying again will not end.
-    fn refusal(&self) -> Option<String> {
-        let complaint = lock(&self.0).clone()?;
-        matches!(complaint.0, Code::Authentication | Code::SSL).then_some(complaint.1)
+    /// Gives the last error if it is about logging in, which trying again will not mend.
+    fn login_error(&self) -> Option<String> {
+        let last_error = lock(&self.0).clone()?;
+        matches!(last_error.0, Code::Authentication | Code::SSL).then_some(last_error.1)
     }
 }
 
-impl ClientContext for Listener {
+impl ClientContext for ErrorRecorder {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!(target: "librdkafka", "{facility} {message}");
     }
@@ -52,18 +53,18 @@ impl ClientContext for Listener {
     }
 }
 
-impl ConsumerContext for Listener {}
+impl ConsumerContext for ErrorRecorder {}
 
 pub(super) fn create<Context, Client>(topic: &Topic, config: &ClientConfig) -> Result<Client, Error>
 where
     Context: ClientContext + Default,
     Client: FromClientConfigAndContext<Context>,
 {
-    config.create_with_context(Context::default()).map_err(|error| topic.mistake(describe_refusal(error)))
+    config.create_with_context(Context::default()).map_err(|error| topic.usage_error(describe_refusal(error)))
 }
 
 /// A consumer that reads only what it is told to, from where it is told to.
-pub(super) fn consumer_config(properties: &Properties, defaults: &[(&str, &str)]) -> ClientConfig {
+pub(super) fn consumer_config(properties: &ClientProperties, defaults: &[(&str, &str)]) -> ClientConfig {
     let fixed = [
         ("group.id", NO_GROUP),
         ("enable.auto.commit", "false"),
@@ -76,7 +77,7 @@ pub(super) fn consumer_config(properties: &Properties, defaults: &[(&str, &str)]
 
 /// Waits for the brokers' first answer, and returns how many partitions the topic has.
 pub(super) fn first_contact(consumer: &Consumer, topic: &Topic) -> Result<i32, Error> {
-    let patience = topic.patience()?;
+    let request_timeout = topic.request_timeout()?;
     let (started, mut timeout) = (Instant::now(), Duration::from_millis(250));
     loop {
         let code = match partition_count(consumer, &topic.name, timeout) {
@@ -85,30 +86,30 @@ pub(super) fn first_contact(consumer: &Consumer, topic: &Topic) -> Result<i32, E
         };
         consumer.poll(Duration::from_millis(20));
         while consumer.poll(Duration::ZERO).is_some() {}
-        if let Some(reason) = consumer.context().refusal() {
+        if let Some(reason) = consumer.context().login_error() {
             return Err(
                 topic.failure(format!("cannot log in; check the user, password and certificates: {reason}"))
             );
         }
         if code == Code::UnknownTopicOrPartition {
-            return Err(no_such_topic(consumer, topic, patience));
+            return Err(no_such_topic(consumer, topic, request_timeout));
         }
-        if !is_passing(code) {
+        if !is_transient(code) {
             return Err(topic.failure(format!("the brokers refuse the topic `{}`: {code}", topic.name)));
         }
-        if started.elapsed() >= patience {
-            let reason = consumer.context().complaint().unwrap_or_else(|| code.to_string());
+        if started.elapsed() >= request_timeout {
+            let reason = consumer.context().last_error().unwrap_or_else(|| code.to_string());
             return Err(topic.failure(format!(
-                "no broker at {} answered within {patience:?}; check the address and `security_protocol`: {reason}",
+                "no broker at {} answered within {request_timeout:?}; check the address and `security_protocol`: {reason}",
                 topic.servers
             )));
         }
-        timeout = (timeout * 2).min(patience.saturating_sub(started.elapsed()));
+        timeout = (timeout * 2).min(request_timeout.saturating_sub(started.elapsed()));
     }
 }
 
-fn no_such_topic(consumer: &Consumer, topic: &Topic, patience: Duration) -> Error {
-    let all = consumer.fetch_metadata(None, patience).ok();
+fn no_such_topic(consumer: &Consumer, topic: &Topic, request_timeout: Duration) -> Error {
+    let all = consumer.fetch_metadata(None, request_timeout).ok();
     let names: Vec<_> = all.iter().flat_map(|all| all.topics()).map(|other| other.name()).collect();
     let hint = flow_core::names::nearest(&topic.name, &names).filter(|near| *near != topic.name);
     let hint = hint.map_or_else(|| "create it first".to_owned(), |near| format!("did you mean `{near}`?"));
@@ -126,19 +127,19 @@ pub(super) fn partition_count(consumer: &Consumer, topic: &str, timeout: Duratio
 }
 
 /// Where each partition begins or ends, in one request to each broker. An open transaction hides what follows it.
-pub(super) fn edge_offsets(
+pub(super) fn boundary_offsets(
     consumer: &Consumer,
     (topic, partitions): (&str, &[i32]),
-    edge: Offset,
+    boundary: Offset,
     timeout: Duration,
 ) -> KafkaResult<Vec<i64>> {
     if partitions.is_empty() {
         return Ok(Vec::new());
     }
-    // The two edges are the protocol's special timestamps.
-    let question = offset_list(topic, partitions.iter().map(|&partition| (partition, edge)))?;
-    let answer = offsets_in(&consumer.offsets_for_times(question, timeout)?, topic, partitions)?;
-    answer.into_iter().collect::<Option<_>>().ok_or(KafkaError::OffsetFetch(Code::OffsetNotAvailable))
+    // The protocol asks for the beginning and the end by two special timestamps.
+    let request = offset_list(topic, partitions.iter().map(|&partition| (partition, boundary)))?;
+    let response = offsets_in(&consumer.offsets_for_times(request, timeout)?, topic, partitions)?;
+    response.into_iter().collect::<Option<_>>().ok_or(KafkaError::OffsetFetch(Code::OffsetNotAvailable))
 }
 
 pub(super) fn offset_list(
@@ -172,7 +173,7 @@ pub(super) fn code_of(error: &KafkaError) -> Code {
 }
 
 /// Whether an outage, an election or a restart can cause it, so that it is worth waiting out.
-pub(super) fn is_passing(code: Code) -> bool {
+pub(super) fn is_transient(code: Code) -> bool {
     matches!(
         code,
         Code::AllBrokersDown
@@ -207,41 +208,41 @@ pub(super) fn is_passing(code: Code) -> bool {
 }
 
 /// An outage that is being waited out.
-pub(super) struct Trouble {
+pub(super) struct Outage {
     place: String,
     is_logged: bool,
-    /// With the time at which it was given.
+    /// The reason is kept with the time at which it was given.
     reason: Mutex<Option<(String, Instant)>>,
 }
 
-impl Trouble {
-    /// The reasons vary from one attempt to the next, and whoever shows the status logs each change.
-    const STEADY: Duration = Duration::from_secs(60);
+impl Outage {
+    /// A reason is kept this long, since it varies between attempts and each change of status is logged.
+    const REASON_LIFETIME: Duration = Duration::from_secs(60);
 
     pub(super) fn new(topic: &Topic) -> Self {
         Self { place: topic.to_string(), is_logged: false, reason: Mutex::default() }
     }
 
-    /// For a sink, which can hold up the engine and so the reports that would show it.
+    /// A sink logs its outage itself, as it can block the engine and so the reports that would show it.
     pub(super) fn logged(topic: &Topic) -> Self {
         Self { is_logged: true, ..Self::new(topic) }
     }
 
-    /// Says whether it is news.
+    /// Returns whether that changed anything.
     pub(super) fn raise(&self, reason: &str) -> bool {
-        let mut standing = lock(&self.reason);
-        let is_new = standing.is_none();
-        if standing.as_ref().is_none_or(|(_, given)| given.elapsed() > Self::STEADY) {
-            *standing = Some((reason.to_owned(), Instant::now()));
+        let mut current = lock(&self.reason);
+        let is_new = current.is_none();
+        if current.as_ref().is_none_or(|(_, given)| given.elapsed() > Self::REASON_LIFETIME) {
+            *current = Some((reason.to_owned(), Instant::now()));
         }
-        drop(standing);
+        drop(current);
         if is_new && self.is_logged {
             tracing::warn!("waiting for {}: {reason}", self.place);
         }
         is_new
     }
 
-    /// Says whether it is news.
+    /// Returns whether that changed anything.
     pub(super) fn clear(&self) -> bool {
         lock(&self.reason).take().is_some()
     }
@@ -253,8 +254,4 @@ impl Trouble {
     pub(super) fn status(&self) -> Option<String> {
         lock(&self.reason).as_ref().map(|(reason, _)| format!("waiting for {}: {reason}", self.place))
     }
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

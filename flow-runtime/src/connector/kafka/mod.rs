@@ -2,6 +2,7 @@
 
 #[cfg(feature = "kafka")]
 mod client;
+mod options;
 mod place;
 #[cfg(feature = "kafka")]
 mod settings;
@@ -12,40 +13,14 @@ mod source;
 #[cfg(all(test, feature = "kafka"))]
 mod tests;
 
-use std::path::PathBuf;
-
 #[cfg(not(feature = "kafka"))]
 pub(super) use self::absent::{open_sink, open_source};
+pub(crate) use self::options::KafkaOptions;
+use self::place::PARTITION_PREFIX;
 pub(crate) use self::place::Topic;
 #[cfg(feature = "kafka")]
 pub(super) use self::{sink::open_sink, source::open_source};
 use super::source::{Position, StoredPosition};
-
-/// What the id of a topic's partition starts with.
-const PARTITION_PREFIX: &str = "kafka:";
-
-const DEFAULT_MARKER_TOPIC: &str = "flow-commits";
-
-#[derive(clap::Args, Clone, Debug, Default, PartialEq, Eq)]
-#[command(next_help_heading = "Kafka")]
-pub(crate) struct KafkaOptions {
-    /// Give every Kafka client the librdkafka properties in FILE, one KEY=VALUE a line
-    #[arg(long, value_name = "FILE", hide = !cfg!(feature = "kafka"))]
-    pub kafka_config: Option<PathBuf>,
-
-    #[arg(
-        long,
-        value_name = "TOPIC",
-        value_parser = place::parse_topic_name,
-        hide = !cfg!(feature = "kafka"),
-        help = format!("The compacted topic that makes output exactly once [default: {DEFAULT_MARKER_TOPIC}]")
-    )]
-    pub kafka_marker_topic: Option<String>,
-
-    /// Where a stored offset no longer exists, go on from the partition's earliest record
-    #[arg(long, hide = !cfg!(feature = "kafka"))]
-    pub kafka_reset: bool,
-}
 
 /// Whether a stored partition is a topic's.
 pub(super) fn is_partition(id: &str, position: &StoredPosition) -> bool {

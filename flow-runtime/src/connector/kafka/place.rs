@@ -8,8 +8,11 @@ use flow_core::spec::{self, Spec};
 use flow_core::yson::{self, Node};
 use percent_encoding::percent_decode_str;
 
-use super::KafkaOptions;
+use super::options::{KafkaOptions, parse_topic_name};
 use crate::error::Error;
+
+/// What the id of a topic's partition starts with.
+pub(super) const PARTITION_PREFIX: &str = "kafka:";
 
 const CLIENT: &[&str] = &[
     "security_protocol",
@@ -36,14 +39,14 @@ const SINK: &[&str] =
 
 const CLIENT_RESOURCE: &str = "KafkaClient";
 
-/// It prints without its parameters.
+/// A topic prints without its parameters, which may hold secrets.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Topic {
     /// `HOST:PORT`, or several between commas.
     pub(super) servers: String,
     pub(super) name: String,
     pub(super) parameters: BTreeMap<String, String>,
-    /// librdkafka's own.
+    /// These are passed to librdkafka as they are.
     pub(super) properties: BTreeMap<String, String>,
     /// Whether the spec declares it, so that a cluster's defaults apply.
     pub(super) declared: bool,
@@ -54,7 +57,7 @@ impl Topic {
     /// From `kafka://HOST:PORT/TOPIC?KEY=VALUE&…`. No error repeats what may be a password.
     pub(crate) fn from_url(url: &str) -> Result<Self, Error> {
         let (address, query) = url.split_once('?').unwrap_or((url, ""));
-        let mistake = |reason: &str| Error::Usage(format!("{address}: {reason}"));
+        let usage_error = |reason: &str| Error::Usage(format!("{address}: {reason}"));
         let parts = address.strip_prefix("kafka://").and_then(|rest| rest.split_once('/'));
         // A password may itself hold a `/` or a `?`.
         if address.contains('@') || (parts.is_none() && query.contains('@')) {
@@ -66,17 +69,17 @@ impl Topic {
         }
         let Some((servers, name)) = parts.filter(|(servers, name)| !servers.is_empty() && !name.is_empty())
         else {
-            return Err(mistake("expected kafka://HOST:PORT/TOPIC"));
+            return Err(usage_error("expected kafka://HOST:PORT/TOPIC"));
         };
-        let mut topic = Self::new(servers, name, false).map_err(|reason| mistake(&reason))?;
+        let mut topic = Self::new(servers, name, false).map_err(|reason| usage_error(&reason))?;
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             let (key, value) =
-                pair.split_once('=').ok_or_else(|| mistake("expected KEY=VALUE after ? and &"))?;
+                pair.split_once('=').ok_or_else(|| usage_error("expected KEY=VALUE after ? and &"))?;
             let known = [CLIENT, SOURCE, SINK].concat();
             let settings = if known.contains(&key) {
                 &mut topic.parameters
             } else if is_secret(key) {
-                return Err(mistake(&format!(
+                return Err(usage_error(&format!(
                     "other users can read a command line, so `{key}` is not taken there: set KAFKA_SASL_PASSWORD, \
                      add `sasl_password_file=FILE`, or put it in a --kafka-config file"
                 )));
@@ -87,11 +90,11 @@ impl Topic {
                     || format!("there are {}", list(&known)),
                     |near| format!("did you mean `{near}`?"),
                 );
-                return Err(mistake(&format!("there is no parameter `{key}`; {hint}")));
+                return Err(usage_error(&format!("there is no parameter `{key}`; {hint}")));
             };
             if settings.insert(key.to_owned(), percent_decode_str(value).decode_utf8_lossy().into()).is_some()
             {
-                return Err(mistake(&format!("`{key}` is given twice")));
+                return Err(usage_error(&format!("`{key}` is given twice")));
             }
         }
         Ok(topic)
@@ -99,15 +102,15 @@ impl Topic {
 
     /// The topic of a `TKafkaSource`; nothing for another class.
     pub(crate) fn of_source(spec: &Spec, source: &spec::Connector) -> Option<Result<Self, Error>> {
-        (short(&source.class) == "TKafkaSource").then(|| {
+        (short_class_name(&source.class) == "TKafkaSource").then(|| {
             Self::from_spec(spec, &source.id, [&source.parameters, &source.dynamic_parameters], SOURCE)
         })
     }
 
     /// The topic of a `TKafkaSink` or a `TAtLeastOnceKafkaSink`; nothing for another class.
     pub(crate) fn of_sink(spec: &Spec, sink: &spec::Sink) -> Option<Result<Self, Error>> {
-        let at_least_once = short(&sink.class) == "TAtLeastOnceKafkaSink";
-        (at_least_once || short(&sink.class) == "TKafkaSink").then(|| {
+        let at_least_once = short_class_name(&sink.class) == "TAtLeastOnceKafkaSink";
+        (at_least_once || short_class_name(&sink.class) == "TKafkaSink").then(|| {
             let mut topic = Self::from_spec(spec, &sink.id, [&sink.parameters, &sink.dynamic_parameters], SINK)?;
             if sink.parameters.get("message_id_header").is_some_and(|header| !header.is_entity()) {
                 return Err(Error::Usage(format!(
@@ -139,32 +142,32 @@ impl Topic {
     }
 
     fn from_spec(spec: &Spec, id: &str, sections: [&Node; 2], known: &[&str]) -> Result<Self, Error> {
-        let mistake = |reason: &str| Error::Usage(format!("`{id}` in the spec: {reason}"));
+        let usage_error = |reason: &str| Error::Usage(format!("`{id}` in the spec: {reason}"));
         let client = spec.resource(CLIENT_RESOURCE).map(|resource| &resource.parameters);
         let Some((client, servers)) =
             client.and_then(|client| Some((client, client.get("bootstrap_servers")?)))
         else {
-            return Err(mistake(&format!(
+            return Err(usage_error(&format!(
                 "it needs a resource: add `{CLIENT_RESOURCE} = {{resource_class_name = \"NYT::NFlow::TKafkaClient\"; \
                  parameters = {{bootstrap_servers = \"HOST:PORT\"}}}}` to `resources`"
             )));
         };
         let servers = match servers.as_list() {
-            Some(servers) => servers.iter().map(spelled).collect::<Vec<_>>().join(","),
-            None => spelled(servers),
+            Some(servers) => servers.iter().map(as_url_value).collect::<Vec<_>>().join(","),
+            None => as_url_value(servers),
         };
         let name = sections[0].get("topic").and_then(Node::as_str);
-        let name = name.ok_or_else(|| mistake("add `topic = NAME` to its parameters"))?;
-        let mut topic = Self::new(&servers, name, true).map_err(|reason| mistake(&reason))?;
+        let name = name.ok_or_else(|| usage_error("add `topic = NAME` to its parameters"))?;
+        let mut topic = Self::new(&servers, name, true).map_err(|reason| usage_error(&reason))?;
         for section in [client].into_iter().chain(sections) {
             for key in CLIENT.iter().chain(known) {
                 let value = section.get(key).filter(|value| !value.is_entity());
-                topic.parameters.extend(value.map(|value| ((*key).to_owned(), spelled(value))));
+                topic.parameters.extend(value.map(|value| ((*key).to_owned(), as_url_value(value))));
             }
         }
         let extra =
             client.get("extra_config").and_then(Node::as_map).into_iter().flat_map(|map| &map.entries);
-        topic.properties.extend(extra.map(|entry| (entry.name().into_owned(), spelled(&entry.node))));
+        topic.properties.extend(extra.map(|entry| (entry.name().into_owned(), as_url_value(&entry.node))));
         Ok(topic)
     }
 
@@ -195,24 +198,16 @@ impl fmt::Display for Topic {
     }
 }
 
-pub(super) fn parse_topic_name(name: &str) -> Result<String, String> {
-    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-    match (1..=249).contains(&name.len()) && name.bytes().all(is_legal) {
-        true => Ok(name.to_owned()),
-        false => Err("a topic's name is up to 249 letters, digits, dots, underscores and dashes".to_owned()),
-    }
-}
-
 fn is_secret(key: &str) -> bool {
     ["password", "passphrase", "secret", "key.pem", "jaas"].iter().any(|word| key.contains(word))
 }
 
-fn short(class: &str) -> &str {
+fn short_class_name(class: &str) -> &str {
     class.rsplit("::").next().unwrap_or(class)
 }
 
 /// A value of the spec, as a URL would have it.
-fn spelled(node: &Node) -> String {
+fn as_url_value(node: &Node) -> String {
     let scalar =
         || node.as_bool().map(|flag| flag.to_string()).or(node.as_u64().map(|number| number.to_string()));
     node.as_str().map(str::to_owned).or_else(scalar).unwrap_or_else(|| yson::to_text(node))

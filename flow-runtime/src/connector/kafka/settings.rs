@@ -11,7 +11,7 @@ use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 use serde::de::DeserializeOwned;
 
-use super::Topic;
+use super::place::Topic;
 use crate::error::Error;
 
 /// The properties that the guarantees rest on, each with what to do instead.
@@ -38,7 +38,7 @@ impl Topic {
     pub(super) fn choice(&self, key: &str, choices: &[&str]) -> Result<Option<&str>, Error> {
         match self.text(key) {
             Some(text) if !choices.contains(&text) => {
-                Err(self.wrong(key, &format!("one of {}", list(choices))))
+                Err(self.invalid(key, &format!("one of {}", list(choices))))
             }
             text => Ok(text),
         }
@@ -53,25 +53,25 @@ impl Topic {
         let duration = text.parse().map(Duration::from_millis).ok().or_else(|| yson::duration::parse(text));
         // librdkafka counts milliseconds in 32 bits.
         let in_range = |duration: &Duration| (1..=i32::MAX as u128).contains(&duration.as_millis());
-        duration.filter(in_range).ok_or_else(|| self.wrong(key, "a time, such as 500ms or 10s"))
+        duration.filter(in_range).ok_or_else(|| self.invalid(key, "a time, such as 500ms or 10s"))
     }
 
     /// A parameter that is spelled in YSON.
     pub(super) fn value<T: DeserializeOwned>(&self, key: &str, expected: &str) -> Result<Option<T>, Error> {
         let read = |text: &str| yson::from_node(&yson::parse(text.as_bytes())?);
-        self.text(key).map(read).transpose().map_err(|_| self.wrong(key, expected))
+        self.text(key).map(read).transpose().map_err(|_| self.invalid(key, expected))
     }
 
     /// How long the brokers have to answer a question.
-    pub(super) fn patience(&self) -> Result<Duration, Error> {
+    pub(super) fn request_timeout(&self) -> Result<Duration, Error> {
         self.duration("metadata_timeout", Duration::from_secs(5))
     }
 
-    fn wrong(&self, key: &str, expected: &str) -> Error {
-        self.mistake(format!("`{key}` is {:?}; expected {expected}", self.text(key).unwrap_or_default()))
+    fn invalid(&self, key: &str, expected: &str) -> Error {
+        self.usage_error(format!("`{key}` is {:?}; expected {expected}", self.text(key).unwrap_or_default()))
     }
 
-    pub(super) fn mistake(&self, reason: impl std::fmt::Display) -> Error {
+    pub(super) fn usage_error(&self, reason: impl std::fmt::Display) -> Error {
         Error::Usage(format!("{self}: {reason}"))
     }
 
@@ -82,9 +82,9 @@ impl Topic {
 
 /// What every client of one topic is configured with. It holds passwords, so it does not print.
 #[derive(Clone)]
-pub(super) struct Properties(BTreeMap<String, String>);
+pub(super) struct ClientProperties(BTreeMap<String, String>);
 
-impl Properties {
+impl ClientProperties {
     /// The topic's own settings win over the file's.
     pub(super) fn new(topic: &Topic) -> Result<Self, Error> {
         let mut all =
@@ -93,10 +93,10 @@ impl Properties {
         all.remove("metadata.broker.list");
         all.extend(topic.properties.clone());
         if let Some((key, instead)) = OWNED.iter().find(|(key, _)| all.contains_key(*key)) {
-            return Err(topic.mistake(format!("the property `{key}` cannot be set: {instead}")));
+            return Err(topic.usage_error(format!("the property `{key}` cannot be set: {instead}")));
         }
         if ["acks", "request.required.acks"].iter().any(|key| all.get(*key).is_some_and(|acks| acks == "0")) {
-            return Err(topic.mistake("with `acks=0` a lost row would go unnoticed; remove it"));
+            return Err(topic.usage_error("with `acks=0` a lost row would go unnoticed; remove it"));
         }
         all.insert("bootstrap.servers".to_owned(), topic.servers.clone());
         for key in ["security_protocol", "sasl_mechanism", "sasl_username", "ssl_ca_location"] {
@@ -112,7 +112,7 @@ impl Properties {
                 || (key.starts_with("sasl.mechanism") && value.starts_with("scram"))
         };
         if !cfg!(feature = "kafka-tls") && all.iter().any(needs_tls) {
-            return Err(topic.mistake(
+            return Err(topic.usage_error(
                 "this program was built without TLS and SCRAM; build it with `--features flow-runtime/kafka-tls`",
             ));
         }
@@ -120,7 +120,7 @@ impl Properties {
         properties
             .config(&[], &[])
             .create_native_config()
-            .map_err(|error| topic.mistake(describe_refusal(error)))?;
+            .map_err(|error| topic.usage_error(describe_refusal(error)))?;
         Ok(properties)
     }
 
@@ -152,7 +152,7 @@ fn add_login(topic: &Topic, all: &mut BTreeMap<String, String>) -> Result<(), Er
     // librdkafka would connect without logging in.
     if !all.get("security.protocol").is_some_and(|protocol| protocol.to_ascii_lowercase().starts_with("sasl"))
     {
-        return Err(topic.mistake("a user name needs `security_protocol=SASL_SSL`, or SASL_PLAINTEXT"));
+        return Err(topic.usage_error("a user name needs `security_protocol=SASL_SSL`, or SASL_PLAINTEXT"));
     }
     if !all.keys().any(|key| key.starts_with("sasl.mechanism")) {
         all.insert("sasl.mechanism".to_owned(), "PLAIN".to_owned());
@@ -166,7 +166,7 @@ fn add_login(topic: &Topic, all: &mut BTreeMap<String, String>) -> Result<(), Er
         (None, variable) => {
             let variable = variable.unwrap_or(DEFAULT_PASSWORD_VARIABLE);
             env::var(variable).map_err(|_| {
-                topic.mistake(format!(
+                topic.usage_error(format!(
                     "there is no password: set {variable}, or add `sasl_password_file=FILE`"
                 ))
             })?
@@ -192,7 +192,7 @@ fn read_properties(path: &Path) -> Result<BTreeMap<String, String>, Error> {
 mod tests {
     use super::*;
 
-    fn properties(query: &str, file: &str) -> Result<Properties, String> {
+    fn properties(query: &str, file: &str) -> Result<ClientProperties, String> {
         let directory = tempfile::tempdir().unwrap();
         let (config, password) = (directory.path().join("config"), directory.path().join("password"));
         fs::write(&config, file).unwrap();
@@ -200,7 +200,7 @@ mod tests {
         let url = format!("kafka://host:1/hits?{query}").replace("FILE", password.to_str().unwrap());
         let mut topic = Topic::from_url(&url).unwrap();
         topic.options.kafka_config = Some(config);
-        Properties::new(&topic).map_err(|error| error.to_string())
+        ClientProperties::new(&topic).map_err(|error| error.to_string())
     }
 
     #[test]

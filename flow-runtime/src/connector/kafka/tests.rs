@@ -18,7 +18,8 @@ use rdkafka::{ClientConfig, Message, Offset};
 use serde_json::json;
 
 use super::client::offset_list;
-use super::{DEFAULT_MARKER_TOPIC, Topic, open_sink, open_source, source};
+use super::options::DEFAULT_MARKER_TOPIC;
+use super::{Topic, open_sink, open_source, source};
 use crate::connector::sink::{Delivery, Sink, SinkContext, Staged};
 use crate::connector::source::{
     Change, Decoded, Mode, Partition, Position, Read, Reader, Source, SourceContext,
@@ -46,11 +47,11 @@ fn assert_fails<T>(outcome: Result<T, Error>, expected: &str) {
 }
 
 /// One broker with the topic `rows`.
-struct Cluster {
+struct TestCluster {
     mock: MockCluster<'static, DefaultProducerContext>,
 }
 
-impl Cluster {
+impl TestCluster {
     fn new(partitions: i32) -> Self {
         let mock = MockCluster::new(1).unwrap();
         mock.create_topic("rows", partitions, 1).unwrap();
@@ -136,24 +137,24 @@ fn context(mode: Mode, resumed: &[(String, Position)]) -> SourceContext {
 }
 
 /// Reads a source as the engine would, by partition id.
-struct Input {
-    lanes: BTreeMap<String, Lane>,
+struct TestInput {
+    partitions: BTreeMap<String, OpenPartition>,
     source: Box<dyn Source>,
 }
 
-struct Lane {
+struct OpenPartition {
     partition: Arc<dyn Partition>,
     reader: Box<dyn Reader>,
     position: Position,
 }
 
-impl Input {
+impl TestInput {
     fn open(topic: &Topic, context: &SourceContext) -> Result<Self, Error> {
         Self::of(open_source(topic, context)?)
     }
 
     fn of(source: Box<dyn Source>) -> Result<Self, Error> {
-        let mut input = Self { source, lanes: BTreeMap::new() };
+        let mut input = Self { source, partitions: BTreeMap::new() };
         input.hear().map(|_| input)
     }
 
@@ -165,7 +166,8 @@ impl Input {
                 Change::Added(partition) => {
                     let position = partition.start().unwrap();
                     let reader = partition.open(Some(&position))?;
-                    self.lanes.insert(partition.id().to_owned(), Lane { partition, reader, position });
+                    self.partitions
+                        .insert(partition.id().to_owned(), OpenPartition { partition, reader, position });
                 }
                 Change::Grew(id) | Change::Gone(id) => grown.push(id),
             }
@@ -173,20 +175,20 @@ impl Input {
         Ok(grown)
     }
 
-    fn lane(&mut self, number: usize) -> &mut Lane {
-        self.lanes.values_mut().nth(number).unwrap()
+    fn partition(&mut self, number: usize) -> &mut OpenPartition {
+        self.partitions.values_mut().nth(number).unwrap()
     }
 
     fn numbers(&mut self) -> Vec<Vec<i64>> {
-        self.lanes.values_mut().map(|lane| numbers(&lane.drain().unwrap())).collect()
+        self.partitions.values_mut().map(|open| numbers(&open.drain().unwrap())).collect()
     }
 
     fn positions(&self) -> Vec<(String, Position)> {
-        self.lanes.iter().map(|(id, lane)| (id.clone(), lane.position.clone())).collect()
+        self.partitions.iter().map(|(id, open)| (id.clone(), open.position.clone())).collect()
     }
 }
 
-impl Lane {
+impl OpenPartition {
     /// All up to the end, or until it has caught up.
     fn drain(&mut self) -> Result<Vec<Decoded>, Error> {
         let mut all = Vec::new();
@@ -209,21 +211,22 @@ const TRANSACTIONAL: &[(&str, &str)] = &[("transactional.id", "test")];
 
 #[test]
 fn a_finite_run_ends_where_the_topic_did_at_its_first_start() {
-    let cluster = Cluster::new(4);
+    let cluster = TestCluster::new(4);
     cluster.send_numbers(&[("compression.codec", "zstd")], 0, 0..10_000);
     cluster.send_numbers(TRANSACTIONAL, 2, [7, 8]);
     cluster.send_numbers(&[("compression.codec", "gzip")], 3, [9]);
-    let mut first = Input::open(&cluster.topic(""), &context(Mode::Finite, &[])).unwrap();
+    let mut first = TestInput::open(&cluster.topic(""), &context(Mode::Finite, &[])).unwrap();
     let unread = first.positions();
     (0..2).for_each(|partition| cluster.send_numbers(&[], partition, [-1]));
     let expected = [Vec::from_iter(0..10_000), vec![], vec![7, 8], vec![9]];
     assert_eq!(first.numbers(), expected);
-    assert!(matches!(first.lane(1).reader.read(1), Ok(Read::End)));
-    assert_eq!(first.lane(2).position, json!({"next": 3, "end": 3}), "past the transaction's marker");
-    assert_eq!(first.lane(0).partition.weight(), Some(10_000));
+    assert!(matches!(first.partition(1).reader.read(1), Ok(Read::End)));
+    assert_eq!(first.partition(2).position, json!({"next": 3, "end": 3}), "past the transaction's marker");
+    assert_eq!(first.partition(0).partition.weight(), Some(10_000));
 
-    let resume =
-        |mode, positions: &[_]| Input::open(&cluster.topic(""), &context(mode, positions)).unwrap().numbers();
+    let resume = |mode, positions: &[_]| {
+        TestInput::open(&cluster.topic(""), &context(mode, positions)).unwrap().numbers()
+    };
     assert_eq!(resume(Mode::Finite, &unread), expected);
     assert_eq!(resume(Mode::Finite, &unread[..3])[3], [0; 0], "a partition added since");
     assert_eq!(resume(Mode::KeepOpen, &first.positions()), [vec![-1], vec![-1], vec![], vec![]]);
@@ -231,12 +234,12 @@ fn a_finite_run_ends_where_the_topic_did_at_its_first_start() {
 
 #[test]
 fn bad_records_are_named_and_each_position_resumes_at_the_next_record() {
-    let cluster = Cluster::new(1);
+    let cluster = TestCluster::new(1);
     let values = [Some(r#"{"n":0}"#), None, Some("{"), Some(r#"{"n":3}"#), Some(r#"{"n":"x"}"#)];
     cluster
         .send(&[], values.map(|payload| BaseRecord { payload, ..BaseRecord::to("rows").timestamp(5_999) }));
-    let mut input = Input::open(&cluster.topic(""), &context(Mode::Finite, &[])).unwrap();
-    let [Decoded { batch, rejects, origin }] = &input.lane(0).drain().unwrap()[..] else {
+    let mut input = TestInput::open(&cluster.topic(""), &context(Mode::Finite, &[])).unwrap();
+    let [Decoded { batch, rejects, origin }] = &input.partition(0).drain().unwrap()[..] else {
         panic!("one batch")
     };
     assert_eq!(batch["n"].as_primitive::<Int64Type>().values(), &[0, 3]);
@@ -253,16 +256,16 @@ fn bad_records_are_named_and_each_position_resumes_at_the_next_record() {
 
 #[test]
 fn the_raw_record_is_given_to_a_schema_that_asks_for_it() {
-    let cluster = Cluster::new(2);
+    let cluster = TestCluster::new(2);
     let record = || BaseRecord::to("rows").partition(1).timestamp(7_500);
     cluster
         .send(&[], [record().key("k").payload("plain"), record(), record().payload(r#"{"data":"inner"}"#)]);
     let read = |query: &str, columns: &[(&str, ColumnType)]| {
         let context = SourceContext { schema: Some(schema(columns)), ..context(Mode::Finite, &[]) };
         let mut input =
-            Input::open(&cluster.topic(&format!("partition_filter=[[1;2]]&{query}")), &context).unwrap();
-        assert_eq!(input.lanes.len(), 1);
-        input.lane(0).drain().unwrap().remove(0)
+            TestInput::open(&cluster.topic(&format!("partition_filter=[[1;2]]&{query}")), &context).unwrap();
+        assert_eq!(input.partitions.len(), 1);
+        input.partition(0).drain().unwrap().remove(0)
     };
     let integers = ["offset", "partition", "timestamp"];
     let texts = ["key", "data"].map(|name| (name, optional(ColumnType::Utf8)));
@@ -283,44 +286,44 @@ fn the_raw_record_is_given_to_a_schema_that_asks_for_it() {
 
 #[test]
 fn following_takes_in_records_and_partitions_and_waits_out_an_outage() {
-    let cluster = Cluster::new(2);
+    let cluster = TestCluster::new(2);
     cluster.send_numbers(&[], 1, [10]);
     // The mock cannot add a partition, so the first answer leaves one out.
     let topic =
         cluster.topic("update_partition_count_period=50ms&watermark_update_period=50ms&metadata_timeout=5s");
     let mut input =
-        Input::of(source::open(&topic, &context(Mode::Follow, &[]), |_, _| Ok(1)).unwrap()).unwrap();
-    eventually(|| (input.hear().is_ok() && input.lanes.len() == 2).then_some(()));
+        TestInput::of(source::open(&topic, &context(Mode::Follow, &[]), |_, _| Ok(1)).unwrap()).unwrap();
+    eventually(|| (input.hear().is_ok() && input.partitions.len() == 2).then_some(()));
     assert_eq!(input.numbers(), [vec![], vec![10]]);
 
     cluster.mock.broker_down(1).unwrap();
     assert!(eventually(|| input.source.status()).starts_with(&format!("waiting for {topic}")));
-    assert!(matches!(input.lane(0).reader.read(1), Ok(Read::Pending)), "out of reach is not idle");
+    assert!(matches!(input.partition(0).reader.read(1), Ok(Read::Pending)), "out of reach is not idle");
     cluster.mock.broker_up(1).unwrap();
     eventually(|| input.source.status().is_none().then_some(()));
 
     input.hear().unwrap();
     cluster.send_numbers(TRANSACTIONAL, 0, [1, 2]);
-    let (id, mut seen) = (input.lane(0).partition.id().to_owned(), Vec::new());
+    let (id, mut seen) = (input.partition(0).partition.id().to_owned(), Vec::new());
     eventually(|| {
         if input.hear().unwrap().contains(&id) {
-            seen.extend(numbers(&input.lane(0).drain().unwrap()));
+            seen.extend(numbers(&input.partition(0).drain().unwrap()));
         }
-        (input.lane(0).position == json!({"next": 3})).then_some(())
+        (input.partition(0).position == json!({"next": 3})).then_some(())
     });
     assert_eq!(seen, [1, 2]);
 }
 
 #[test]
 fn lost_offsets_are_an_error_until_a_reset_is_asked_for() {
-    let cluster = Cluster::new(1);
+    let cluster = TestCluster::new(1);
     cluster.send_numbers(&[], 0, [0]);
     let mut source = open_source(&cluster.topic(""), &context(Mode::Follow, &[])).unwrap();
     let Change::Added(partition) = source.changes().unwrap().remove(0) else { panic!("a partition") };
     let (id, position) = (partition.id().to_owned(), partition.start().unwrap());
     cluster.expire_partition_0();
     let reader = partition.open(Some(&position)).unwrap();
-    assert_fails(Lane { partition, reader, position }.drain(), "partition 0: offset 0 was deleted");
+    assert_fails(OpenPartition { partition, reader, position }.drain(), "partition 0: offset 0 was deleted");
 
     for (id, next, expected) in [
         (id.clone(), 0, "were deleted before they were read; add --kafka-reset"),
@@ -330,18 +333,18 @@ fn lost_offsets_are_an_error_until_a_reset_is_asked_for() {
     ] {
         let (mut topic, context) =
             (cluster.topic(""), context(Mode::KeepOpen, &[(id, json!({"next": next}))]));
-        assert_fails(Input::open(&topic, &context), expected);
+        assert_fails(TestInput::open(&topic, &context), expected);
         topic.options.kafka_reset = true;
-        assert!((9..12).contains(&Input::open(&topic, &context).unwrap().numbers()[0].len()));
+        assert!((9..12).contains(&TestInput::open(&topic, &context).unwrap().numbers()[0].len()));
     }
 }
 
 #[test]
 fn a_group_is_told_of_checkpoints_and_is_followed_only_forward_and_on_request() {
-    let cluster = Cluster::new(1);
+    let cluster = TestCluster::new(1);
     cluster.send_numbers(&[], 0, 0..5);
-    let mut input = Input::open(&cluster.topic("group_id=lag"), &context(Mode::KeepOpen, &[])).unwrap();
-    let id = input.lane(0).partition.id().to_owned();
+    let mut input = TestInput::open(&cluster.topic("group_id=lag"), &context(Mode::KeepOpen, &[])).unwrap();
+    let id = input.partition(0).partition.id().to_owned();
     input.source.committed(&[(id.clone(), json!({"next": 2}))]);
     let member: BaseConsumer = cluster.config(&[("group.id", "lag")]).create().unwrap();
     let at = |offset| offset_list("rows", [(0, offset)]).unwrap();
@@ -354,14 +357,14 @@ fn a_group_is_told_of_checkpoints_and_is_followed_only_forward_and_on_request() 
         member.commit(&at(Offset::Offset(3)), CommitMode::Sync).unwrap();
         let topic = cluster.topic(&format!("group_id=lag&use_consumer_group_offset={adopts}"));
         let context = context(Mode::KeepOpen, &[(id.clone(), json!({"next": stored}))]);
-        assert_eq!(Input::open(&topic, &context).unwrap().numbers()[0][0], first);
+        assert_eq!(TestInput::open(&topic, &context).unwrap().numbers()[0][0], first);
         eventually(|| is_told(first));
     }
 }
 
 #[test]
 fn a_wrong_topic_address_or_login_fails_by_name() {
-    let cluster = Cluster::new(1);
+    let cluster = TestCluster::new(1);
     let check = |topic: Topic, expected: &str| {
         assert_fails(open_source(&topic, &context(Mode::Follow, &[])), expected);
         assert_fails(output(&topic, Delivery::Once), expected);
@@ -418,7 +421,7 @@ const COLUMNS: &str = "key_column=n&payload_column=text";
 
 #[test]
 fn a_record_is_a_json_object_or_one_column() {
-    let cluster = Cluster::new(1);
+    let cluster = TestCluster::new(1);
     for (query, text) in [("", Some("a\"b")), (COLUMNS, Some("a\"b")), (COLUMNS, Some("")), (COLUMNS, None)] {
         stage(&mut *output(&cluster.topic(query), Delivery::Once).unwrap(), 1, text)
             .unwrap()
@@ -435,7 +438,7 @@ fn a_record_is_a_json_object_or_one_column() {
 
 #[test]
 fn recovery_writes_pending_rows_unless_they_were_written() {
-    let cluster = Cluster::new(1);
+    let cluster = TestCluster::new(1);
     let topic = cluster.topic(COLUMNS);
     let receipt = stage(&mut *resumed(&topic, 0, None).unwrap(), 1, Some("a")).unwrap().sync().unwrap();
     assert_eq!(cluster.written(), [""; 0]);
@@ -448,7 +451,7 @@ fn recovery_writes_pending_rows_unless_they_were_written() {
     assert_fails(resumed(&topic, 2, None), "an older copy");
 
     // A cluster without the markers cannot say, and only at least once may guess.
-    let other = Cluster::new(1);
+    let other = TestCluster::new(1);
     assert_fails(resumed(&other.topic(COLUMNS), 1, Some(&receipt)), "cannot tell whether");
     resumed(&other.topic("delivery_guarantee=at_least_once"), 1, Some(&receipt)).unwrap();
     assert_eq!(other.written(), ["1=a"]);
@@ -456,7 +459,7 @@ fn recovery_writes_pending_rows_unless_they_were_written() {
 
 #[test]
 fn a_transaction_that_fails_for_a_passing_reason_is_settled_and_any_other_is_an_error() {
-    let cluster = Cluster::new(1);
+    let cluster = TestCluster::new(1);
     let mut sink = resumed(&cluster.topic(COLUMNS), 0, None).unwrap();
     let faults = [
         (Api::Produce, Wire::RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION),
@@ -481,7 +484,7 @@ fn a_transaction_that_fails_for_a_passing_reason_is_settled_and_any_other_is_an_
 fn both_guarantees_wait_out_an_outage_in_sight() {
     // The transaction times out during the outage.
     for guarantee in ["at_least_once", "exactly_once&transaction_timeout=1500ms"] {
-        let cluster = Cluster::new(1);
+        let cluster = TestCluster::new(1);
         let mut sink =
             resumed(&cluster.topic(&format!("{COLUMNS}&delivery_guarantee={guarantee}")), 0, None).unwrap();
         cluster.mock.broker_down(1).unwrap();
@@ -498,7 +501,7 @@ fn both_guarantees_wait_out_an_outage_in_sight() {
 
 #[test]
 fn what_the_brokers_cannot_take_is_an_error_with_the_fix() {
-    let cluster = Cluster::new(1);
+    let cluster = TestCluster::new(1);
     let huge = "x".repeat(2 << 20);
     for guarantee in ["at_least_once", "exactly_once"] {
         let mut sink = resumed(&cluster.topic(&format!("delivery_guarantee={guarantee}")), 0, None).unwrap();

@@ -1,7 +1,7 @@
 //! Writing a checkpoint's rows exactly once.
 //!
 //! A transaction cannot be resumed by another producer. So the rows stay in the checkpoint, and are committed
-//! together with a [`Marker`], which a compacted topic keeps under the transactional id. After a crash or any
+//! together with a [`CommitMarker`], which a compacted topic keeps under the transactional id. After a crash or any
 //! failed attempt, fencing that id settles the open transaction for good, and the last marker then tells which
 //! way it went. Any marker but the two that can be expected, or none, is an error.
 
@@ -9,24 +9,24 @@ use std::hash::{BuildHasher, RandomState};
 
 use serde::{Deserialize, Serialize};
 
-use super::encode::Packed;
-use super::producer::Fault;
+use super::encode::PackedRecords;
+use super::producer::SendError;
 
-/// Whose transactions, and where their markers go.
+/// The transactional id that writes an output, and the topic that its markers go to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Writer {
+pub(super) struct TransactionOwner {
     pub transactional_id: String,
     pub marker_topic: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Marker {
+pub(super) struct CommitMarker {
     pub checkpoint: u64,
-    /// Random, so that a copy of the state directory cannot take this run's commits for its own.
+    /// The run's number is random, so that a copy of the state directory cannot take this run's commits for its own.
     pub run: u64,
 }
 
-impl Marker {
+impl CommitMarker {
     pub(super) fn first_of_run(checkpoint: u64) -> Self {
         Self { checkpoint, run: RandomState::new().hash_one(checkpoint) }
     }
@@ -34,53 +34,62 @@ impl Marker {
 
 /// The rows of one checkpoint, with all that it takes to learn their fate.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Pending {
-    pub writer: Writer,
-    /// The last marker, for as long as these rows are not committed.
-    pub previous: Marker,
-    pub marker: Marker,
+pub(super) struct PendingCommit {
+    pub writer: TransactionOwner,
+    /// This stays the topic's last marker for as long as these rows are not committed.
+    pub previous: CommitMarker,
+    pub marker: CommitMarker,
     #[serde(skip)]
-    pub rows: Packed,
+    pub rows: PackedRecords,
 }
 
-impl Pending {
-    /// One line of JSON, and then the rows.
+impl PendingCommit {
+    /// A receipt is one line of JSON, and then the rows.
     pub(super) fn receipt(&self) -> Vec<u8> {
         [serde_json::json!(self).to_string().as_bytes(), b"\n", self.rows.as_bytes()].concat()
     }
 
     pub(super) fn read(receipt: &[u8]) -> Option<Self> {
         let (head, rows) = receipt.split_at(memchr::memchr(b'\n', receipt)?);
-        Some(Self { rows: Packed::from_bytes(&rows[1..])?, ..serde_json::from_slice(head).ok()? })
+        Some(Self { rows: PackedRecords::from_bytes(&rows[1..])?, ..serde_json::from_slice(head).ok()? })
     }
 }
 
 /// What the protocol needs of a cluster.
 pub(super) trait Brokers {
     /// Ends the open transaction of earlier producers with this id, one way or the other, and takes their place.
-    fn fence(&mut self, writer: &Writer) -> Result<(), Fault>;
+    fn fence(&mut self, writer: &TransactionOwner) -> Result<(), SendError>;
 
-    fn last_marker(&mut self, writer: &Writer) -> Result<Option<Marker>, Fault>;
+    fn last_marker(&mut self, writer: &TransactionOwner) -> Result<Option<CommitMarker>, SendError>;
 
-    /// One transaction of the writer that was last fenced. After a fault it may have committed, or may yet.
-    fn commit(&mut self, writer: &Writer, rows: &Packed, marker: Marker) -> Result<(), Fault>;
+    /// Runs one transaction of the writer that was last fenced. After an error it may have committed, or may yet.
+    fn commit(
+        &mut self,
+        writer: &TransactionOwner,
+        rows: &PackedRecords,
+        marker: CommitMarker,
+    ) -> Result<(), SendError>;
 
     /// Waits before another attempt, or gives up.
-    fn wait_out(&mut self, reason: &str) -> Result<(), String>;
+    fn back_off(&mut self, reason: &str) -> Result<(), String>;
 }
 
-pub(super) struct Committer<B> {
+pub(super) struct MarkerCommitter<B> {
     brokers: B,
-    writer: Writer,
+    writer: TransactionOwner,
 }
 
-impl<B: Brokers> Committer<B> {
-    pub(super) fn new(brokers: B, writer: Writer) -> Self {
+impl<B: Brokers> MarkerCommitter<B> {
+    pub(super) fn new(brokers: B, writer: TransactionOwner) -> Self {
         Self { brokers, writer }
     }
 
     /// Finishes what the last checkpoint left, and returns the marker that the next one follows.
-    pub(super) fn recover(&mut self, pending: Option<&Pending>, run: Marker) -> Result<Marker, String> {
+    pub(super) fn recover(
+        &mut self,
+        pending: Option<&PendingCommit>,
+        run: CommitMarker,
+    ) -> Result<CommitMarker, String> {
         if let Some(pending) = pending {
             self.settle(pending)?;
             if pending.writer == self.writer {
@@ -88,32 +97,37 @@ impl<B: Brokers> Committer<B> {
             }
         }
         let writer = self.writer.clone();
-        self.persist(|brokers| {
+        self.retry(|brokers| {
             brokers.fence(&writer)?;
             match brokers.last_marker(&writer)? {
-                Some(found) if found.checkpoint > run.checkpoint => Err(Fault::Lasting(format!(
+                Some(found) if found.checkpoint > run.checkpoint => Err(SendError::Permanent(format!(
                     "the topic has this pipeline's rows up to checkpoint {}, but the state directory is at {}, so it is \
                      an older copy; to write those rows again, set another `transactional_id_prefix`",
                     found.checkpoint, run.checkpoint
                 ))),
                 Some(found) => Ok(found),
-                // From here on, no marker can only mean a lost one.
-                None => brokers.commit(&writer, &Packed::default(), run).map(|()| run),
+                // A first marker is written now, so that a missing one later can only mean that it was lost.
+                None => brokers.commit(&writer, &PackedRecords::default(), run).map(|()| run),
             }
         })
     }
 
-    pub(super) fn publish(&mut self, pending: &Pending) -> Result<(), String> {
+    pub(super) fn publish(&mut self, pending: &PendingCommit) -> Result<(), String> {
         match self.brokers.commit(&pending.writer, &pending.rows, pending.marker) {
             Ok(()) => Ok(()),
-            Err(Fault::Lasting(reason)) => Err(reason),
-            Err(Fault::Passing(reason)) => self.brokers.wait_out(&reason).and_then(|()| self.settle(pending)),
+            Err(SendError::Permanent(reason)) => Err(reason),
+            Err(SendError::Transient(reason)) => {
+                self.brokers.back_off(&reason).and_then(|()| self.settle(pending))
+            }
         }
     }
 
     /// Commits rows whose fate is not known, unless they are committed.
-    fn settle(&mut self, Pending { writer, previous, marker, rows }: &Pending) -> Result<(), String> {
-        self.persist(|brokers| {
+    fn settle(
+        &mut self,
+        PendingCommit { writer, previous, marker, rows }: &PendingCommit,
+    ) -> Result<(), String> {
+        self.retry(|brokers| {
             brokers.fence(writer)?;
             let cause = match brokers.last_marker(writer)? {
                 Some(found) if found == *marker => return Ok(()),
@@ -125,7 +139,7 @@ impl<B: Brokers> Committer<B> {
                 ),
                 None => format!("`{}` has lost its markers; it needs cleanup.policy=compact", writer.marker_topic),
             };
-            Err(Fault::Lasting(format!(
+            Err(SendError::Permanent(format!(
                 "cannot tell whether the rows of checkpoint {} were written: {cause}. To write them, perhaps for the \
                  second time, run once with `delivery_guarantee=at_least_once`",
                 marker.checkpoint
@@ -133,12 +147,12 @@ impl<B: Brokers> Committer<B> {
         })
     }
 
-    fn persist<T>(&mut self, attempt: impl Fn(&mut B) -> Result<T, Fault>) -> Result<T, String> {
+    fn retry<T>(&mut self, attempt: impl Fn(&mut B) -> Result<T, SendError>) -> Result<T, String> {
         loop {
             match attempt(&mut self.brokers) {
                 Ok(outcome) => return Ok(outcome),
-                Err(Fault::Lasting(reason)) => return Err(reason),
-                Err(Fault::Passing(reason)) => self.brokers.wait_out(&reason)?,
+                Err(SendError::Permanent(reason)) => return Err(reason),
+                Err(SendError::Transient(reason)) => self.brokers.back_off(&reason)?,
             }
         }
     }

@@ -6,25 +6,25 @@ use arrow::datatypes::DataType;
 use flow_core::names::list;
 
 use crate::connector::format::json::JsonPrinter;
-use crate::connector::kafka::Topic;
+use crate::connector::kafka::place::Topic;
 use crate::connector::sink::{Appetite, Encoded, Encoder, SinkContext};
 use crate::error::Error;
 
 /// Records in one buffer, as checkpoints hold them: a key and then a value, each after its length in four
 /// little-endian bytes. The largest length stands for null.
 #[derive(Default)]
-pub(super) struct Packed(Vec<u8>);
+pub(super) struct PackedRecords(Vec<u8>);
 
-type Part<'a> = Option<&'a [u8]>;
+type RecordPart<'a> = Option<&'a [u8]>;
 
 const NULL: u32 = u32::MAX;
 
-impl Packed {
+impl PackedRecords {
     pub(super) fn of(encoded: Encoded) -> Self {
         *encoded.downcast().expect("a sink is given what its own encoder made")
     }
 
-    /// Nothing, unless the bytes are whole records.
+    /// Gives `None` unless the bytes are whole records.
     pub(super) fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let mut rest = bytes;
         while !rest.is_empty() {
@@ -45,20 +45,20 @@ impl Packed {
         self.0.extend_from_slice(&other.0);
     }
 
-    pub(super) fn push(&mut self, key: Part<'_>, value: Part<'_>) {
+    pub(super) fn push(&mut self, key: RecordPart<'_>, value: RecordPart<'_>) {
         for part in [key, value] {
             self.0.extend(part.map_or(NULL, |part| part.len() as u32).to_le_bytes());
             self.0.extend_from_slice(part.unwrap_or_default());
         }
     }
 
-    pub(super) fn records(&self) -> impl Iterator<Item = (Part<'_>, Part<'_>)> {
+    pub(super) fn records(&self) -> impl Iterator<Item = (RecordPart<'_>, RecordPart<'_>)> {
         let mut rest = self.as_bytes();
         std::iter::from_fn(move || take_part(&mut rest).zip(take_part(&mut rest)))
     }
 }
 
-fn take_part<'a>(rest: &mut &'a [u8]) -> Option<Part<'a>> {
+fn take_part<'a>(rest: &mut &'a [u8]) -> Option<RecordPart<'a>> {
     match u32::from_le_bytes(rest.split_off(..4)?.try_into().ok()?) {
         NULL => Some(None),
         length => rest.split_off(..length as usize).map(Some),
@@ -67,7 +67,7 @@ fn take_part<'a>(rest: &mut &'a [u8]) -> Option<Part<'a>> {
 
 pub(super) struct RecordEncoder {
     key: Option<usize>,
-    /// Without one, the value is the whole row.
+    /// Without a payload column, the value is the whole row.
     payload: Option<usize>,
     printer: JsonPrinter,
 }
@@ -78,13 +78,12 @@ impl RecordEncoder {
         let find = |parameter: &str, column: &str| {
             let Some(index) = schema.position(column) else {
                 let columns = list(schema.columns.iter().map(|column| &column.name));
-                return Err(
-                    topic.mistake(format!("`{parameter}` is `{column}`, but `{name}` has only {columns}"))
-                );
+                return Err(topic
+                    .usage_error(format!("`{parameter}` is `{column}`, but `{name}` has only {columns}")));
             };
             match stored.field(index).data_type() {
                 ty if matches!(ty, DataType::Utf8 | DataType::Binary) || ty.is_integer() => Ok(index),
-                _ => Err(topic.mistake(format!(
+                _ => Err(topic.usage_error(format!(
                     "`{parameter}` needs a string or an integer, and `{column}` is {}",
                     schema.columns[index].ty
                 ))),
@@ -102,7 +101,7 @@ impl RecordEncoder {
         })
     }
 
-    fn pack(&self, batch: &RecordBatch, packed: &mut Packed) -> Result<(), String> {
+    fn pack(&self, batch: &RecordBatch, packed: &mut PackedRecords) -> Result<(), String> {
         let bytes_at = |index: Option<usize>| index.map(|index| as_bytes(batch.column(index))).transpose();
         let (keys, payloads) = (bytes_at(self.key)?, bytes_at(self.payload)?);
         let (objects, mut object) = (self.printer.rows(batch)?, Vec::new());
@@ -121,7 +120,7 @@ impl RecordEncoder {
     }
 }
 
-fn cell(column: &BinaryArray, row: usize) -> Part<'_> {
+fn cell(column: &BinaryArray, row: usize) -> RecordPart<'_> {
     column.is_valid(row).then(|| column.value(row))
 }
 
@@ -140,7 +139,7 @@ impl Encoder for RecordEncoder {
     }
 
     fn encode(&self, batches: &[RecordBatch]) -> Result<Encoded, Error> {
-        let mut packed = Packed::default();
+        let mut packed = PackedRecords::default();
         let outcome = batches.iter().try_for_each(|batch| self.pack(batch, &mut packed));
         outcome.map_err(|reason| Error::Failed(format!("cannot encode rows: {reason}")))?;
         Ok(Box::new(packed))

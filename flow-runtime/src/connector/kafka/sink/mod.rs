@@ -1,7 +1,7 @@
 //! A topic as a sink.
 //!
-//! Exactly once, rows wait in the checkpoint and are written in one transaction after it; `commit` has the
-//! protocol. Otherwise they are sent as they come, and a checkpoint waits until the brokers have them.
+//! With exactly-once delivery, rows wait in the checkpoint and are written in one transaction after it;
+//! `commit` has the protocol. Otherwise they are sent as they come, and a checkpoint waits for the brokers.
 
 mod commit;
 mod encode;
@@ -13,44 +13,46 @@ mod transactions;
 use std::mem;
 use std::sync::{Arc, Mutex};
 
-use self::commit::{Committer, Marker, Pending};
-use self::encode::{Packed, RecordEncoder};
-use self::producer::{Fault, Flight, Producer};
+use self::commit::{CommitMarker, MarkerCommitter, PendingCommit};
+use self::encode::{PackedRecords, RecordEncoder};
+use self::producer::{DeliveryTracker, Producer, SendError};
 use self::transactions::Transactions;
-use super::client::{self, Trouble, lock};
-use super::settings::Properties;
-use super::{DEFAULT_MARKER_TOPIC, Topic};
+use super::client::{self, Outage};
+use super::options::DEFAULT_MARKER_TOPIC;
+use super::place::Topic;
+use super::settings::ClientProperties;
 use crate::connector::sink::{Delivery, Encoded, Encoder, Receipt, Sink, SinkContext, Staged, Status};
 use crate::error::Error;
+use crate::system::lock;
 
 pub(crate) fn open_sink(topic: &Topic, context: &SinkContext) -> Result<Box<dyn Sink>, Error> {
-    let properties = Properties::new(topic)?;
+    let properties = ClientProperties::new(topic)?;
     let encoder = Arc::new(RecordEncoder::new(topic, context)?);
     let guarantee = topic.choice("delivery_guarantee", &["exactly_once", "at_least_once"])?;
     let durable = match &context.delivery {
         Delivery::Durable { owner, checkpoint } => Some((owner, *checkpoint)),
         _ if guarantee == Some("exactly_once") && !topic.declared => {
-            return Err(topic.mistake("exactly once needs --state, and is for streams"));
+            return Err(topic.usage_error("exactly once needs --state, and is for streams"));
         }
         _ => None,
     };
     client::first_contact(&client::create(topic, &properties.config(&[], &[]))?, topic)?;
 
-    let trouble = Arc::new(Trouble::logged(topic));
+    let outage = Arc::new(Outage::logged(topic));
     let Some((owner, checkpoint)) = durable.filter(|_| guarantee != Some("at_least_once")) else {
         // Idempotence keeps the order through retries, which never end.
         let config = properties.config(&[("enable.idempotence", "true"), ("message.timeout.ms", "0")], &[]);
-        let producer = Producer::start(topic, &config, &trouble)?;
+        let producer = Producer::start(topic, &config, &outage)?;
         return Ok(Box::new(DirectSink {
             topic: topic.clone(),
             encoder,
             producer,
-            flight: Flight::default(),
-            trouble,
+            tracker: DeliveryTracker::default(),
+            outage,
         }));
     };
     let prefix = topic.text("transactional_id_prefix").unwrap_or("flow");
-    let writer = commit::Writer {
+    let writer = commit::TransactionOwner {
         transactional_id: format!("{prefix}-{owner}-{}-{}", context.name, topic.name),
         marker_topic: topic
             .options
@@ -58,22 +60,22 @@ pub(crate) fn open_sink(topic: &Topic, context: &SinkContext) -> Result<Box<dyn 
             .clone()
             .unwrap_or_else(|| DEFAULT_MARKER_TOPIC.to_owned()),
     };
-    let committer = Committer::new(Transactions::new(topic, properties, &trouble)?, writer.clone());
+    let committer = MarkerCommitter::new(Transactions::new(topic, properties, &outage)?, writer.clone());
     Ok(Box::new(TransactionalSink {
         topic: topic.clone(),
         encoder,
         committer: Arc::new(Mutex::new(committer)),
         writer,
-        run: Marker::first_of_run(checkpoint),
+        run: CommitMarker::first_of_run(checkpoint),
         last: None,
-        rows: Packed::default(),
-        trouble,
+        rows: PackedRecords::default(),
+        outage,
     }))
 }
 
-fn status_of(trouble: &Arc<Trouble>) -> Status {
-    let trouble = trouble.clone();
-    Box::new(move || trouble.status())
+fn status_of(outage: &Arc<Outage>) -> Status {
+    let outage = outage.clone();
+    Box::new(move || outage.status())
 }
 
 fn unreadable(topic: &Topic) -> Error {
@@ -87,8 +89,8 @@ struct DirectSink {
     encoder: Arc<RecordEncoder>,
     producer: Producer,
     /// The records sent since the last staging.
-    flight: Flight,
-    trouble: Arc<Trouble>,
+    tracker: DeliveryTracker,
+    outage: Arc<Outage>,
 }
 
 impl Sink for DirectSink {
@@ -99,20 +101,26 @@ impl Sink for DirectSink {
     /// Rows that an exactly-once run left pending may or may not be out, and at least once allows for both.
     fn recover(&mut self, receipt: Option<&[u8]>) -> Result<(), Error> {
         let Some(receipt) = receipt.filter(|receipt| !receipt.is_empty()) else { return Ok(()) };
-        let (pending, flight) =
-            (Pending::read(receipt).ok_or_else(|| unreadable(&self.topic))?, Flight::default());
-        let sent = self.producer.send_all(&self.topic.name, &pending.rows, &flight);
-        sent.and_then(|()| flight.land()).map_err(|fault| self.topic.failure(fault))
+        let (pending, tracker) = (
+            PendingCommit::read(receipt).ok_or_else(|| unreadable(&self.topic))?,
+            DeliveryTracker::default(),
+        );
+        let sent = self.producer.send_all(&self.topic.name, &pending.rows, &tracker);
+        sent.and_then(|()| tracker.wait()).map_err(|error| self.topic.failure(error))
     }
 
     fn write(&mut self, encoded: Encoded) -> Result<(), Error> {
-        let sent = self.producer.send_all(&self.topic.name, &Packed::of(encoded), &self.flight);
-        sent.map_err(|fault| self.topic.failure(fault))
+        let sent = self.producer.send_all(&self.topic.name, &PackedRecords::of(encoded), &self.tracker);
+        sent.map_err(|error| self.topic.failure(error))
     }
 
     fn stage(&mut self, _checkpoint: u64) -> Result<Option<Box<dyn Staged>>, Error> {
-        let flight = Some(mem::take(&mut self.flight));
-        Ok(Some(Box::new(InFlight { topic: self.topic.clone(), flight, _producer: self.producer.clone() })))
+        let tracker = Some(mem::take(&mut self.tracker));
+        Ok(Some(Box::new(UnacknowledgedRecords {
+            topic: self.topic.clone(),
+            tracker,
+            _producer: self.producer.clone(),
+        })))
     }
 
     fn is_live(&self) -> bool {
@@ -120,21 +128,21 @@ impl Sink for DirectSink {
     }
 
     fn status(&self) -> Status {
-        status_of(&self.trouble)
+        status_of(&self.outage)
     }
 }
 
-struct InFlight {
+struct UnacknowledgedRecords {
     topic: Topic,
-    flight: Option<Flight>,
-    /// The records would be dropped with it.
+    tracker: Option<DeliveryTracker>,
+    /// The producer is kept alive, since dropping it would drop the records.
     _producer: Producer,
 }
 
-impl Staged for InFlight {
+impl Staged for UnacknowledgedRecords {
     fn sync(&mut self) -> Result<Receipt, Error> {
-        let landed = self.flight.take().map_or(Ok(()), Flight::land);
-        landed.map(|()| Receipt::new()).map_err(|fault: Fault| self.topic.failure(fault))
+        let delivered = self.tracker.take().map_or(Ok(()), DeliveryTracker::wait);
+        delivered.map(|()| Receipt::new()).map_err(|error: SendError| self.topic.failure(error))
     }
 
     fn publish(mut self: Box<Self>) -> Result<(), Error> {
@@ -145,14 +153,14 @@ impl Staged for InFlight {
 struct TransactionalSink {
     topic: Topic,
     encoder: Arc<RecordEncoder>,
-    committer: Arc<Mutex<Committer<Transactions>>>,
-    writer: commit::Writer,
-    /// This run, at the checkpoint that it started from.
-    run: Marker,
+    committer: Arc<Mutex<MarkerCommitter<Transactions>>>,
+    writer: commit::TransactionOwner,
+    /// This marker names this run and the checkpoint that it started from.
+    run: CommitMarker,
     /// The marker of the last staging, or the one that recovery found.
-    last: Option<Marker>,
-    rows: Packed,
-    trouble: Arc<Trouble>,
+    last: Option<CommitMarker>,
+    rows: PackedRecords,
+    outage: Arc<Outage>,
 }
 
 impl Sink for TransactionalSink {
@@ -163,7 +171,7 @@ impl Sink for TransactionalSink {
     fn recover(&mut self, receipt: Option<&[u8]>) -> Result<(), Error> {
         let pending = receipt.filter(|receipt| !receipt.is_empty());
         let pending = pending
-            .map(|receipt| Pending::read(receipt).ok_or_else(|| unreadable(&self.topic)))
+            .map(|receipt| PendingCommit::read(receipt).ok_or_else(|| unreadable(&self.topic)))
             .transpose()?;
         let last = lock(&self.committer).recover(pending.as_ref(), self.run);
         self.last = Some(last.map_err(|reason| self.topic.failure(reason))?);
@@ -171,7 +179,7 @@ impl Sink for TransactionalSink {
     }
 
     fn write(&mut self, encoded: Encoded) -> Result<(), Error> {
-        self.rows.append(&Packed::of(encoded));
+        self.rows.append(&PackedRecords::of(encoded));
         Ok(())
     }
 
@@ -179,14 +187,14 @@ impl Sink for TransactionalSink {
         if self.rows.is_empty() {
             return Ok(None);
         }
-        let marker = Marker { checkpoint, ..self.run };
+        let marker = CommitMarker { checkpoint, ..self.run };
         let previous = self
             .last
             .replace(marker)
             .ok_or_else(|| self.topic.failure("output was staged before recovery"))?;
         let pending =
-            Pending { writer: self.writer.clone(), previous, marker, rows: mem::take(&mut self.rows) };
-        Ok(Some(Box::new(Uncommitted {
+            PendingCommit { writer: self.writer.clone(), previous, marker, rows: mem::take(&mut self.rows) };
+        Ok(Some(Box::new(UncommittedRecords {
             topic: self.topic.clone(),
             committer: self.committer.clone(),
             pending,
@@ -194,17 +202,17 @@ impl Sink for TransactionalSink {
     }
 
     fn status(&self) -> Status {
-        status_of(&self.trouble)
+        status_of(&self.outage)
     }
 }
 
-struct Uncommitted {
+struct UncommittedRecords {
     topic: Topic,
-    committer: Arc<Mutex<Committer<Transactions>>>,
-    pending: Pending,
+    committer: Arc<Mutex<MarkerCommitter<Transactions>>>,
+    pending: PendingCommit,
 }
 
-impl Staged for Uncommitted {
+impl Staged for UncommittedRecords {
     fn sync(&mut self) -> Result<Receipt, Error> {
         Ok(self.pending.receipt())
     }

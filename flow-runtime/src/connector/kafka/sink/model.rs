@@ -3,22 +3,22 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use super::commit::{Brokers, Committer, Marker, Pending, Writer};
-use super::encode::Packed;
-use super::producer::Fault;
+use super::commit::{Brokers, CommitMarker, MarkerCommitter, PendingCommit, TransactionOwner};
+use super::encode::PackedRecords;
+use super::producer::SendError;
 
 #[derive(Default)]
-struct Cluster {
+struct ModelCluster {
     /// What a `read_committed` consumer sees.
     visible: Vec<u64>,
-    markers: BTreeMap<Writer, Marker>,
-    epochs: BTreeMap<Writer, u64>,
+    markers: BTreeMap<TransactionOwner, CommitMarker>,
+    epochs: BTreeMap<TransactionOwner, u64>,
     /// Commits that nobody waits for any more, and that may still take effect.
-    undecided: BTreeMap<Writer, (Vec<u64>, Marker)>,
+    undecided: BTreeMap<TransactionOwner, (Vec<u64>, CommitMarker)>,
 }
 
-impl Cluster {
-    fn decide(&mut self, writer: &Writer, commit: bool) {
+impl ModelCluster {
+    fn decide(&mut self, writer: &TransactionOwner, commit: bool) {
         if let Some((rows, marker)) = self.undecided.remove(writer).filter(|_| commit) {
             self.visible.extend(rows);
             self.markers.insert(writer.clone(), marker);
@@ -27,27 +27,27 @@ impl Cluster {
 }
 
 /// One process's connection. Any request can be lost on its way there or back, and any wait can end in a crash.
-struct Link<'a> {
-    cluster: &'a RefCell<Cluster>,
+struct LossyConnection<'a> {
+    cluster: &'a RefCell<ModelCluster>,
     random: fastrand::Rng,
-    /// In a hundred.
+    /// This is a percentage.
     faults: u8,
-    epoch: Option<(Writer, u64)>,
+    epoch: Option<(TransactionOwner, u64)>,
 }
 
 const CRASH: &str = "crash";
 
-impl Link<'_> {
-    fn travel(&mut self) -> Result<(), Fault> {
+impl LossyConnection<'_> {
+    fn travel(&mut self) -> Result<(), SendError> {
         match self.random.u8(..100) < self.faults {
-            true => Err(Fault::Passing("lost".to_owned())),
+            true => Err(SendError::Transient("lost".to_owned())),
             false => Ok(()),
         }
     }
 }
 
-impl Brokers for Link<'_> {
-    fn fence(&mut self, writer: &Writer) -> Result<(), Fault> {
+impl Brokers for LossyConnection<'_> {
+    fn fence(&mut self, writer: &TransactionOwner) -> Result<(), SendError> {
         self.epoch = None;
         self.travel()?;
         let mut cluster = self.cluster.borrow_mut();
@@ -58,19 +58,24 @@ impl Brokers for Link<'_> {
         Ok(())
     }
 
-    fn last_marker(&mut self, writer: &Writer) -> Result<Option<Marker>, Fault> {
+    fn last_marker(&mut self, writer: &TransactionOwner) -> Result<Option<CommitMarker>, SendError> {
         self.travel()?;
         Ok(self.cluster.borrow().markers.get(writer).copied())
     }
 
-    fn commit(&mut self, writer: &Writer, rows: &Packed, marker: Marker) -> Result<(), Fault> {
+    fn commit(
+        &mut self,
+        writer: &TransactionOwner,
+        rows: &PackedRecords,
+        marker: CommitMarker,
+    ) -> Result<(), SendError> {
         let (fenced, epoch) =
             self.epoch.take().expect("a producer that failed, or never fenced, cannot commit");
         assert_eq!(fenced, *writer);
         self.travel()?;
         let mut cluster = self.cluster.borrow_mut();
         if cluster.epochs[writer] != epoch {
-            return Err(Fault::Passing("fenced".to_owned()));
+            return Err(SendError::Transient("fenced".to_owned()));
         }
         let rows = rows.records().map(|(_, value)| u64::from_le_bytes(value.unwrap().try_into().unwrap()));
         cluster.undecided.insert(writer.clone(), (rows.collect(), marker));
@@ -81,52 +86,55 @@ impl Brokers for Link<'_> {
         Ok(())
     }
 
-    fn wait_out(&mut self, _: &str) -> Result<(), String> {
+    fn back_off(&mut self, _: &str) -> Result<(), String> {
         if self.faults > 0 && self.random.bool() { Err(CRASH.to_owned()) } else { Ok(()) }
     }
 }
 
 /// A state directory. Checkpoint `n` has the one row `n`.
 #[derive(Clone, Default)]
-struct State {
+struct ModelState {
     checkpoint: u64,
     receipt: Option<Vec<u8>>,
 }
 
-struct Run<'a> {
-    committer: Committer<Link<'a>>,
-    writer: Writer,
-    run: Marker,
-    last: Marker,
+struct ModelRun<'a> {
+    committer: MarkerCommitter<LossyConnection<'a>>,
+    writer: TransactionOwner,
+    run: CommitMarker,
+    last: CommitMarker,
 }
 
-impl<'a> Run<'a> {
+impl<'a> ModelRun<'a> {
     fn start(
-        cluster: &'a RefCell<Cluster>,
-        state: &State,
+        cluster: &'a RefCell<ModelCluster>,
+        state: &ModelState,
         id: &str,
         (seed, faults): (u64, u8),
     ) -> Result<Self, String> {
-        let writer = Writer { transactional_id: id.to_owned(), marker_topic: "markers".to_owned() };
-        let link = Link { cluster, random: fastrand::Rng::with_seed(seed), faults, epoch: None };
-        let (mut committer, run) =
-            (Committer::new(link, writer.clone()), Marker { checkpoint: state.checkpoint, run: seed });
-        let pending = state.receipt.as_deref().map(|receipt| Pending::read(receipt).unwrap());
+        let writer = TransactionOwner { transactional_id: id.to_owned(), marker_topic: "markers".to_owned() };
+        let link = LossyConnection { cluster, random: fastrand::Rng::with_seed(seed), faults, epoch: None };
+        let (mut committer, run) = (
+            MarkerCommitter::new(link, writer.clone()),
+            CommitMarker { checkpoint: state.checkpoint, run: seed },
+        );
+        let pending = state.receipt.as_deref().map(|receipt| PendingCommit::read(receipt).unwrap());
         let last = committer.recover(pending.as_ref(), run)?;
         Ok(Self { committer, writer, run, last })
     }
 
-    fn checkpoint(&mut self, state: &mut State) -> Pending {
+    fn checkpoint(&mut self, state: &mut ModelState) -> PendingCommit {
         state.checkpoint += 1;
-        let (marker, mut rows) = (Marker { checkpoint: state.checkpoint, ..self.run }, Packed::default());
+        let (marker, mut rows) =
+            (CommitMarker { checkpoint: state.checkpoint, ..self.run }, PackedRecords::default());
         rows.push(None, Some(&state.checkpoint.to_le_bytes()));
         let previous = std::mem::replace(&mut self.last, marker);
-        let pending = Pending { writer: self.writer.clone(), previous, marker, rows };
+        let pending = PendingCommit { writer: self.writer.clone(), previous, marker, rows };
         state.receipt = Some(pending.receipt());
         pending
     }
 
-    fn step(&mut self, state: &mut State) -> Result<(), String> {
+    fn step(&mut self, state: &mut ModelState) -> Result<(), String> {
         let pending = self.checkpoint(state);
         self.committer.publish(&pending)
     }
@@ -136,11 +144,11 @@ impl<'a> Run<'a> {
 fn each_row_is_visible_once_and_in_order_through_lost_requests_crashes_and_new_ids() {
     let mut crashes = 0;
     for seed in 0..500 {
-        let (cluster, mut state) = (RefCell::default(), State::default());
+        let (cluster, mut state) = (RefCell::default(), ModelState::default());
         let mut random = fastrand::Rng::with_seed(seed);
         while state.checkpoint < 20 {
             let id = if random.u8(..5) == 0 { "renamed" } else { "writer" };
-            let outcome = Run::start(&cluster, &state, id, (random.u64(..), 15)).and_then(|mut run| {
+            let outcome = ModelRun::start(&cluster, &state, id, (random.u64(..), 15)).and_then(|mut run| {
                 (0..random.u8(..4)).try_for_each(|_| run.step(&mut state))?;
                 match random.u8(..3) {
                     // A clean stop, a crash before publishing, or one after.
@@ -155,7 +163,7 @@ fn each_row_is_visible_once_and_in_order_through_lost_requests_crashes_and_new_i
                 crashes += 1;
             }
         }
-        Run::start(&cluster, &state, "writer", (0, 0)).unwrap();
+        ModelRun::start(&cluster, &state, "writer", (0, 0)).unwrap();
         let mut cluster = cluster.into_inner();
         // A commit that is still on its way must have nothing to add.
         cluster.epochs.clone().keys().for_each(|writer| cluster.decide(writer, true));
@@ -167,14 +175,14 @@ fn each_row_is_visible_once_and_in_order_through_lost_requests_crashes_and_new_i
 #[test]
 fn a_lost_marker_is_an_error_whichever_way_the_commit_went() {
     for was_published in [false, true] {
-        let (cluster, mut state) = (RefCell::<Cluster>::default(), State::default());
-        let mut run = Run::start(&cluster, &state, "writer", (1, 0)).unwrap();
+        let (cluster, mut state) = (RefCell::<ModelCluster>::default(), ModelState::default());
+        let mut run = ModelRun::start(&cluster, &state, "writer", (1, 0)).unwrap();
         let pending = run.checkpoint(&mut state);
         if was_published {
             run.committer.publish(&pending).unwrap();
         }
         cluster.borrow_mut().markers.clear();
-        let reason = Run::start(&cluster, &state, "writer", (2, 0)).err().unwrap();
+        let reason = ModelRun::start(&cluster, &state, "writer", (2, 0)).err().unwrap();
         assert!(reason.contains("cannot tell whether the rows of checkpoint 1 were written"), "{reason}");
         assert_eq!(cluster.borrow().visible.len(), usize::from(was_published));
     }
@@ -182,27 +190,28 @@ fn a_lost_marker_is_an_error_whichever_way_the_commit_went() {
 
 #[test]
 fn an_older_copy_of_the_state_is_refused() {
-    let (cluster, mut state) = (RefCell::<Cluster>::default(), State::default());
-    let mut run = Run::start(&cluster, &state, "writer", (1, 0)).unwrap();
+    let (cluster, mut state) = (RefCell::<ModelCluster>::default(), ModelState::default());
+    let mut run = ModelRun::start(&cluster, &state, "writer", (1, 0)).unwrap();
     run.step(&mut state).unwrap();
     let mut copy = state.clone();
     run.step(&mut state).unwrap();
     assert!(
-        Run::start(&cluster, &copy, "writer", (2, 0))
+        ModelRun::start(&cluster, &copy, "writer", (2, 0))
             .err()
             .unwrap()
             .contains("a copy of the state directory")
     );
     copy.receipt = None;
-    assert!(Run::start(&cluster, &copy, "writer", (3, 0)).err().unwrap().contains("an older copy"));
+    assert!(ModelRun::start(&cluster, &copy, "writer", (3, 0)).err().unwrap().contains("an older copy"));
     assert_eq!(cluster.borrow().visible, [1, 2]);
 }
 
 #[test]
 fn of_two_copies_that_run_at_once_one_fails() {
-    let (cluster, mut state, mut copy) = (RefCell::<Cluster>::default(), State::default(), State::default());
-    let mut first = Run::start(&cluster, &state, "writer", (1, 0)).unwrap();
-    let mut second = Run::start(&cluster, &copy, "writer", (2, 0)).unwrap();
+    let (cluster, mut state, mut copy) =
+        (RefCell::<ModelCluster>::default(), ModelState::default(), ModelState::default());
+    let mut first = ModelRun::start(&cluster, &state, "writer", (1, 0)).unwrap();
+    let mut second = ModelRun::start(&cluster, &copy, "writer", (2, 0)).unwrap();
     second.step(&mut copy).unwrap();
     assert!(first.step(&mut state).unwrap_err().contains("not this run's"));
     second.step(&mut copy).unwrap();

@@ -10,24 +10,24 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Message};
 
-use super::encode::Packed;
-use crate::connector::kafka::Topic;
-use crate::connector::kafka::client::{self, Listener, Trouble};
+use super::encode::PackedRecords;
+use crate::connector::kafka::client::{self, ErrorRecorder, Outage};
+use crate::connector::kafka::place::Topic;
 use crate::error::Error;
 
 /// How long records may go unanswered before that counts as an outage.
-const SILENCE: Duration = Duration::from_secs(2);
+const OUTAGE_AFTER: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(1);
 
 /// Why an attempt failed.
 #[derive(Clone, Debug)]
-pub(super) enum Fault {
+pub(super) enum SendError {
     /// Another attempt, with a new producer, may succeed.
-    Passing(String),
-    Lasting(String),
+    Transient(String),
+    Permanent(String),
 }
 
-impl Fault {
+impl SendError {
     pub(super) fn new(code: Code, action: impl fmt::Display) -> Self {
         // The brokers end a transaction that outlives its timeout, and then no longer know its producer.
         let ends_producer = matches!(
@@ -57,26 +57,30 @@ impl Fault {
             _ => "",
         };
         let reason = format!("cannot {action}: {code}{help}");
-        if ends_producer || client::is_passing(code) { Self::Passing(reason) } else { Self::Lasting(reason) }
+        if ends_producer || client::is_transient(code) {
+            Self::Transient(reason)
+        } else {
+            Self::Permanent(reason)
+        }
     }
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for SendError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Passing(reason) | Self::Lasting(reason)) = self;
+        let (Self::Transient(reason) | Self::Permanent(reason)) = self;
         formatter.write_str(reason)
     }
 }
 
-/// A set of records on their way. Each holds a share of it until its delivery is reported.
+/// Tracks a set of sent records. Each holds a reference to it until its delivery is reported.
 #[derive(Default)]
-pub(super) struct Flight(Arc<FirstFault>);
+pub(super) struct DeliveryTracker(Arc<FirstSendError>);
 
-type FirstFault = OnceLock<Fault>;
+type FirstSendError = OnceLock<SendError>;
 
-impl Flight {
+impl DeliveryTracker {
     /// Waits for the last report.
-    pub(super) fn land(mut self) -> Result<(), Fault> {
+    pub(super) fn wait(mut self) -> Result<(), SendError> {
         while Arc::get_mut(&mut self.0).is_none() {
             self.check()?;
             thread::sleep(PAUSE);
@@ -84,72 +88,81 @@ impl Flight {
         self.check()
     }
 
-    fn check(&self) -> Result<(), Fault> {
+    fn check(&self) -> Result<(), SendError> {
         self.0.get().cloned().map_or(Ok(()), Err)
     }
 }
 
 #[derive(Default)]
-pub(super) struct Reports {
-    listener: Listener,
+pub(super) struct DeliveryContext {
+    errors: ErrorRecorder,
     delivered: AtomicU64,
 }
 
-impl ClientContext for Reports {
+impl ClientContext for DeliveryContext {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.listener.log(level, facility, message);
+        self.errors.log(level, facility, message);
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        self.listener.error(error, reason);
+        self.errors.error(error, reason);
     }
 }
 
-impl ProducerContext for Reports {
-    type DeliveryOpaque = Arc<FirstFault>;
+impl ProducerContext for DeliveryContext {
+    type DeliveryOpaque = Arc<FirstSendError>;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, flight: Arc<FirstFault>) {
+    fn delivery(&self, result: &DeliveryResult<'_>, tracker: Arc<FirstSendError>) {
         match result {
             Ok(_) => _ = self.delivered.fetch_add(1, Ordering::Relaxed),
             Err((error, record)) => {
-                _ = flight.get_or_init(|| refused(client::code_of(error), record.topic(), record.payload()));
+                _ = tracker.get_or_init(|| refused(client::code_of(error), record.topic(), record.payload()));
             }
         }
     }
 }
 
-fn refused(code: Code, topic: &str, value: Option<&[u8]>) -> Fault {
-    Fault::new(code, format_args!("write a record of {} bytes to `{topic}`", value.map_or(0, <[u8]>::len)))
+fn refused(code: Code, topic: &str, value: Option<&[u8]>) -> SendError {
+    SendError::new(
+        code,
+        format_args!("write a record of {} bytes to `{topic}`", value.map_or(0, <[u8]>::len)),
+    )
 }
 
 #[derive(Clone)]
-pub(super) struct Producer(Arc<BaseProducer<Reports>>);
+pub(super) struct Producer(Arc<BaseProducer<DeliveryContext>>);
 
 impl Producer {
-    /// Records that go unanswered raise `trouble`, and deliveries clear it.
-    pub(super) fn start(topic: &Topic, config: &ClientConfig, trouble: &Arc<Trouble>) -> Result<Self, Error> {
+    /// Records that go unanswered raise `outage`, and deliveries clear it.
+    pub(super) fn start(topic: &Topic, config: &ClientConfig, outage: &Arc<Outage>) -> Result<Self, Error> {
         let mut config = config.clone();
         if config.get("queue.buffering.max.kbytes").is_none() {
             config.set("queue.buffering.max.kbytes", "65536");
         }
         let producer = Arc::new(client::create(topic, &config)?);
-        let (weak, trouble) = (Arc::downgrade(&producer), trouble.clone());
-        let thread =
-            thread::Builder::new().name("kafka-reports".to_owned()).spawn(move || hear(&weak, &trouble));
+        let (weak, outage) = (Arc::downgrade(&producer), outage.clone());
+        let thread = thread::Builder::new()
+            .name("kafka-reports".to_owned())
+            .spawn(move || poll_deliveries(&weak, &outage));
         thread.map_err(|error| topic.failure(format!("cannot start a thread: {error}")))?;
         Ok(Self(producer))
     }
 
-    pub(super) fn client(&self) -> &BaseProducer<Reports> {
+    pub(super) fn client(&self) -> &BaseProducer<DeliveryContext> {
         &self.0
     }
 
-    pub(super) fn complaint(&self) -> Option<String> {
-        self.0.context().listener.complaint()
+    pub(super) fn last_error(&self) -> Option<String> {
+        self.0.context().errors.last_error()
     }
 
-    pub(super) fn send_all(&self, topic: &str, rows: &Packed, flight: &Flight) -> Result<(), Fault> {
-        rows.records().try_for_each(|(key, value)| self.send((topic, None), key, value, flight))
+    pub(super) fn send_all(
+        &self,
+        topic: &str,
+        rows: &PackedRecords,
+        tracker: &DeliveryTracker,
+    ) -> Result<(), SendError> {
+        rows.records().try_for_each(|(key, value)| self.send((topic, None), key, value, tracker))
     }
 
     /// Waits while the queue is full.
@@ -158,19 +171,23 @@ impl Producer {
         (topic, partition): (&str, Option<i32>),
         key: Option<&[u8]>,
         payload: Option<&[u8]>,
-        flight: &Flight,
-    ) -> Result<(), Fault> {
+        tracker: &DeliveryTracker,
+    ) -> Result<(), SendError> {
         loop {
-            flight.check()?;
-            let record =
-                BaseRecord { partition, key, payload, ..BaseRecord::with_opaque_to(topic, flight.0.clone()) };
+            tracker.check()?;
+            let record = BaseRecord {
+                partition,
+                key,
+                payload,
+                ..BaseRecord::with_opaque_to(topic, tracker.0.clone())
+            };
             match self.0.send(record).map_err(|(error, _)| self.cause_of(&error)) {
                 Ok(()) => return Ok(()),
                 Err(Code::QueueFull) => thread::sleep(PAUSE),
                 Err(code) => {
-                    // An earlier record's fault may be why this one is refused, and its report may be on its way.
+                    // An earlier record's error may be why this one is refused, and its report may be on its way.
                     self.0.poll(Duration::from_millis(100));
-                    return flight.check().and(Err(refused(code, topic, payload)));
+                    return tracker.check().and(Err(refused(code, topic, payload)));
                 }
             }
         }
@@ -186,21 +203,20 @@ impl Producer {
 }
 
 /// Serves delivery reports for as long as anyone else holds the producer.
-fn hear(producer: &Weak<BaseProducer<Reports>>, trouble: &Trouble) {
-    let (mut delivered, mut last_sign) = (0, Instant::now());
+fn poll_deliveries(producer: &Weak<BaseProducer<DeliveryContext>>, outage: &Outage) {
+    let (mut delivered, mut last_progress) = (0, Instant::now());
     while let Some(producer) = producer.upgrade() {
         producer.poll(Duration::from_millis(100));
-        let Reports { listener, delivered: now } = &**producer.context();
+        let DeliveryContext { errors, delivered: now } = &**producer.context();
         let now = now.load(Ordering::Relaxed);
         if now > delivered {
-            listener.forget();
-            trouble.clear();
+            errors.clear_error();
+            outage.clear();
         }
         if now > delivered || producer.in_flight_count() == 0 {
-            (delivered, last_sign) = (now, Instant::now());
-        } else if last_sign.elapsed() > SILENCE {
-            trouble
-                .raise(listener.complaint().as_deref().unwrap_or("the brokers do not acknowledge records"));
+            (delivered, last_progress) = (now, Instant::now());
+        } else if last_progress.elapsed() > OUTAGE_AFTER {
+            outage.raise(errors.last_error().as_deref().unwrap_or("the brokers do not acknowledge records"));
         }
     }
 }

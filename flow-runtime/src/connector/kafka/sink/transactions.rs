@@ -13,29 +13,28 @@ use rdkafka::producer::Producer as _;
 use rdkafka::util::Timeout;
 use rdkafka::{Message, Offset};
 
-use super::commit::{Brokers, Marker, Writer};
-use super::encode::Packed;
-use super::producer::{Fault, Flight, Producer};
-use crate::connector::kafka::Topic;
-use crate::connector::kafka::client::{self, Consumer, Listener, Trouble};
-use crate::connector::kafka::settings::Properties;
+use super::commit::{Brokers, CommitMarker, TransactionOwner};
+use super::encode::PackedRecords;
+use super::producer::{DeliveryTracker, Producer, SendError};
+use crate::connector::kafka::client::{self, Consumer, ErrorRecorder, Outage};
+use crate::connector::kafka::place::Topic;
+use crate::connector::kafka::settings::ClientProperties;
 use crate::error::Error;
 
 /// All markers are in one partition, so that adding partitions moves none.
 const MARKER_PARTITION: i32 = 0;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// How many times longer than other answers a run's first fencing may take: brokers set up their transaction log
-/// on first use.
-const FIRST_FENCE_PATIENCE: u32 = 4;
+/// A run's first fencing may take this many request timeouts, as brokers set up their transaction log on first use.
+const FIRST_FENCE_TIMEOUTS: u32 = 4;
 
 pub(super) struct Transactions {
     topic: Topic,
-    properties: Properties,
-    trouble: Arc<Trouble>,
-    patience: Duration,
+    properties: ClientProperties,
+    outage: Arc<Outage>,
+    request_timeout: Duration,
     transaction_timeout: Duration,
-    /// The one that fenced last.
+    /// This is the producer that fenced last.
     producer: Option<Producer>,
     pause: Duration,
     /// Until a fencing has worked, the brokers may have no transactions at all.
@@ -44,12 +43,16 @@ pub(super) struct Transactions {
 }
 
 impl Transactions {
-    pub(super) fn new(topic: &Topic, properties: Properties, trouble: &Arc<Trouble>) -> Result<Self, Error> {
+    pub(super) fn new(
+        topic: &Topic,
+        properties: ClientProperties,
+        outage: &Arc<Outage>,
+    ) -> Result<Self, Error> {
         Ok(Self {
             topic: topic.clone(),
             properties,
-            trouble: trouble.clone(),
-            patience: topic.patience()?,
+            outage: outage.clone(),
+            request_timeout: topic.request_timeout()?,
             transaction_timeout: topic.duration("transaction_timeout", Duration::from_secs(60))?,
             producer: None,
             pause: FIRST_PAUSE,
@@ -58,65 +61,67 @@ impl Transactions {
         })
     }
 
-    fn consumer(&self, isolation: &str) -> Result<Consumer, Fault> {
+    fn consumer(&self, isolation: &str) -> Result<Consumer, SendError> {
         let mut config = client::consumer_config(&self.properties, &[]);
         config.set("isolation.level", isolation).set("fetch.wait.max.ms", "5").remove("client.rack");
-        client::create(&self.topic, config.set("fetch.queue.backoff.ms", "2")).map_err(lasting)
+        client::create(&self.topic, config.set("fetch.queue.backoff.ms", "2")).map_err(permanent)
     }
 
-    /// Nothing but a new, compacted topic is safe to make: one that a broker makes by itself expires its records.
-    fn create_marker_topic(&self, name: &str) -> Result<(), Fault> {
-        let admin: AdminClient<Listener> =
-            client::create(&self.topic, &self.properties.config(&[], &[])).map_err(lasting)?;
+    /// Creates it as a compacted topic, because one that a broker creates by itself expires its records.
+    fn create_marker_topic(&self, name: &str) -> Result<(), SendError> {
+        let admin: AdminClient<ErrorRecorder> =
+            client::create(&self.topic, &self.properties.config(&[], &[])).map_err(permanent)?;
         // Only closed segments are compacted, and recovery reads them all.
         let topic = NewTopic::new(name, 1, TopicReplication::Fixed(-1))
             .set("cleanup.policy", "compact")
             .set("segment.bytes", "67108864");
-        let options =
-            AdminOptions::new().request_timeout(Some(self.patience)).operation_timeout(Some(self.patience));
+        let options = AdminOptions::new()
+            .request_timeout(Some(self.request_timeout))
+            .operation_timeout(Some(self.request_timeout));
         let code = match wait_for(admin.create_topics([&topic], &options)).map(|mut results| results.pop()) {
             Ok(Some(Err((_, code)))) if code != Code::TopicAlreadyExists => code,
             Ok(_) => return Ok(()),
             Err(error) => client::code_of(&error),
         };
-        Err(Fault::Lasting(format!(
+        Err(SendError::Permanent(format!(
             "exactly once needs the topic `{name}`, which cannot be created: {code}; create it with one partition and \
              cleanup.policy=compact, or name another with --kafka-marker-topic"
         )))
     }
 
     /// The end of the marker topic, past any open transactions; nothing if there is no such topic.
-    fn end_of_markers(&self, name: &str) -> Result<Option<i64>, Fault> {
+    fn end_of_markers(&self, name: &str) -> Result<Option<i64>, SendError> {
         let consumer = self.consumer("read_uncommitted")?;
-        let end = client::partition_count(&consumer, name, self.patience)
-            .and_then(|_| self.edge(&consumer, name, Offset::End));
+        let end = client::partition_count(&consumer, name, self.request_timeout)
+            .and_then(|_| self.boundary(&consumer, name, Offset::End));
         match end {
             Err(KafkaError::MetadataFetch(Code::UnknownTopicOrPartition)) => Ok(None),
             end => end.map(Some).map_err(|error| unreadable(name, &error)),
         }
     }
 
-    fn edge(&self, consumer: &Consumer, name: &str, edge: Offset) -> KafkaResult<i64> {
-        Ok(client::edge_offsets(consumer, (name, &[MARKER_PARTITION]), edge, self.patience)?[0])
+    fn boundary(&self, consumer: &Consumer, name: &str, boundary: Offset) -> KafkaResult<i64> {
+        Ok(client::boundary_offsets(consumer, (name, &[MARKER_PARTITION]), boundary, self.request_timeout)?
+            [0])
     }
 
     /// The last committed value under the writer's id, before `end`.
-    fn scan(&self, consumer: &Consumer, writer: &Writer, end: i64) -> KafkaResult<Option<Vec<u8>>> {
+    fn scan(&self, consumer: &Consumer, writer: &TransactionOwner, end: i64) -> KafkaResult<Option<Vec<u8>>> {
         let name = &writer.marker_topic;
         // Another pipeline's open transaction hides all that follows it, our marker perhaps included.
-        let deadline = Instant::now() + self.patience;
-        while self.edge(consumer, name, Offset::End)? < end {
+        let deadline = Instant::now() + self.request_timeout;
+        while self.boundary(consumer, name, Offset::End)? < end {
             if Instant::now() > deadline {
                 return Err(KafkaError::OffsetFetch(Code::ConcurrentTransactions));
             }
             thread::sleep(FIRST_PAUSE);
         }
-        let start = Offset::Offset(self.edge(consumer, name, Offset::Beginning)?);
+        let start = Offset::Offset(self.boundary(consumer, name, Offset::Beginning)?);
         consumer.assign(&client::offset_list(name, [(MARKER_PARTITION, start)])?)?;
         let mut last = None;
         loop {
             match consumer
-                .poll(self.patience)
+                .poll(self.request_timeout)
                 .ok_or(KafkaError::MessageConsumption(Code::OperationTimedOut))?
             {
                 Ok(record) if record.offset() >= end => return Ok(last),
@@ -134,87 +139,99 @@ impl Transactions {
     fn transact(
         &self,
         producer: &Producer,
-        writer: &Writer,
-        rows: &Packed,
-        marker: Marker,
-    ) -> Result<(), Fault> {
-        let fault = |error| Fault::new(producer.cause_of(&error), "commit a transaction");
-        producer.client().begin_transaction().map_err(fault)?;
-        let flight = Flight::default();
-        producer.send_all(&self.topic.name, rows, &flight)?;
+        writer: &TransactionOwner,
+        rows: &PackedRecords,
+        marker: CommitMarker,
+    ) -> Result<(), SendError> {
+        let failed = |error| SendError::new(producer.cause_of(&error), "commit a transaction");
+        producer.client().begin_transaction().map_err(failed)?;
+        let tracker = DeliveryTracker::default();
+        producer.send_all(&self.topic.name, rows, &tracker)?;
         // The marker goes last: an open transaction holds up everyone who reads that topic.
-        flight.land()?;
-        let (flight, value) = (Flight::default(), serde_json::json!(marker).to_string());
+        tracker.wait()?;
+        let (tracker, value) = (DeliveryTracker::default(), serde_json::json!(marker).to_string());
         let (key, place) =
             (writer.transactional_id.as_bytes(), (writer.marker_topic.as_str(), Some(MARKER_PARTITION)));
-        producer.send(place, Some(key), Some(value.as_bytes()), &flight)?;
-        flight.land()?;
+        producer.send(place, Some(key), Some(value.as_bytes()), &tracker)?;
+        tracker.wait()?;
         // This stands for what is left of the transaction's timeout, as librdkafka recommends.
-        producer.client().commit_transaction(Timeout::Never).map_err(fault)
+        producer.client().commit_transaction(Timeout::Never).map_err(failed)
     }
 }
 
 impl Brokers for Transactions {
-    fn fence(&mut self, writer: &Writer) -> Result<(), Fault> {
+    fn fence(&mut self, writer: &TransactionOwner) -> Result<(), SendError> {
         self.producer = None;
         self.first_attempt.get_or_insert_with(Instant::now);
         let timeout = self.transaction_timeout.as_millis().to_string();
         let fixed =
             [("transactional.id", writer.transactional_id.as_str()), ("transaction.timeout.ms", &timeout)];
-        let producer = Producer::start(&self.topic, &self.properties.config(&[], &fixed), &self.trouble)
-            .map_err(lasting)?;
-        if let Err(error) = producer.client().init_transactions(self.patience) {
+        let producer = Producer::start(&self.topic, &self.properties.config(&[], &fixed), &self.outage)
+            .map_err(permanent)?;
+        if let Err(error) = producer.client().init_transactions(self.request_timeout) {
             let action = format!("start transactions as `{}`", writer.transactional_id);
-            return Err(match (Fault::new(producer.cause_of(&error), action), producer.complaint()) {
-                (Fault::Passing(reason), Some(complaint)) => Fault::Passing(format!("{reason}: {complaint}")),
-                (Fault::Lasting(reason), _) => Fault::Lasting(without_transactions(&reason)),
-                (fault, _) => fault,
+            return Err(match (SendError::new(producer.cause_of(&error), action), producer.last_error()) {
+                (SendError::Transient(reason), Some(last_error)) => {
+                    SendError::Transient(format!("{reason}: {last_error}"))
+                }
+                (SendError::Permanent(reason), _) => SendError::Permanent(without_transactions(&reason)),
+                (error, _) => error,
             });
         }
         (self.producer, self.has_fenced) = (Some(producer), true);
         Ok(())
     }
 
-    fn last_marker(&mut self, writer: &Writer) -> Result<Option<Marker>, Fault> {
+    fn last_marker(&mut self, writer: &TransactionOwner) -> Result<Option<CommitMarker>, SendError> {
         let name = &writer.marker_topic;
         let mut end = self.end_of_markers(name)?;
         if end.is_none() {
-            // It is read even so: the one broker that was asked may just not have heard of it.
+            // The topic is read even if it had to be created: the broker that was asked may not have heard of it.
             self.create_marker_topic(name)?;
             end = self.end_of_markers(name)?;
         }
-        let end = end.ok_or_else(|| Fault::Passing(format!("`{name}` is being created")))?;
+        let end = end.ok_or_else(|| SendError::Transient(format!("`{name}` is being created")))?;
         let value = self
             .scan(&self.consumer("read_committed")?, writer, end)
             .map_err(|error| unreadable(name, &error))?;
-        self.trouble.clear();
+        self.outage.clear();
         let foreign = |_| {
-            Fault::Lasting(format!("the record `{}` of `{name}` is not a marker", writer.transactional_id))
+            SendError::Permanent(format!(
+                "the record `{}` of `{name}` is not a marker",
+                writer.transactional_id
+            ))
         };
         value.map(|value| serde_json::from_slice(&value).map_err(foreign)).transpose()
     }
 
-    fn commit(&mut self, writer: &Writer, rows: &Packed, marker: Marker) -> Result<(), Fault> {
-        let producer =
-            self.producer.take().ok_or_else(|| Fault::Passing("the last transaction failed".to_owned()))?;
-        if let Err(fault) = self.transact(&producer, writer, rows, marker) {
-            // No fencing follows a lasting fault, and consumers would wait for the transaction to time out.
-            if matches!(fault, Fault::Lasting(_)) {
-                let _ = producer.client().abort_transaction(self.patience);
+    fn commit(
+        &mut self,
+        writer: &TransactionOwner,
+        rows: &PackedRecords,
+        marker: CommitMarker,
+    ) -> Result<(), SendError> {
+        let producer = self
+            .producer
+            .take()
+            .ok_or_else(|| SendError::Transient("the last transaction failed".to_owned()))?;
+        if let Err(error) = self.transact(&producer, writer, rows, marker) {
+            // No fencing follows a permanent error, and consumers would wait for the transaction to time out.
+            if matches!(error, SendError::Permanent(_)) {
+                let _ = producer.client().abort_transaction(self.request_timeout);
             }
-            return Err(fault);
+            return Err(error);
         }
         (self.producer, self.pause) = (Some(producer), FIRST_PAUSE);
-        self.trouble.clear();
+        self.outage.clear();
         Ok(())
     }
 
-    fn wait_out(&mut self, reason: &str) -> Result<(), String> {
+    fn back_off(&mut self, reason: &str) -> Result<(), String> {
         let waited = self.first_attempt.map_or(Duration::ZERO, |first| first.elapsed());
-        if !self.has_fenced && waited >= self.patience * FIRST_FENCE_PATIENCE {
+        if !self.has_fenced && waited >= self.request_timeout * FIRST_FENCE_TIMEOUTS {
             return Err(without_transactions(reason));
         }
-        self.trouble.raise(reason);
+        self.outage.raise(reason);
         thread::sleep(self.pause);
         self.pause = (self.pause * 2).min(LONGEST_PAUSE);
         Ok(())
@@ -225,12 +242,12 @@ fn without_transactions(reason: &str) -> String {
     format!("{reason}; for brokers without transactions, set `delivery_guarantee=at_least_once`")
 }
 
-fn unreadable(name: &str, error: &KafkaError) -> Fault {
-    Fault::new(client::code_of(error), format_args!("read the markers in `{name}`"))
+fn unreadable(name: &str, error: &KafkaError) -> SendError {
+    SendError::new(client::code_of(error), format_args!("read the markers in `{name}`"))
 }
 
-fn lasting(error: Error) -> Fault {
-    Fault::Lasting(error.to_string())
+fn permanent(error: Error) -> SendError {
+    SendError::Permanent(error.to_string())
 }
 
 /// The admin client's own thread does the work, so polling now and then is all that its futures need.

@@ -1,98 +1,44 @@
-//! Records as rows: either a JSON object's keys are the columns, or the parts of the record itself are.
+//! Decodes a partition's records into rows, and remembers which record each row came from.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryArray, Int64Array, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::datatypes::SchemaRef;
-use flow_core::schema::{Column, ColumnType, Schema};
 
-use super::queue::{Delivery, Record};
-use super::reader::TopicPartition;
-use crate::connector::FileOptions;
+use super::format::RecordFormat;
+use super::queue::{KafkaRecord, QueueItem};
+use super::topic::TopicPartition;
+use crate::connector::format::TableLayout;
 use crate::connector::format::json::JsonDecoder;
-use crate::connector::format::{TableLayout, Wanted};
-use crate::connector::kafka::Topic;
-use crate::connector::source::{Decoded, Origin, Partition, Piece, Position, Reject, SourceContext};
+use crate::connector::source::{Decoded, Origin, Partition, Piece, Position, Reject};
 use crate::error::Error;
 
 const TOMBSTONE: &str = "the record is a tombstone, which has no value; to handle those, read the raw record, with \
                          `data: Option<&[u8]>`";
 
-/// A record as a cluster's `TKafkaSource` gives it.
-fn raw_schema() -> Schema {
-    let optional = |ty| ColumnType::Optional(Box::new(ty));
-    let columns = [
-        ("data", optional(ColumnType::String)),
-        ("key", optional(ColumnType::String)),
-        ("unparsed", optional(ColumnType::Yson)),
-        ("partition", ColumnType::Int64),
-        ("offset", ColumnType::Int64),
-        ("sub_offset", ColumnType::Int64),
-        ("timestamp", optional(ColumnType::Int64)),
-    ];
-    Schema::new(columns.map(|(name, ty)| Column::new(name, ty)).into())
-}
-
-pub(super) enum Decoder {
-    /// Without a schema, the first records give the columns.
-    Json(Wanted, OnceLock<Result<JsonDecoder, String>>),
-    /// The schema has only the parts that the layout takes.
-    Raw(SchemaRef, TableLayout),
-}
-
-impl Decoder {
-    pub(super) fn new(topic: &Topic, context: &SourceContext) -> Result<Self, Error> {
-        let raw = raw_schema();
-        let wanted = Wanted::new(context.schema.clone(), FileOptions::default(), context.keep_going);
-        let is_raw = match (topic.choice("format", &["json", "raw"])?, &context.schema) {
-            (Some(format), _) => format == "raw",
-            (None, None) => topic.declared,
-            (None, Some(schema)) => {
-                let is_part = |column: &Column| raw.column(&column.name).is_some();
-                let is_string =
-                    |ty: &ColumnType| matches!(ty.required(), ColumnType::String | ColumnType::Utf8);
-                schema.columns.iter().all(is_part)
-                    && (topic.declared || schema.column("data").is_some_and(|data| is_string(&data.ty)))
-            }
-        };
-        if !is_raw {
-            if topic.declared {
-                tracing::warn!(
-                    "{topic}: values are read as JSON objects; a cluster gives only the raw record"
-                );
-            }
-            return Ok(Self::Json(wanted, OnceLock::new()));
-        }
-        let parts = raw.to_stored_arrow();
-        let layout = TableLayout::new(&parts, &wanted).map_err(|reason| topic.mistake(reason))?;
-        let taken = parts.project(&layout.projection).map_err(|error| topic.failure(error))?;
-        Ok(Self::Raw(Arc::new(taken), layout))
-    }
-}
-
 /// A run of one partition's records, copied out of librdkafka's buffers.
-pub(super) struct Records {
+pub(super) struct RecordBuffer {
     partition: Arc<TopicPartition>,
     /// The offsets that it covers, gaps included.
     offsets: Range<i64>,
-    entries: Vec<Entry>,
-    /// Values, and keys if they are wanted.
+    entries: Vec<BufferedRecord>,
+    /// This holds the values, and the keys if they are wanted.
     bytes: Vec<u8>,
     wants_keys: bool,
 }
 
-struct Entry {
+struct BufferedRecord {
     offset: i64,
-    /// Negative if there is none.
+    /// The record's timestamp is negative if it has none.
     milliseconds: i64,
     key: Option<Range<usize>>,
     value: Option<Range<usize>>,
 }
 
-impl Records {
+impl RecordBuffer {
     pub(super) fn new(partition: Arc<TopicPartition>, from: i64) -> Self {
-        let wants_keys = matches!(partition.shared.decoder, Decoder::Raw(..));
+        let wants_keys = matches!(partition.shared.decoder, RecordFormat::Raw(..));
         Self { partition, offsets: from..from, entries: Vec::new(), bytes: Vec::new(), wants_keys }
     }
 
@@ -101,32 +47,37 @@ impl Records {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        // Tombstones must count for something.
+        // Each record counts for a few bytes more, or a piece of tombstones would never fill.
         self.bytes.len() + self.entries.len() * size_of::<i64>()
     }
 
-    pub(super) fn reserve(&mut self, batch: &[Delivery<'_>]) {
+    pub(super) fn reserve(&mut self, batch: &[QueueItem<'_>]) {
         let first = batch.first().and_then(|first| first.record().ok()?.value).map_or(0, <[u8]>::len);
-        // A guess, which one huge record must not blow up.
+        // The size is guessed from the first record, with a cap in case that one is huge.
         self.bytes.reserve((first + first / 8).min(1 << 10) * batch.len());
         self.entries.reserve(batch.len());
     }
 
     #[inline]
-    pub(super) fn push(&mut self, record: &Record<'_>) {
+    pub(super) fn push(&mut self, record: &KafkaRecord<'_>) {
         let mut keep = |part: &[u8]| {
             self.bytes.extend_from_slice(part);
             self.bytes.len() - part.len()..self.bytes.len()
         };
         let key = if self.wants_keys { record.key.map(&mut keep) } else { None };
         let value = record.value.map(keep);
-        self.entries.push(Entry { offset: record.offset, milliseconds: record.milliseconds, key, value });
+        self.entries.push(BufferedRecord {
+            offset: record.offset,
+            milliseconds: record.milliseconds,
+            key,
+            value,
+        });
     }
 
     pub(super) fn into_piece(mut self, next: i64) -> Box<dyn Piece> {
         self.offsets.end = next;
-        // Here, in reading order, so that which records give the columns does not depend on the threads.
-        if let Decoder::Json(wanted, decoder) = &self.partition.shared.decoder
+        // The columns are inferred here, in reading order, so that they do not depend on the threads.
+        if let RecordFormat::Json(wanted, decoder) = &self.partition.shared.decoder
             && (wanted.schema.is_some() || self.entries.iter().any(|entry| entry.value.is_some()))
         {
             decoder.get_or_init(|| JsonDecoder::new(wanted, self.values()));
@@ -170,7 +121,7 @@ impl Records {
             raw: self.part(&self.entries[record].value).unwrap_or_default().to_vec(),
         };
         let rejects = bad.into_iter().map(reject).collect();
-        Decoded { batch, rejects, origin: Arc::new(Run { records: self.clone(), range, rows }) }
+        Decoded { batch, rejects, origin: Arc::new(KafkaOrigin { records: self.clone(), range, rows }) }
     }
 
     fn decode_json(self: &Arc<Self>, decoder: &JsonDecoder) -> Vec<Decoded> {
@@ -196,7 +147,7 @@ impl Records {
                 "partition" => Arc::new(Int64Array::from_value(self.partition.number.into(), count)),
                 "offset" => Arc::new(Int64Array::from_iter_values(entries().map(|entry| entry.offset))),
                 "sub_offset" => Arc::new(Int64Array::from_value(0, count)),
-                "timestamp" => Arc::new(Int64Array::from_iter(entries().map(Entry::seconds))),
+                "timestamp" => Arc::new(Int64Array::from_iter(entries().map(BufferedRecord::seconds))),
                 _ => new_null_array(field.data_type(), count),
             }
         });
@@ -213,18 +164,20 @@ impl Records {
     }
 }
 
-impl Entry {
+impl BufferedRecord {
     fn seconds(&self) -> Option<i64> {
         (self.milliseconds >= 0).then_some(self.milliseconds / 1000)
     }
 }
 
-impl Piece for Records {
+impl Piece for RecordBuffer {
     fn decode(self: Box<Self>) -> Result<Vec<Decoded>, Error> {
         let records: Arc<Self> = self.into();
         let decoded = match &records.partition.shared.decoder {
-            Decoder::Raw(parts, layout) => records.decode_raw(parts, layout).map(|decoded| vec![decoded]),
-            Decoder::Json(wanted, decoder) => match decoder.get() {
+            RecordFormat::Raw(parts, layout) => {
+                records.decode_raw(parts, layout).map(|decoded| vec![decoded])
+            }
+            RecordFormat::Json(wanted, decoder) => match decoder.get() {
                 Some(decoder) => {
                     decoder.as_ref().map(|decoder| records.decode_json(decoder)).map_err(String::clone)
                 }
@@ -238,20 +191,20 @@ impl Piece for Records {
 }
 
 /// The records behind one batch.
-struct Run {
-    records: Arc<Records>,
+struct KafkaOrigin {
+    records: Arc<RecordBuffer>,
     range: Range<usize>,
     /// The record of each row.
     rows: Vec<u32>,
 }
 
-impl Run {
-    fn entry(&self, row: usize) -> &Entry {
+impl KafkaOrigin {
+    fn entry(&self, row: usize) -> &BufferedRecord {
         &self.records.entries[self.rows[row] as usize]
     }
 }
 
-impl Origin for Run {
+impl Origin for KafkaOrigin {
     fn locate(&self, row: usize) -> String {
         self.records.locate(self.rows[row] as usize)
     }

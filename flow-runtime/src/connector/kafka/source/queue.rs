@@ -15,36 +15,36 @@ use rdkafka::consumer::Consumer as _;
 use rdkafka::consumer::base_consumer::PartitionQueue;
 use rdkafka::error::{IsError, RDKafkaErrorCode as Code};
 
-use crate::connector::kafka::client::{Consumer, Listener};
+use crate::connector::kafka::client::{Consumer, ErrorRecorder};
 
 const BATCH: usize = 256;
 
 /// Invariant: `handle` is a counted reference of our own, to a queue of the client that `_split` keeps alive.
-pub(super) struct Queue {
+pub(super) struct RecordQueue {
     handle: NonNull<rd_kafka_queue_t>,
-    _split: PartitionQueue<Listener>,
+    _split: PartitionQueue<ErrorRecorder>,
 }
 
 // SAFETY: librdkafka's queues lock themselves, and belong to no thread.
-unsafe impl Send for Queue {}
+unsafe impl Send for RecordQueue {}
 
-impl Queue {
-    /// Parts it from the client's common queue. `on_news` is called whenever it stops being empty.
+impl RecordQueue {
+    /// Splits a partition's queue from the client's common one. `on_nonempty` is called when it stops being empty.
     pub(super) fn split(
         consumer: &Arc<Consumer>,
         (topic, partition): (&str, i32),
-        on_news: impl Fn() + Send + Sync + 'static,
+        on_nonempty: impl Fn() + Send + Sync + 'static,
     ) -> Option<Self> {
         let mut split = consumer.split_partition_queue(topic, partition)?;
-        split.set_nonempty_callback(on_news);
+        split.set_nonempty_callback(on_nonempty);
         let (client, topic) = (consumer.client().native_ptr(), CString::new(topic).ok()?);
         // SAFETY: the client is alive, and the name is a C string that outlives the call.
         let handle = unsafe { native::rd_kafka_queue_get_partition(client, topic.as_ptr(), partition) };
         Some(Self { handle: NonNull::new(handle)?, _split: split })
     }
 
-    /// What is there now, up to a batch. It never waits.
-    pub(super) fn take(&mut self) -> Vec<Delivery<'_>> {
+    /// Takes what is in the queue now, up to a batch, and never waits.
+    pub(super) fn take(&mut self) -> Vec<QueueItem<'_>> {
         let mut messages = [ptr::null_mut(); BATCH];
         // SAFETY: the handle is valid by the invariant, and there is room for `BATCH` pointers.
         let count = unsafe {
@@ -52,13 +52,14 @@ impl Queue {
         };
         let filled = &messages[..count.try_into().unwrap_or(0)];
         let mut batch = Vec::with_capacity(filled.len());
-        batch
-            .extend(filled.iter().filter_map(|&message| Some(Delivery(NonNull::new(message)?, PhantomData))));
+        batch.extend(
+            filled.iter().filter_map(|&message| Some(QueueItem(NonNull::new(message)?, PhantomData))),
+        );
         batch
     }
 }
 
-impl Drop for Queue {
+impl Drop for RecordQueue {
     fn drop(&mut self) {
         // SAFETY: this gives up our reference, once, before `_split` lets go of the client.
         unsafe { native::rd_kafka_queue_destroy(self.handle.as_ptr()) }
@@ -66,19 +67,19 @@ impl Drop for Queue {
 }
 
 /// A record, or an error in its place. Invariant: it owns the message, and does not outlive its queue.
-pub(super) struct Delivery<'a>(NonNull<rd_kafka_message_t>, PhantomData<&'a Queue>);
+pub(super) struct QueueItem<'a>(NonNull<rd_kafka_message_t>, PhantomData<&'a RecordQueue>);
 
-pub(super) struct Record<'a> {
+pub(super) struct KafkaRecord<'a> {
     pub offset: i64,
-    /// Negative if there is none.
+    /// The record's timestamp is negative if it has none.
     pub milliseconds: i64,
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
 }
 
-impl Delivery<'_> {
+impl QueueItem<'_> {
     #[inline]
-    pub(super) fn record(&self) -> Result<Record<'_>, Code> {
+    pub(super) fn record(&self) -> Result<KafkaRecord<'_>, Code> {
         // SAFETY: the message is valid and unchanged until it is dropped.
         let message = unsafe { self.0.as_ref() };
         if message.err.is_error() {
@@ -88,7 +89,7 @@ impl Delivery<'_> {
         let part = |start: *mut c_void, length| {
             (!start.is_null()).then(|| unsafe { slice::from_raw_parts(start.cast(), length) })
         };
-        Ok(Record {
+        Ok(KafkaRecord {
             offset: message.offset,
             // SAFETY: the message is valid, and librdkafka takes null for the kind of timestamp.
             milliseconds: unsafe { native::rd_kafka_message_timestamp(self.0.as_ptr(), ptr::null_mut()) },
@@ -98,7 +99,7 @@ impl Delivery<'_> {
     }
 }
 
-impl Drop for Delivery<'_> {
+impl Drop for QueueItem<'_> {
     fn drop(&mut self) {
         // SAFETY: the message is ours, and nothing borrows from it any more.
         unsafe { native::rd_kafka_message_destroy(self.0.as_ptr()) }

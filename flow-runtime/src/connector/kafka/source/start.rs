@@ -7,52 +7,21 @@ use std::time::{Duration, Instant};
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::KafkaResult;
-use serde::{Deserialize, Serialize};
 
-use super::{Shared, split_id};
+use super::topic::{OpenTopic, PartitionOffsets, PartitionStart, RESET_HELP, split_id};
 use crate::connector::kafka::client::{self, Consumer};
 use crate::connector::source::{Mode, Position, StoredPosition};
 use crate::error::Error;
 
-/// A partition's position.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Mark {
-    /// The next offset to read.
-    pub next: i64,
-    /// Where a finite run stops, however often it is restarted.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub end: Option<i64>,
+pub(super) struct StartFinder<'a> {
+    shared: &'a OpenTopic,
+    stored: BTreeMap<i32, PartitionOffsets>,
 }
 
-impl Mark {
-    pub(super) fn read(position: &Position) -> Option<Self> {
-        Self::deserialize(position).ok()
-    }
-
-    pub(super) fn position(self) -> Position {
-        serde_json::json!(self)
-    }
-}
-
-pub(super) struct Start {
-    pub number: i32,
-    pub mark: Mark,
-    /// The offsets that the brokers hold now.
-    pub earliest: i64,
-    pub latest: i64,
-}
-
-pub(super) const RESET_HELP: &str = "add --kafka-reset to go on from the earliest record there is";
-
-pub(super) struct Starts<'a> {
-    shared: &'a Shared,
-    stored: BTreeMap<i32, Mark>,
-}
-
-impl<'a> Starts<'a> {
+impl<'a> StartFinder<'a> {
     /// Takes the stored positions that are this topic's, which now has `count` partitions.
     pub(super) fn new(
-        shared: &'a Shared,
+        shared: &'a OpenTopic,
         resumed: &[(String, StoredPosition)],
         count: i32,
     ) -> Result<Self, Error> {
@@ -64,7 +33,7 @@ impl<'a> Starts<'a> {
                 Some((cluster, _, number)) if cluster == shared.cluster => {
                     let unreadable =
                         || topic.failure(format!("the stored position {position} is not an offset"));
-                    stored.insert(number, Mark::read(position).ok_or_else(unreadable)?);
+                    stored.insert(number, PartitionOffsets::read(position).ok_or_else(unreadable)?);
                 }
                 Some((cluster, ..)) => other_cluster = Some(cluster),
                 None => {}
@@ -85,27 +54,37 @@ impl<'a> Starts<'a> {
         Ok(Self { shared, stored })
     }
 
-    pub(super) fn find(&self, asker: &Consumer, numbers: &[i32]) -> Result<Vec<Start>, Error> {
+    pub(super) fn find(
+        &self,
+        metadata_client: &Consumer,
+        numbers: &[i32],
+    ) -> Result<Vec<PartitionStart>, Error> {
         let topic = &self.shared.topic;
-        let (patience, partitions) = (topic.patience()?, (topic.name.as_str(), numbers));
-        let edge = |edge| {
-            self.insist(asker, "its offsets", || client::edge_offsets(asker, partitions, edge, patience))
+        let (request_timeout, partitions) = (topic.request_timeout()?, (topic.name.as_str(), numbers));
+        let boundary = |boundary| {
+            self.retry(metadata_client, "its offsets", || {
+                client::boundary_offsets(metadata_client, partitions, boundary, request_timeout)
+            })
         };
-        let (earliest, latest) = (edge(Offset::Beginning)?, edge(Offset::End)?);
+        let (earliest, latest) = (boundary(Offset::Beginning)?, boundary(Offset::End)?);
 
         let adopts = topic.flag("use_consumer_group_offset")?.unwrap_or(topic.declared);
         let mut of_group = vec![None; numbers.len()];
         if adopts && topic.text("group_id").is_some() && !numbers.is_empty() {
-            of_group = self.insist(asker, "the group's offsets", || {
-                let question =
+            of_group = self.retry(metadata_client, "the group's offsets", || {
+                let request =
                     client::offset_list(&topic.name, numbers.iter().map(|&it| (it, Offset::Invalid)))?;
-                client::offsets_in(&asker.committed_offsets(question, patience)?, &topic.name, numbers)
+                client::offsets_in(
+                    &metadata_client.committed_offsets(request, request_timeout)?,
+                    &topic.name,
+                    numbers,
+                )
             })?;
         }
         let start =
             |index: usize| self.start(numbers[index], earliest[index], latest[index], of_group[index]);
         let starts: Vec<_> = (0..numbers.len()).map(start).collect::<Result<_, _>>()?;
-        if starts.iter().any(|start| start.mark.end.is_some_and(|end| end < start.latest)) {
+        if starts.iter().any(|start| start.offsets.end.is_some_and(|end| end < start.latest)) {
             tracing::warn!(
                 "{topic} has grown since this state directory's first run, whose end still holds; to take in records \
                  over time, use --follow or --keep-open"
@@ -114,43 +93,49 @@ impl<'a> Starts<'a> {
         Ok(starts)
     }
 
-    /// Asks again through an election, for as long as a first contact may take.
-    fn insist<T>(
+    /// Retries transient errors, such as a leader election, until the request timeout has passed.
+    fn retry<T>(
         &self,
-        asker: &Consumer,
+        metadata_client: &Consumer,
         subject: &str,
         ask: impl Fn() -> KafkaResult<T>,
     ) -> Result<T, Error> {
         let topic = &self.shared.topic;
-        let deadline = Instant::now() + topic.patience()?;
+        let deadline = Instant::now() + topic.request_timeout()?;
         loop {
             match ask().map_err(|error| client::code_of(&error)) {
                 Ok(answer) => return Ok(answer),
-                Err(code) if client::is_passing(code) && Instant::now() < deadline => {
+                Err(code) if client::is_transient(code) && Instant::now() < deadline => {
                     thread::sleep(Duration::from_millis(100));
                 }
                 Err(code) => {
                     // A broker that advertises an address out of reach shows only here.
-                    asker.poll(Duration::from_millis(20));
-                    let reason = asker.context().complaint().unwrap_or_else(|| code.to_string());
+                    metadata_client.poll(Duration::from_millis(20));
+                    let reason = metadata_client.context().last_error().unwrap_or_else(|| code.to_string());
                     return Err(topic.failure(format!("cannot learn {subject}: {reason}")));
                 }
             }
         }
     }
 
-    fn start(&self, number: i32, earliest: i64, latest: i64, of_group: Option<i64>) -> Result<Start, Error> {
+    fn start(
+        &self,
+        number: i32,
+        earliest: i64,
+        latest: i64,
+        of_group: Option<i64>,
+    ) -> Result<PartitionStart, Error> {
         let (topic, stored) = (&self.shared.topic, self.stored.get(&number));
-        let mut next = stored.map_or(earliest, |mark| mark.next);
+        let mut next = stored.map_or(earliest, |offsets| offsets.next);
         if let Some(ahead) = of_group.filter(|&offset| offset > next && offset <= latest) {
             tracing::warn!(
                 "{topic}, partition {number}: starting at the group's offset {ahead}, not at {next}"
             );
             next = ahead;
         }
-        let mut end = match (stored, self.stored.values().any(|mark| mark.end.is_some())) {
-            (Some(mark), _) => mark.end.unwrap_or(latest),
-            // It was added after a finite run first started.
+        let mut end = match (stored, self.stored.values().any(|offsets| offsets.end.is_some())) {
+            (Some(offsets), _) => offsets.end.unwrap_or(latest),
+            // The partition was added after a finite run first started.
             (None, true) => next,
             (None, false) => latest,
         };
@@ -174,6 +159,11 @@ impl<'a> Starts<'a> {
             }
             None => {}
         }
-        Ok(Start { number, mark: Mark { next, end: is_finite.then_some(end) }, earliest, latest })
+        Ok(PartitionStart {
+            number,
+            offsets: PartitionOffsets { next, end: is_finite.then_some(end) },
+            earliest,
+            latest,
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! The thread that keeps an eye on a topic: its end offsets, new partitions, outages, and the group's offsets.
+//! The thread that polls a topic for its end offsets, new partitions, outages, and the group's offsets.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,44 +10,44 @@ use rdkafka::Offset;
 use rdkafka::consumer::{CommitMode, Consumer as _};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 
-use super::reader::TopicPartition;
-use super::start::{Mark, Start};
-use super::{Filter, Shared};
+use super::topic::{OpenTopic, PartitionFilter, PartitionOffsets, PartitionStart, TopicPartition};
 use crate::connector::kafka::client::{self, Consumer};
 use crate::connector::source::Mode;
 use crate::error::Error;
 
 const TICK: Duration = Duration::from_millis(100);
 /// How long a run that ends waits for the group to take its last offsets.
-const FAREWELL: Duration = Duration::from_secs(2);
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 
-type Offsets = BTreeMap<i32, i64>;
+type GroupOffsets = BTreeMap<i32, i64>;
 
-pub(super) struct Watch {
-    /// The thread ends when this is gone.
-    commits: Option<Sender<Offsets>>,
-    /// Disconnected once the thread has closed its client.
+pub(super) struct WatcherHandle {
+    /// The thread ends when this sender is dropped.
+    commits: Option<Sender<GroupOffsets>>,
+    /// This channel disconnects once the thread has closed its client.
     running: Receiver<()>,
 }
 
-impl Watch {
+impl WatcherHandle {
     /// The topic has `count` partitions, of which the filter chose `partitions`.
     pub(super) fn start(
-        shared: &Arc<Shared>,
-        asker: Consumer,
+        shared: &Arc<OpenTopic>,
+        metadata_client: Consumer,
         partitions: Vec<Arc<TopicPartition>>,
-        (filter, count): (Filter, i32),
+        (filter, count): (PartitionFilter, i32),
     ) -> Result<Self, Error> {
         let topic = &shared.topic;
-        let watcher = Watcher {
+        let watcher = TopicWatcher {
             shared: shared.clone(),
-            asker,
+            metadata_client,
             partitions,
             filter,
             count,
-            patience: topic.patience()?,
-            ends: Period::new(topic.duration("watermark_update_period", Duration::from_secs(1))?),
-            discovery: Period::new(topic.duration("update_partition_count_period", Duration::from_secs(10))?),
+            request_timeout: topic.request_timeout()?,
+            ends: PollInterval::new(topic.duration("watermark_update_period", Duration::from_secs(1))?),
+            discovery: PollInterval::new(
+                topic.duration("update_partition_count_period", Duration::from_secs(10))?,
+            ),
         };
         let ((commits, to_commit), (alive, running)) = (mpsc::channel(), mpsc::channel());
         let thread = thread::Builder::new().name("kafka-watch".to_owned()).spawn(move || {
@@ -58,23 +58,23 @@ impl Watch {
         Ok(Self { commits: Some(commits), running })
     }
 
-    pub(super) fn commit(&self, offsets: Offsets) {
+    pub(super) fn commit(&self, offsets: GroupOffsets) {
         // A watcher that has ended has reported why.
         let _ = self.commits.as_ref().map(|commits| commits.send(offsets));
     }
 
     pub(super) fn stop(&mut self) {
         self.commits = None;
-        let _ = self.running.recv_timeout(FAREWELL);
+        let _ = self.running.recv_timeout(STOP_TIMEOUT);
     }
 }
 
-struct Period {
+struct PollInterval {
     length: Duration,
     last: Instant,
 }
 
-impl Period {
+impl PollInterval {
     fn new(length: Duration) -> Self {
         Self { length, last: Instant::now() }
     }
@@ -84,54 +84,54 @@ impl Period {
     }
 }
 
-struct Watcher {
-    shared: Arc<Shared>,
-    asker: Consumer,
+struct TopicWatcher {
+    shared: Arc<OpenTopic>,
+    metadata_client: Consumer,
     partitions: Vec<Arc<TopicPartition>>,
-    filter: Filter,
+    filter: PartitionFilter,
     count: i32,
-    patience: Duration,
-    ends: Period,
-    discovery: Period,
+    request_timeout: Duration,
+    ends: PollInterval,
+    discovery: PollInterval,
 }
 
-impl Watcher {
-    fn run(mut self, to_commit: &Receiver<Offsets>) {
+impl TopicWatcher {
+    fn run(mut self, to_commit: &Receiver<GroupOffsets>) {
         loop {
             match to_commit.recv_timeout(TICK) {
                 Ok(offsets) => self.commit(to_commit.try_iter().last().unwrap_or(offsets)),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
-            if let Err(failure) = self.hear_clients() {
-                return self.shared.news.tell(|news| news.failure = Some(failure));
+            if let Err(failure) = self.poll_clients() {
+                return self.shared.changes.push(|changes| changes.failure = Some(failure));
             }
-            if self.ends.is_over() || self.shared.trouble.is_raised() {
-                let outcome = self.look();
+            if self.ends.is_over() || self.shared.outage.is_raised() {
+                let outcome = self.refresh();
                 self.report(outcome.err().map(|error| client::code_of(&error)));
                 self.ends.last = Instant::now();
             }
         }
     }
 
-    /// Nothing depends on it but lag monitors, so it is neither waited for nor checked.
-    fn commit(&self, offsets: Offsets) {
+    /// Only lag monitors depend on the group's offsets, so the commit is neither waited for nor checked.
+    fn commit(&self, offsets: GroupOffsets) {
         let topic = &self.shared.topic;
-        if topic.text("group_id").is_none() || offsets.is_empty() || self.shared.trouble.is_raised() {
+        if topic.text("group_id").is_none() || offsets.is_empty() || self.shared.outage.is_raised() {
             return;
         }
         let list = client::offset_list(
             &topic.name,
             offsets.into_iter().map(|(number, next)| (number, Offset::Offset(next))),
         );
-        if let Err(error) = list.and_then(|list| self.asker.commit(&list, CommitMode::Async)) {
+        if let Err(error) = list.and_then(|list| self.metadata_client.commit(&list, CommitMode::Async)) {
             tracing::debug!("{topic}: the group did not take its offsets: {error}");
         }
     }
 
-    /// Serves what is not about one partition: logs and errors.
-    fn hear_clients(&self) -> Result<(), Error> {
-        self.asker.poll(Duration::from_millis(1));
+    /// Takes the logs and errors that are not about one partition.
+    fn poll_clients(&self) -> Result<(), Error> {
+        self.metadata_client.poll(Duration::from_millis(1));
         while let Some(event) = self.shared.fetcher.poll(Duration::from_millis(1)) {
             match event {
                 Err(KafkaError::MessageConsumption(Code::AllBrokersDown)) => {
@@ -149,13 +149,13 @@ impl Watcher {
         Ok(())
     }
 
-    fn look(&mut self) -> KafkaResult<()> {
+    fn refresh(&mut self) -> KafkaResult<()> {
         if self.shared.mode == Mode::Follow && self.discovery.is_over() {
             self.discover()?;
             self.discovery.last = Instant::now();
         }
         let numbers: Vec<_> = self.partitions.iter().map(|partition| partition.number).collect();
-        for (partition, latest) in self.partitions.iter().zip(self.edge(&numbers, Offset::End)?) {
+        for (partition, latest) in self.partitions.iter().zip(self.boundary(&numbers, Offset::End)?) {
             partition.note_latest(latest);
         }
         Ok(())
@@ -163,41 +163,54 @@ impl Watcher {
 
     fn discover(&mut self) -> KafkaResult<()> {
         // Asking the fetcher also teaches it the new leaders.
-        let count = client::partition_count(&self.shared.fetcher, &self.shared.topic.name, self.patience)?;
+        let count =
+            client::partition_count(&self.shared.fetcher, &self.shared.topic.name, self.request_timeout)?;
         let numbers = self.filter.select(self.count..count);
         if !numbers.is_empty() {
-            client::partition_count(&self.asker, &self.shared.topic.name, self.patience)?;
+            client::partition_count(&self.metadata_client, &self.shared.topic.name, self.request_timeout)?;
         }
-        let edges =
-            self.edge(&numbers, Offset::Beginning)?.into_iter().zip(self.edge(&numbers, Offset::End)?);
+        let edges = self
+            .boundary(&numbers, Offset::Beginning)?
+            .into_iter()
+            .zip(self.boundary(&numbers, Offset::End)?);
         for (number, (earliest, latest)) in numbers.into_iter().zip(edges) {
-            let start = Start { number, mark: Mark { next: earliest, end: None }, earliest, latest };
+            let start = PartitionStart {
+                number,
+                offsets: PartitionOffsets { next: earliest, end: None },
+                earliest,
+                latest,
+            };
             let partition = TopicPartition::new(&self.shared, start);
             self.partitions.push(partition.clone());
-            self.shared.news.tell(|news| news.added.push(partition));
+            self.shared.changes.push(|changes| changes.added.push(partition));
         }
         self.count = self.count.max(count);
         Ok(())
     }
 
-    fn edge(&self, numbers: &[i32], edge: Offset) -> KafkaResult<Vec<i64>> {
-        client::edge_offsets(&self.asker, (&self.shared.topic.name, numbers), edge, self.patience)
+    fn boundary(&self, numbers: &[i32], boundary: Offset) -> KafkaResult<Vec<i64>> {
+        client::boundary_offsets(
+            &self.metadata_client,
+            (&self.shared.topic.name, numbers),
+            boundary,
+            self.request_timeout,
+        )
     }
 
     /// Readers that have caught up are asked again, since a partition out of reach must not pass for idle.
-    fn report(&self, outage: Option<Code>) {
-        let (trouble, listener) = (&self.shared.trouble, self.shared.fetcher.context());
-        let is_news = match outage {
-            Some(code) => trouble.raise(&listener.complaint().unwrap_or_else(|| code.to_string())),
+    fn report(&self, error: Option<Code>) {
+        let (outage, errors) = (&self.shared.outage, self.shared.fetcher.context());
+        let has_changed = match error {
+            Some(code) => outage.raise(&errors.last_error().unwrap_or_else(|| code.to_string())),
             None => {
-                listener.forget();
-                trouble.clear()
+                errors.clear_error();
+                outage.clear()
             }
         };
-        if is_news {
-            self.shared
-                .news
-                .tell(|news| news.grown.extend(self.partitions.iter().map(|partition| partition.number)));
+        if has_changed {
+            self.shared.changes.push(|changes| {
+                changes.grown.extend(self.partitions.iter().map(|partition| partition.number))
+            });
         }
     }
 }

@@ -1,0 +1,165 @@
+//! An open topic and its partitions, as its readers and its watcher share them.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::task::Waker;
+
+use rdkafka::error::RDKafkaErrorCode as Code;
+use serde::{Deserialize, Serialize};
+
+use super::format::RecordFormat;
+use crate::connector::kafka::client::{self, Consumer, Outage};
+use crate::connector::kafka::place::{PARTITION_PREFIX, Topic};
+use crate::connector::source::{Mode, Position};
+use crate::error::Error;
+use crate::system::lock;
+
+/// What a topic's readers and its watcher share.
+pub(super) struct OpenTopic {
+    pub topic: Topic,
+    /// The cluster's id is part of each partition's, so that another cluster's offsets are never used.
+    pub cluster: String,
+    /// This is the run's mode, unless the topic is declared finite.
+    pub mode: Mode,
+    pub fetcher: Arc<Consumer>,
+    pub decoder: RecordFormat,
+    pub outage: Outage,
+    pub changes: Arc<ChangeQueue>,
+}
+
+impl OpenTopic {
+    pub(super) fn partition_id(&self, number: i32) -> String {
+        format!("{PARTITION_PREFIX}{}/{}/{number}", self.cluster, self.topic.name)
+    }
+}
+
+/// The cluster, the topic and the number in a partition's id.
+pub(super) fn split_id(id: &str) -> Option<(&str, &str, i32)> {
+    let mut parts = id.strip_prefix(PARTITION_PREFIX)?.rsplitn(3, '/');
+    let (number, topic, cluster) = (parts.next()?, parts.next()?, parts.next()?);
+    Some((cluster, topic, number.parse().ok()?))
+}
+
+/// Holds changes until the engine takes them. librdkafka calls it with locks held, so it must not call librdkafka.
+pub(super) struct ChangeQueue {
+    pub pending: Mutex<PendingChanges>,
+    pub waker: Waker,
+}
+
+#[derive(Default)]
+pub(super) struct PendingChanges {
+    pub added: Vec<Arc<TopicPartition>>,
+    pub grown: BTreeSet<i32>,
+    pub failure: Option<Error>,
+}
+
+impl ChangeQueue {
+    pub(super) fn push(&self, change: impl FnOnce(&mut PendingChanges)) {
+        change(&mut lock(&self.pending));
+        self.waker.wake_by_ref();
+    }
+}
+
+/// Which partitions are read: half-open ranges, or all.
+pub(super) struct PartitionFilter(pub Option<Vec<(i32, i32)>>);
+
+impl PartitionFilter {
+    pub(super) fn select(&self, numbers: std::ops::Range<i32>) -> Vec<i32> {
+        let is_in =
+            |ranges: &Vec<(i32, i32)>, number| ranges.iter().any(|&(from, to)| (from..to).contains(&number));
+        numbers.filter(|&number| self.0.as_ref().is_none_or(|ranges| is_in(ranges, number))).collect()
+    }
+}
+
+/// A partition's position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct PartitionOffsets {
+    /// The next offset to read.
+    pub next: i64,
+    /// Where a finite run stops, however often it is restarted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub end: Option<i64>,
+}
+
+impl PartitionOffsets {
+    pub(super) fn read(position: &Position) -> Option<Self> {
+        Self::deserialize(position).ok()
+    }
+
+    pub(super) fn position(self) -> Position {
+        serde_json::json!(self)
+    }
+}
+
+pub(super) struct PartitionStart {
+    pub number: i32,
+    pub offsets: PartitionOffsets,
+    /// The offsets that the brokers hold now.
+    pub earliest: i64,
+    pub latest: i64,
+}
+
+pub(super) const RESET_HELP: &str = "add --kafka-reset to go on from the earliest record there is";
+
+#[derive(Clone)]
+pub(super) struct TopicPartition {
+    pub shared: Arc<OpenTopic>,
+    pub number: i32,
+    pub id: String,
+    pub start: PartitionOffsets,
+    /// Progress is counted from this offset.
+    pub earliest: i64,
+    /// The run stops at this offset. A run that follows the topic has none.
+    pub limit: Option<i64>,
+    /// The end offset that was last seen.
+    pub latest: Arc<AtomicI64>,
+}
+
+impl TopicPartition {
+    pub(super) fn new(
+        shared: &Arc<OpenTopic>,
+        PartitionStart { number, offsets, earliest, latest }: PartitionStart,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            shared: shared.clone(),
+            number,
+            id: shared.partition_id(number),
+            start: offsets,
+            earliest,
+            limit: (shared.mode != Mode::Follow).then(|| offsets.end.unwrap_or(latest)),
+            latest: Arc::new(AtomicI64::new(latest)),
+        })
+    }
+
+    pub(super) fn note_latest(&self, latest: i64) {
+        if self.latest.swap(latest, Ordering::Relaxed) != latest && self.limit.is_none() {
+            self.shared.changes.push(|changes| changes.grown.extend([self.number]));
+        }
+    }
+
+    pub(super) fn position(&self, next: i64) -> Position {
+        PartitionOffsets { next, ..self.start }.position()
+    }
+
+    pub(super) fn end(&self) -> i64 {
+        self.limit.unwrap_or_else(|| self.latest.load(Ordering::Relaxed))
+    }
+
+    /// librdkafka skips what it cannot unpack, so any error that is not an outage ends the run.
+    pub(super) fn check(&self, code: Code, next: i64) -> Result<(), Error> {
+        match code {
+            Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation => {
+                Err(self.failure(format!(
+                    "offset {next} was deleted before it was read, or the partition was cut; {RESET_HELP}"
+                )))
+            }
+            code if client::is_transient(code) => Ok(()),
+            code => Err(self.failure(format!("cannot read from offset {next}: {code}"))),
+        }
+    }
+
+    pub(super) fn failure(&self, reason: impl std::fmt::Display) -> Error {
+        Error::Failed(format!("{}, partition {}: {reason}", self.shared.topic, self.number))
+    }
+}

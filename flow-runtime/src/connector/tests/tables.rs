@@ -8,6 +8,8 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{Field, TimeUnit};
 use arrow::ipc::writer::StreamWriter;
 use parquet::arrow::ArrowWriter;
+use parquet::basic::LogicalType;
+use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
 use super::*;
@@ -206,4 +208,25 @@ fn what_cannot_be_read_is_not_called_damaged() {
         assert_mentions(&Setup::of(None).read(&place(name)).unwrap_err(), &[reason]);
     }
     assert_eq!(Setup::new("ok:bool").read(&place("odd/encrypted-column.parquet")).unwrap().rows.len(), 3);
+}
+
+#[test]
+fn a_page_that_does_not_match_its_checksum_is_refused() {
+    let (setup, mut file) = (Setup::new(COLUMNS), fs::read(fixture("odd/checksums.parquet")).unwrap());
+    assert_eq!(setup.rows("a.parquet", &file), ROWS);
+    let at = file.windows(3).position(|bytes| bytes == b"\"b\"").unwrap();
+    file[at + 1] = b'x';
+    assert_mentions(&setup.refusal("a.parquet", file), &["a.parquet", "damaged", "checksum"]);
+}
+
+#[test]
+fn uuid_and_json_keep_their_logical_types() {
+    let (folder, columns) = (Folder::new(), schema("id:uuid doc:json"));
+    let batches = Setup::of(None).read(&place("odd/logical.parquet")).unwrap().batches;
+    assert_eq!(Schema::from_arrow(batches[0].schema_ref()).unwrap(), columns);
+    write_once(&folder.place("a.parquet"), &columns, &FileOptions::default(), &batches);
+    let file = fs::File::open(folder.path("a.parquet")).unwrap();
+    let footer = ParquetMetaDataReader::new().parse_and_finish(&file).unwrap();
+    let types = footer.file_metadata().schema_descr().columns().iter().map(|it| it.logical_type_ref());
+    assert_eq!(types.collect::<Vec<_>>(), [Some(&LogicalType::Uuid), Some(&LogicalType::Json)]);
 }

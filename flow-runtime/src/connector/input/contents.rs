@@ -43,6 +43,25 @@ pub(super) struct Contents<'a> {
 impl Contents<'_> {
     /// `then` is how the file that `seen` describes last looked.
     pub(super) fn overlap(&self, seen: &Seen, then: Stamp) -> io::Result<Overlap> {
+        match self.compare_consumed(seen, then)? {
+            // A header says nothing of the rows under it.
+            Overlap::Start if !self.starts_with_first_row(seen)? => Ok(Overlap::None),
+            overlap => Ok(overlap),
+        }
+    }
+
+    fn starts_with_first_row(&self, seen: &Seen) -> io::Result<bool> {
+        let (mut feed, mut text) = (self.open(), Vec::new());
+        let Some((at, row)) = seen.first_row else {
+            // Format version 1 knows the first row only if it is among the first bytes.
+            feed.fill(&mut text, WINDOW, true)?;
+            return Ok(seen.first_line.is_some() && seen.head.starts(&text));
+        };
+        feed.fill(&mut text, at as usize + row.length, true)?;
+        Ok(text.get(at as usize..).is_some_and(|rest| row.starts(rest)))
+    }
+
+    fn compare_consumed(&self, seen: &Seen, then: Stamp) -> io::Result<Overlap> {
         let now = self.file.stamp;
         let all_if = |is_same| if is_same { Overlap::All } else { Overlap::None };
         if seen.length == 0 {
@@ -60,9 +79,7 @@ impl Contents<'_> {
         let (mut feed, mut text) = (self.open(), Vec::new());
         feed.fill(&mut text, WINDOW, true)?;
         if !seen.head.starts(&text) {
-            let is_start = text.len() < seen.head.length
-                && line_checksums(&text).any(|line| Some(line) == seen.first_line);
-            return Ok(if is_start { Overlap::Start } else { Overlap::None });
+            return Ok(if text.len() < seen.head.length { Overlap::Start } else { Overlap::None });
         }
         let has_only_grown = then.identity == now.identity && now.size > then.size;
         match seen.whole.filter(|_| !has_only_grown || seen.length <= SUMMED_AFTER_GROWTH) {
@@ -148,8 +165,8 @@ impl Contents<'_> {
             whole: Some(hasher.finalize()),
             head: Window::of(&head),
             tail: Window::of(&tail),
-            first_line: seen.first_line,
             last_line: line_checksums(&tail).next_back(),
+            ..*seen
         };
         Ok(Mark { offset: length, lines, done: true, stamp: Some(self.file.stamp), seen, ..Mark::default() })
     }

@@ -133,7 +133,8 @@ impl Matcher<'_> {
             self.known[number].seen.length > 0 || self.known[number].seen.first_line.is_some()
         };
         let (mut missing, mut unseen): (Vec<_>, Vec<_>) = missing.into_iter().partition(is_seen);
-        self.find(&mut missing, Self::rotated)?;
+        self.find(&mut missing, |it, number| it.rotated(number, false))?;
+        self.find(&mut missing, |it, number| it.rotated(number, true))?;
         (0..self.known.len()).try_for_each(|number| self.check_replacement(number))?;
         self.set_copies_aside(known_copies)?;
         self.find(&mut unseen, Self::rotated_unseen)?;
@@ -196,7 +197,7 @@ impl Matcher<'_> {
         })
     }
 
-    fn rotated(&mut self, number: usize) -> Result<Option<Fate>, Error> {
+    fn rotated(&mut self, number: usize, may_be_short: bool) -> Result<Option<Fate>, Error> {
         let known = &self.known[number];
         let was_plain = without_compression(name_of(&known.path)) == name_of(&known.path);
         let mut longest = None;
@@ -204,7 +205,8 @@ impl Matcher<'_> {
             if self.claimed.contains(&file) || (is_renumbered && !was_plain) {
                 continue;
             }
-            let may_be_short = is_renamed && self.files[file].path.file_name() != Some(known.first_name);
+            let may_be_short =
+                may_be_short && is_renamed && self.files[file].path.file_name() != Some(known.first_name);
             let judge = |contents: Contents| match contents.overlap(&known.seen, known.stamp)? {
                 Overlap::Exact if known.is_finished => Ok(Some(Fate::Complete(file))),
                 Overlap::Exact | Overlap::All

@@ -68,6 +68,8 @@ pub(super) struct Seen {
     /// Of the first and the last line of records. They tell an edited file from a new one of its name.
     pub first_line: Option<u32>,
     pub last_line: Option<u32>,
+    /// Where the first line of records is, however long the header. It tells a short copy from another file.
+    pub first_row: Option<(u32, Window)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

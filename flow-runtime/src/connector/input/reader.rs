@@ -106,7 +106,8 @@ impl Reader for FileReader {
     fn read(&mut self, bytes: usize) -> Result<Read, Error> {
         let (presence, listed) = {
             let state = lock(&self.file.state);
-            if state.is_suspect {
+            // No scan looks for a file that is gone, so nothing would end the wait.
+            if state.is_suspect && !matches!(state.presence, Presence::Removed | Presence::Overwritten) {
                 return Ok(Read::Pending);
             }
             if !Arc::ptr_eq(&state.handle, &self.handle) {

@@ -24,6 +24,8 @@ use crate::system::lock;
 
 /// A directory may change while it is listed, so a surprising listing is checked by another, up to this many.
 const MOST_LISTINGS: usize = 5;
+/// Under rotation a copy stands beside its original for a moment only, which needs no warning.
+const COPY_WARNING: Duration = Duration::from_secs(3);
 
 pub(in crate::connector) struct FileSource {
     name: String,
@@ -38,7 +40,8 @@ pub(in crate::connector) struct FileSource {
     leaving: Vec<Arc<InputFile>>,
     /// Listed and not read: empty so far, or the copy of another file.
     passed_over: HashSet<Identity>,
-    copies: HashSet<Stamp>,
+    /// Each copy, and since when it has been as it is.
+    copies: HashMap<Stamp, Instant>,
     /// What has been named in a warning, so that each scan does not name it again.
     skipped: HashSet<PathBuf>,
     watcher: Option<Watcher>,
@@ -81,7 +84,7 @@ impl FileSource {
             by_identity: HashMap::new(),
             leaving: Vec::new(),
             passed_over: HashSet::new(),
-            copies: HashSet::new(),
+            copies: HashMap::new(),
             skipped: HashSet::new(),
             watcher: None,
         })
@@ -98,8 +101,9 @@ impl FileSource {
         let is_ready = |file: &&Listed| file.stamp.size > 0 || self.settings.mode == Mode::Finite;
         let (new, empty): (Vec<_>, Vec<_>) = new.iter().map(|&file| &listing.files[file]).partition(is_ready);
         self.admit(&new, changes);
-        self.copies = copies.iter().map(|&(copy, _)| listing.files[copy].stamp).collect();
-        let passed_over = empty.iter().map(|file| &file.stamp).chain(&self.copies);
+        let since = |stamp| (stamp, self.copies.get(&stamp).copied().unwrap_or_else(Instant::now));
+        self.copies = copies.iter().map(|&(copy, _)| since(listing.files[copy].stamp)).collect();
+        let passed_over = empty.iter().map(|file| &file.stamp).chain(self.copies.keys());
         self.passed_over = passed_over.map(|stamp| stamp.identity).collect();
         self.report_skipped(&listing, &copies);
 
@@ -129,7 +133,8 @@ impl FileSource {
             let known: Vec<_> =
                 known.map(|(at, file)| file.as_known(self.has_scanned, unsure.contains(&at))).collect();
             let encoding = self.settings.wanted.options.encoding;
-            let matches = identify(&known, &mut listing.files, &self.copies, encoding)?;
+            let matches =
+                identify(&known, &mut listing.files, &self.copies.keys().copied().collect(), encoding)?;
             let before = unsure.len();
             unsure.extend(matches.unsure.iter().copied());
             listings += 1;
@@ -199,6 +204,11 @@ impl FileSource {
             Fate::ShortCopy(copy, end) => {
                 if !is_finished {
                     self.give_up_rows(&path)?;
+                } else {
+                    let (copy, path) = (files[copy].path.display(), path.display());
+                    tracing::warn!(
+                        "not reading {copy}, as it starts as {path} did and ends before its last row"
+                    );
                 }
                 (&files[copy], Some(end))
             }
@@ -242,14 +252,16 @@ impl FileSource {
             changes.push(Change::Gone(file.id.to_string()));
             return Ok(());
         }
-        if found.stamp.identity != state.handle.identity || copy_end.is_some() {
-            state.handle = Handle::new(found.path.clone(), found.stamp.identity);
+        // What is added to a file that is no input does not count as unread.
+        let stamp = if presence == Presence::Unlisted { state.stamp } else { found.stamp };
+        if stamp.identity != state.handle.identity || copy_end.is_some() {
+            state.handle = Handle::new(found.path.clone(), stamp.identity);
         } else if found.path != path {
             state.handle.renamed(found.path.clone());
         }
         copy_end.into_iter().for_each(|end| state.cut_short(end));
         let was_waiting = std::mem::take(&mut state.is_suspect) || state.presence != presence;
-        let has_news = state.observe(found.stamp, self.has_scanned) || found.path != path || was_waiting;
+        let has_news = state.observe(stamp, self.has_scanned) || found.path != path || was_waiting;
         (state.presence, state.selection) = (presence, found.selection.or(state.selection));
         drop(state);
         changes.extend((!self.has_scanned).then(|| Change::Added(Arc::new(FilePartition(file.clone())))));
@@ -305,8 +317,11 @@ impl FileSource {
         for link in listing.dangling.iter().filter(&mut is_news) {
             tracing::warn!("skipping {} for now, as it is a link that leads nowhere", link.display());
         }
-        // Under rotation a copy stands for a moment only, so just those that the run finds as it starts are named.
-        for &(copy, original) in copies.iter().filter(|_| !self.has_scanned) {
+        for &(copy, original) in copies {
+            let Listed { path, stamp, .. } = &listing.files[copy];
+            if (self.has_scanned && self.copies[stamp].elapsed() < COPY_WARNING) || !is_news(&path) {
+                continue;
+            }
             tracing::warn!(
                 "skipping {}, as it is a copy of {}; if its rows are its own, give it a name that starts otherwise",
                 listing.files[copy].path.display(),

@@ -78,6 +78,13 @@ impl Consumed {
             tail: Window::of(tail),
             first_line: line_checksums(records).next(),
             last_line: line_checksums(tail).next_back(),
+            first_row: mark.seen.first_row.or_else(|| {
+                let at = u32::try_from(self.length - piece.len() as u64).ok().filter(|_| mark.offset == 0)?;
+                let blank = piece.len() - piece.trim_ascii_start().len();
+                let end = memchr::memchr(layout.line_break, &piece[blank..])
+                    .map_or(piece.len(), |it| blank + it + 1);
+                Some((at, Window::of(&piece[..end])))
+            }),
         };
         Mark { offset: self.length, lines: self.lines, done: false, seen, ..mark.clone() }
     }

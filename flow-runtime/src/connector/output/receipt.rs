@@ -54,7 +54,8 @@ impl PartReceipt {
             marker.iter().for_each(|marker| _ = disk.remove(marker));
             return Err(error);
         }
-        disk.sync_dir(directory)
+        // The part has its name now, so a directory that has gone since must not look like a missing part.
+        disk.sync_dir(directory).map_err(io::Error::other)
     }
 
     /// Publishes the part unless that was done. Returns its marker, which must stay until the receipt is gone.

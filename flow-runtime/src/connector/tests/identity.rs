@@ -129,3 +129,25 @@ fn names_are_bytes() {
     fs::rename(path(&job, b"restored"), path(&job, b"\xff.jsonl")).unwrap();
     assert_eq!(job.rows(), ["3", "4"]);
 }
+
+#[test]
+fn a_shorter_file_that_shares_only_a_long_header_is_no_copy() {
+    let header = format!("n,{}\n", "x".repeat(2000));
+    let mut job = Job::after("a.csv", format!("{header}1,\n2,\n"));
+    job.folder.remove("a.csv");
+    job.folder.write("a-2.csv", format!("{header}3,\n"));
+    assert_eq!(job.rows(), ["3"]);
+}
+
+#[test]
+fn a_file_may_grow_while_it_is_no_input_unless_it_was_read_in_part() {
+    let (folder, mut positions) = (Folder::new(), Vec::new());
+    let setup = Setup::new("n:int64").in_mode(Mode::KeepOpen);
+    let (first, second) = (folder.write("a.jsonl", lines([1])), folder.write("b.jsonl", lines([2])));
+    setup.resume(&first, &mut positions).unwrap();
+    folder.append("a.jsonl", lines([3]) + "{");
+    assert_eq!(setup.resume(&second, &mut positions).unwrap().rows, ["2"]);
+    assert_eq!(setup.resume(&second, &mut positions).unwrap().rows, [""; 0]);
+    assert_eq!(setup.resume(&first, &mut positions).unwrap().rows, ["3"]);
+    assert_mentions(&setup.resume(&second, &mut positions).unwrap_err(), &["a.jsonl was read only in part"]);
+}

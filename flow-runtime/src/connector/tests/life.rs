@@ -52,6 +52,7 @@ struct Reading {
 struct Life {
     rng: Rng,
     folder: Folder,
+    header: String,
     logs: Vec<Log>,
     /// The texts of files that exist or existed, for new ones to start with.
     history: Vec<Vec<Row>>,
@@ -73,11 +74,11 @@ fn text(rows: &[Row]) -> Vec<u8> {
     rows.iter().flat_map(|(_, text)| format!("{text}\n").into_bytes()).collect()
 }
 
-fn file(rows: &[Row]) -> Vec<u8> {
-    [b"n\n".to_vec(), text(rows)].concat()
-}
-
 impl Life {
+    fn file(&self, rows: &[Row]) -> Vec<u8> {
+        [self.header.clone().into_bytes(), text(rows)].concat()
+    }
+
     fn new_rows(&mut self, alike: &[Row]) -> Vec<Row> {
         // Some files pass the size up to which the first bytes are compared.
         let count = if self.rng.u8(..5) == 0 { 150 } else { self.rng.usize(1..4) };
@@ -97,7 +98,7 @@ impl Life {
     fn create(&mut self, name: String, alike: &[Row]) -> Vec<Step> {
         let rows = self.new_rows(alike);
         self.logs.push(Log { name: name.clone(), rows: rows.clone(), is_current: true });
-        vec![Step::Write(name.clone(), Vec::new()), Step::Append(name, file(&rows), rows)]
+        vec![Step::Write(name.clone(), Vec::new()), Step::Append(name, self.file(&rows), rows)]
     }
 
     fn next_operation(&mut self) -> Vec<Step> {
@@ -133,7 +134,7 @@ impl Life {
             }
             4 if is_current => {
                 self.truncated.insert(rows[0].0);
-                let copy = file(&rows);
+                let copy = self.file(&rows);
                 let mut steps = vec![
                     Step::Write(rotated.clone(), copy[..self.rng.usize(..copy.len())].to_vec()),
                     Step::Write(rotated.clone(), copy),
@@ -149,7 +150,7 @@ impl Life {
                 steps
             }
             5 if !is_packed => {
-                let (to, packed) = (format!("{name}.gz"), gzip(file(&rows)));
+                let (to, packed) = (format!("{name}.gz"), gzip(self.file(&rows)));
                 self.logs[at] = Log { name: to.clone(), rows, is_current: false };
                 let start = packed[..self.rng.usize(..packed.len())].to_vec();
                 vec![Step::Write(to.clone(), start), Step::Write(to, packed), Step::Remove(name)]
@@ -366,6 +367,8 @@ fn each_row_is_delivered_once_or_the_run_is_refused_with_the_reason() {
         let mut life = Life {
             rng: Rng::with_seed(seed),
             folder: Folder::new(),
+            // With a long title, the first bytes of all files are the same.
+            header: if seed % 3 == 0 { "title".repeat(250) + "\nn\n" } else { "n\n".to_owned() },
             logs: Vec::new(),
             history: Vec::new(),
             written: Vec::new(),

@@ -5,7 +5,6 @@
 
 extern crate self as flow_runtime;
 
-mod allocator;
 mod cli;
 #[cfg(feature = "companion")]
 mod companion;
@@ -20,6 +19,7 @@ mod operator;
 mod prefetch;
 pub mod prelude;
 pub mod row;
+mod segmented;
 mod server;
 mod size;
 mod status;
@@ -45,11 +45,11 @@ pub use row::payload::Payload;
 pub mod __private {
     pub use flow_core as core;
     pub use inventory;
+    pub use mimalloc::MiMalloc as Allocator;
     /// For tests that host a mock cluster, since a dev-dependency cannot be optional.
     #[cfg(feature = "kafka")]
     pub use rdkafka;
 
-    pub use crate::allocator::Allocator;
     pub use crate::handler::{HandlerResult, Once, Param, Trigger};
     pub use crate::operator::{Handler, Hook, Registered};
 }

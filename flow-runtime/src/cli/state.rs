@@ -10,7 +10,7 @@ use super::{console, plan};
 use crate::connector::source::Position;
 use crate::connector::{self, Place};
 use crate::disk::RealDisk;
-use crate::engine::{ComputationContents, Content, Contents, Import, StateEdit, Stored};
+use crate::engine::{ComputationContents, Content, DirectoryContents, Import, StateEdit, StoredCheckpoint};
 use crate::error::Error;
 use crate::operator::Pipeline;
 
@@ -67,7 +67,7 @@ fn import(arguments: &StateArguments, edit: &StateEdit, pipeline: &Pipeline) -> 
 }
 
 fn show(arguments: &StateArguments) -> Result<(), Error> {
-    let stored = Stored::open(&arguments.dir)?;
+    let stored = StoredCheckpoint::open(&arguments.dir)?;
     if arguments.output.is_empty() {
         return console::data(&console::printable(&listing(&stored.contents()?, human::now())));
     }
@@ -89,7 +89,7 @@ fn show(arguments: &StateArguments) -> Result<(), Error> {
     Ok(())
 }
 
-fn listing(contents: &Contents, now: u64) -> String {
+fn listing(contents: &DirectoryContents, now: u64) -> String {
     let mut sections = vec![format!(
         "Checkpoint {} of {} run, committed at {} ({} ago), {}",
         contents.checkpoint,

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use crate::connector::sink::{Sink, SinkContext};
 use crate::connector::source::{Mode, Source, SourceContext};
 use crate::disk::{Disk, RealDisk};
 use crate::error::Error;
+use crate::system::unix_now;
 
 pub(crate) type OpenSource = Box<dyn FnOnce(SourceContext) -> Result<Box<dyn Source>, Error>>;
 pub(crate) type OpenSink = Box<dyn FnOnce(SinkContext) -> Result<Box<dyn Sink>, Error> + Send>;
@@ -17,16 +18,16 @@ pub(crate) type OpenSink = Box<dyn FnOnce(SinkContext) -> Result<Box<dyn Sink>, 
 const ORDERED_MESSAGES: u64 = 100_000;
 
 pub(crate) struct Job {
-    /// By computation. Every source computation needs one.
+    /// The input of every source computation, under its id.
     pub sources: BTreeMap<String, Input>,
-    /// By joiner. One that shares its path with an external state needs none.
+    /// The table of each joiner, under its name. One that shares its path with an external state needs none.
     pub tables: BTreeMap<String, Input>,
     pub outputs: Vec<Output>,
     /// With none, all work is done on the calling thread.
     pub workers: usize,
     pub mode: Mode,
     pub state: Option<PathBuf>,
-    /// In place of one second under a backlog and ten once caught up.
+    /// It takes the place of one second under a backlog and ten once caught up.
     pub checkpoint_interval: Option<Duration>,
     /// What a resumed run may discard: `COMPUTATION`, `STATE`, `STATE.FIELD` or `TIMER_STREAM`.
     pub dropped: Vec<String>,
@@ -39,6 +40,13 @@ pub(crate) struct Job {
     pub ordered_messages: u64,
     pub clock: Clock,
     pub disk: Arc<dyn Disk>,
+}
+
+impl Job {
+    /// Whether bad rows are set aside, rather than ending the run.
+    pub(super) fn keeps_rejects(&self) -> bool {
+        self.outputs.iter().any(|output| output.content == Content::Rejects)
+    }
 }
 
 impl Default for Job {
@@ -105,12 +113,8 @@ pub(crate) enum Clock {
 impl Clock {
     pub(crate) fn now(&self) -> u64 {
         match self {
-            Self::System => since_epoch().as_secs(),
+            Self::System => unix_now(),
             Self::Virtual(seconds) => seconds.load(Ordering::Relaxed),
         }
     }
-}
-
-pub(super) fn since_epoch() -> Duration {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }

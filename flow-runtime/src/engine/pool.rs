@@ -1,4 +1,4 @@
-//! The threads that do all the work, and the bell that wakes the one that plans it.
+//! The threads that do all the work, and what wakes the one that plans it.
 //!
 //! Handlers are on the critical path, so their tasks go first. Decoding and encoding wait behind them and
 //! fill the time in which a thread would otherwise idle at the end of a round.
@@ -10,10 +10,12 @@ use std::task::Wake;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crate::allocator::recycling;
 use crate::error::Error;
 use crate::operator::panic_text;
-pub(crate) use crate::system::lock;
+use crate::system::lock;
+
+/// Fewer rows than this are not worth waking a thread for.
+pub(crate) const FEW_ROWS: usize = 4096;
 
 type Task = Box<dyn FnOnce() + Send>;
 
@@ -21,14 +23,14 @@ type Task = Box<dyn FnOnce() + Send>;
 const STACK_BYTES: usize = 8 << 20;
 
 #[derive(Default)]
-struct Queue {
+struct TaskQueue {
     /// Each with the worker that it is meant for, if any.
     urgent: VecDeque<(Option<usize>, Task)>,
     background: VecDeque<Task>,
     closed: bool,
 }
 
-impl Queue {
+impl TaskQueue {
     fn next_for(&mut self, worker: usize) -> Option<Task> {
         let own = self.urgent.iter().position(|(meant, _)| meant.is_none_or(|meant| meant == worker));
         self.urgent.remove(own.unwrap_or(0)).map(|(_, task)| task).or_else(|| self.background.pop_front())
@@ -38,7 +40,7 @@ impl Queue {
 /// A handle for giving work to the threads. With no threads, work is done on the spot.
 #[derive(Clone)]
 pub(crate) struct Pool {
-    shared: Arc<(Mutex<Queue>, Condvar)>,
+    shared: Arc<(Mutex<TaskQueue>, Condvar)>,
     threads: usize,
 }
 
@@ -55,7 +57,7 @@ impl Threads {
             let pool = threads.pool.clone();
             let builder = thread::Builder::new().name(format!("worker-{number}")).stack_size(STACK_BYTES);
             let handle = builder
-                .spawn(move || recycling(|| pool.work(number)))
+                .spawn(move || pool.work(number))
                 .map_err(|error| Error::Failed(format!("cannot start {count} workers: {error}")))?;
             threads.handles.push(handle);
         }
@@ -69,7 +71,7 @@ impl Threads {
 
 impl Drop for Threads {
     fn drop(&mut self) {
-        let closed = Queue { closed: true, ..Queue::default() };
+        let closed = TaskQueue { closed: true, ..TaskQueue::default() };
         let abandoned = std::mem::replace(&mut *lock(&self.pool.shared.0), closed);
         drop(abandoned);
         self.pool.shared.1.notify_all();
@@ -154,27 +156,28 @@ pub(crate) fn guarded<R>(work: impl FnOnce() -> Result<R, Error>) -> Result<R, E
         .unwrap_or_else(|panic| Err(Error::Failed(format!("a worker panicked: {}", panic_text(&*panic)))))
 }
 
-/// Wakes the planning thread. A ring is not lost if nobody is waiting yet.
+/// Wakes the planning thread. A notification is not lost if nobody is waiting yet.
 #[derive(Default)]
-pub(crate) struct Bell {
-    rung: Mutex<bool>,
+pub(crate) struct Notify {
+    is_notified: Mutex<bool>,
     wakeup: Condvar,
 }
 
-impl Bell {
-    pub(crate) fn ring(&self) {
-        *lock(&self.rung) = true;
+impl Notify {
+    pub(crate) fn notify(&self) {
+        *lock(&self.is_notified) = true;
         self.wakeup.notify_one();
     }
 
     pub(crate) fn wait(&self, at_most: Duration) {
-        let waited = self.wakeup.wait_timeout_while(lock(&self.rung), at_most, |rung| !*rung);
+        let waited =
+            self.wakeup.wait_timeout_while(lock(&self.is_notified), at_most, |is_notified| !*is_notified);
         *waited.unwrap_or_else(PoisonError::into_inner).0 = false;
     }
 }
 
-impl Wake for Bell {
+impl Wake for Notify {
     fn wake(self: Arc<Self>) {
-        self.ring();
+        self.notify();
     }
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
-use super::pool::Bell;
+use super::pool::Notify;
 use crate::system::lock;
 
 /// The one way to reach a running engine from another thread.
@@ -16,7 +16,7 @@ use crate::system::lock;
 pub(crate) struct Monitor {
     report: Mutex<Report>,
     stopping: AtomicBool,
-    pub(super) bell: Arc<Bell>,
+    pub(super) notify: Arc<Notify>,
 }
 
 impl Monitor {
@@ -28,7 +28,7 @@ impl Monitor {
     /// Asks the run to commit and return. It takes a lock, so a signal handler may not call it directly.
     pub(crate) fn stop(&self) {
         self.stopping.store(true, Ordering::Relaxed);
-        self.bell.ring();
+        self.notify.notify();
     }
 
     pub(super) fn is_stopping(&self) -> bool {

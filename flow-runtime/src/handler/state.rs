@@ -19,7 +19,10 @@ const AHEAD: usize = 24;
 /// The state is the one that `T` names, unless the parameter has `#[flow(state = "…")]`. In an external
 /// state, a value whose fields are all `None` is the same as no value.
 pub struct State<'a, T: FlowRow> {
-    column: &'a mut TypedColumn<T>,
+    value: &'a mut Option<T>,
+    /// The list that the slot is added to if the value was changed.
+    changed_slots: &'a mut Vec<u32>,
+    nulls_are_absent: bool,
     slot: u32,
     changed: bool,
 }
@@ -28,7 +31,7 @@ impl<T: FlowRow> State<'_, T> {
     /// The value, if the key has one.
     #[inline]
     pub fn get(&self) -> Option<&T> {
-        self.column.values[self.slot as usize].as_ref()
+        self.value.as_ref()
     }
 
     /// The value, to change in place, if the key has one.
@@ -74,7 +77,7 @@ impl<T: FlowRow> State<'_, T> {
     #[inline(always)]
     fn place(&mut self) -> &mut Option<T> {
         self.changed = true;
-        &mut self.column.values[self.slot as usize]
+        self.value
     }
 }
 
@@ -82,10 +85,9 @@ impl<T: FlowRow> Drop for State<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
         if self.changed {
-            self.column.changed.push(self.slot);
-            let value = &mut self.column.values[self.slot as usize];
-            if self.column.nulls_are_absent && value.as_ref().is_some_and(T::is_all_null) {
-                discard(value);
+            self.changed_slots.push(self.slot);
+            if self.nulls_are_absent && self.value.as_ref().is_some_and(T::is_all_null) {
+                discard(self.value);
             }
         }
     }
@@ -124,7 +126,7 @@ impl<T: FlowRow + Send + 'static> Param for State<'_, T> {
     type Item<'a> = State<'a, T>;
 
     fn bind<'c>(call: &'c Call<'c>, position: usize) -> Self::Bound<'c> {
-        let column = RefMut::map(call.workspace.states[call.index(position)].borrow_mut(), |column| {
+        let mut column = RefMut::map(call.workspace.states[call.index(position)].borrow_mut(), |column| {
             (&mut **column as &mut dyn Any)
                 .downcast_mut::<TypedColumn<T>>()
                 .expect("a state has one Rust type")
@@ -146,6 +148,12 @@ impl<T: FlowRow + Send + 'static> Param for State<'_, T> {
         if let Some(&slot) = bound.sooner.get(cause.pick as usize) {
             column.hint_buffers(slot);
         }
-        State { column, slot: cause.slot, changed: false }
+        State {
+            value: &mut column.values[cause.slot as usize],
+            changed_slots: &mut column.changed,
+            nulls_are_absent: column.nulls_are_absent,
+            slot: cause.slot,
+            changed: false,
+        }
     }
 }

@@ -10,7 +10,7 @@ use flow_core::row::RowError;
 
 use super::collector::OutputBuffer;
 use super::hook::Shared;
-use super::state_column::StateColumn;
+use super::state_column::StateColumns;
 use crate::row::Payload;
 
 /// A batch, and the typed reader that its handler made of it.
@@ -105,7 +105,7 @@ pub(crate) enum ParamTarget {
 
 /// What handlers write to.
 pub(crate) struct Workspace {
-    pub states: Vec<RefCell<Box<dyn StateColumn>>>,
+    pub states: StateColumns,
     pub outputs: Vec<RefCell<OutputBuffer>>,
     pub timers: RefCell<Vec<NewTimer>>,
     /// Counts emitted rows, to keep their order across output streams.

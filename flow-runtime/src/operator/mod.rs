@@ -31,5 +31,5 @@ pub(crate) use program::StreamHandler as Entry;
 pub(crate) use program::{JoinerType, Program, StreamHandler};
 pub use registry::{Handler, Handlers, Registered};
 pub(crate) use run::Operator;
-pub(crate) use state_column::new_column;
 pub use state_column::{StateColumn, TypedColumn};
+pub(crate) use state_column::{StateColumns, new_column};

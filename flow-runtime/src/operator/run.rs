@@ -1,6 +1,7 @@
 //! Calling a computation's handlers, and keeping what they leave behind.
 
 use std::cell::{Cell, RefCell};
+use std::mem;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -11,7 +12,7 @@ use super::call::{Call, CallInput, Failure, NewTimer, RejectedRow, Workspace};
 use super::collector::{EmittedBatch, OutputBuffer};
 use super::panics;
 use super::program::{Program, StreamHandler};
-use super::state_column::StateColumn;
+use super::state_column::{StateColumn, StateColumns};
 use crate::error::Error;
 use crate::row::describe_row;
 
@@ -69,6 +70,23 @@ impl Operator {
             });
         }
         Err(Error::Failed(lines.join("\n  ")))
+    }
+
+    /// Takes the states out, for a host that keeps them itself and lends them to [`call_with`](Self::call_with).
+    pub(crate) fn take_states(&mut self) -> StateColumns {
+        mem::take(&mut self.workspace.states)
+    }
+
+    pub(crate) fn call_with(
+        &mut self,
+        states: &mut StateColumns,
+        handler: &StreamHandler,
+        input: CallInput<'_>,
+    ) -> Result<(), Error> {
+        mem::swap(states, &mut self.workspace.states);
+        let outcome = self.call(handler, input);
+        mem::swap(states, &mut self.workspace.states);
+        outcome
     }
 
     fn explain(&self, entry: &StreamHandler, input: &CallInput<'_>, failure: &Failure) -> Vec<String> {
@@ -129,7 +147,7 @@ impl Operator {
 
     /// As [`StateColumn::export`].
     pub(crate) fn export(&self, state: usize, slots: &[u32]) -> Result<(Vec<u32>, RecordBatch), RowError> {
-        self.workspace.states[state].borrow().export(slots)
+        self.workspace.states[state].borrow_mut().export(slots)
     }
 
     /// The timers asked for, in order, until the host clears the list.

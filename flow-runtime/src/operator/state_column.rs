@@ -1,11 +1,13 @@
 //! The values of one state, indexed by key slot.
 
 use std::any::{Any, type_name};
+use std::cell::RefCell;
 
 use arrow::array::RecordBatch;
 use flow_core::row::{FlowRow, RowError};
 
-use crate::prefetch::{hint_ends, prefetch};
+use crate::prefetch::{hint_ends, prefetch, prefetch_exclusive};
+use crate::segmented::SegmentedVec;
 
 /// How many values are fetched together when many are exported.
 const WARMED: usize = 128;
@@ -24,12 +26,16 @@ pub trait StateColumn: Any + Send {
     fn changed(&mut self) -> &mut Vec<u32>;
 
     /// The values that these slots have, and for each its position in `slots`.
-    fn export(&self, mut slots: &[u32]) -> Result<(Vec<u32>, RecordBatch), RowError> {
+    fn export(&mut self, mut slots: &[u32]) -> Result<(Vec<u32>, RecordBatch), RowError> {
         self.export_within(&mut slots, usize::MAX)
     }
 
     /// Likewise, but `slots` is cut short after the value with which the batch reaches `bytes`.
-    fn export_within(&self, slots: &mut &[u32], bytes: usize) -> Result<(Vec<u32>, RecordBatch), RowError>;
+    fn export_within(
+        &mut self,
+        slots: &mut &[u32],
+        bytes: usize,
+    ) -> Result<(Vec<u32>, RecordBatch), RowError>;
 
     /// Puts each `(slot, row of the batch)` in place.
     fn import(&mut self, batch: &RecordBatch, places: &[(u32, u32)]) -> Result<(), RowError>;
@@ -37,8 +43,11 @@ pub trait StateColumn: Any + Send {
     fn clear(&mut self, slots: &[u32]);
 }
 
+/// All states of a computation, in the order of its program's.
+pub(crate) type StateColumns = Vec<RefCell<Box<dyn StateColumn>>>;
+
 pub struct TypedColumn<T> {
-    pub(crate) values: Vec<Option<T>>,
+    pub(crate) values: SegmentedVec<Option<T>>,
     pub(crate) changed: Vec<u32>,
     /// In an external state, a row of nulls is the same as no row.
     pub(crate) nulls_are_absent: bool,
@@ -46,17 +55,17 @@ pub struct TypedColumn<T> {
 
 pub(crate) fn new_column<T: FlowRow + Send + 'static>(external: bool) -> Box<dyn StateColumn> {
     let nulls_are_absent = external && !T::INFO.schema().columns.is_empty();
-    Box::new(TypedColumn::<T> { values: Vec::new(), changed: Vec::new(), nulls_are_absent })
+    Box::new(TypedColumn::<T> { values: SegmentedVec::default(), changed: Vec::new(), nulls_are_absent })
 }
 
 impl<T: FlowRow> TypedColumn<T> {
     /// Loads these slots' values into the cache.
-    pub(crate) fn warm(&self, slots: &[u32]) {
-        slots.iter().for_each(|&slot| prefetch(&self.values[slot as usize]));
+    pub(crate) fn warm(&mut self, slots: &[u32]) {
+        slots.iter().for_each(|&slot| prefetch_exclusive(&mut self.values[slot as usize]));
     }
 
     /// Likewise, with the text and bytes that the values keep on the heap.
-    fn warm_deeply(&self, slots: &[u32]) {
+    fn warm_deeply(&mut self, slots: &[u32]) {
         self.warm(slots);
         for value in slots.iter().filter_map(|&slot| self.values[slot as usize].as_ref()) {
             value.heap_buffers(&mut |bytes| bytes.first().into_iter().chain(bytes.last()).for_each(prefetch));
@@ -65,7 +74,7 @@ impl<T: FlowRow> TypedColumn<T> {
 
     #[inline(always)]
     pub(crate) fn hint_value(&self, slot: u32) {
-        hint_ends(self.values.as_ptr().wrapping_add(slot as usize).cast(), size_of::<Option<T>>());
+        hint_ends(std::ptr::from_ref(&self.values[slot as usize]).cast(), size_of::<Option<T>>());
     }
 
     #[inline(always)]
@@ -82,9 +91,7 @@ impl<T: FlowRow + Send + 'static> StateColumn for TypedColumn<T> {
     }
 
     fn grow(&mut self, slots: usize) {
-        if slots > self.values.len() {
-            self.values.resize_with(slots, || None);
-        }
+        self.values.grow(slots, || None);
     }
 
     fn retain(&self, slots: &mut Vec<u32>, occupied: bool) {
@@ -95,7 +102,11 @@ impl<T: FlowRow + Send + 'static> StateColumn for TypedColumn<T> {
         &mut self.changed
     }
 
-    fn export_within(&self, slots: &mut &[u32], bytes: usize) -> Result<(Vec<u32>, RecordBatch), RowError> {
+    fn export_within(
+        &mut self,
+        slots: &mut &[u32],
+        bytes: usize,
+    ) -> Result<(Vec<u32>, RecordBatch), RowError> {
         let mut builder = T::builder();
         let mut positions = Vec::with_capacity(slots.len());
         for (position, &slot) in slots.iter().enumerate() {

@@ -19,7 +19,7 @@ use super::names::{self, Declared, NameKind, Scope};
 use super::rows::{RowArena, owned, to_batch};
 use super::{PendingTimer, Seconds, TestPipelineBuilder, or_fail};
 use crate::connector::source::Mode;
-use crate::engine::{Clock, Content, Engine, Job, Output, Rest};
+use crate::engine::{Clock, Content, Engine, IdleReason, Job, Output};
 use crate::operator::Pipeline;
 use crate::row::{AnyRow, Payload};
 
@@ -107,9 +107,11 @@ impl TestPipeline {
         self.engine.get_mut().end_input();
         loop {
             match self.settle() {
-                Rest::Until(due) => self.move_clock(due),
-                Rest::Finished => return self,
-                Rest::CaughtUp => panic!("records wait for `read_delays` on streams that cannot advance"),
+                IdleReason::Until(due) => self.move_clock(due),
+                IdleReason::Finished => return self,
+                IdleReason::CaughtUp => {
+                    panic!("records wait for `read_delays` on streams that cannot advance")
+                }
             }
         }
     }
@@ -264,7 +266,7 @@ impl TestPipeline {
     }
 
     #[track_caller]
-    fn settle(&mut self) -> Rest {
+    fn settle(&mut self) -> IdleReason {
         self.arena = RowArena::default();
         or_fail(self.engine.get_mut().settle())
     }
@@ -284,11 +286,7 @@ impl TestPipeline {
     fn keys_and_values(&self, state: Declared<'_>) -> Result<Vec<(RecordBatch, RecordBatch)>, String> {
         let rows = self.engine.borrow_mut().state_rows(&state.computation.id, state.name);
         let complete = |(keys, values)| Ok((state.computation.key.complete(&keys)?, values));
-        rows.and_then(|rows| rows.apart())
-            .map_err(|error| error.to_string())?
-            .into_iter()
-            .map(complete)
-            .collect()
+        rows.map_err(|error| error.to_string())?.into_iter().map(complete).collect()
     }
 
     fn value<T: FlowRow + 'static>(

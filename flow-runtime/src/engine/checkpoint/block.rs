@@ -1,44 +1,17 @@
-//! The payload of a segment's frame: some keys, each with all its state and timers.
-//!
-//! A block replaces whatever earlier ones say of its keys, so a key with neither state nor timers is removed.
+//! A store's block of keys as the payload of a segment's frame, and back.
 
-use arrow::array::RecordBatch;
-use arrow::buffer::Buffer;
-use arrow::error::ArrowError;
-use arrow::ipc::MetadataVersion;
-use arrow::ipc::reader::StreamDecoder;
-use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
 use bytes::Bytes;
 
 use super::frame::Frame;
-use crate::engine::keys::Keys;
-use crate::engine::timers::Pending;
+use crate::engine::batch::{read_arrow, write_arrow};
+use crate::engine::store::{Block, Keys, PendingTimer, StateBlock, TimerBlock};
+use crate::engine::time::EventTime;
 use crate::error::Error;
 use crate::size::batch_bytes;
 
 const TIMER_BYTES: usize = 26;
 
-pub(super) struct Block {
-    pub keys: Keys,
-    pub states: Vec<StateBlock>,
-    pub timers: Vec<TimerBlock>,
-}
-
-pub(super) struct StateBlock {
-    pub name: String,
-    /// By row: the position of its key in the block, ascending.
-    pub keys: Vec<u32>,
-    pub rows: RecordBatch,
-}
-
-pub(super) struct TimerBlock {
-    pub stream: String,
-    /// Each with the position of its key and its trigger.
-    pub timers: Vec<(u32, u64, Pending)>,
-}
-
-/// The keys are trimmed.
-pub(super) fn encode(keys: &[&[u8]], states: &[StateBlock], timers: &[TimerBlock]) -> Result<Frame, Error> {
+pub(super) fn encode(Block { keys, states, timers }: &Block<Vec<&[u8]>>) -> Result<Frame, Error> {
     let size = keys.iter().map(|key| key.len() + 4).sum::<usize>()
         + states.iter().map(|it| batch_bytes(&it.rows) + 5 * it.keys.len() + 4096).sum::<usize>()
         + timers.iter().map(|it| it.timers.len() * TIMER_BYTES + 256).sum::<usize>();
@@ -55,7 +28,7 @@ pub(super) fn encode(keys: &[&[u8]], states: &[StateBlock], timers: &[TimerBlock
                 bytes[..4].copy_from_slice(&key.to_le_bytes());
                 bytes[4..12].copy_from_slice(&trigger.to_le_bytes());
                 bytes[12..20].copy_from_slice(&timer.seq.to_le_bytes());
-                bytes[20..24].copy_from_slice(&timer.event_time.to_le_bytes());
+                bytes[20..24].copy_from_slice(&timer.event_time.0.to_le_bytes());
                 bytes[24..].copy_from_slice(&timer.link.to_le_bytes());
                 out.extend_from_slice(&bytes);
             }
@@ -85,44 +58,29 @@ fn put_text(out: &mut Vec<u8>, text: &str) {
     out.extend(text.as_bytes());
 }
 
-/// Appends an Arrow IPC stream of one batch.
-pub(in crate::engine) fn write_arrow(out: &mut Vec<u8>, rows: &RecordBatch) -> Result<(), ArrowError> {
-    let options = IpcWriteOptions::try_new(8, false, MetadataVersion::V5)?;
-    let mut writer = StreamWriter::try_new_with_options(out, rows.schema_ref(), options)?;
-    writer.write(rows)?;
-    writer.finish()
-}
-
-pub(in crate::engine) fn read_arrow(bytes: Bytes) -> Result<RecordBatch, String> {
-    let batch = StreamDecoder::new().decode(&mut Buffer::from(bytes)).map_err(|error| error.to_string())?;
-    batch.ok_or_else(|| "a table has no rows".to_owned())
-}
-
-impl Block {
-    pub(super) fn decode(frame: Frame) -> Result<Self, String> {
-        let mut input = Input(frame.verify()?);
-        let lengths = input.numbers()?;
-        let bytes = input.take(lengths.iter().map(|&length| length as usize).sum())?;
-        let mut rest = &bytes[..];
-        let keys = Keys::collect(lengths.iter().filter_map(|&length| rest.split_off(..length as usize)));
-        let timers = (0..input.count()?).map(|_| input.timers()).collect::<Result<Vec<_>, _>>()?;
-        let states = (0..input.count()?).map(|_| input.state()).collect::<Result<Vec<_>, _>>()?;
-        let of_timers = timers.iter().flat_map(|it| &it.timers).map(|&(key, ..)| key);
-        if states
-            .iter()
-            .flat_map(|it| it.keys.iter().copied())
-            .chain(of_timers)
-            .any(|key| key as usize >= keys.len())
-        {
-            return Err("a value has no key".to_owned());
-        }
-        Ok(Self { keys, states, timers })
+pub(super) fn decode(frame: Frame) -> Result<Block<Keys>, String> {
+    let mut input = BlockReader(frame.verify()?);
+    let lengths = input.numbers()?;
+    let bytes = input.take(lengths.iter().map(|&length| length as usize).sum())?;
+    let mut rest = &bytes[..];
+    let keys = Keys::collect(lengths.iter().filter_map(|&length| rest.split_off(..length as usize)));
+    let timers = (0..input.count()?).map(|_| input.timers()).collect::<Result<Vec<_>, _>>()?;
+    let states = (0..input.count()?).map(|_| input.state()).collect::<Result<Vec<_>, _>>()?;
+    let of_timers = timers.iter().flat_map(|it| &it.timers).map(|&(key, ..)| key);
+    if states
+        .iter()
+        .flat_map(|it| it.keys.iter().copied())
+        .chain(of_timers)
+        .any(|key| key as usize >= keys.len())
+    {
+        return Err("a value has no key".to_owned());
     }
+    Ok(Block { keys, states, timers })
 }
 
-struct Input(Bytes);
+struct BlockReader(Bytes);
 
-impl Input {
+impl BlockReader {
     fn take(&mut self, length: usize) -> Result<Bytes, String> {
         if length > self.0.len() {
             Err("a block is cut short".to_owned())
@@ -148,9 +106,9 @@ impl Input {
     fn timers(&mut self) -> Result<TimerBlock, String> {
         let (stream, count) = (self.text()?, self.count()?);
         let timer = |bytes: &[u8; TIMER_BYTES]| {
-            let timer = Pending {
+            let timer = PendingTimer {
                 seq: u64::from_le_bytes(field(bytes, 12)),
-                event_time: u32::from_le_bytes(field(bytes, 20)),
+                event_time: EventTime(u32::from_le_bytes(field(bytes, 20))),
                 link: u16::from_le_bytes(field(bytes, 24)),
             };
             (u32::from_le_bytes(field(bytes, 0)), u64::from_le_bytes(field(bytes, 4)), timer)

@@ -3,20 +3,20 @@
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
-use super::directory::Directory;
+use super::append::{self, Append};
+use super::directory::StateDirectory;
 use super::manifest::{Manifest, StoredOutput};
-use super::tail::{self, Append};
 use crate::connector::sink::Staged;
-use crate::engine::pool::{Bell, guarded};
+use crate::engine::pool::{Notify, guarded};
 use crate::error::Error;
 
 /// What a checkpoint says, and the segments that it takes from the state directory.
-pub(in crate::engine) struct Record {
+pub(in crate::engine) struct CheckpointRecord {
     pub manifest: Manifest,
     pub(super) dropped: Vec<u32>,
 }
 
-impl Record {
+impl CheckpointRecord {
     pub(in crate::engine) fn new(manifest: Manifest) -> Self {
         Self { manifest, dropped: Vec::new() }
     }
@@ -24,27 +24,27 @@ impl Record {
 
 pub(in crate::engine) struct Commit {
     /// `None` in a run that only publishes.
-    pub record: Option<Record>,
+    pub record: Option<CheckpointRecord>,
     pub staged: Vec<(StoredOutput, Box<dyn Staged>)>,
 }
 
 impl Commit {
-    fn run(mut self, directory: Option<&Directory>) -> Result<Option<Manifest>, Error> {
+    fn run(mut self, directory: Option<&StateDirectory>) -> Result<Option<Manifest>, Error> {
         let mut recorded = self.record.zip(directory);
         // Every output is whole on the disk before the first is shown.
         for (output, staged) in &mut self.staged {
             let receipt = staged.sync()?;
-            if let Some((Record { manifest, .. }, _)) = &mut recorded {
+            if let Some((CheckpointRecord { manifest, .. }, _)) = &mut recorded {
                 manifest.staged.push(StoredOutput { receipt, ..output.clone() });
             }
         }
-        if let Some((Record { manifest, .. }, directory)) = &recorded {
+        if let Some((CheckpointRecord { manifest, .. }, directory)) = &recorded {
             directory.commit(manifest)?;
         }
         // An edit publishes nothing, and so keeps the receipts that a killed run has left.
         let publishes = !self.staged.is_empty();
         self.staged.into_iter().try_for_each(|(_, staged)| staged.publish())?;
-        let Some((Record { mut manifest, dropped }, directory)) = recorded else { return Ok(None) };
+        let Some((CheckpointRecord { mut manifest, dropped }, directory)) = recorded else { return Ok(None) };
         // Without its receipts, the checkpoint says that its output is published, wherever consumers take it.
         if publishes {
             manifest.staged.clear();
@@ -56,19 +56,19 @@ impl Commit {
 }
 
 /// A checkpoint that is being taken. Dropped, it commits nothing.
-pub(in crate::engine) struct Draft {
+pub(in crate::engine) struct PendingCheckpoint {
     pub(super) appends: mpsc::Sender<Append>,
     commit: mpsc::Sender<Commit>,
     /// The work of the commit, where there is no thread for it.
     inline: Option<Box<dyn FnOnce()>>,
     /// Last, as its thread ends only when the senders are gone.
-    committer: Committer,
+    running: RunningCommit,
 }
 
-impl Draft {
+impl PendingCheckpoint {
     pub(in crate::engine) fn begin(
-        directory: Option<Arc<Directory>>,
-        bell: Arc<Bell>,
+        directory: Option<Arc<StateDirectory>>,
+        notify: Arc<Notify>,
         inline: bool,
     ) -> Result<Self, Error> {
         let ((appends, appended), (commit, committed)) = (mpsc::channel(), mpsc::channel::<Commit>());
@@ -76,39 +76,39 @@ impl Draft {
         let run = move || {
             drop(sender.send(guarded(|| {
                 let directory = directory.as_deref();
-                directory.map_or(Ok(()), |directory| tail::write_all(directory, appended))?;
+                directory.map_or(Ok(()), |directory| append::write_all(directory, appended))?;
                 committed.recv().map_or(Ok(None), |commit| commit.run(directory))
             })));
-            bell.ring();
+            notify.notify();
         };
-        let mut draft =
-            Self { appends, commit, inline: None, committer: Committer { outcome, thread: None } };
+        let mut pending =
+            Self { appends, commit, inline: None, running: RunningCommit { outcome, thread: None } };
         if inline {
-            draft.inline = Some(Box::new(run));
+            pending.inline = Some(Box::new(run));
         } else {
             let thread = thread::Builder::new().name("commit".to_owned()).spawn(run);
-            draft.committer.thread =
+            pending.running.thread =
                 Some(thread.map_err(|error| Error::Failed(format!("cannot start a thread: {error}")))?);
         }
-        Ok(draft)
+        Ok(pending)
     }
 
-    pub(in crate::engine) fn commit(self, commit: Commit) -> Committer {
+    pub(in crate::engine) fn commit(self, commit: Commit) -> RunningCommit {
         // If nobody listens, writing has failed, and the outcome says so.
         drop(self.commit.send(commit));
         drop(self.appends);
         self.inline.into_iter().for_each(|run| run());
-        self.committer
+        self.running
     }
 }
 
 /// A commit that is under way. Dropping it waits, so that the directory is not let go while it is written.
-pub(in crate::engine) struct Committer {
+pub(in crate::engine) struct RunningCommit {
     outcome: mpsc::Receiver<Result<Option<Manifest>, Error>>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Committer {
+impl RunningCommit {
     /// `None` while it is under way. The manifest is the one that was committed.
     pub(in crate::engine) fn outcome(&self) -> Option<Result<Option<Manifest>, Error>> {
         self.outcome.try_recv().ok()
@@ -119,7 +119,7 @@ impl Committer {
     }
 }
 
-impl Drop for Committer {
+impl Drop for RunningCommit {
     fn drop(&mut self) {
         self.thread.take().into_iter().for_each(|thread| drop(thread.join()));
     }

@@ -5,7 +5,7 @@ use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::frame::{self, Frame, Frames, damaged};
+use super::frame::{self, Frame, FrameReader, damaged};
 use super::log::Segment;
 use super::manifest::{Manifest, StoredComputation};
 use crate::disk::{Disk, DiskFile};
@@ -17,13 +17,13 @@ const LOCK: &str = "lock";
 const SEGMENT: &str = "segment-";
 
 /// A directory that this process alone writes to, for as long as this lives.
-pub(in crate::engine) struct Directory {
+pub(in crate::engine) struct StateDirectory {
     pub path: PathBuf,
     disk: Arc<dyn Disk>,
     _lock: File,
 }
 
-impl Directory {
+impl StateDirectory {
     /// The manifest is `None` in a new directory.
     pub(in crate::engine) fn open(
         path: &Path,
@@ -146,16 +146,16 @@ fn read_manifest(directory: &Path) -> Result<Option<Manifest>, Error> {
 }
 
 /// The segments of one log. Being open, they stay readable if a run drops them.
-pub(super) struct Segments(Vec<(Segment, PathBuf, File)>);
+pub(super) struct OpenSegments(Vec<(Segment, PathBuf, File)>);
 
 /// A frame, and where it is from.
-pub(super) struct Found {
+pub(super) struct SegmentFrame {
     pub segment: u32,
     pub path: PathBuf,
     pub frame: Frame,
 }
 
-impl Segments {
+impl OpenSegments {
     pub(super) fn open(directory: &Path, segments: &[Segment]) -> Result<Self, Error> {
         let open = |segment: &Segment| {
             let path = segment_path(directory, segment.number);
@@ -172,14 +172,15 @@ impl Segments {
     }
 
     /// Visits every frame, oldest first.
-    pub(super) fn read(&self, mut visit: impl FnMut(Found) -> Result<(), Error>) -> Result<(), Error> {
+    pub(super) fn read(&self, mut visit: impl FnMut(SegmentFrame) -> Result<(), Error>) -> Result<(), Error> {
         for (segment, path, file) in &self.0 {
             let mut file = file;
             file.rewind().map_err(Error::io("read", path))?;
-            let (mut frames, mut checksum) = (Frames::new(file, path, frame::SEGMENT, segment.bytes)?, 0);
+            let (mut frames, mut checksum) =
+                (FrameReader::new(file, path, frame::SEGMENT, segment.bytes)?, 0);
             while let Some(frame) = frames.next()? {
                 checksum = frame.chain(checksum);
-                visit(Found { segment: segment.number, path: path.clone(), frame })?;
+                visit(SegmentFrame { segment: segment.number, path: path.clone(), frame })?;
             }
             if checksum != segment.checksum {
                 return Err(damaged(path, "it is not the file that the manifest describes"));

@@ -6,22 +6,24 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::commit::{Commit, Draft, Record};
-use super::directory::{Directory, existing_manifest};
+use super::commit::{CheckpointRecord, Commit, PendingCheckpoint};
+use super::directory::{StateDirectory, existing_manifest};
 use super::manifest::Manifest;
 use super::partitions::PartitionLog;
 use super::restore::restore;
-use super::snapshot::{ledger, snapshot};
+use super::snapshot::snapshot;
 use crate::disk::Disk;
-use crate::engine::export::{state_schema, values_of};
-use crate::engine::job::{Input, since_epoch};
-use crate::engine::plan::Plan;
+use crate::engine::batch::{state_schema, values_of};
+use crate::engine::graph::Plan;
+use crate::engine::ids::ByNode;
+use crate::engine::job::Input;
 use crate::engine::pool::Threads;
 use crate::engine::report::Monitor;
 use crate::engine::stage::Stage;
-use crate::engine::table::{read_table, repeated_key};
+use crate::engine::table_input::read_table;
 use crate::error::Error;
 use crate::operator::Pipeline;
+use crate::system::unix_now;
 
 pub(crate) struct StateEdit {
     pub directory: PathBuf,
@@ -42,13 +44,13 @@ impl StateEdit {
     pub(crate) fn lower_watermarks(&self) -> Result<bool, Error> {
         // Opening would make a directory that does not exist.
         existing_manifest(&self.directory)?;
-        let (directory, _) = Directory::open(&self.directory, self.disk.clone())?;
+        let (directory, _) = StateDirectory::open(&self.directory, self.disk.clone())?;
         let mut manifest = existing_manifest(&self.directory)?;
         let is_lowered = self.lower(&mut manifest)?;
         // An earlier edit may have been killed before it was durable.
         directory.recover(&manifest)?;
         if is_lowered {
-            directory.commit(&Manifest { committed_at: since_epoch().as_secs(), ..manifest })?;
+            directory.commit(&Manifest { committed_at: unix_now(), ..manifest })?;
         }
         Ok(is_lowered)
     }
@@ -61,12 +63,11 @@ impl StateEdit {
         imports: Vec<Import>,
         dropped: &[String],
     ) -> Result<(Vec<u64>, bool), Error> {
-        let (plan, threads, now) =
-            (Arc::new(Plan::new(pipeline, 0)?), Threads::start(0)?, since_epoch().as_secs());
-        let mut stages: Vec<_> =
-            (0..plan.nodes.len()).map(|node| Stage::new(&plan, node, true, now)).collect();
+        let (plan, threads, now) = (Arc::new(Plan::new(pipeline, 0)?), Threads::start(0)?, unix_now());
+        let mut stages: ByNode<_> =
+            plan.nodes.entries().map(|(node, _)| Stage::new(&plan, node, true, now)).collect();
         // A new directory is made only once the tables are known to be good.
-        let open = || Directory::open(&self.directory, self.disk.clone());
+        let open = || StateDirectory::open(&self.directory, self.disk.clone());
         let (directory, stored) = self.directory.exists().then(open).transpose()?.unzip();
         let is_new = !matches!(stored, Some(Some(_)));
         let mut last = stored.flatten().unwrap_or_else(|| Manifest::new(now));
@@ -90,14 +91,14 @@ impl StateEdit {
             // Segments without a manifest would look like damage after a crash.
             directory.commit(&last)?;
         }
-        let draft = Draft::begin(Some(directory.clone()), Arc::default(), false)?;
+        let pending = PendingCheckpoint::begin(Some(directory.clone()), Arc::default(), false)?;
         let mut record =
-            Record::new(Manifest { committed_at: now, computations: Vec::new(), ..last.clone() });
+            CheckpointRecord::new(Manifest { committed_at: now, computations: Vec::new(), ..last.clone() });
         for (stage, log) in stages.iter_mut().zip(&mut logs) {
             let source = last.computation(&stage.node().spec.id).and_then(|it| it.source.clone());
-            snapshot(stage, log, source, &mut record, &draft, threads.pool())?;
+            snapshot(stage, log, source, &mut record, &pending, threads.pool())?;
         }
-        draft.commit(Commit { record: Some(record), staged: Vec::new() }).wait()?;
+        pending.commit(Commit { record: Some(record), staged: Vec::new() }).wait()?;
         Ok((rows, is_lowered))
     }
 
@@ -129,29 +130,28 @@ impl StateEdit {
 
 /// Fills a state, which is empty, from its table. Returns how many rows that has.
 fn load(stage: &mut Stage, Import { computation, state: name, input }: Import) -> Result<u64, Error> {
-    let (key, codec) = (stage.node().key.clone(), stage.node().codec.clone());
+    let (key, codec) = (stage.node().key.clone(), stage.node().layout.codec.clone());
     let (Some(state), fields) = stage.node().state_schema(&name)? else {
         return Err(Error::Usage(format!("no handler of `{computation}` uses the state `{name}`")));
     };
-    let (shard, mut slots, mut is_given, mut count) = (&mut stage.shards[0], Vec::new(), Vec::new(), 0);
+    let store = stage.stores_mut().next().expect("an import has one shard");
+    let (mut slots, mut is_given, mut count) = (Vec::new(), Vec::new(), 0);
     read_table(input, Some(state_schema(&key, &fields)), &Monitor::default(), |rows, origin| {
         let refusal = |row, reason| Error::Data { location: origin.locate(row), reason };
         let keys = codec.encode(rows);
-        shard.resolve(&keys, &(0..keys.len() as u32).collect::<Vec<_>>(), &mut slots);
-        is_given.resize(shard.keys.slots(), false);
+        store.resolve(&keys, &(0..keys.len() as u32).collect::<Vec<_>>(), &mut slots);
+        is_given.resize(store.keys().slots(), false);
         if let Some(row) =
             slots.iter().position(|&slot| std::mem::replace(&mut is_given[slot as usize], true))
         {
-            return Err(refusal(row, repeated_key(&name, &codec, keys.get(row))));
+            return Err(refusal(row, codec.repeated_key(&name, keys.get(row))));
         }
-        let places: Vec<_> = slots.iter().copied().zip(0..).collect();
-        let imported = shard.operator.state(state).import(&values_of(rows, &key)?, &places);
+        let imported = store.set_values(state, &slots, &values_of(rows, &key)?);
         imported.map_err(|error| refusal(error.row().unwrap_or(0), error.without_row().to_string()))?;
-        slots.iter().for_each(|&slot| ledger(shard).touch(slot));
         count += rows.num_rows() as u64;
         Ok(())
     })?;
     // In an external state, a row of nulls is no value, and so its key is not kept.
-    shard.sweep(&shard.keys.live_slots());
+    store.remove_empty(&store.keys().live_slots());
     Ok(count)
 }

@@ -5,18 +5,18 @@ use std::path::Path;
 
 use flow_core::schema::{Absent, Column, ColumnType, Schema, conform};
 
-use super::directory::Segments;
-use super::inspect::Census;
+use super::directory::OpenSegments;
+use super::inspect::StoredCounts;
 use super::manifest::{Manifest, StoredComputation, StoredState};
-use crate::engine::keys::{KeyCodec, Keys};
-use crate::engine::plan::Node;
+use crate::engine::graph::Node;
+use crate::engine::store::{KeyCodec, Keys};
 use crate::error::Error;
 
 /// What is carried over to a computation whose layout has changed.
 #[derive(Default)]
 pub(super) struct Migration {
     pub drops_all: bool,
-    /// By state: the stored columns that are kept, and the schema that it has now.
+    /// For each state, the stored columns that are kept and the schema that it has now.
     pub states: BTreeMap<String, (Vec<String>, Schema)>,
     pub timers: BTreeSet<String>,
     pub key: Option<KeyWidening>,
@@ -52,14 +52,14 @@ impl KeyWidening {
     }
 }
 
-struct Review<'a> {
+struct FitCheck<'a> {
     dropped: &'a [String],
     replaced: &'a [(&'a str, &'a str)],
-    /// Each with the `--drop` that settles it.
+    /// Each problem comes with the name whose dropping settles it.
     problems: Vec<(String, String)>,
 }
 
-/// By node: `None` where nothing has changed.
+/// The migration of each node, or `None` where nothing has changed.
 pub(super) fn plan(
     directory: &Path,
     manifest: &Manifest,
@@ -68,7 +68,7 @@ pub(super) fn plan(
     replaced: &[(&str, &str)],
 ) -> Result<Vec<Option<Migration>>, Error> {
     let node = |id: &str| nodes.iter().position(|node| node.spec.id == id);
-    let mut review = Review { dropped, replaced, problems: Vec::new() };
+    let mut check = FitCheck { dropped, replaced, problems: Vec::new() };
     let mut migrations: Vec<_> = nodes.iter().map(|_| None).collect();
     let mut strangers = Vec::new();
     for stored in &manifest.computations {
@@ -77,10 +77,10 @@ pub(super) fn plan(
                 if is_unchanged(stored, nodes[number]) && replaced.iter().all(|(id, _)| *id != stored.id) => {
             }
             Some(number) => {
-                let census = Census::take(&Segments::open(directory, &stored.segments)?)?;
-                migrations[number] = Some(review.computation(stored, nodes[number], &census));
+                let counts = StoredCounts::take(&OpenSegments::open(directory, &stored.segments)?)?;
+                migrations[number] = Some(check.computation(stored, nodes[number], &counts));
             }
-            None if stored.segments.is_empty() && stored.source.is_none() || review.allows(&stored.id) => {}
+            None if stored.segments.is_empty() && stored.source.is_none() || check.allows(&stored.id) => {}
             None => strangers.push(format!("`{}`", stored.id)),
         }
     }
@@ -92,10 +92,10 @@ pub(super) fn plan(
             strangers.join(" or ")
         )));
     }
-    if review.problems.is_empty() {
+    if check.problems.is_empty() {
         return Ok(migrations);
     }
-    let lines = review
+    let lines = check
         .problems
         .iter()
         .map(|(problem, name)| format!("\n  {problem}; to discard the data, add `--drop {name}`"));
@@ -123,7 +123,7 @@ fn layout(schema: &Schema) -> Vec<(String, String)> {
     schema.columns.iter().map(|column| (column.name.clone(), column.ty.to_string())).collect()
 }
 
-impl Review<'_> {
+impl FitCheck<'_> {
     fn allows(&self, name: &str) -> bool {
         self.dropped.iter().any(|dropped| dropped == name)
     }
@@ -135,26 +135,26 @@ impl Review<'_> {
         }
     }
 
-    fn computation(&mut self, stored: &StoredComputation, node: &Node, census: &Census) -> Migration {
+    fn computation(&mut self, stored: &StoredComputation, node: &Node, counts: &StoredCounts) -> Migration {
         let id = &stored.id;
         let types = |key: &Schema| {
             key.columns.iter().map(|it| (it.name.clone(), it.ty.required().to_string())).collect::<Vec<_>>()
         };
         let keys_with = |state: &StoredState| match self.replaced.contains(&(id, &state.name)) {
             true => 0,
-            false => census.states.get(&state.name).copied().unwrap_or(0),
+            false => counts.states.get(&state.name).copied().unwrap_or(0),
         };
         let states: Vec<_> = stored.states.iter().map(|state| (state, keys_with(state))).collect();
         let has_new_key = types(&stored.key) != types(&node.key) && node.is_keyed();
         let key = has_new_key.then(|| KeyWidening::new(&stored.key, &node.key)).flatten();
         if has_new_key && key.is_none() {
-            if states.iter().any(|&(_, keys)| keys > 0) || !census.timers.is_empty() {
+            if states.iter().any(|&(_, keys)| keys > 0) || !counts.timers.is_empty() {
                 let (was, is) = (shown(&stored.key), shown(&node.key));
                 self.refuse(
                     id,
                     format!(
                         "the key of `{id}` was ({was}) and is now ({is}), and {} keys are stored",
-                        census.keys
+                        counts.keys
                     ),
                 );
             }
@@ -168,13 +168,13 @@ impl Review<'_> {
                 _ if keys == 0 => {}
                 Some(now) => migration
                     .states
-                    .extend(self.state(id, state, &now.schema, census).map(|it| (name.clone(), it))),
+                    .extend(self.state(id, state, &now.schema, counts).map(|it| (name.clone(), it))),
                 None if self.allows(id) => {}
                 None => self
                     .refuse(name, format!("`{id}` no longer has the state `{name}`, which {keys} keys have")),
             }
         }
-        for (stream, (count, _)) in &census.timers {
+        for (stream, (count, _)) in &counts.timers {
             if node.spec.timers.iter().any(|timer| timer.id == *stream) {
                 migration.timers.insert(stream.clone());
             } else if !self.allows(id) {
@@ -193,13 +193,13 @@ impl Review<'_> {
         id: &str,
         stored: &StoredState,
         now: &Schema,
-        census: &Census,
+        counts: &StoredCounts,
     ) -> Option<(Vec<String>, Schema)> {
         let name = &stored.name;
         let (mut kept, mut problems) = (Vec::new(), Vec::new());
         for column in &stored.schema.columns {
             let (field, was) = (format!("{name}.{}", column.name), &column.ty);
-            let values = census.values.get(&(name.clone(), column.name.clone())).copied().unwrap_or(0);
+            let values = counts.values.get(&(name.clone(), column.name.clone())).copied().unwrap_or(0);
             match now.column(&column.name) {
                 Some(now) if reads_as(was, &now.ty) => kept.push(column.name.clone()),
                 _ if values == 0 || self.allows(&field) => {}

@@ -56,13 +56,13 @@ impl Frame {
 }
 
 /// Reads the frames in the first bytes of a file.
-pub(super) struct Frames<R> {
+pub(super) struct FrameReader<R> {
     input: R,
     path: PathBuf,
     left: u64,
 }
 
-impl<R: Read> Frames<R> {
+impl<R: Read> FrameReader<R> {
     /// The file has at least `length` bytes.
     pub(super) fn new(input: R, path: &Path, magic: &[u8; 8], length: u64) -> Result<Self, Error> {
         let mut frames = Self { input, path: path.to_owned(), left: length };

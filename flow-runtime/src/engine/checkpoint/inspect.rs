@@ -8,28 +8,28 @@ use arrow::array::{Array, BooleanArray};
 use arrow::compute::filter_record_batch;
 use flow_core::schema::{Absent, Schema, conform};
 
-use super::block::Block;
-use super::directory::{Found, Segments, existing_manifest};
+use super::block;
+use super::directory::{OpenSegments, SegmentFrame, existing_manifest};
 use super::frame::damaged;
 use super::manifest::{Manifest, StoredComputation, StoredPartition, StoredState};
 use super::partitions::PartitionLog;
 use crate::connector::source::StoredPosition;
 use crate::disk::Disk;
-use crate::engine::export::{Emit, Sorter, beside, state_schema, write_table};
+use crate::engine::batch::{beside, state_schema};
 use crate::engine::job::OpenSink;
-use crate::engine::key_table::KeyTable;
-use crate::engine::keys::KeyCodec;
+use crate::engine::sink::{Emit, Sorter, write_table};
+use crate::engine::store::{Block, KeyCodec, KeyTable, Keys};
 use crate::error::Error;
 
 /// The last checkpoint of a directory.
-pub(crate) struct Stored {
+pub(crate) struct StoredCheckpoint {
     manifest: Manifest,
-    /// By computation.
-    segments: Vec<Segments>,
+    /// These two have an item for each computation of the manifest.
+    segments: Vec<OpenSegments>,
     partitions: Vec<Vec<StoredPartition>>,
 }
 
-pub(crate) struct Contents {
+pub(crate) struct DirectoryContents {
     pub checkpoint: u64,
     pub committed_at: u64,
     pub finished: bool,
@@ -66,7 +66,7 @@ pub(crate) struct PartitionContents {
     pub position: Option<StoredPosition>,
 }
 
-impl Stored {
+impl StoredCheckpoint {
     pub(crate) fn open(directory: &Path) -> Result<Self, Error> {
         let numbers = |it: &Manifest| {
             it.computations
@@ -77,7 +77,7 @@ impl Stored {
         };
         let open = |it: &StoredComputation| {
             let log = it.source.as_ref().map(|source| PartitionLog::read(directory, source)).transpose()?;
-            Ok((Segments::open(directory, &it.segments)?, log.map(|(_, all)| all).unwrap_or_default()))
+            Ok((OpenSegments::open(directory, &it.segments)?, log.map(|(_, all)| all).unwrap_or_default()))
         };
         let mut manifest = existing_manifest(directory)?;
         loop {
@@ -100,12 +100,12 @@ impl Stored {
         self.manifest.computations.iter().flat_map(of).collect()
     }
 
-    pub(crate) fn contents(&self) -> Result<Contents, Error> {
+    pub(crate) fn contents(&self) -> Result<DirectoryContents, Error> {
         let Manifest { checkpoint, committed_at, finished, watermarks, computations, .. } = &self.manifest;
         let describe = |((stored, segments), partitions): (_, &Vec<_>)| {
-            Ok(describe(stored, partitions, &Census::take(segments)?))
+            Ok(describe(stored, partitions, &StoredCounts::take(segments)?))
         };
-        Ok(Contents {
+        Ok(DirectoryContents {
             checkpoint: *checkpoint,
             committed_at: *committed_at,
             finished: *finished,
@@ -137,7 +137,7 @@ impl Stored {
         write_table(name, schema, open, disk, |emit| self.read_state(computation, name, emit))
     }
 
-    fn find(&self, id: &str, name: &str) -> Result<(&StoredComputation, &Segments, &StoredState), Error> {
+    fn find(&self, id: &str, name: &str) -> Result<(&StoredComputation, &OpenSegments, &StoredState), Error> {
         let mut all = self.manifest.computations.iter().zip(&self.segments).filter(|(it, _)| it.id == id);
         all.find_map(|(it, segments)| {
             Some((it, segments, it.states.iter().find(|state| state.name == name)?))
@@ -179,15 +179,15 @@ impl Stored {
 fn describe(
     stored: &StoredComputation,
     partitions: &[StoredPartition],
-    census: &Census,
+    counts: &StoredCounts,
 ) -> ComputationContents {
     let states = stored.states.iter().map(|state| StateContents {
         name: state.name.clone(),
         schema: state.schema.clone(),
-        keys: census.states.get(&state.name).copied().unwrap_or(0),
+        keys: counts.states.get(&state.name).copied().unwrap_or(0),
     });
     let timers = stored.timers.iter().map(|stream| {
-        let found = census.timers.get(stream);
+        let found = counts.timers.get(stream);
         TimerContents {
             stream: stream.clone(),
             count: found.map_or(0, |it| it.0),
@@ -202,34 +202,34 @@ fn describe(
         position: it.position.clone(),
     });
     let (states, timers, partitions) = (states.collect(), timers.collect(), partitions.collect());
-    ComputationContents { id: stored.id.clone(), keys: census.keys, states, timers, partitions }
+    ComputationContents { id: stored.id.clone(), keys: counts.keys, states, timers, partitions }
 }
 
 /// How much a computation has stored.
 #[derive(Default)]
-pub(super) struct Census {
+pub(super) struct StoredCounts {
     pub keys: u64,
-    /// By state: how many keys have it.
+    /// How many keys have each state.
     pub states: BTreeMap<String, u64>,
-    /// By state and column: how many keys have a value in it.
+    /// How many keys have a value in each column of each state.
     pub values: BTreeMap<(String, String), u64>,
-    /// By stream: how many there are, and the earliest trigger.
+    /// How many timers each stream has, and their earliest trigger.
     pub timers: BTreeMap<String, (u64, u64)>,
 }
 
-impl Census {
-    pub(super) fn take(segments: &Segments) -> Result<Self, Error> {
-        let mut census = Self::default();
+impl StoredCounts {
+    pub(super) fn take(segments: &OpenSegments) -> Result<Self, Error> {
+        let mut counts = Self::default();
         scan(segments, |block, is_current| {
             let mut is_used = vec![false; is_current.len()];
             for state in &block.states {
                 let rows: Vec<_> =
                     (0..state.keys.len()).filter(|&row| is_current[state.keys[row] as usize]).collect();
                 rows.iter().for_each(|&row| is_used[state.keys[row] as usize] = true);
-                *census.states.entry(state.name.clone()).or_default() += rows.len() as u64;
+                *counts.states.entry(state.name.clone()).or_default() += rows.len() as u64;
                 for (field, column) in state.rows.schema_ref().fields().iter().zip(state.rows.columns()) {
                     let values = rows.iter().filter(|&&row| column.is_valid(row)).count();
-                    *census.values.entry((state.name.clone(), field.name().clone())).or_default() +=
+                    *counts.values.entry((state.name.clone(), field.name().clone())).or_default() +=
                         values as u64;
                 }
             }
@@ -237,27 +237,27 @@ impl Census {
                 let current = || stream.timers.iter().filter(|&&(key, ..)| is_current[key as usize]);
                 current().for_each(|&(key, ..)| is_used[key as usize] = true);
                 if let Some(first) = current().map(|&(_, trigger, _)| trigger).min() {
-                    let (count, earliest) = census.timers.entry(stream.stream.clone()).or_insert((0, first));
+                    let (count, earliest) = counts.timers.entry(stream.stream.clone()).or_insert((0, first));
                     (*count, *earliest) = (*count + current().count() as u64, first.min(*earliest));
                 }
             }
-            census.keys += is_used.iter().filter(|&&is_used| is_used).count() as u64;
+            counts.keys += is_used.iter().filter(|&&is_used| is_used).count() as u64;
             Ok(())
         })?;
-        Ok(census)
+        Ok(counts)
     }
 }
 
 /// Visits every block, and says for each of its keys whether no later block has it.
 fn scan(
-    segments: &Segments,
-    mut visit: impl FnMut(&Block, &[bool]) -> Result<(), Error>,
+    segments: &OpenSegments,
+    mut visit: impl FnMut(&Block<Keys>, &[bool]) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let (mut table, mut last_block, mut slots) = (KeyTable::default(), Vec::new(), Vec::new());
     for is_second_pass in [false, true] {
         let mut number = 0_u32;
-        segments.read(|Found { path, frame, .. }| {
-            let block = Block::decode(frame).map_err(|reason| damaged(&path, reason))?;
+        segments.read(|SegmentFrame { path, frame, .. }| {
+            let block = block::decode(frame).map_err(|reason| damaged(&path, reason))?;
             table.resolve(&block.keys, &(0..block.keys.len() as u32).collect::<Vec<_>>(), &mut slots);
             last_block.resize(table.slots(), 0);
             number += 1;

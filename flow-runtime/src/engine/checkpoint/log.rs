@@ -12,8 +12,8 @@ const SLACK_BYTES: u64 = 64 << 10;
 const SMALLEST_FULL_SEGMENT: u64 = 1 << 20;
 
 #[derive(Clone, Default)]
-pub(in crate::engine) struct Log {
-    /// Oldest first.
+pub(in crate::engine) struct SegmentLog {
+    /// The oldest comes first.
     pub(super) segments: Vec<Segment>,
     /// Whether the segments have another layout than the code, so that none may be kept.
     pub(in crate::engine) is_outdated: bool,
@@ -24,11 +24,11 @@ pub(in crate::engine) struct Segment {
     pub number: u32,
     /// How much of the file is committed.
     pub bytes: u64,
-    /// Of the prefixes of its frames.
+    /// The CRC-32 of its frames' prefixes.
     pub checksum: u32,
 }
 
-impl Log {
+impl SegmentLog {
     pub(in crate::engine) fn bytes(&self) -> u64 {
         self.segments.iter().map(|segment| segment.bytes).sum()
     }

@@ -7,13 +7,13 @@ use std::path::Path;
 use flow_core::schema::Schema;
 use serde::{Deserialize, Serialize};
 
-use super::frame::{self, Frame, Frames, damaged};
+use super::frame::{self, Frame, FrameReader, damaged};
 use super::log::Segment;
 use crate::connector::sink::Receipt;
 use crate::connector::source::{Position, StoredPosition};
-use crate::engine::job::since_epoch;
 use crate::engine::report::Pusher;
 use crate::error::Error;
+use crate::system::since_epoch;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(in crate::engine) struct Manifest {
@@ -40,9 +40,9 @@ pub(in crate::engine) struct StoredComputation {
     pub key: Schema,
     pub(super) states: Vec<StoredState>,
     pub timers: Vec<String>,
-    /// How many it has been given.
+    /// How many messages it has been given.
     pub messages: u64,
-    /// By visitor: when it sweeps next, or `None` once it has ended.
+    /// When each visitor sweeps next, or `None` once it has ended.
     pub sweeps: BTreeMap<String, Option<u64>>,
     pub(super) segments: Vec<Segment>,
     pub source: Option<StoredSource>,
@@ -92,7 +92,7 @@ pub(in crate::engine) struct StoredPartition {
 #[derive(Clone, Serialize, Deserialize)]
 pub(in crate::engine) struct StoredOutput {
     pub name: String,
-    /// Among the outputs of that name.
+    /// Its position among the outputs of that name.
     pub index: usize,
     pub place: String,
     #[serde(skip)]
@@ -139,7 +139,7 @@ impl Manifest {
     }
 
     pub(super) fn decode(bytes: &[u8], path: &Path) -> Result<Self, Error> {
-        let mut frames = Frames::new(bytes, path, frame::MANIFEST, bytes.len() as u64)?;
+        let mut frames = FrameReader::new(bytes, path, frame::MANIFEST, bytes.len() as u64)?;
         let mut payload = || {
             frames.next()?.ok_or("it is cut short").and_then(Frame::verify).map_err(|it| damaged(path, it))
         };
@@ -160,7 +160,7 @@ mod columns {
     use flow_core::schema::Schema;
     use serde::{Deserialize, Deserializer, Serializer, de, ser};
 
-    use super::super::block::{read_arrow, write_arrow};
+    use crate::engine::batch::{read_arrow, write_arrow};
 
     pub(super) fn serialize<S: Serializer>(schema: &Schema, serializer: S) -> Result<S::Ok, S::Error> {
         let mut bytes = Vec::new();

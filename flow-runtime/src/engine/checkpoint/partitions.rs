@@ -6,18 +6,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::commit::{Draft, Record};
-use super::directory::{Found, Segments};
+use super::append::SegmentAppender;
+use super::commit::{CheckpointRecord, PendingCheckpoint};
+use super::directory::{OpenSegments, SegmentFrame};
 use super::frame::{Frame, damaged};
 use super::log::Segment;
 use super::manifest::{StoredPartition, StoredSource};
-use super::tail::Tail;
 use crate::error::Error;
 
 const MOST_IN_MANIFEST: usize = 64;
 const ENTRIES_PER_FRAME: usize = 256;
 
-type Entry = (u64, Option<StoredPartition>);
+type PartitionEntry = (u64, Option<StoredPartition>);
 
 pub(in crate::engine) struct PartitionLog {
     segment: Option<Segment>,
@@ -34,13 +34,16 @@ impl PartitionLog {
         source: &StoredSource,
     ) -> Result<(Self, Vec<StoredPartition>), Error> {
         let (mut all, mut entries) = (BTreeMap::new(), 0);
-        Segments::open(directory, source.segment.as_slice())?.read(|Found { path, frame, .. }| {
-            let payload = frame.verify().map_err(|reason| damaged(&path, reason))?;
-            let list: Vec<Entry> = serde_json::from_slice(&payload).map_err(|error| damaged(&path, error))?;
-            entries += list.len();
-            all.extend(list.into_iter().map(|(ordinal, it)| (ordinal, it.map(Box::new))));
-            Ok(())
-        })?;
+        OpenSegments::open(directory, source.segment.as_slice())?.read(
+            |SegmentFrame { path, frame, .. }| {
+                let payload = frame.verify().map_err(|reason| damaged(&path, reason))?;
+                let list: Vec<PartitionEntry> =
+                    serde_json::from_slice(&payload).map_err(|error| damaged(&path, error))?;
+                entries += list.len();
+                all.extend(list.into_iter().map(|(ordinal, it)| (ordinal, it.map(Box::new))));
+                Ok(())
+            },
+        )?;
         all.extend(source.removed.iter().map(|&ordinal| (ordinal, None)));
         all.extend(source.partitions.iter().map(|it| (it.ordinal, Some(Box::new(it.clone())))));
         let recent = source.partitions.iter().map(|it| it.ordinal).chain(source.removed.iter().copied());
@@ -55,8 +58,8 @@ impl PartitionLog {
         all: impl Iterator<Item = u64> + Clone,
         find: impl Fn(u64) -> Option<StoredPartition>,
         source: &mut StoredSource,
-        record: &mut Record,
-        draft: &Draft,
+        record: &mut CheckpointRecord,
+        pending: &PendingCheckpoint,
     ) -> Result<(), Error> {
         self.recent.extend(changed);
         source.partitions.iter().for_each(|it| _ = self.recent.remove(&it.ordinal));
@@ -68,14 +71,17 @@ impl PartitionLog {
                 (self.entries, ordinals) = (0, all.collect());
             }
             let new = Segment { number: record.manifest.next_segment, bytes: 0, checksum: 0 };
-            let mut tail = Tail { segment: self.segment.unwrap_or(new), appends: draft.appends.clone() };
+            let mut appender =
+                SegmentAppender { segment: self.segment.unwrap_or(new), appends: pending.appends.clone() };
             for ordinals in ordinals.chunks(ENTRIES_PER_FRAME) {
-                let list: Vec<Entry> = ordinals.iter().map(|&ordinal| (ordinal, find(ordinal))).collect();
+                let list: Vec<PartitionEntry> =
+                    ordinals.iter().map(|&ordinal| (ordinal, find(ordinal))).collect();
                 let unwritable = |error| Error::Failed(format!("cannot write a checkpoint: {error}"));
-                tail.append(Frame::build(0, |out| serde_json::to_writer(out, &list).map_err(unwritable))?);
-                (self.segment, self.entries) = (Some(tail.segment), self.entries + list.len());
+                appender
+                    .append(Frame::build(0, |out| serde_json::to_writer(out, &list).map_err(unwritable))?);
+                (self.segment, self.entries) = (Some(appender.segment), self.entries + list.len());
             }
-            record.manifest.next_segment = new.number.max(tail.segment.number + 1);
+            record.manifest.next_segment = new.number.max(appender.segment.number + 1);
         }
         self.recent.retain(|&ordinal| match find(ordinal) {
             Some(partition) => {

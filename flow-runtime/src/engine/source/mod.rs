@@ -1,16 +1,16 @@
 //! From an input's partitions to steps.
 //!
-//! Worker threads read, decode and route ahead (`reading`, `load`, `produce`). The planning thread only cuts
-//! what they made into steps (`lane`, `feed`), by rules that no timing can affect.
+//! Worker threads read, decode and route ahead (`read_ahead`, `decode`, `output`). The planning thread only cuts
+//! what they made into steps (`cursor`, `driver`), by rules that no timing can affect.
 
-mod feed;
-mod lane;
-mod load;
+mod cursor;
+mod decode;
+mod driver;
+mod output;
 mod partitions;
-mod produce;
-mod reading;
+mod read_ahead;
 mod rejects;
-mod time;
+mod watermark;
 
-pub(super) use feed::{Feed, Opening, Outcome};
-pub(super) use rejects::{reject_of, rejects_batch, rejects_schema};
+pub(super) use driver::{SourceDriver, SourceSetup, StepOutcome};
+pub(super) use rejects::{rejects_batch, rejects_schema};

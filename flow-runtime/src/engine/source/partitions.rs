@@ -4,20 +4,20 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem;
 use std::sync::Arc;
 
-use super::lane::{Lane, Status};
-use super::reading::{Halt, Pace, Supply};
+use super::cursor::{PartitionCursor, PartitionStatus};
+use super::read_ahead::{Halt, Pace, ReadContext};
 use crate::connector::source::{Change, Partition};
 use crate::engine::checkpoint::StoredPartition;
 
 /// Up to this many partitions keep what peeking read, and this many are peeked at once.
-pub(super) const FEW_LANES: usize = 16;
+pub(super) const FEW_PARTITIONS: usize = 16;
 /// With more partitions under way than this, only those whose turn is near read ahead.
-const MANY_LANES: usize = 64;
+const MANY_PARTITIONS: usize = 64;
 /// How many partitions are read ahead before their turn.
-const NEXT_LANES: usize = 8;
+const NEXT_PARTITIONS: usize = 8;
 /// The most memory that readers hold before those furthest from their turn are closed, and the least for each.
 const OPEN_BYTES: usize = 320 << 20;
-const LANE_BYTES: usize = 64 << 10;
+const CURSOR_BYTES: usize = 64 << 10;
 const PEEK: Pace = Pace { pieces: 1, piece_bytes: 1 << 10 };
 const WARM: Pace = Pace { pieces: 2, piece_bytes: 128 << 10 };
 /// What a partition has left after its step stays in memory until its next turn, so pieces are small.
@@ -26,7 +26,7 @@ const BYTES_AHEAD_PER_WORKER: usize = 2 << 20;
 
 /// A partition is known by its ordinal, the number that it has in message ids.
 pub(super) struct PartitionSet {
-    lanes: BTreeMap<u64, Box<Lane>>,
+    cursors: BTreeMap<u64, Box<PartitionCursor>>,
     ordinals: HashMap<Box<str>, u64>,
     next_ordinal: u64,
     /// Those that nobody has looked into since they came or grew.
@@ -50,7 +50,7 @@ pub(super) struct PartitionSet {
 impl PartitionSet {
     pub(super) fn new(stored: Vec<StoredPartition>, next_ordinal: u64) -> Self {
         Self {
-            lanes: BTreeMap::new(),
+            cursors: BTreeMap::new(),
             ordinals: stored.iter().map(|it| (it.id.as_str().into(), it.ordinal)).collect(),
             next_ordinal,
             unknown: BTreeSet::new(),
@@ -66,19 +66,19 @@ impl PartitionSet {
     }
 
     pub(super) fn len(&self) -> usize {
-        self.lanes.len()
+        self.cursors.len()
     }
 
-    pub(super) fn all(&self) -> impl Iterator<Item = &Lane> {
-        self.lanes.values().map(Box::as_ref)
+    pub(super) fn all(&self) -> impl Iterator<Item = &PartitionCursor> {
+        self.cursors.values().map(Box::as_ref)
     }
 
-    pub(super) fn get(&self, ordinal: u64) -> &Lane {
-        &self.lanes[&ordinal]
+    pub(super) fn get(&self, ordinal: u64) -> &PartitionCursor {
+        &self.cursors[&ordinal]
     }
 
-    pub(super) fn get_mut(&mut self, ordinal: u64) -> &mut Lane {
-        self.lanes.get_mut(&ordinal).expect("an ordinal that is filed has a partition")
+    pub(super) fn get_mut(&mut self, ordinal: u64) -> &mut PartitionCursor {
+        self.cursors.get_mut(&ordinal).expect("an ordinal that is filed has a partition")
     }
 
     pub(super) fn has_changed(&self) -> bool {
@@ -94,18 +94,18 @@ impl PartitionSet {
         self.active.first().map(|&(.., ordinal)| ordinal)
     }
 
-    pub(super) fn waiting(&self) -> impl Iterator<Item = &Lane> {
+    pub(super) fn waiting(&self) -> impl Iterator<Item = &PartitionCursor> {
         self.waiting.iter().map(|&ordinal| self.get(ordinal))
     }
 
     pub(super) fn skipped_lines(&self) -> u64 {
-        self.skipped_lines_of_gone + self.all().map(|lane| lane.skipped_lines).sum::<u64>()
+        self.skipped_lines_of_gone + self.all().map(|cursor| cursor.skipped_lines).sum::<u64>()
     }
 
     /// Lets the readers that wait for records try again.
     pub(super) fn retry_pending(&self) {
         let readable = self.unknown.iter().chain(self.active.iter().map(|(.., ordinal)| ordinal));
-        readable.for_each(|&ordinal| self.get(ordinal).stir(Halt::Pending));
+        readable.for_each(|&ordinal| self.get(ordinal).resume(Halt::Pending));
     }
 
     /// Takes in the connector's news.
@@ -123,7 +123,7 @@ impl PartitionSet {
         for (id, is_gone) in others {
             let Some(&ordinal) = self.ordinals.get(&*id) else { continue };
             self.changed.insert(ordinal);
-            if !self.lanes.contains_key(&ordinal) {
+            if !self.cursors.contains_key(&ordinal) {
                 if is_gone {
                     self.absent.remove(&ordinal);
                     self.ordinals.remove(&*id);
@@ -131,17 +131,17 @@ impl PartitionSet {
                 continue;
             }
             self.gone.extend(is_gone.then_some(ordinal));
-            self.get(ordinal).stir(Halt::Pending);
-            self.get(ordinal).stir(Halt::CaughtUp);
+            self.get(ordinal).resume(Halt::Pending);
+            self.get(ordinal).resume(Halt::CaughtUp);
             match self.get(ordinal).status {
-                Status::CaughtUp(_) => self.set(ordinal, Status::Unknown, 0),
-                Status::Ended => self.set(ordinal, Status::Ended, 0),
-                Status::Unknown | Status::Active => {}
+                PartitionStatus::CaughtUp(_) => self.set(ordinal, PartitionStatus::Unknown, 0),
+                PartitionStatus::Ended => self.set(ordinal, PartitionStatus::Ended, 0),
+                PartitionStatus::Unknown | PartitionStatus::Active => {}
             }
         }
         let quiet = self.waiting.iter().copied().filter(|&ordinal| !holds_time(self.get(ordinal)));
         for ordinal in quiet.collect::<Vec<_>>() {
-            self.set(ordinal, Status::CaughtUp(now), 0);
+            self.set(ordinal, PartitionStatus::CaughtUp(now), 0);
         }
     }
 
@@ -154,43 +154,45 @@ impl PartitionSet {
         });
         let ordinal = stored.ordinal;
         self.ordinals.insert(partition.id().into(), ordinal);
-        let lane = Lane::new(partition, stored);
-        let status = lane.status;
-        self.lanes.insert(ordinal, Box::new(lane));
+        let cursor = PartitionCursor::new(partition, stored);
+        let status = cursor.status;
+        self.cursors.insert(ordinal, Box::new(cursor));
         self.set(ordinal, status, 0);
     }
 
     /// Gives a partition a status, raises its latest event time, and files it accordingly.
-    pub(super) fn set(&mut self, ordinal: u64, status: Status, latest: u64) {
-        let is_one_of_many = self.len() > FEW_LANES;
-        let lane = self.lanes.get_mut(&ordinal).expect("an ordinal that is filed has a partition");
-        self.active.remove(&(lane.latest, lane.name.clone(), ordinal));
+    pub(super) fn set(&mut self, ordinal: u64, status: PartitionStatus, latest: u64) {
+        let is_one_of_many = self.len() > FEW_PARTITIONS;
+        let cursor = self.cursors.get_mut(&ordinal).expect("an ordinal that is filed has a partition");
+        self.active.remove(&(cursor.latest, cursor.name.clone(), ordinal));
         self.unknown.remove(&ordinal);
         self.waiting.remove(&ordinal);
-        let has_moved = mem::take(&mut lane.has_moved) || latest > lane.latest;
-        (lane.status, lane.latest) = (status, lane.latest.max(latest));
-        if has_moved || (status != Status::Unknown && lane.is_read_to_end() != lane.was_read_to_end) {
+        let has_moved = mem::take(&mut cursor.has_moved) || latest > cursor.latest;
+        (cursor.status, cursor.latest) = (status, cursor.latest.max(latest));
+        if has_moved
+            || (status != PartitionStatus::Unknown && cursor.is_read_to_end() != cursor.was_read_to_end)
+        {
             self.changed.insert(ordinal);
         }
         match status {
-            Status::Unknown => _ = self.unknown.insert(ordinal),
-            Status::Active => _ = self.active.insert((lane.latest, lane.name.clone(), ordinal)),
+            PartitionStatus::Unknown => _ = self.unknown.insert(ordinal),
+            PartitionStatus::Active => _ = self.active.insert((cursor.latest, cursor.name.clone(), ordinal)),
             // Its reader caught up just before it learned that the partition is gone.
-            Status::CaughtUp(_) if self.gone.contains(&ordinal) => {
-                lane.stir(Halt::CaughtUp);
-                self.set(ordinal, Status::Unknown, 0);
+            PartitionStatus::CaughtUp(_) if self.gone.contains(&ordinal) => {
+                cursor.resume(Halt::CaughtUp);
+                self.set(ordinal, PartitionStatus::Unknown, 0);
             }
-            Status::CaughtUp(_) if holds_time(lane) => _ = self.waiting.insert(ordinal),
-            Status::CaughtUp(_) | Status::Ended => {
-                if is_one_of_many || status == Status::Ended {
-                    lane.close();
+            PartitionStatus::CaughtUp(_) if holds_time(cursor) => _ = self.waiting.insert(ordinal),
+            PartitionStatus::CaughtUp(_) | PartitionStatus::Ended => {
+                if is_one_of_many || status == PartitionStatus::Ended {
+                    cursor.close();
                 }
-                self.rest(ordinal);
+                self.end_reading(ordinal);
                 if self.gone.remove(&ordinal)
-                    && let Some(lane) = self.lanes.remove(&ordinal)
+                    && let Some(cursor) = self.cursors.remove(&ordinal)
                 {
-                    self.ordinals.remove(lane.partition.id());
-                    self.skipped_lines_of_gone += lane.skipped_lines;
+                    self.ordinals.remove(cursor.partition.id());
+                    self.skipped_lines_of_gone += cursor.skipped_lines;
                     self.changed.insert(ordinal);
                 }
             }
@@ -200,11 +202,11 @@ impl PartitionSet {
     /// How far a partition reads ahead for a peek or a step.
     pub(super) fn pace(&self, ordinal: u64, workers: usize) -> Pace {
         let is_peek = self.unknown.contains(&ordinal);
-        if is_peek && self.len() > FEW_LANES && !self.get(ordinal).is_under_way() {
+        if is_peek && self.len() > FEW_PARTITIONS && !self.get(ordinal).is_under_way() {
             return PEEK;
         }
         let sharers = self.under_way.len().max(self.unknown.len()).max(1);
-        if sharers > MANY_LANES {
+        if sharers > MANY_PARTITIONS {
             return ONE_OF_MANY;
         }
         let bytes = BYTES_AHEAD_PER_WORKER * workers / sharers;
@@ -213,22 +215,23 @@ impl PartitionSet {
     }
 
     /// Before a step from this partition, starts on those whose turn comes next, and bounds the memory of readers.
-    pub(super) fn read_ahead(&mut self, ordinal: u64, supply: &Arc<Supply>) {
+    pub(super) fn read_ahead(&mut self, ordinal: u64, context: &Arc<ReadContext>) {
         let is_new = !self.under_way.contains_key(&ordinal);
         if is_new {
-            let bytes = self.get(ordinal).partition.reader_bytes().map(|bytes| bytes + LANE_BYTES);
+            let bytes = self.get(ordinal).partition.reader_bytes().map(|bytes| bytes + CURSOR_BYTES);
             self.open_bytes += bytes.unwrap_or(0);
             self.under_way.insert(ordinal, bytes);
         }
-        let are_many = self.under_way.len() > MANY_LANES;
+        let are_many = self.under_way.len() > MANY_PARTITIONS;
         if is_new || are_many {
             let step_bytes = self.get(ordinal).step_bytes;
-            for (.., next) in self.active.iter().skip(1).take(NEXT_LANES) {
-                let Some(lane) = self.lanes.get_mut(next).filter(|lane| are_many || !lane.is_open()) else {
+            for (.., next) in self.active.iter().skip(1).take(NEXT_PARTITIONS) {
+                let Some(cursor) = self.cursors.get_mut(next).filter(|cursor| are_many || !cursor.is_open())
+                else {
                     continue;
                 };
-                let pieces = lane.step_bytes.max(step_bytes).div_ceil(ONE_OF_MANY.piece_bytes).max(2);
-                lane.reading(supply).fill(if are_many { Pace { pieces, ..ONE_OF_MANY } } else { WARM });
+                let pieces = cursor.step_bytes.max(step_bytes).div_ceil(ONE_OF_MANY.piece_bytes).max(2);
+                cursor.read_ahead(context).fill(if are_many { Pace { pieces, ..ONE_OF_MANY } } else { WARM });
             }
         }
         while is_new && are_many && self.open_bytes > OPEN_BYTES {
@@ -236,11 +239,11 @@ impl PartitionSet {
             let mut furthest = self.active.iter().skip(1).rev().map(|&(.., ordinal)| ordinal);
             let Some(last) = furthest.find(can_close) else { break };
             self.get_mut(last).close();
-            self.rest(last);
+            self.end_reading(last);
         }
     }
 
-    fn rest(&mut self, ordinal: u64) {
+    fn end_reading(&mut self, ordinal: u64) {
         self.open_bytes -= self.under_way.remove(&ordinal).flatten().unwrap_or(0);
     }
 
@@ -252,30 +255,33 @@ impl PartitionSet {
     pub(super) fn take_changed(&mut self) -> BTreeSet<u64> {
         // A partition may have passed bad records and still wait for good ones, and so not have been filed since.
         for &ordinal in self.unknown.iter().chain(self.under_way.keys()) {
-            self.changed.extend(self.lanes[&ordinal].has_moved.then_some(ordinal));
+            self.changed.extend(self.cursors[&ordinal].has_moved.then_some(ordinal));
         }
         for ordinal in &self.changed {
-            self.lanes.entry(*ordinal).and_modify(|lane| lane.was_read_to_end = lane.is_read_to_end());
+            self.cursors
+                .entry(*ordinal)
+                .and_modify(|cursor| cursor.was_read_to_end = cursor.is_read_to_end());
         }
         mem::take(&mut self.changed)
     }
 
     /// The partitions that never come to rest, such as those of a topic.
     pub(super) fn endless(&self) -> impl Iterator<Item = StoredPartition> {
-        self.all().filter(|lane| lane.partition.holds_time_when_caught_up()).map(Lane::stored)
+        self.all().filter(|cursor| cursor.partition.holds_time_when_caught_up()).map(PartitionCursor::stored)
     }
 
     pub(super) fn ordinals(&self) -> impl Iterator<Item = u64> + Clone {
-        self.lanes.keys().chain(self.absent.keys()).copied()
+        self.cursors.keys().chain(self.absent.keys()).copied()
     }
 
     /// Nothing for one that is gone or endless.
     pub(super) fn stored(&self, ordinal: u64) -> Option<StoredPartition> {
-        let lane = self.lanes.get(&ordinal).filter(|lane| !lane.partition.holds_time_when_caught_up());
-        lane.map(|lane| lane.stored()).or_else(|| self.absent.get(&ordinal).cloned())
+        let cursor =
+            self.cursors.get(&ordinal).filter(|cursor| !cursor.partition.holds_time_when_caught_up());
+        cursor.map(|cursor| cursor.stored()).or_else(|| self.absent.get(&ordinal).cloned())
     }
 }
 
-fn holds_time(lane: &Lane) -> bool {
-    lane.partition.holds_time_when_caught_up() || lane.partition.is_being_written()
+fn holds_time(cursor: &PartitionCursor) -> bool {
+    cursor.partition.holds_time_when_caught_up() || cursor.partition.is_being_written()
 }

@@ -6,19 +6,7 @@ use arrow::array::{ArrayRef, BinaryArray, RecordBatch, StringArray};
 use flow_core::schema::{Column, ColumnType, Schema};
 
 use crate::connector::source::Reject;
-use crate::engine::chunk::Chunk;
 use crate::error::Error;
-use crate::handler::describe_row;
-
-/// A row with the place and text of the record that it came from or, past a transform, with its id and values.
-pub(in crate::engine) fn reject_of(chunk: &Chunk, row: usize, reason: String) -> Reject {
-    Reject {
-        before_row: row,
-        location: chunk.locate(row).unwrap_or_else(|| format!("the message {}", chunk.id(row))),
-        reason,
-        raw: chunk.raw(row).unwrap_or_else(|| describe_row(&chunk.batch, row).into_bytes()),
-    }
-}
 
 pub(super) fn fatal(reject: &Reject) -> Error {
     Error::Data { location: reject.location.clone(), reason: reject.reason.clone() }

@@ -10,7 +10,7 @@ use super::fragile_disk::{FragileDisk, Loss};
 use super::pipeline::{Case, Event, START, csv, folded};
 use super::{Bench, files, is_hidden};
 use crate::connector::source::Mode;
-use crate::engine::{Job, Phase, Stored};
+use crate::engine::{Job, Phase, StoredCheckpoint};
 
 /// More than any recovery takes before its own checkpoint, which is like any other.
 const RECOVERY_OPERATIONS: usize = 10;
@@ -212,7 +212,7 @@ fn the_directory_stays_near_the_size_of_the_live_state_and_is_empty_of_keys_at_t
     };
     let (bench, mut rng) = (case.bench(), Rng::with_seed(1));
     let keys = || {
-        Stored::open(&bench.path("state"))
+        StoredCheckpoint::open(&bench.path("state"))
             .unwrap()
             .contents()
             .unwrap()

@@ -131,7 +131,7 @@ fn an_edit_that_crashes_at_any_operation_is_whole_or_absent_and_keeps_all_else()
     let mut rng = Rng::with_seed(3);
     let bench = two_stages(&mut rng);
     let summary = || {
-        let contents = Stored::open(&bench.path("state")).unwrap().contents().unwrap();
+        let contents = StoredCheckpoint::open(&bench.path("state")).unwrap().contents().unwrap();
         let computations = contents.computations.iter();
         let keys = computations.map(|it| (it.keys, it.timers.iter().map(|it| it.count).sum::<u64>()));
         (keys.collect::<Vec<_>>(), contents.watermarks)

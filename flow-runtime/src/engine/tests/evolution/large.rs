@@ -53,7 +53,7 @@ fn large_values_among_small_ones_are_stored_and_exported_in_small_batches() {
 
     let mut engine =
         Engine::start(&bench.pipeline, Job { workers: 3, ..job(&bench, &[]) }, Default::default()).unwrap();
-    let stored = Stored::open(&bench.path("state")).unwrap();
+    let stored = StoredCheckpoint::open(&bench.path("state")).unwrap();
     for (state, keys) in [("total", 0..KEYS), ("other", 600..630)] {
         let mut from_disk = Vec::new();
         let mut collect = |batch| {
@@ -61,7 +61,7 @@ fn large_values_among_small_ones_are_stored_and_exported_in_small_batches() {
             Ok(())
         };
         stored.read_state("sum", state, &mut collect).unwrap();
-        let from_memory = engine.state_rows("sum", state).unwrap().apart().unwrap();
+        let from_memory = engine.state_rows("sum", state).unwrap();
         let from_disk = from_disk.iter().map(|rows| (rows, rows));
         for batches in
             [from_disk.collect::<Vec<_>>(), from_memory.iter().map(|(keys, values)| (keys, values)).collect()]

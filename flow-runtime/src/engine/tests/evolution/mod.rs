@@ -6,7 +6,7 @@ use super::pipeline::{Event, START, csv};
 use super::refusals::refusal;
 use super::{Bench, checked, source, transform};
 use crate::connector::source::Mode;
-use crate::engine::{Job, Stored};
+use crate::engine::{Job, StoredCheckpoint};
 use crate::handler::{Handlers, describe_row};
 use crate::operator::Pipeline;
 use crate::prelude::*;
@@ -83,7 +83,7 @@ fn stored_rows(bench: &Bench, state: &str) -> Vec<String> {
         rows.extend((0..batch.num_rows()).map(|row| describe_row(&batch, row)));
         Ok(())
     };
-    Stored::open(&bench.path("state")).unwrap().read_state("sum", state, &mut describe).unwrap();
+    StoredCheckpoint::open(&bench.path("state")).unwrap().read_state("sum", state, &mut describe).unwrap();
     rows
 }
 

@@ -1,0 +1,177 @@
+//! The computations and the watermarks between them: takes a round through the graph.
+
+use std::sync::Arc;
+
+use super::lateness::Lateness;
+use crate::connector::source::Mode;
+use crate::engine::exchange::{Round, StepRows};
+use crate::engine::graph::{Pass, Plan, Schedule};
+use crate::engine::ids::{ByNode, ByStream, ByWatermark, NodeId, StreamId};
+use crate::engine::job::Job;
+use crate::engine::pool::Pool;
+use crate::engine::report::StreamReport;
+use crate::engine::sink::{Outputs, Writer};
+use crate::engine::stage::Stage;
+use crate::engine::time::Watermark;
+use crate::error::Error;
+
+pub(super) struct Dataflow {
+    pub plan: Arc<Plan>,
+    pub stages: ByNode<Stage>,
+    schedule: Schedule,
+    /// As they stand between rounds.
+    watermarks: ByWatermark<Watermark>,
+    /// How many steps have ever been taken.
+    steps: u64,
+    lateness: Lateness,
+    /// How many rows each stream has had, besides those that its stage wrote itself.
+    rows: ByStream<u64>,
+    /// How many rows of each stream its readers' handlers have rejected.
+    rejected: ByStream<u64>,
+    ordered_messages: u64,
+    mode: Mode,
+}
+
+impl Dataflow {
+    pub(super) fn new(plan: Plan, job: &Job) -> Result<Self, Error> {
+        let (plan, now) = (Arc::new(plan), job.clock.now());
+        let stages = plan.nodes.entries().map(|(node, _)| Stage::new(&plan, node, job.state.is_some(), now));
+        let mut stages: ByNode<_> = stages.collect();
+        stages.iter_mut().filter(|_| job.keeps_rejects()).for_each(Stage::keep_rejected);
+        Ok(Self {
+            stages,
+            schedule: Schedule::new(&plan)?,
+            watermarks: plan.watermark_names.map(|_| Watermark::START),
+            steps: 0,
+            lateness: Lateness::new(job.fail_on_late),
+            rows: plan.streams.map(|_| 0),
+            rejected: plan.streams.map(|_| 0),
+            ordered_messages: job.ordered_messages,
+            mode: job.mode,
+            plan,
+        })
+    }
+
+    /// Goes on from a checkpoint's count of steps and its watermarks, which `stored` finds by name.
+    pub(super) fn resume(&mut self, steps: u64, stored: impl Fn(&str) -> Option<u64>) {
+        self.steps = steps;
+        self.watermarks =
+            self.plan.watermark_names.map(|name| stored(name).map_or(Watermark::START, Watermark));
+    }
+
+    pub(super) fn steps(&self) -> u64 {
+        self.steps
+    }
+
+    pub(super) fn named_watermarks(&self) -> impl Iterator<Item = (String, u64)> {
+        self.plan.watermark_names.iter().cloned().zip(self.watermarks.iter().map(|it| it.0))
+    }
+
+    pub(super) fn watermark(&self, stream: &str) -> Option<Watermark> {
+        Some(self.watermarks[self.plan.stream(stream)?.into()])
+    }
+
+    /// The watermark of each stream that a computation emits.
+    pub(super) fn output_watermarks(&self, node: NodeId) -> impl Iterator<Item = Watermark> {
+        self.plan.nodes[node].outputs.iter().map(|&stream| self.watermarks[stream.into()])
+    }
+
+    pub(super) fn is_stepwise(&self) -> bool {
+        self.schedule.is_stepwise
+    }
+
+    pub(super) fn timers(&self) -> usize {
+        self.stages.iter().map(Stage::timers).sum()
+    }
+
+    /// When the next wall-clock timer is due.
+    pub(super) fn next_alarm(&self) -> Option<u64> {
+        self.stages.iter().flat_map(Stage::alarms).min()
+    }
+
+    /// Whether a step without rows would fire a timer or start a sweep.
+    pub(super) fn has_due_work(&self, now: u64) -> bool {
+        self.stages.iter().any(|stage| stage.has_due_work(&self.watermarks, now))
+    }
+
+    pub(super) fn new_round(&self, now: u64) -> Round {
+        Round::new(&self.plan, &self.watermarks, self.steps, now)
+    }
+
+    /// Takes the sources' rows through every pass, and gives each stream's rows to its outputs.
+    pub(super) fn run(&mut self, round: &mut Round, outputs: &Outputs, pool: &Pool) -> Result<(), Error> {
+        let plan = &*self.plan;
+        // A row can be late for the outputs of a source's stream, even if no computation reads it.
+        for &stream in plan.nodes.iter().filter(|it| it.spec.kind.is_source()).flat_map(|it| &it.outputs) {
+            if plan.streams[stream].consumers.is_empty() {
+                self.lateness.check(plan, round, None, &[stream], &round.rows_of(&[stream]))?;
+            }
+        }
+        for pass in &self.schedule.passes {
+            let input = round.rows_of(&pass.inputs);
+            self.lateness.check(plan, round, Some(pass.node), &plan.nodes[pass.node].inputs, &input)?;
+            let direct = self.direct_writers(pass, &input, outputs);
+            self.stages[pass.node].run(pass, input, round, direct, pool)?;
+        }
+        round.rows.iter().for_each(|part| self.rows[part.stream] += part.len() as u64);
+        round.rejected.iter().for_each(|&(_, stream, _)| self.rejected[stream] += 1);
+        for (stream, planned) in
+            plan.streams.entries().filter(|(_, it)| outputs.of_stream(&it.id).next().is_some())
+        {
+            let mut parts = round.rows_of(&[stream]);
+            parts.dedup_by(|next, last| last.absorb(next));
+            for batch in parts.iter().map(StepRows::batch) {
+                outputs.of_stream(&planned.id).try_for_each(|writer| writer.push(&batch))?;
+            }
+        }
+        self.watermarks = round.watermarks.after_last_step();
+        self.steps += round.steps() as u64;
+        Ok(())
+    }
+
+    /// For each output of the pass, its writers if shards may give rows to them without merging.
+    fn direct_writers(
+        &self,
+        pass: &Pass,
+        input: &[StepRows],
+        outputs: &Outputs,
+    ) -> Vec<Option<Vec<Arc<Writer>>>> {
+        let stage = &self.stages[pass.node];
+        let is_large =
+            stage.next_seq + input.iter().map(StepRows::len).sum::<usize>() as u64 > self.ordered_messages;
+        // Merging holds every row back until the last is ready.
+        let may_wait = self.mode != Mode::Follow;
+        let of_stream = |&stream: &StreamId| {
+            let stream = &self.plan.streams[stream];
+            let writers: Vec<_> = outputs.of_stream(&stream.id).cloned().collect();
+            let needs_order = stage.node().shards > 1
+                && writers.iter().any(|writer| !is_large || may_wait && writer.wants_order());
+            (stream.consumers.is_empty() && !needs_order).then_some(writers)
+        };
+        stage.node().outputs.iter().map(of_stream).collect()
+    }
+
+    /// How many rows that a computation emitted were rejected by the handlers that read them.
+    pub(super) fn rejected_from(&self, node: NodeId) -> u64 {
+        self.plan.nodes[node].outputs.iter().map(|&stream| self.rejected[stream]).sum()
+    }
+
+    pub(super) fn stream_reports(&self) -> Vec<StreamReport> {
+        let mut rows = self.rows.clone();
+        for stage in self.stages.iter() {
+            stage
+                .node()
+                .outputs
+                .iter()
+                .zip(stage.written())
+                .for_each(|(&stream, count)| rows[stream] += count);
+        }
+        let reports = self.plan.streams.entries().map(|(stream, planned)| StreamReport {
+            name: planned.id.to_string(),
+            rows: rows[stream],
+            watermark: self.watermarks[stream.into()].0,
+            late: self.lateness.of(stream),
+        });
+        reports.collect()
+    }
+}

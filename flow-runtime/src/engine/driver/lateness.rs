@@ -1,0 +1,106 @@
+//! Counting the rows that come below the watermark.
+
+use std::collections::BTreeMap;
+
+use flow_core::time::seconds_up;
+
+use crate::engine::exchange::{MaxTimeRow, Round, StepRows};
+use crate::engine::graph::Plan;
+use crate::engine::ids::{NodeId, StreamId};
+use crate::engine::report::{Late, Pusher};
+use crate::error::Error;
+use crate::row::describe_row;
+
+pub(super) struct Lateness {
+    is_fatal: bool,
+    /// Each consumer of a stream has a watermark of its own. `None` stands for the outputs of one that has no consumer.
+    counts: BTreeMap<(StreamId, Option<NodeId>), Late>,
+}
+
+impl Lateness {
+    pub(super) fn new(is_fatal: bool) -> Self {
+        Self { is_fatal, counts: BTreeMap::new() }
+    }
+
+    /// Checks rows against the least watermark of `streams` before their step.
+    pub(super) fn check(
+        &mut self,
+        plan: &Plan,
+        round: &Round,
+        consumer: Option<NodeId>,
+        streams: &[StreamId],
+        parts: &[StepRows],
+    ) -> Result<(), Error> {
+        for part in parts {
+            let watermark = round.watermarks.least_before(streams, part.step).0;
+            // The sign of a difference vectorises on any processor, where a comparison of 64 bits does not.
+            let limit = watermark.min(1 << 63);
+            let rows = part.event_times().iter().map(|time| time.wrapping_sub(limit) >> 63).sum::<u64>();
+            if rows > 0 {
+                self.count(plan, round, consumer, part, watermark, rows)?;
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn count(
+        &mut self,
+        plan: &Plan,
+        round: &Round,
+        consumer: Option<NodeId>,
+        part: &StepRows,
+        watermark: u64,
+        rows: u64,
+    ) -> Result<(), Error> {
+        let stream = &plan.streams[part.stream];
+        let source = stream.producer.map(|node| &plan.nodes[node].spec).filter(|spec| spec.kind.is_source());
+        let describe = |event_time: u64| {
+            let behind_seconds = watermark - event_time;
+            let max_time_row = round.max_time_rows[part.step].as_ref().filter(|_| source.is_some());
+            Late {
+                rows: 0,
+                behind_seconds,
+                needed_bound_seconds: source
+                    .map(|it| seconds_up(it.out_of_orderness_bound).saturating_add(behind_seconds)),
+                pushed_by: max_time_row.and_then(MaxTimeRow::describe),
+            }
+        };
+        if self.is_fatal {
+            let row = part.rows.start as usize
+                + part.event_times().iter().take_while(|&&time| time >= watermark).count();
+            let event_time = part.chunk.event_times[row];
+            let late = describe(event_time);
+            let mut reason = format!(
+                "a row of `{}` is late: its event time {event_time} is {} s below the watermark",
+                stream.id, late.behind_seconds
+            );
+            if let Some(Pusher { location, event_time }) = late.pushed_by {
+                reason += &format!(", which {location} pushed furthest with {event_time}");
+            }
+            if let Some(bound) = late.needed_bound_seconds {
+                reason += &format!(
+                    "; `out_of_orderness_bound = \"{bound}s\"` would have kept it, as would --unsorted"
+                );
+            }
+            let location = part.chunk.locate(row).unwrap_or_else(|| describe_row(&part.chunk.batch, row));
+            return Err(Error::Data { location, reason });
+        }
+        let earliest = part.event_times().iter().copied().min().unwrap_or(watermark);
+        let known = self.counts.entry((part.stream, consumer)).or_insert_with(|| describe(earliest));
+        if watermark - earliest > known.behind_seconds {
+            *known = Late { rows: known.rows, ..describe(earliest) };
+        }
+        known.rows += rows;
+        Ok(())
+    }
+
+    pub(super) fn of(&self, stream: StreamId) -> Option<Late> {
+        self.counts
+            .range((stream, None)..)
+            .take_while(|((it, _), _)| *it == stream)
+            .map(|(_, late)| late)
+            .max_by_key(|late| late.rows)
+            .cloned()
+    }
+}

@@ -1,0 +1,99 @@
+//! A run from start to end: when to work, when to wait, and when to stop.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::engine::{Activity, Engine, IdleReason};
+use crate::connector::source::Mode;
+use crate::engine::job::{Clock, Job};
+use crate::engine::report::{Monitor, Phase};
+use crate::error::Error;
+use crate::operator::Pipeline;
+use crate::system::{since_epoch, spawn};
+
+const REPORT_INTERVAL: Duration = Duration::from_millis(100);
+const MANY_KEYS: usize = 100_000;
+
+/// Warnings go to `tracing`. The monitor has the final report, whether or not the run succeeds.
+pub(crate) fn run(pipeline: &Pipeline, job: Job, monitor: &Arc<Monitor>) -> Result<(), Error> {
+    let (mode, clock, can_stop) =
+        (job.mode, job.clock.clone(), job.mode != Mode::Finite || job.state.is_some());
+    let mut engine = Engine::start(pipeline, job, monitor.clone())?;
+    let outcome = work(&mut engine, monitor, mode, &clock).and_then(|phase| {
+        if phase == Phase::Stopped && !can_stop && engine.phase != Phase::WaitingForClock {
+            return Err(Error::Failed(
+                "stopped before the end of the input, so no output file was written; with --state DIR a stopped run \
+                 keeps its work and goes on later"
+                    .to_owned(),
+            ));
+        }
+        engine.close(phase != Phase::Stopped)?;
+        engine.phase = phase;
+        Ok(())
+    });
+    monitor.publish(engine.report());
+    // Freeing millions of keys takes seconds, which a process that is about to exit need not wait for. All else is
+    // dropped here, since a resource may have work to finish in its `Drop`.
+    let stores = engine.into_stores();
+    if stores.iter().map(|store| store.keys().len()).sum::<usize>() > MANY_KEYS {
+        drop(spawn("free", move || drop(stores)));
+    }
+    outcome
+}
+
+/// Returns the phase that the run ends in.
+fn work(engine: &mut Engine, monitor: &Monitor, mode: Mode, clock: &Clock) -> Result<Phase, Error> {
+    let was_finished = engine.was_finished();
+    let mut reported_at: Option<Instant> = None;
+    let mut has_announced_wait = false;
+    engine.phase = Phase::Running;
+    while !monitor.is_stopping() {
+        let activity = engine.advance()?;
+        match activity {
+            Activity::Idle(IdleReason::Finished) => {
+                return Ok(if was_finished { Phase::AlreadyFinished } else { Phase::Finished });
+            }
+            Activity::Idle(IdleReason::CaughtUp) if mode == Mode::Finite => {
+                return Err(Error::Failed(
+                    "records wait for `read_delays` on streams that cannot advance".to_owned(),
+                ));
+            }
+            Activity::Idle(_) if mode == Mode::KeepOpen => return Ok(Phase::Stopped),
+            // A pipe that closes may only mean that its writer was stopped, so no window closes for it.
+            Activity::Idle(IdleReason::CaughtUp) if engine.are_inputs_closed() => return Ok(Phase::Stopped),
+            Activity::Idle(IdleReason::CaughtUp) => engine.phase = Phase::CaughtUp,
+            Activity::Idle(IdleReason::Until(alarm)) => {
+                engine.phase = Phase::WaitingForClock;
+                has_announced_wait =
+                    has_announced_wait || announce_wait(engine, alarm.saturating_sub(clock.now()));
+            }
+            Activity::Worked if engine.phase == Phase::CaughtUp => engine.phase = Phase::Running,
+            Activity::Worked | Activity::Waiting => {}
+        }
+        engine.checkpoint_if_due()?;
+        let report_in = reported_at.map_or(Duration::ZERO, |it| REPORT_INTERVAL.saturating_sub(it.elapsed()));
+        if report_in.is_zero() {
+            monitor.publish(engine.report());
+            reported_at = Some(Instant::now());
+        }
+        if activity != Activity::Worked {
+            // Timers, sweeps and idle partitions all go by whole seconds.
+            let next_second =
+                Duration::from_secs(1) - Duration::from_nanos(since_epoch().subsec_nanos().into());
+            engine.wait(if report_in.is_zero() { next_second } else { next_second.min(report_in) });
+        }
+    }
+    Ok(if was_finished { Phase::AlreadyFinished } else { Phase::Stopped })
+}
+
+/// Says whether the wait is long enough to mention.
+fn announce_wait(engine: &Engine, seconds: u64) -> bool {
+    if seconds > 0 {
+        let timers: u64 = engine.report().computations.iter().map(|it| it.timers).sum();
+        tracing::info!(
+            "the input has ended; waiting {seconds} s for the next wall-clock timer ({timers} pending). To stop \
+             instead, press Ctrl-C, or run with --state DIR --keep-open, which saves timers for the next run"
+        );
+    }
+    seconds > 0
+}

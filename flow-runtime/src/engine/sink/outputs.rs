@@ -1,0 +1,64 @@
+//! All outputs of a run, and which rows go to which.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use flow_core::schema::Schema;
+
+use super::sorted_runs::Emit;
+use super::writer::Writer;
+use crate::connector::sink::Delivery;
+use crate::disk::Disk;
+use crate::engine::job::{Content, OpenSink, Output};
+use crate::engine::pool::Threads;
+use crate::error::Error;
+
+pub(crate) struct Outputs(Vec<Arc<Writer>>);
+
+impl FromIterator<Arc<Writer>> for Outputs {
+    fn from_iter<Writers: IntoIterator<Item = Arc<Writer>>>(writers: Writers) -> Self {
+        Self(writers.into_iter().collect())
+    }
+}
+
+impl Outputs {
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<Writer>> {
+        self.0.iter()
+    }
+
+    pub(crate) fn of_stream(&self, id: &str) -> impl Iterator<Item = &Arc<Writer>> {
+        self.all().filter(move |writer| matches!(&writer.content, Content::Stream(name) if name == id))
+    }
+
+    pub(crate) fn write_rejects(&self, rows: &RecordBatch) -> Result<(), Error> {
+        self.all()
+            .filter(|writer| writer.content == Content::Rejects)
+            .try_for_each(|writer| writer.push(rows))
+    }
+
+    /// Those that are written all along, each with how many earlier ones have the same content.
+    pub(crate) fn continuous(&self) -> impl Iterator<Item = (&Arc<Writer>, usize)> {
+        let writers = self.all().enumerate().filter(|(_, it)| !matches!(it.content, Content::State { .. }));
+        writers.map(|(at, writer)| {
+            (writer, self.0[..at].iter().filter(|it| it.content == writer.content).count())
+        })
+    }
+}
+
+/// Writes the rows that `read` emits as one table, and returns how many there were.
+pub(crate) fn write_table(
+    name: &str,
+    schema: Schema,
+    open: OpenSink,
+    disk: Arc<dyn Disk>,
+    read: impl FnOnce(Emit<'_>) -> Result<(), Error>,
+) -> Result<u64, Error> {
+    let content = Content::State { computation: String::new(), state: name.to_owned() };
+    let output = Output { content, place: format!("the output of `{name}`"), open };
+    let threads = Threads::start(1)?;
+    let writer =
+        Writer::open(output, Some(schema), Delivery::Replace, disk, (threads.pool(), &Arc::default()))?;
+    read(&mut |batch| writer.push(&batch))?;
+    writer.stage(0)?.map_or(Ok(()), |staged| staged.publish())?;
+    Ok(writer.report().rows)
+}

@@ -1,0 +1,398 @@
+//! One source computation: its partitions, and which of them gives the next step.
+
+use std::mem;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Wake, Waker};
+
+use flow_core::schema::Schema;
+use flow_core::spec::Computation;
+
+use super::cursor::{PartitionStatus, StepRange};
+use super::decode::BatchDecoder;
+use super::output::SourceOutput;
+use super::partitions::{FEW_PARTITIONS, PartitionSet};
+use super::read_ahead::{Halt, ReadContext};
+use super::rejects::fatal;
+use super::watermark::SourceWatermark;
+use crate::connector::source::{Mode, Position, Reject, Source, SourceContext};
+use crate::engine::checkpoint::{CheckpointRecord, PartitionLog, PendingCheckpoint, StoredSource};
+use crate::engine::exchange::{MaxTimeRow, Round};
+use crate::engine::graph::Plan;
+use crate::engine::ids::NodeId;
+use crate::engine::job::{Clock, Input};
+use crate::engine::pool::{Notify, Pool};
+use crate::engine::report::{Holder, InputReport};
+use crate::engine::stage::Shard;
+use crate::engine::time::Watermark;
+use crate::error::Error;
+
+pub(in crate::engine) struct SourceDriver {
+    pub name: String,
+    pub node: NodeId,
+    /// Whether it fills a table that others look rows up in, and so goes before them.
+    pub goes_first: bool,
+    /// Whether the end of the data is the end of the input.
+    pub is_final: bool,
+    /// Bad records that have been passed, until the engine takes them.
+    pub rejects: Vec<Reject>,
+    /// Whether a checkpoint would differ from the last, even if no step was taken.
+    pub has_changed: bool,
+    context: Arc<ReadContext>,
+    mode: Mode,
+    partitions: PartitionSet,
+    watermark: SourceWatermark,
+    source: Box<dyn Source>,
+    news: Arc<NewsWaker>,
+    log: PartitionLog,
+    had_ended: bool,
+    records: u64,
+    rejected: u64,
+    withheld: u64,
+}
+
+/// What every source of a run is opened with.
+pub(in crate::engine) struct SourceSetup<'a> {
+    pub plan: &'a Arc<Plan>,
+    pub pool: &'a Pool,
+    pub notify: &'a Arc<Notify>,
+    pub clock: &'a Clock,
+    pub mode: Mode,
+    pub started_at: u64,
+    pub keep_going: bool,
+    pub is_unsorted: bool,
+    /// The state directory, if there is one.
+    pub directory: Option<&'a Path>,
+}
+
+pub(in crate::engine) enum StepOutcome {
+    Stepped {
+        records: usize,
+        bytes: usize,
+    },
+    /// The planning thread will be notified.
+    NotReady,
+    /// `read_delays` holds its next record back.
+    Held,
+}
+
+/// Tells a connector's wake-ups from the other notifications.
+struct NewsWaker {
+    has_come: AtomicBool,
+    notify: Arc<Notify>,
+}
+
+impl Wake for NewsWaker {
+    fn wake(self: Arc<Self>) {
+        self.has_come.store(true, Ordering::SeqCst);
+        self.notify.notify();
+    }
+}
+
+impl SourceDriver {
+    pub(in crate::engine) fn open(
+        how: &SourceSetup<'_>,
+        node: NodeId,
+        input: Input,
+        stored: StoredSource,
+    ) -> Result<Self, Error> {
+        let (plan, clock) = (how.plan.clone(), how.clock.clone());
+        let decoder =
+            BatchDecoder { plan, node, clock, started_at: how.started_at, keep_going: how.keep_going };
+        let spec = &decoder.node().spec;
+        if !spec.read_delays.is_empty() && !decoder.runs_ahead() {
+            return Err(Error::Failed(format!(
+                "`read_delays` is not supported for `{}`, whose handler takes a `Batch`, a `State` or a `Lookup`; move \
+                 that work to a computation after the source",
+                spec.id
+            )));
+        }
+        let news = Arc::new(NewsWaker { has_come: AtomicBool::new(false), notify: how.notify.clone() });
+        let (log, partitions) = PartitionLog::read(how.directory.unwrap_or(Path::new("")), &stored)?;
+        let source = (input.open)(SourceContext {
+            name: input.name.clone(),
+            schema: decoder.node().source_schema.clone(),
+            mode: how.mode,
+            keep_going: how.keep_going,
+            durable: how.directory.is_some(),
+            resumed: partitions.iter().filter_map(|it| Some((it.id.clone(), it.position.clone()?))).collect(),
+            waker: Waker::from(news.clone()),
+        })?;
+        let mut driver = Self {
+            name: input.name,
+            node,
+            goes_first: spec.assigner.is_none() && how.plan.feeds_a_table(node),
+            is_final: how.mode == Mode::Finite || stored.ended,
+            rejects: Vec::new(),
+            has_changed: false,
+            mode: how.mode,
+            partitions: PartitionSet::new(partitions, stored.next_ordinal),
+            watermark: SourceWatermark::new(spec, &stored, how.mode, how.clock, how.is_unsorted),
+            context: Arc::new(ReadContext { decoder, pool: how.pool.clone(), notify: how.notify.clone() }),
+            source,
+            news,
+            log,
+            had_ended: stored.ended,
+            records: 0,
+            rejected: 0,
+            withheld: 0,
+        };
+        driver.note_changes(how.clock.now())?;
+        Ok(driver)
+    }
+
+    pub(in crate::engine) fn spec(&self) -> &Computation {
+        &self.context.decoder.node().spec
+    }
+
+    /// The columns of an input with no schema, as far as its files have told them.
+    pub(in crate::engine) fn columns(&self) -> Option<Schema> {
+        self.source.columns()
+    }
+
+    /// Takes in the connector's news and looks into partitions that are new. Says whether all are known.
+    pub(in crate::engine) fn survey(&mut self, now: u64) -> Result<bool, Error> {
+        if self.news.has_come.swap(false, Ordering::SeqCst) {
+            self.partitions.retry_pending();
+        }
+        self.note_changes(now)?;
+        loop {
+            let ordinals: Vec<_> = self.partitions.unknown().iter().copied().take(FEW_PARTITIONS).collect();
+            let before = self.partitions.unknown().len();
+            ordinals.into_iter().try_for_each(|ordinal| self.peek(ordinal, now))?;
+            let left = self.partitions.unknown().len();
+            if left == 0 || left == before {
+                return Ok(left == 0);
+            }
+        }
+    }
+
+    fn note_changes(&mut self, now: u64) -> Result<(), Error> {
+        self.partitions.apply(self.source.changes()?, now);
+        self.has_changed |= self.partitions.has_changed();
+        Ok(())
+    }
+
+    /// Finds out whether a partition has records and, if it is new, its first event time.
+    fn peek(&mut self, ordinal: u64, now: u64) -> Result<(), Error> {
+        let (context, is_one_of_many) = (self.context.clone(), self.partitions.len() > FEW_PARTITIONS);
+        let pace = self.partitions.pace(ordinal, context.pool.workers());
+        let cursor = self.partitions.get_mut(ordinal);
+        let (mut status, mut first_time) = (PartitionStatus::Active, 0);
+        for records in cursor.peeks(&context.decoder) {
+            cursor.skip_empty(&mut self.rejects);
+            let Some(range) = cursor.next_range(
+                &context,
+                pace,
+                records,
+                context.decoder.node().spec.max_bytes_per_batch,
+            )?
+            else {
+                return Ok(());
+            };
+            if !range.is_ready(self.mode) {
+                return Ok(());
+            }
+            if range.records() == 0 {
+                cursor.skip_empty(&mut self.rejects);
+                status = if range.halt == Some(Halt::End) {
+                    PartitionStatus::Ended
+                } else {
+                    PartitionStatus::CaughtUp(now)
+                };
+                break;
+            }
+            if self.had_ended {
+                return Err(Error::Failed(format!(
+                    "{} has new data, but the state directory holds a run that read `{}` to its end and closed its \
+                     windows; to add data over time, start a new directory and run with --keep-open each time",
+                    cursor.name, self.name
+                )));
+            }
+            if cursor.is_fresh() {
+                first_time = cursor.first_time(&context.decoder, &range)?.unwrap_or(0);
+            }
+            if first_time > 0 {
+                break;
+            }
+        }
+        if is_one_of_many && !cursor.is_under_way() {
+            cursor.close();
+        }
+        self.partitions.set(ordinal, status, first_time);
+        self.has_changed |= self.partitions.has_changed();
+        Ok(())
+    }
+
+    /// The watermark of the partition that would give the next step.
+    pub(in crate::engine) fn lowest(&self) -> Option<u64> {
+        Some(self.watermark.after(self.partitions.get(self.partitions.lowest()?).latest))
+    }
+
+    /// It may be lower than before, when a partition wakes up. What was published never goes back.
+    pub(in crate::engine) fn watermark(&self, now: u64) -> Watermark {
+        if self.has_ended() { Watermark::END } else { self.watermark.current(&self.partitions, now) }
+    }
+
+    /// From now on, the watermark is at least this.
+    pub(in crate::engine) fn raise_watermark(&mut self, to: u64) {
+        self.watermark.raise(to);
+    }
+
+    /// `is_missed` says that timers wait, and tells whether another input is ahead of a given watermark.
+    pub(in crate::engine) fn holding_back(&self, now: u64, is_missed: impl Fn(u64) -> bool) -> Holder {
+        self.watermark.holding_back(&self.name, &self.partitions, now, is_missed)
+    }
+
+    pub(in crate::engine) fn has_ended(&self) -> bool {
+        self.is_final
+            && self.partitions.unknown().is_empty()
+            && self.partitions.lowest().is_none()
+            && (self.mode != Mode::Finite || self.partitions.waiting().next().is_none())
+    }
+
+    /// Whether it is made of pipes, all of which have been closed.
+    pub(in crate::engine) fn is_closed(&self) -> bool {
+        !self.source.may_grow()
+            && self.partitions.len() > 0
+            && self.partitions.all().all(|cursor| cursor.status == PartitionStatus::Ended)
+    }
+
+    /// Adds to the round a step from the lowest partition. No record in it gives an event time after `limit`.
+    pub(in crate::engine) fn step(
+        &mut self,
+        round: &mut Round,
+        shard: Option<&mut Shard>,
+        limit: Watermark,
+    ) -> Result<StepOutcome, Error> {
+        let ordinal =
+            self.partitions.lowest().expect("only a source with an active partition is asked for a step");
+        let context = self.context.clone();
+        self.partitions.read_ahead(ordinal, &context);
+        let (spec, pace) =
+            (&context.decoder.node().spec, self.partitions.pace(ordinal, context.pool.workers()));
+        let cursor = self.partitions.get_mut(ordinal);
+        cursor.skip_empty(&mut self.rejects);
+        let range = cursor.next_range(&context, pace, spec.max_rows_per_batch, spec.max_bytes_per_batch)?;
+        let Some(mut range) = range.filter(|range| range.is_ready(self.mode)) else {
+            return Ok(StepOutcome::NotReady);
+        };
+        let mut latest = if limit < Watermark::END { cursor.hold_back(&mut range, limit.0) } else { 0 };
+        if latest > 0 && range.records() == 0 {
+            let was = cursor.latest;
+            self.partitions.set(ordinal, PartitionStatus::Active, latest);
+            return Ok(if latest > was {
+                StepOutcome::Stepped { records: 0, bytes: 0 }
+            } else {
+                StepOutcome::Held
+            });
+        }
+
+        round.add_step(self.watermark.max_time_row.clone());
+        latest = latest.max(self.deliver(ordinal, &range, round, shard)?);
+        let cursor = self.partitions.get_mut(ordinal);
+        cursor.take(&range.ranges, &mut self.rejects);
+        cursor.step_bytes = range.bytes;
+        let status = match range.halt {
+            Some(Halt::End) => PartitionStatus::Ended,
+            Some(Halt::CaughtUp) => PartitionStatus::CaughtUp(round.now),
+            Some(Halt::Pending) | None => PartitionStatus::Active,
+        };
+        self.partitions.set(ordinal, status, latest);
+        if range.records() > 0 {
+            self.records += range.records() as u64;
+            self.watermark.quiet_since = round.now;
+        }
+        Ok(StepOutcome::Stepped { records: range.records(), bytes: range.bytes })
+    }
+
+    /// Returns the latest event time that the records gave.
+    fn deliver(
+        &mut self,
+        ordinal: u64,
+        range: &StepRange,
+        round: &mut Round,
+        shard: Option<&mut Shard>,
+    ) -> Result<u64, Error> {
+        let (cursor, decoder, mut latest) = (self.partitions.get(ordinal), &self.context.decoder, 0);
+        let mut emit = |output: &SourceOutput, records: Range<u32>| {
+            let step = round.steps() - 1;
+            round.rows.extend(output.step_rows(records.clone(), step));
+            self.withheld += output.withheld(&records) as u64;
+            latest = latest.max(self.watermark.observe(output, records, decoder.node()));
+        };
+        if decoder.runs_ahead() || range.records() == 0 {
+            let parts = cursor.output(range).filter(|(_, records)| !records.is_empty());
+            parts.for_each(|(output, records)| emit(output, records));
+        } else {
+            let output = SourceOutput::new(decoder, &cursor.gather(range)?, shard, cursor.partition.id())?;
+            let records = 0..range.records() as u32;
+            self.rejects.extend(output.rejects(records.clone()));
+            emit(&output, records);
+        }
+        Ok(latest)
+    }
+
+    /// The bad records passed so far. Unless the run keeps going, the first is an error.
+    pub(in crate::engine) fn take_rejects(&mut self) -> Result<Vec<Reject>, Error> {
+        if let Some(first) = self.rejects.first().filter(|_| !self.context.decoder.keep_going) {
+            return Err(fatal(first));
+        }
+        self.rejected += self.rejects.len() as u64;
+        Ok(mem::take(&mut self.rejects))
+    }
+
+    /// Adds the partitions that have changed to a checkpoint.
+    pub(in crate::engine) fn store(
+        &mut self,
+        has_ended: bool,
+        record: &mut CheckpointRecord,
+        pending: &PendingCheckpoint,
+    ) -> Result<StoredSource, Error> {
+        let mut stored = StoredSource {
+            ended: has_ended,
+            latest: self.watermark.latest,
+            pushed_by: self.watermark.max_time_row.as_ref().and_then(MaxTimeRow::describe),
+            next_ordinal: self.partitions.next_ordinal(),
+            // A topic's offsets move all the time, and its connector hears of them from the manifest.
+            partitions: self.partitions.endless().collect(),
+            ..StoredSource::default()
+        };
+        let changed = self.partitions.take_changed();
+        let find = |ordinal| self.partitions.stored(ordinal);
+        self.log.write(changed, self.partitions.ordinals(), find, &mut stored, record, pending)?;
+        Ok(stored)
+    }
+
+    pub(in crate::engine) fn committed(&mut self, positions: &[(String, Position)]) {
+        self.source.committed(positions);
+    }
+
+    pub(in crate::engine) fn report(&self, watermark: u64) -> InputReport {
+        let progress = self.partitions.all().try_fold((0, 0), |(read, all), cursor| {
+            let weight = cursor.partition.weight()?;
+            Some((
+                read + if cursor.status == PartitionStatus::Ended {
+                    weight
+                } else {
+                    cursor.weight.min(weight)
+                },
+                all + weight,
+            ))
+        });
+        InputReport {
+            name: self.name.clone(),
+            computation: self.spec().id.clone(),
+            rows: self.records,
+            rejected: self.rejected,
+            withheld: self.withheld,
+            skipped_lines: self.partitions.skipped_lines(),
+            watermark,
+            partitions: self.partitions.len(),
+            progress,
+            status: self.source.status(),
+        }
+    }
+}

@@ -1,0 +1,284 @@
+//! One computation's passes: shares a round out to its shards, and gathers what they did.
+
+use std::mem;
+use std::sync::Arc;
+
+use super::passthrough::pass_through;
+use super::shard::Shard;
+use super::task::{LONGEST_CHAIN, ShardTask, TaskStep};
+use crate::engine::exchange::{Chunk, Messages, Round, StepRows, merge};
+use crate::engine::graph::{Node, Pass, Plan};
+use crate::engine::ids::{ByWatermark, NodeId, WatermarkId};
+use crate::engine::pool::{FEW_ROWS, Pool};
+use crate::engine::report::ComputationReport;
+use crate::engine::sink::Writer;
+use crate::engine::store::KeyedStore;
+use crate::engine::time::Watermark;
+use crate::error::Error;
+
+pub(crate) struct Stage {
+    plan: Arc<Plan>,
+    node: NodeId,
+    shards: Vec<Shard>,
+    /// How many messages it has ever been given.
+    pub next_seq: u64,
+    /// When each visitor sweeps next, or `None` once it has ended.
+    pub sweeps: Vec<Option<u64>>,
+    /// How many rows of each output went from the shards straight to writers.
+    written: Vec<u64>,
+    timers_fired: u64,
+    has_warned_of_chains: bool,
+}
+
+impl Stage {
+    pub(crate) fn new(plan: &Arc<Plan>, id: NodeId, durable: bool, now: u64) -> Self {
+        let node = &plan.nodes[id];
+        let shards = |program| (0..node.shards).map(move |_| Shard::new(plan, id, program, durable));
+        let sweeps = node.spec.visitors.iter().map(|it| Some(now.saturating_add(it.period.as_secs().max(1))));
+        Self {
+            plan: plan.clone(),
+            node: id,
+            shards: node.program.iter().flat_map(shards).collect(),
+            next_seq: 0,
+            sweeps: sweeps.collect(),
+            written: vec![0; node.outputs.len()],
+            timers_fired: 0,
+            has_warned_of_chains: false,
+        }
+    }
+
+    /// From now on a row that its handler rejects is set aside, rather than ending the run.
+    pub(crate) fn keep_rejected(&mut self) {
+        self.shards.iter_mut().for_each(|shard| shard.operator.keep_rejected());
+    }
+
+    pub(crate) fn node(&self) -> &Node {
+        &self.plan.nodes[self.node]
+    }
+
+    /// The only shard of a source, unless it has no handler.
+    pub(crate) fn source_shard(&mut self) -> Option<&mut Shard> {
+        self.shards.first_mut()
+    }
+
+    pub(super) fn stores(&self) -> impl Iterator<Item = &KeyedStore> {
+        self.shards.iter().map(|shard| &shard.store)
+    }
+
+    pub(crate) fn stores_mut(&mut self) -> impl Iterator<Item = &mut KeyedStore> {
+        self.shards.iter_mut().map(|shard| &mut shard.store)
+    }
+
+    /// Ends the stage, but for what it keeps for its keys.
+    pub(crate) fn take_stores(&mut self) -> Vec<KeyedStore> {
+        self.shards.drain(..).map(|shard| shard.store).collect()
+    }
+
+    pub(crate) fn keys(&self) -> usize {
+        self.stores().map(|store| store.keys().len()).sum()
+    }
+
+    pub(crate) fn timers(&self) -> usize {
+        self.stores().map(KeyedStore::timer_count).sum()
+    }
+
+    pub(crate) fn written(&self) -> &[u64] {
+        &self.written
+    }
+
+    /// Applies `work` to the store and number of every shard at once.
+    pub(crate) fn each_store<R: Send + 'static>(
+        &mut self,
+        pool: &Pool,
+        inline: bool,
+        work: impl Fn(&mut KeyedStore, usize) -> Result<R, Error> + Send + Sync + 'static,
+    ) -> Result<Vec<R>, Error> {
+        self.each_shard(pool, inline, move |shard, number| work(&mut shard.store, number))
+    }
+
+    fn each_shard<R: Send + 'static>(
+        &mut self,
+        pool: &Pool,
+        inline: bool,
+        work: impl Fn(&mut Shard, usize) -> Result<R, Error> + Send + Sync + 'static,
+    ) -> Result<Vec<R>, Error> {
+        let shards = mem::take(&mut self.shards).into_iter().enumerate().collect();
+        // The shards come back after a failure too, so that the last report counts their keys and timers.
+        let done = pool.map(shards, inline, move |(number, mut shard)| {
+            let result = work(&mut shard, number);
+            Ok((shard, result))
+        })?;
+        let results: Vec<_>;
+        (self.shards, results) = done.into_iter().unzip();
+        results.into_iter().collect()
+    }
+
+    /// Takes in `input`, and adds to the round the rows and watermarks that come of it. `direct` is as in
+    /// [`ShardTask`].
+    pub(crate) fn run(
+        &mut self,
+        pass: &Pass,
+        input: Vec<StepRows>,
+        round: &mut Round,
+        direct: Vec<Option<Vec<Arc<Writer>>>>,
+        pool: &Pool,
+    ) -> Result<(), Error> {
+        let holds = match self.node().program {
+            Some(_) => self.handle(pass, input, round, direct, pool)?,
+            None => pass_through(&self.plan, self.node, input, round, pool).map(|()| Vec::new())?,
+        };
+        let timers = self.node().spec.timers.len();
+        for settled in &pass.settled {
+            for step in 0..round.steps() {
+                let held = |timer| holds.iter().map(move |of_shard| of_shard[step * timers + timer]);
+                let parents = round.watermarks.least_before(&settled.parents, step + 1);
+                let watermark = settled.held_by.into_iter().flat_map(held).fold(parents, Watermark::min);
+                round.watermarks.advance(settled.id, step, watermark);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the holds of each shard's timers.
+    fn handle(
+        &mut self,
+        pass: &Pass,
+        input: Vec<StepRows>,
+        round: &mut Round,
+        direct: Vec<Option<Vec<Arc<Writer>>>>,
+        pool: &Pool,
+    ) -> Result<Vec<Vec<Watermark>>, Error> {
+        let (first_seq, input) = (self.next_seq, self.whole_batches(input)?);
+        let numbered = input.into_iter().map(|part| {
+            self.next_seq += part.len() as u64;
+            Messages { first_seq: self.next_seq - part.len() as u64, part }
+        });
+        let messages: Arc<[_]> = numbered.collect();
+        let steps: Vec<_> = (0..round.steps()).map(|step| self.step(pass, round, step)).collect();
+        let sweeps_or_fires = steps.iter().any(|step| !step.visitors.is_empty() || self.is_due(&step.due));
+        let amount = (self.next_seq - first_seq) as usize + if sweeps_or_fires { self.keys() } else { 0 };
+        let (plan, node, next_seq, now) = (self.plan.clone(), self.node, self.next_seq, round.now);
+        let task = ShardTask { plan, node, steps, messages: messages.clone(), direct, next_seq, now };
+
+        let (mut outputs, mut holds, mut rejected) = (Vec::new(), Vec::new(), Vec::new());
+        for result in
+            self.each_shard(pool, amount < FEW_ROWS / 4, move |shard, number| task.run(shard, number))?
+        {
+            self.written.iter_mut().zip(result.written).for_each(|(total, rows)| *total += rows);
+            self.timers_fired += result.timers_fired;
+            if result.has_cut_a_chain && !mem::replace(&mut self.has_warned_of_chains, true) {
+                tracing::warn!(
+                    "the input has ended, and a timer handler of `{}` keeps setting new timers; each such chain is \
+                     cut after {LONGEST_CHAIN} links. To end it yourself, check `Epoch::input_ended`",
+                    self.node().spec.id
+                );
+            }
+            outputs.push(result.output);
+            holds.push(result.holds);
+            rejected.extend(result.rejected);
+        }
+        rejected.sort_unstable();
+        for (seq, reason) in rejected {
+            let (part, row) = Messages::find(&messages, seq);
+            round.rejected.push((part.step, part.stream, part.chunk.reject(row as usize, reason)));
+        }
+        merge(&self.plan, self.node, messages, outputs, round, pool)?;
+        Ok(holds)
+    }
+
+    fn step(&mut self, pass: &Pass, round: &Round, step: usize) -> TaskStep {
+        let plan = self.plan.clone();
+        let (node, watermarks) = (&plan.nodes[self.node], &round.watermarks);
+        let inputs = |step| node.inputs.iter().map(|&input| watermarks.before(input, step).0).collect();
+        let due_before = |timer, step| self.latest_due(timer, |id| watermarks.before(id, step), round.now);
+        let (due, passed) = (0..node.spec.timers.len())
+            .map(|timer| match pass.timers.contains(&timer) {
+                true => (due_before(timer, step + 1), due_before(timer, step)),
+                // The pass in which it fires may have come in this step already.
+                false => (Watermark::START, due_before(timer, step + 1)),
+            })
+            .unzip();
+        let mut visitors = Vec::new();
+        for (visitor, follows) in &pass.visitors {
+            let (declared, next) = (&node.spec.visitors[*visitor], &mut self.sweeps[*visitor]);
+            if watermarks.least_before(follows, step + 1) == Watermark::END {
+                visitors.extend(next.take().filter(|_| declared.full_final_pass).map(|_| *visitor));
+            } else if next.is_some_and(|next| next <= round.now) {
+                *next = Some(round.now.saturating_add(declared.period.as_secs().max(1)));
+                visitors.push(*visitor);
+            }
+        }
+        let number = round.first_step + step as u64;
+        TaskStep { number, before: inputs(step), after: inputs(step + 1), due, passed, visitors }
+    }
+
+    /// The latest trigger of a timer stream that may fire.
+    fn latest_due(&self, timer: usize, watermark: impl Fn(WatermarkId) -> Watermark, now: u64) -> Watermark {
+        let node = self.node();
+        if node.has_wall_clock(timer) {
+            return Watermark(now.saturating_sub(node.wall_clock_delay(timer)));
+        }
+        let watched = node.spec.timers[timer].watches.iter();
+        Watermark::least(
+            watched.filter_map(|(id, delay)| Some(watermark(self.plan.watermark(node, id)?).delayed(*delay))),
+        )
+    }
+
+    fn next_trigger(&self, timer: usize) -> Option<u64> {
+        self.stores().filter_map(|store| store.next_trigger(timer)).min()
+    }
+
+    fn is_due(&self, due: &[Watermark]) -> bool {
+        due.iter().enumerate().any(|(timer, due)| self.next_trigger(timer).is_some_and(|next| next <= due.0))
+    }
+
+    /// Whether a step without rows would fire a timer or start a sweep.
+    pub(crate) fn has_due_work(&self, watermarks: &ByWatermark<Watermark>, now: u64) -> bool {
+        let timers = 0..self.node().spec.timers.len();
+        let due: Vec<_> = timers.map(|timer| self.latest_due(timer, |id| watermarks[id], now)).collect();
+        self.is_due(&due) || self.sweeps.iter().flatten().any(|&next| next <= now)
+    }
+
+    /// When each wall-clock timer stream fires next.
+    pub(crate) fn alarms(&self) -> impl Iterator<Item = u64> {
+        let node = self.node();
+        let timers = (0..node.spec.timers.len()).filter(|&timer| node.has_wall_clock(timer));
+        timers
+            .filter_map(|timer| Some(self.next_trigger(timer)?.saturating_add(node.wall_clock_delay(timer))))
+    }
+
+    /// Joins each step's rows for a `Batch` handler into one part, in the place of the first.
+    fn whole_batches(&self, input: Vec<StepRows>) -> Result<Vec<StepRows>, Error> {
+        let Some(program) = self.node().program.as_ref().filter(|program| program.has_batch_handler()) else {
+            return Ok(input);
+        };
+        let mut whole = Vec::new();
+        for step in input.chunk_by(|left, right| left.step == right.step) {
+            let mut seen = Vec::new();
+            for part in step {
+                if !program.entry(&self.plan.streams[part.stream].id).is_some_and(|it| it.takes_batches()) {
+                    whole.push(part.clone());
+                } else if !seen.contains(&part.stream) {
+                    seen.push(part.stream);
+                    let parts: Vec<_> = step.iter().filter(|other| other.stream == part.stream).collect();
+                    whole.push(if parts.len() == 1 { part.clone() } else { self.concatenate(&parts)? });
+                }
+            }
+        }
+        Ok(whole)
+    }
+
+    fn concatenate(&self, parts: &[&StepRows]) -> Result<StepRows, Error> {
+        let chunk = Chunk::concatenate(parts.iter().map(|part| (&part.chunk, part.rows.clone())))?;
+        Ok(StepRows {
+            rows: 0..chunk.len(),
+            chunk: chunk.routed(&self.plan, &[self.node])?,
+            ..parts[0].clone()
+        })
+    }
+
+    pub(crate) fn report(&self) -> ComputationReport {
+        let (keys, timers) = (self.keys() as u64, self.timers() as u64);
+        ComputationReport { id: self.node().spec.id.clone(), keys, timers, timers_fired: self.timers_fired }
+    }
+}

@@ -1,0 +1,308 @@
+//! What a shard does in one pass of one round: for each step, its messages, then its timers, then its visits.
+
+use std::sync::Arc;
+
+use super::shard::Shard;
+use crate::engine::exchange::{
+    CauseKind, KeyEnvelope, MessageEnvelope, Messages, OrderKey, ShardOutput, timer_id, visit_id,
+};
+use crate::engine::graph::{Node, Plan};
+use crate::engine::ids::NodeId;
+use crate::engine::sink::Writer;
+use crate::engine::store::PendingTimer;
+use crate::engine::time::{EventTime, Watermark, assign_emitted};
+use crate::error::Error;
+use crate::operator::{CallInput, CallTime, EmittedBatch, InputRows, NewTimer, StreamHandler};
+
+/// Once the input has ended, a chain of timers each set by the last is cut at this length.
+pub(crate) const LONGEST_CHAIN: u16 = 1000;
+/// How many rows a handler gets at once: their keys are fetched together, and must stay in the cache until used.
+const CALL_ROWS: usize = 256;
+const CALL_TIMERS: usize = 2 * CALL_ROWS;
+
+/// All shards of a computation get the same task, and each does the part that concerns its own keys.
+pub(super) struct ShardTask {
+    pub plan: Arc<Plan>,
+    pub node: NodeId,
+    pub steps: Vec<TaskStep>,
+    /// They are in the order of delivery.
+    pub messages: Arc<[Messages]>,
+    /// For each output, the writers that shards give rows to themselves, or `None` if rows are to be merged first.
+    pub direct: Vec<Option<Vec<Arc<Writer>>>>,
+    /// The number of the message that would come after the last.
+    pub next_seq: u64,
+    pub now: u64,
+}
+
+pub(super) struct TaskStep {
+    /// Its number among all steps ever.
+    pub number: u64,
+    /// The watermark of each input as messages see it.
+    pub before: Vec<u64>,
+    /// The watermark of each input as timers and visits see it.
+    pub after: Vec<u64>,
+    /// For each timer stream, the latest trigger that is due.
+    pub due: Vec<Watermark>,
+    /// For each timer stream, the latest trigger that may have fired before this pass of this step.
+    pub passed: Vec<Watermark>,
+    /// The visitors that sweep.
+    pub visitors: Vec<usize>,
+}
+
+/// What one shard did.
+#[derive(Default)]
+pub(super) struct TaskResult {
+    pub output: ShardOutput,
+    /// How many rows of each output went straight to its writers.
+    pub written: Vec<u64>,
+    /// After each step, how far the watermark of each timer stream may go.
+    pub holds: Vec<Watermark>,
+    pub timers_fired: u64,
+    pub has_cut_a_chain: bool,
+    /// The number of each message that a handler rejected, with the reason.
+    pub rejected: Vec<(u64, String)>,
+}
+
+/// A task under way on one shard.
+struct RunningTask<'a> {
+    task: &'a ShardTask,
+    node: &'a Node,
+    shard: &'a mut Shard,
+    shard_number: usize,
+    /// Whether any output is merged, so that each cause needs an order key.
+    keeps_order: bool,
+    slots: Vec<u32>,
+    result: TaskResult,
+}
+
+impl ShardTask {
+    pub(super) fn run(&self, shard: &mut Shard, shard_number: usize) -> Result<TaskResult, Error> {
+        let mut running = RunningTask {
+            task: self,
+            node: &self.plan.nodes[self.node],
+            shard,
+            shard_number,
+            keeps_order: self.direct.iter().any(Option::is_none),
+            slots: Vec::new(),
+            result: TaskResult { written: vec![0; self.direct.len()], ..TaskResult::default() },
+        };
+        let mut rest = self.messages.iter().peekable();
+        for (position, step) in self.steps.iter().enumerate() {
+            while let Some(messages) = rest.next_if(|it| it.part.step == position) {
+                running.deliver(messages, step)?;
+            }
+            running.fire_due_timers(position, step)?;
+            let next_seq = rest.peek().map_or(self.next_seq, |it| it.first_seq);
+            step.visitors.iter().try_for_each(|&visitor| running.visit(visitor, position, step, next_seq))?;
+            running.result.holds.extend(running.shard.store.holds());
+        }
+        running.write(true)?;
+        running.result.output.emitted = running.shard.take_all_emitted()?;
+        Ok(running.result)
+    }
+}
+
+impl<'a> RunningTask<'a> {
+    fn handler(&self, stream: &str) -> Result<&'a StreamHandler, Error> {
+        let handler = self.node.program.as_ref().and_then(|program| program.entry(stream));
+        handler.ok_or_else(|| Error::Failed(format!("`{}` has no handler for `{stream}`", self.node.spec.id)))
+    }
+
+    fn deliver(&mut self, messages: &Messages, step: &TaskStep) -> Result<(), Error> {
+        let part = &messages.part;
+        let route = part.chunk.route(self.task.node);
+        let picks = route.picks(self.shard_number, &part.rows);
+        if picks.is_empty() {
+            return Ok(());
+        }
+        let handler = self.handler(&self.task.plan.streams[part.stream].id)?;
+        for picks in picks.chunks(if handler.takes_batches() { usize::MAX } else { CALL_ROWS }) {
+            if self.node.is_keyed() {
+                self.shard.store.resolve(&route.keys, picks, &mut self.slots);
+            }
+            let input = CallInput {
+                rows: &route.rows,
+                picks,
+                slots: &self.slots,
+                event_times: &part.chunk.event_times,
+                triggers: &[],
+                envelope: &MessageEnvelope { chunk: &part.chunk, key: &self.node.spec.key },
+                joined: &[],
+                time: CallTime { watermarks: &step.before, now: self.task.now },
+            };
+            let (first_cause, seq) =
+                (self.shard.operator.next_cause(), |pick: usize| messages.seq(picks[pick]));
+            self.shard.call(handler, input, |timer, pick| Some((pending(timer, seq(pick), 0), false)))?;
+            for row in self.shard.operator.take_rejected() {
+                self.result.rejected.push((seq((row.cause - first_cause) as usize), row.reason));
+            }
+            self.shard.store.remove_empty(&self.slots);
+            if self.keeps_order {
+                let first = OrderKey::first(part.step, CauseKind::Message, 0);
+                let keys = picks.iter().map(|&row| OrderKey { seq: messages.seq(row), ..first });
+                self.result.output.order_keys.extend(keys);
+            }
+            self.write(false)?;
+        }
+        Ok(())
+    }
+
+    fn fire_due_timers(&mut self, position: usize, step: &TaskStep) -> Result<(), Error> {
+        loop {
+            let next = step.due.iter().enumerate().filter_map(|(stream, due)| {
+                Some((self.shard.store.next_trigger(stream).filter(|&it| it <= due.0)?, stream))
+            });
+            let Some((trigger, stream)) = next.min() else { break };
+            let due = self.shard.store.take_next_timers(stream);
+            let order = OrderKey { trigger, ..OrderKey::first(position, CauseKind::Timer, stream) };
+            // Without deduplication a key may come again later in the list, and must keep its slot until then.
+            let is_unique = self.node.spec.timers[stream].deduplicate;
+            for start in (0..due.len()).step_by(CALL_TIMERS) {
+                self.fire(&due[..due.len().min(start + CALL_TIMERS)], start, order, step)?;
+                if is_unique {
+                    self.shard.store.remove_empty(&self.slots);
+                }
+                self.write(false)?;
+            }
+            if !is_unique {
+                self.shard.store.remove_empty(&due.iter().map(|&(slot, _)| slot).collect::<Vec<_>>());
+            }
+            self.result.timers_fired += due.len() as u64;
+        }
+        self.shard.store.release_deferred_timers();
+        Ok(())
+    }
+
+    /// Fires those of `due` from `start` on. The earlier ones have fired.
+    fn fire(
+        &mut self,
+        due: &[(u32, PendingTimer)],
+        start: usize,
+        order: OrderKey,
+        step: &TaskStep,
+    ) -> Result<(), Error> {
+        let (timers, trigger, stream) = (&due[start..], order.trigger, order.stream as usize);
+        self.slots.clear();
+        self.slots.extend(timers.iter().map(|&(slot, _)| slot));
+        let name = &self.node.spec.timers[stream].id;
+        let handler = self.handler(name)?;
+        let rows = InputRows::new(self.shard.store.key_rows(&self.slots)?);
+        let id = |row: usize| {
+            let identity = |&(slot, timer): &(u32, PendingTimer)| (slot, timer.seq, timer.is_from_visit());
+            let earlier = &due[..start + row];
+            let equals = earlier.len() - earlier.partition_point(|it| identity(it) != identity(&timers[row]));
+            timer_id(name, trigger, timers[row].1, step.number, equals, (&rows.batch, row))
+        };
+        let input = CallInput {
+            rows: &rows,
+            picks: &ALL_ROWS[..timers.len()],
+            slots: &self.slots,
+            event_times: &timers.iter().map(|(_, timer)| timer.event_time.seconds()).collect::<Vec<_>>(),
+            triggers: &vec![trigger; timers.len()],
+            envelope: &KeyEnvelope {
+                keys: &rows.batch,
+                key: &self.node.spec.key,
+                id: &id,
+                now: self.task.now,
+            },
+            joined: &[],
+            time: CallTime { watermarks: &step.after, now: self.task.now },
+        };
+        let has_ended = step.due[stream].max(Watermark(input.time.watermark())) == Watermark::END;
+        self.shard.call(handler, input, |timer, pick| {
+            let parent = timers[pick].1;
+            let length = if has_ended { parent.chain_length() + 1 } else { 0 };
+            self.result.has_cut_a_chain |= length > LONGEST_CHAIN;
+            let deferred = timer.trigger <= trigger;
+            // Its own stream has not gone past this timer with any of its relatives, but another may have.
+            let is_passed =
+                timer.stream as usize != stream && timer.trigger <= step.passed[timer.stream as usize].0;
+            let link =
+                length | parent.flags() | if deferred || is_passed { PendingTimer::MAY_REPEAT } else { 0 };
+            (length <= LONGEST_CHAIN).then(|| (pending(timer, parent.seq, link), deferred))
+        })?;
+        if self.keeps_order {
+            let ShardOutput { order_keys, tie_keys, .. } = &mut self.result.output;
+            for &(slot, timer) in timers {
+                if timer.is_from_visit() {
+                    tie_keys.push(order_keys.len(), self.shard.store.keys().key(slot));
+                }
+                order_keys.push(OrderKey { seq: timer.seq, ..order });
+            }
+        }
+        Ok(())
+    }
+
+    /// `seq` is the number of the first message after the sweep.
+    fn visit(&mut self, visitor: usize, position: usize, step: &TaskStep, seq: u64) -> Result<(), Error> {
+        let (declared, now) = (&self.node.spec.visitors[visitor], self.task.now);
+        let handler = self.handler(&declared.id)?;
+        for slots in self.visited_slots(declared.names.as_deref()).chunks(CALL_ROWS) {
+            if self.keeps_order {
+                let ShardOutput { order_keys, tie_keys, .. } = &mut self.result.output;
+                for key in self.shard.store.keys().keys(slots) {
+                    tie_keys.push(order_keys.len(), key);
+                    order_keys.push(OrderKey::first(position, CauseKind::Visit, visitor));
+                }
+            }
+            let rows = InputRows::new(self.shard.store.key_rows(slots)?);
+            let id = |row| visit_id(&declared.id, step.number, (&rows.batch, row));
+            let input = CallInput {
+                rows: &rows,
+                picks: &ALL_ROWS[..slots.len()],
+                slots,
+                event_times: &vec![now; slots.len()],
+                triggers: &[],
+                envelope: &KeyEnvelope { keys: &rows.batch, key: &self.node.spec.key, id: &id, now },
+                joined: &[],
+                time: CallTime { watermarks: &step.after, now },
+            };
+            let admit = |timer: &_, _| Some((pending(timer, seq, PendingTimer::FROM_VISIT), false));
+            self.shard.call(handler, input, admit)?;
+            self.shard.store.remove_empty(slots);
+            self.write(false)?;
+        }
+        Ok(())
+    }
+
+    /// The keys that have any of these states, in an order that does not depend on the key table's.
+    fn visited_slots(&self, names: Option<&[String]>) -> Vec<u32> {
+        let (store, states) = (&self.shard.store, self.node.layout.states.iter().enumerate());
+        let visited = states.filter(|(_, name)| names.is_none_or(|names| names.contains(name)));
+        let mut slots: Vec<_> = visited.flat_map(|(state, _)| store.slots_with(state)).collect();
+        slots.sort_unstable_by_key(|&slot| store.keys().key(slot));
+        slots.dedup();
+        slots
+    }
+
+    /// Hands on the rows that need no merging: the full batches or, with `all`, every one.
+    fn write(&mut self, all: bool) -> Result<(), Error> {
+        for (output, writers) in self.task.direct.iter().enumerate() {
+            let Some(writers) = writers else { continue };
+            for EmittedBatch { batch, .. } in self.shard.operator.take_emitted(output, all)? {
+                // Nobody reads these rows' event times, but a bad one is refused as it would be in a merge.
+                if self.node.spec.assigner.is_some() {
+                    assign_emitted(&self.node.spec, output, &batch, Default::default, self.task.now)?;
+                }
+                self.result.written[output] += batch.num_rows() as u64;
+                writers.iter().try_for_each(|writer| writer.push(&batch))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn pending(timer: &NewTimer, seq: u64, link: u16) -> PendingTimer {
+    PendingTimer { seq, event_time: EventTime::from_seconds(timer.event_time), link }
+}
+
+/// The picks of a call that takes every row of its batch.
+static ALL_ROWS: [u32; CALL_TIMERS] = {
+    let (mut rows, mut row) = ([0; CALL_TIMERS], 0);
+    while row < rows.len() {
+        rows[row] = row as u32;
+        row += 1;
+    }
+    rows
+};

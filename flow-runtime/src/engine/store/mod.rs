@@ -1,0 +1,21 @@
+//! What a computation keeps for its keys. [`KeyedStore`] owns it all, and the other files are its parts.
+//!
+//! A key is encoded as bytes (`key_codec`) and given a slot number (`key_table`), which indexes its state, its timers
+//! (`timers`) and what is known of its changes (`dirty`). `lookup` has the tables that handlers look rows up in.
+
+mod block;
+mod dirty;
+mod free_slots;
+mod key_codec;
+mod key_index;
+mod key_table;
+mod keyed;
+mod lookup;
+mod timers;
+
+pub(super) use block::{Block, StateBlock, TimerBlock};
+pub(super) use key_codec::{KeyCodec, Keys};
+pub(super) use key_table::KeyTable;
+pub(super) use keyed::{KeyedStore, StoreLayout};
+pub(super) use lookup::{LookupJoin, LookupTable};
+pub(super) use timers::PendingTimer;

@@ -80,8 +80,9 @@ impl StepRange {
 }
 
 impl PartitionCursor {
-    pub(super) fn new(partition: Arc<dyn Partition>, stored: StoredPartition) -> Self {
-        let is_under_way = !stored.read_to_end && (stored.latest > 0 || stored.records > 0);
+    /// If the source `had_ended`, the partition must be peeked at, which is where new data is refused.
+    pub(super) fn new(partition: Arc<dyn Partition>, stored: StoredPartition, had_ended: bool) -> Self {
+        let is_under_way = !had_ended && !stored.read_to_end && (stored.latest > 0 || stored.records > 0);
         Self {
             name: partition.name().into(),
             at: CursorPosition::Known(partition.start().or_else(|| partition.keep(stored.position?.into()))),

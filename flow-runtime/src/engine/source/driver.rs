@@ -47,7 +47,6 @@ pub(in crate::engine) struct SourceDriver {
     source: Box<dyn Source>,
     news: Arc<NewsWaker>,
     log: PartitionLog,
-    had_ended: bool,
     records: u64,
     rejected: u64,
     withheld: u64,
@@ -128,13 +127,12 @@ impl SourceDriver {
             rejects: Vec::new(),
             has_changed: false,
             mode: how.mode,
-            partitions: PartitionSet::new(partitions, stored.next_ordinal),
+            partitions: PartitionSet::new(partitions, stored.next_ordinal, stored.ended),
             watermark: SourceWatermark::new(spec, &stored, how.mode, how.clock, how.is_unsorted),
             context: Arc::new(ReadContext { decoder, pool: how.pool.clone(), notify: how.notify.clone() }),
             source,
             news,
             log,
-            had_ended: stored.ended,
             records: 0,
             rejected: 0,
             withheld: 0,
@@ -178,7 +176,8 @@ impl SourceDriver {
     /// Finds out whether a partition has records and, if it is new, its first event time.
     fn peek(&mut self, ordinal: u64, now: u64) -> Result<(), Error> {
         let (context, is_one_of_many) = (self.context.clone(), self.partitions.len() > FEW_PARTITIONS);
-        let pace = self.partitions.pace(ordinal, context.pool.workers());
+        let (pace, had_ended) =
+            (self.partitions.pace(ordinal, context.pool.workers()), self.partitions.had_ended);
         let cursor = self.partitions.get_mut(ordinal);
         let (mut status, mut first_time) = (PartitionStatus::Active, 0);
         for records in cursor.peeks(&context.decoder) {
@@ -204,7 +203,7 @@ impl SourceDriver {
                 };
                 break;
             }
-            if self.had_ended {
+            if had_ended {
                 return Err(Error::Failed(format!(
                     "{} has new data, but the state directory holds a run that read `{}` to its end and closed its \
                      windows; to add data over time, start a new directory and run with --keep-open each time",

@@ -29,6 +29,8 @@ pub(super) struct PartitionSet {
     cursors: BTreeMap<u64, Box<PartitionCursor>>,
     ordinals: HashMap<Box<str>, u64>,
     next_ordinal: u64,
+    /// Whether an earlier run read the source to its end.
+    pub had_ended: bool,
     /// Those that nobody has looked into since they came or grew.
     unknown: BTreeSet<u64>,
     /// Those that have records, by latest event time and name.
@@ -48,8 +50,9 @@ pub(super) struct PartitionSet {
 }
 
 impl PartitionSet {
-    pub(super) fn new(stored: Vec<StoredPartition>, next_ordinal: u64) -> Self {
+    pub(super) fn new(stored: Vec<StoredPartition>, next_ordinal: u64, had_ended: bool) -> Self {
         Self {
+            had_ended,
             cursors: BTreeMap::new(),
             ordinals: stored.iter().map(|it| (it.id.as_str().into(), it.ordinal)).collect(),
             next_ordinal,
@@ -154,7 +157,7 @@ impl PartitionSet {
         });
         let ordinal = stored.ordinal;
         self.ordinals.insert(partition.id().into(), ordinal);
-        let cursor = PartitionCursor::new(partition, stored);
+        let cursor = PartitionCursor::new(partition, stored, self.had_ended);
         let status = cursor.status;
         self.cursors.insert(ordinal, Box::new(cursor));
         self.set(ordinal, status, 0);

@@ -97,3 +97,22 @@ fn a_finished_run_does_nothing_again_and_refuses_new_data() {
     );
     assert!(refusal(&bench, bench.durable_job()).contains("--keep-open"));
 }
+
+/// A checkpoint can be taken while a partition that has grown is still being looked into.
+#[test]
+fn new_data_after_a_finished_run_is_refused_though_its_partition_is_stored_as_unread() {
+    let bench = stopped();
+    let event = Event { key: 1, time: START, value: 1 };
+    bench.write("left/last.csv", &csv(&[event]));
+    bench.run(bench.durable_job()).unwrap();
+    let path = bench.path("state/manifest");
+    let mut bytes = fs::read(&path).unwrap();
+    let json = String::from_utf8(bytes.split_off(24)).unwrap();
+    assert!(json.contains(r#""read_to_end":true"#));
+    let json = json.replace(r#""read_to_end":true"#, r#""read_to_end":false"#);
+    bytes[12..20].copy_from_slice(&(json.len() as u64).to_le_bytes());
+    bytes[20..].copy_from_slice(&crc32fast::hash(json.as_bytes()).to_le_bytes());
+    fs::write(path, [bytes, json.into_bytes()].concat()).unwrap();
+    bench.write("left/last.csv", &csv(&[event, event]));
+    assert!(refusal(&bench, bench.durable_job()).contains("has new data"));
+}

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::frame::Frame;
 use crate::engine::batch::{read_arrow, write_arrow};
-use crate::engine::store::{Block, Keys, PendingTimer, StateBlock, TimerBlock};
+use crate::engine::store::{Block, Keys, QueuedTimer, StateBlock, TimerBlock};
 use crate::engine::time::EventTime;
 use crate::error::Error;
 use crate::size::batch_bytes;
@@ -106,7 +106,7 @@ impl BlockReader {
     fn timers(&mut self) -> Result<TimerBlock, String> {
         let (stream, count) = (self.text()?, self.count()?);
         let timer = |bytes: &[u8; TIMER_BYTES]| {
-            let timer = PendingTimer {
+            let timer = QueuedTimer {
                 seq: u64::from_le_bytes(field(bytes, 12)),
                 event_time: EventTime(u32::from_le_bytes(field(bytes, 20))),
                 link: u16::from_le_bytes(field(bytes, 24)),

@@ -14,7 +14,7 @@ use crate::engine::checkpoint::{
 use crate::engine::job::Job;
 use crate::engine::pool::{Notify, Pool};
 use crate::engine::report::CheckpointReport;
-use crate::engine::sink::{Outputs, Writer};
+use crate::engine::sink::{OutputWriter, Outputs};
 use crate::engine::time::Watermark;
 use crate::error::Error;
 use crate::system::unix_now;
@@ -138,8 +138,9 @@ impl Checkpointer {
         let writers: Vec<_> = outputs.continuous().collect();
         let mut receipts = vec![None; writers.len()];
         for staged in &self.manifest.staged {
-            let is_meant =
-                |&(it, index): &(&Arc<Writer>, _)| it.content.name() == staged.name && index == staged.index;
+            let is_meant = |&(it, index): &(&Arc<OutputWriter>, _)| {
+                it.content.name() == staged.name && index == staged.index
+            };
             let Some(at) = writers.iter().position(is_meant) else {
                 return Err(Error::Failed(format!(
                     "the last run was cut short while it wrote `{}` to {}; give that output again, so that its rows are \
@@ -178,7 +179,7 @@ impl Checkpointer {
         finished: bool,
         sources: &mut Sources,
         dataflow: &mut Dataflow,
-        writers: &[(&Arc<Writer>, usize)],
+        writers: &[(&Arc<OutputWriter>, usize)],
     ) -> Result<(), Error> {
         (self.taken_at, self.has_changed) = (Instant::now(), false);
         let pending =

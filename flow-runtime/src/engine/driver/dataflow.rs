@@ -10,7 +10,7 @@ use crate::engine::ids::{ByNode, ByStream, ByWatermark, NodeId, StreamId};
 use crate::engine::job::Job;
 use crate::engine::pool::Pool;
 use crate::engine::report::StreamReport;
-use crate::engine::sink::{Outputs, Writer};
+use crate::engine::sink::{OutputWriter, Outputs};
 use crate::engine::stage::Stage;
 use crate::engine::time::Watermark;
 use crate::error::Error;
@@ -135,7 +135,7 @@ impl Dataflow {
         pass: &Pass,
         input: &[StepRows],
         outputs: &Outputs,
-    ) -> Vec<Option<Vec<Arc<Writer>>>> {
+    ) -> Vec<Option<Vec<Arc<OutputWriter>>>> {
         let stage = &self.stages[pass.node];
         let is_large =
             stage.next_seq + input.iter().map(StepRows::len).sum::<usize>() as u64 > self.ordered_messages;

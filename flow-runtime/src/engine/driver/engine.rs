@@ -17,7 +17,7 @@ use crate::engine::graph::Plan;
 use crate::engine::job::{Clock, Content, Job, Output};
 use crate::engine::pool::Threads;
 use crate::engine::report::{Monitor, Phase, Report};
-use crate::engine::sink::{Outputs, Writer};
+use crate::engine::sink::{OutputWriter, Outputs};
 use crate::engine::source::{SourceSetup, rejects_schema};
 use crate::engine::stage::{LONGEST_CHAIN, Stage, TimerRows};
 use crate::engine::store::{KeyedStore, LookupJoin};
@@ -110,7 +110,7 @@ impl Engine {
                     (Some(state_schema(&node.key, &node.state_schema(state)?.1)), &of_states)
                 }
             };
-            Writer::open(output, schema, delivery.clone(), job.disk.clone(), (pool, notify))
+            OutputWriter::open(output, schema, delivery.clone(), job.disk.clone(), (pool, notify))
         };
         let mut engine = Self {
             outputs: job.outputs.into_iter().map(open).collect::<Result<_, _>>()?,
@@ -151,7 +151,7 @@ impl Engine {
             self.checkpointer.note_change();
         }
         self.sources.write_rejects(round, &self.dataflow.plan, &self.outputs)?;
-        self.outputs.all().try_for_each(Writer::flush_live)?;
+        self.outputs.all().try_for_each(OutputWriter::flush_live)?;
         match end {
             _ if has_steps => Ok(Activity::Worked),
             RoundEnd::Full | RoundEnd::NotReady => Ok(Activity::Waiting),

@@ -28,7 +28,7 @@ pub(crate) struct Chunk {
 
 /// Where the rows of a chunk came from.
 pub(crate) enum Lineage {
-    Records(Records),
+    Records(RecordLineage),
     /// The rows are those of other chunks.
     Same {
         parents: Vec<Arc<Chunk>>,
@@ -62,7 +62,7 @@ pub(crate) struct RowRef {
 }
 
 /// Consecutive records of a partition.
-pub(crate) struct Records {
+pub(crate) struct RecordLineage {
     pub stream: Arc<str>,
     /// The partition's number in its source.
     pub partition: u64,

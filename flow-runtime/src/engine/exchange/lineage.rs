@@ -3,16 +3,16 @@
 use arrow::array::RecordBatch;
 use flow_core::key::farm_fingerprint;
 
-use super::chunk::{Chunk, Lineage, Records};
+use super::chunk::{Chunk, Lineage, RecordLineage};
 use crate::connector::source::Reject;
-use crate::engine::store::PendingTimer;
+use crate::engine::store::QueuedTimer;
 use crate::operator::IdSuffix;
 use crate::row::{AnyRow, describe_row};
 
 impl Chunk {
     pub(crate) fn id(&self, row: usize) -> String {
         match &self.lineage {
-            Lineage::Records(Records { stream, partition, before, origin, .. }) => {
+            Lineage::Records(RecordLineage { stream, partition, before, origin, .. }) => {
                 let offset = origin.offset(row).unwrap_or_else(|| before.0.wait() + before.1 + row as u64);
                 format!("{partition:016x}-{stream}:{}:{}", lex(offset), lex(0))
             }
@@ -35,7 +35,9 @@ impl Chunk {
 
     pub(crate) fn system_time(&self, row: usize) -> u64 {
         match &self.ancestor(row).0.lineage {
-            Lineage::Records(Records { read_at: time, .. }) | Lineage::Transform { now: time, .. } => *time,
+            Lineage::Records(RecordLineage { read_at: time, .. }) | Lineage::Transform { now: time, .. } => {
+                *time
+            }
             _ => unreachable!("the ancestor has no parent"),
         }
     }
@@ -89,7 +91,7 @@ fn sequenced_id(sequence: u64, stream: &str, number: u64) -> String {
 pub(crate) fn timer_id(
     stream: &str,
     trigger: u64,
-    timer: PendingTimer,
+    timer: QueuedTimer,
     step: u64,
     equals: usize,
     (keys, row): (&RecordBatch, usize),

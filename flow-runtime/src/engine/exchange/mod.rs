@@ -10,7 +10,7 @@ mod merge;
 mod order;
 mod round;
 
-pub(super) use chunk::{Chunk, Lineage, Records, RowRef, StepRows};
+pub(super) use chunk::{Chunk, Lineage, RecordLineage, RowRef, StepRows};
 pub(super) use envelope::{KeyEnvelope, MessageEnvelope};
 pub(super) use lineage::{timer_id, visit_id};
 pub(super) use merge::merge;

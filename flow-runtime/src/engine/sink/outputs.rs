@@ -6,27 +6,27 @@ use arrow::array::RecordBatch;
 use flow_core::schema::Schema;
 
 use super::sorted_runs::Emit;
-use super::writer::Writer;
+use super::writer::OutputWriter;
 use crate::connector::sink::Delivery;
 use crate::disk::Disk;
 use crate::engine::job::{Content, OpenSink, Output};
 use crate::engine::pool::Threads;
 use crate::error::Error;
 
-pub(crate) struct Outputs(Vec<Arc<Writer>>);
+pub(crate) struct Outputs(Vec<Arc<OutputWriter>>);
 
-impl FromIterator<Arc<Writer>> for Outputs {
-    fn from_iter<Writers: IntoIterator<Item = Arc<Writer>>>(writers: Writers) -> Self {
+impl FromIterator<Arc<OutputWriter>> for Outputs {
+    fn from_iter<Writers: IntoIterator<Item = Arc<OutputWriter>>>(writers: Writers) -> Self {
         Self(writers.into_iter().collect())
     }
 }
 
 impl Outputs {
-    pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<Writer>> {
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<OutputWriter>> {
         self.0.iter()
     }
 
-    pub(crate) fn of_stream(&self, id: &str) -> impl Iterator<Item = &Arc<Writer>> {
+    pub(crate) fn of_stream(&self, id: &str) -> impl Iterator<Item = &Arc<OutputWriter>> {
         self.all().filter(move |writer| matches!(&writer.content, Content::Stream(name) if name == id))
     }
 
@@ -37,7 +37,7 @@ impl Outputs {
     }
 
     /// Those that are written all along, each with how many earlier ones have the same content.
-    pub(crate) fn continuous(&self) -> impl Iterator<Item = (&Arc<Writer>, usize)> {
+    pub(crate) fn continuous(&self) -> impl Iterator<Item = (&Arc<OutputWriter>, usize)> {
         let writers = self.all().enumerate().filter(|(_, it)| !matches!(it.content, Content::State { .. }));
         writers.map(|(at, writer)| {
             (writer, self.0[..at].iter().filter(|it| it.content == writer.content).count())
@@ -57,7 +57,7 @@ pub(crate) fn write_table(
     let output = Output { content, place: format!("the output of `{name}`"), open };
     let threads = Threads::start(1)?;
     let writer =
-        Writer::open(output, Some(schema), Delivery::Replace, disk, (threads.pool(), &Arc::default()))?;
+        OutputWriter::open(output, Some(schema), Delivery::Replace, disk, (threads.pool(), &Arc::default()))?;
     read(&mut |batch| writer.push(&batch))?;
     writer.stage(0)?.map_or(Ok(()), |staged| staged.publish())?;
     Ok(writer.report().rows)

@@ -19,7 +19,7 @@ use crate::error::Error;
 use crate::size::batch_bytes;
 use crate::system::lock;
 
-pub(crate) struct Writer {
+pub(crate) struct OutputWriter {
     pub content: Content,
     pub place: String,
     pool: Pool,
@@ -62,7 +62,7 @@ struct WriteQueue {
     failure: Option<Error>,
 }
 
-impl Writer {
+impl OutputWriter {
     pub(crate) fn open(
         output: Output,
         schema: Option<Schema>,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::decode::{BatchDecoder, DecodedBatch};
 use super::output::SourceOutput;
-use super::read_ahead::{Halt, NextPiece, Pace, ReadAhead, ReadContext};
+use super::read_ahead::{Halt, NextPiece, ReadAhead, ReadContext, ReadPace};
 use super::rejects::fatal;
 use crate::connector::source::{Mode, Origin, Partition, Position, Reject};
 use crate::engine::checkpoint::StoredPartition;
@@ -156,7 +156,7 @@ impl PartitionCursor {
     pub(super) fn next_range(
         &mut self,
         context: &Arc<ReadContext>,
-        pace: Pace,
+        pace: ReadPace,
         most: usize,
         most_bytes: usize,
     ) -> Result<Option<StepRange>, Error> {

@@ -6,7 +6,7 @@ use arrow::buffer::ScalarBuffer;
 
 use super::output::SourceOutput;
 use crate::connector::source::{Decoded, Origin, Reject};
-use crate::engine::exchange::{Chunk, Lineage, Records};
+use crate::engine::exchange::{Chunk, Lineage, RecordLineage};
 use crate::engine::graph::{Node, Plan};
 use crate::engine::ids::NodeId;
 use crate::engine::job::Clock;
@@ -51,7 +51,7 @@ impl BatchDecoder {
         self.node().program.as_ref().map(|program| Shard::new(&self.plan, self.node, program, false))
     }
 
-    /// `partition` is an id and a number, and `before` is as in [`Records`].
+    /// `partition` is an id and a number, and `before` is as in [`RecordLineage`].
     pub(super) fn load(
         &self,
         Decoded { batch, mut rejects, origin }: Decoded,
@@ -67,7 +67,8 @@ impl BatchDecoder {
             vec![self.started_at; rows].into()
         };
         let stream = spec.sources.first().map_or("", |source| &source.id).into();
-        let lineage = Records { stream, partition: partition.1, before, origin: origin.clone(), read_at };
+        let lineage =
+            RecordLineage { stream, partition: partition.1, before, origin: origin.clone(), read_at };
         let records = Arc::new(Chunk::new(batch, event_times, Lineage::Records(lineage)));
         let output = (self.runs_ahead())
             .then(|| SourceOutput::new(self, &records, self.scratch_shard().as_mut(), partition.0))

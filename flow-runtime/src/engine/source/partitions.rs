@@ -5,7 +5,7 @@ use std::mem;
 use std::sync::Arc;
 
 use super::cursor::{PartitionCursor, PartitionStatus};
-use super::read_ahead::{Halt, Pace, ReadContext};
+use super::read_ahead::{Halt, ReadContext, ReadPace};
 use crate::connector::source::{Change, Partition};
 use crate::engine::checkpoint::StoredPartition;
 
@@ -18,10 +18,10 @@ const NEXT_PARTITIONS: usize = 8;
 /// The most memory that readers hold before those furthest from their turn are closed, and the least for each.
 const OPEN_BYTES: usize = 320 << 20;
 const CURSOR_BYTES: usize = 64 << 10;
-const PEEK: Pace = Pace { pieces: 1, piece_bytes: 1 << 10 };
-const WARM: Pace = Pace { pieces: 2, piece_bytes: 128 << 10 };
+const PEEK: ReadPace = ReadPace { pieces: 1, piece_bytes: 1 << 10 };
+const WARM: ReadPace = ReadPace { pieces: 2, piece_bytes: 128 << 10 };
 /// What a partition has left after its step stays in memory until its next turn, so pieces are small.
-const ONE_OF_MANY: Pace = Pace { pieces: 1, piece_bytes: 8 << 10 };
+const ONE_OF_MANY: ReadPace = ReadPace { pieces: 1, piece_bytes: 8 << 10 };
 const BYTES_AHEAD_PER_WORKER: usize = 2 << 20;
 
 /// A partition is known by its ordinal, the number that it has in message ids.
@@ -203,7 +203,7 @@ impl PartitionSet {
     }
 
     /// How far a partition reads ahead for a peek or a step.
-    pub(super) fn pace(&self, ordinal: u64, workers: usize) -> Pace {
+    pub(super) fn pace(&self, ordinal: u64, workers: usize) -> ReadPace {
         let is_peek = self.unknown.contains(&ordinal);
         if is_peek && self.len() > FEW_PARTITIONS && !self.get(ordinal).is_under_way() {
             return PEEK;
@@ -214,7 +214,7 @@ impl PartitionSet {
         }
         let bytes = BYTES_AHEAD_PER_WORKER * workers / sharers;
         let piece_bytes = (bytes / (2 * workers + 2)).clamp(32 << 10, 1 << 20);
-        Pace { pieces: (bytes / piece_bytes).max(2), piece_bytes }
+        ReadPace { pieces: (bytes / piece_bytes).max(2), piece_bytes }
     }
 
     /// Before a step from this partition, starts on those whose turn comes next, and bounds the memory of readers.
@@ -234,7 +234,11 @@ impl PartitionSet {
                     continue;
                 };
                 let pieces = cursor.step_bytes.max(step_bytes).div_ceil(ONE_OF_MANY.piece_bytes).max(2);
-                cursor.read_ahead(context).fill(if are_many { Pace { pieces, ..ONE_OF_MANY } } else { WARM });
+                cursor.read_ahead(context).fill(if are_many {
+                    ReadPace { pieces, ..ONE_OF_MANY }
+                } else {
+                    WARM
+                });
             }
         }
         while is_new && are_many && self.open_bytes > OPEN_BYTES {

@@ -20,7 +20,7 @@ pub(super) struct ReadContext {
 
 /// How far to read ahead.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Pace {
+pub(super) struct ReadPace {
     pub pieces: usize,
     pub piece_bytes: usize,
 }
@@ -54,7 +54,7 @@ struct ReadAheadShared {
 struct ReadAheadState {
     reader: Option<Box<dyn Reader>>,
     is_cutting: bool,
-    pace: Pace,
+    pace: ReadPace,
     halt: Option<Halt>,
     /// Whether news came since the last cut began, so that its halt may be stale.
     has_news: bool,
@@ -95,13 +95,13 @@ impl ReadAhead {
     }
 
     /// Keeps reading ahead at this pace.
-    pub(super) fn fill(&self, pace: Pace) {
+    pub(super) fn fill(&self, pace: ReadPace) {
         let mut state = lock(&self.0.state);
         state.pace = pace;
         self.0.cut_more(state);
     }
 
-    pub(super) fn next(&self, pace: Pace) -> Result<NextPiece, Error> {
+    pub(super) fn next(&self, pace: ReadPace) -> Result<NextPiece, Error> {
         self.fill(pace);
         let mut state = lock(&self.0.state);
         let Some(piece) = state.pieces.pop_front_if(|piece| piece.is_some()).flatten() else {
@@ -127,7 +127,7 @@ impl ReadAhead {
 impl Drop for ReadAhead {
     fn drop(&mut self) {
         let mut state = lock(&self.0.state);
-        (state.pace, state.reader) = (Pace::default(), None);
+        (state.pace, state.reader) = (ReadPace::default(), None);
     }
 }
 

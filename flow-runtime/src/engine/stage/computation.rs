@@ -11,7 +11,7 @@ use crate::engine::graph::{Node, Pass, Plan};
 use crate::engine::ids::{ByWatermark, NodeId, WatermarkId};
 use crate::engine::pool::{FEW_ROWS, Pool};
 use crate::engine::report::ComputationReport;
-use crate::engine::sink::Writer;
+use crate::engine::sink::OutputWriter;
 use crate::engine::store::KeyedStore;
 use crate::engine::time::Watermark;
 use crate::error::Error;
@@ -120,7 +120,7 @@ impl Stage {
         pass: &Pass,
         input: Vec<StepRows>,
         round: &mut Round,
-        direct: Vec<Option<Vec<Arc<Writer>>>>,
+        direct: Vec<Option<Vec<Arc<OutputWriter>>>>,
         pool: &Pool,
     ) -> Result<(), Error> {
         let holds = match self.node().program {
@@ -145,7 +145,7 @@ impl Stage {
         pass: &Pass,
         input: Vec<StepRows>,
         round: &mut Round,
-        direct: Vec<Option<Vec<Arc<Writer>>>>,
+        direct: Vec<Option<Vec<Arc<OutputWriter>>>>,
         pool: &Pool,
     ) -> Result<Vec<Vec<Watermark>>, Error> {
         let (first_seq, input) = (self.next_seq, self.whole_batches(input)?);

@@ -7,7 +7,7 @@ use arrow::array::{RecordBatch, StringArray};
 use crate::engine::exchange::{Chunk, MessageEnvelope};
 use crate::engine::graph::Plan;
 use crate::engine::ids::NodeId;
-use crate::engine::store::{KeyedStore, PendingTimer};
+use crate::engine::store::{KeyedStore, QueuedTimer};
 use crate::error::Error;
 use crate::operator::{
     CallInput, CallTime, EmittedBatch, InputRows, NewTimer, Operator, Program, StreamHandler,
@@ -35,7 +35,7 @@ impl Shard {
         &mut self,
         handler: &StreamHandler,
         input: CallInput<'_>,
-        mut admit: impl FnMut(&NewTimer, usize) -> Option<(PendingTimer, bool)>,
+        mut admit: impl FnMut(&NewTimer, usize) -> Option<(QueuedTimer, bool)>,
     ) -> Result<(), Error> {
         let joined = (self.plan.nodes[self.node].joins.iter())
             .map(|join| join.find(&handler.route.stream, &input.rows.batch, input.picks))

@@ -8,8 +8,8 @@ use crate::engine::exchange::{
 };
 use crate::engine::graph::{Node, Plan};
 use crate::engine::ids::NodeId;
-use crate::engine::sink::Writer;
-use crate::engine::store::PendingTimer;
+use crate::engine::sink::OutputWriter;
+use crate::engine::store::QueuedTimer;
 use crate::engine::time::{EventTime, Watermark, assign_emitted};
 use crate::error::Error;
 use crate::operator::{CallInput, CallTime, EmittedBatch, InputRows, NewTimer, StreamHandler};
@@ -28,7 +28,7 @@ pub(super) struct ShardTask {
     /// They are in the order of delivery.
     pub messages: Arc<[Messages]>,
     /// For each output, the writers that shards give rows to themselves, or `None` if rows are to be merged first.
-    pub direct: Vec<Option<Vec<Arc<Writer>>>>,
+    pub direct: Vec<Option<Vec<Arc<OutputWriter>>>>,
     /// The number of the message that would come after the last.
     pub next_seq: u64,
     pub now: u64,
@@ -176,7 +176,7 @@ impl<'a> RunningTask<'a> {
     /// Fires those of `due` from `start` on. The earlier ones have fired.
     fn fire(
         &mut self,
-        due: &[(u32, PendingTimer)],
+        due: &[(u32, QueuedTimer)],
         start: usize,
         order: OrderKey,
         step: &TaskStep,
@@ -188,7 +188,7 @@ impl<'a> RunningTask<'a> {
         let handler = self.handler(name)?;
         let rows = InputRows::new(self.shard.store.key_rows(&self.slots)?);
         let id = |row: usize| {
-            let identity = |&(slot, timer): &(u32, PendingTimer)| (slot, timer.seq, timer.is_from_visit());
+            let identity = |&(slot, timer): &(u32, QueuedTimer)| (slot, timer.seq, timer.is_from_visit());
             let earlier = &due[..start + row];
             let equals = earlier.len() - earlier.partition_point(|it| identity(it) != identity(&timers[row]));
             timer_id(name, trigger, timers[row].1, step.number, equals, (&rows.batch, row))
@@ -218,7 +218,7 @@ impl<'a> RunningTask<'a> {
             let is_passed =
                 timer.stream as usize != stream && timer.trigger <= step.passed[timer.stream as usize].0;
             let link =
-                length | parent.flags() | if deferred || is_passed { PendingTimer::MAY_REPEAT } else { 0 };
+                length | parent.flags() | if deferred || is_passed { QueuedTimer::MAY_REPEAT } else { 0 };
             (length <= LONGEST_CHAIN).then(|| (pending(timer, parent.seq, link), deferred))
         })?;
         if self.keeps_order {
@@ -257,7 +257,7 @@ impl<'a> RunningTask<'a> {
                 joined: &[],
                 time: CallTime { watermarks: &step.after, now },
             };
-            let admit = |timer: &_, _| Some((pending(timer, seq, PendingTimer::FROM_VISIT), false));
+            let admit = |timer: &_, _| Some((pending(timer, seq, QueuedTimer::FROM_VISIT), false));
             self.shard.call(handler, input, admit)?;
             self.shard.store.remove_empty(slots);
             self.write(false)?;
@@ -293,8 +293,8 @@ impl<'a> RunningTask<'a> {
 }
 
 #[inline(always)]
-fn pending(timer: &NewTimer, seq: u64, link: u16) -> PendingTimer {
-    PendingTimer { seq, event_time: EventTime::from_seconds(timer.event_time), link }
+fn pending(timer: &NewTimer, seq: u64, link: u16) -> QueuedTimer {
+    QueuedTimer { seq, event_time: EventTime::from_seconds(timer.event_time), link }
 }
 
 /// The picks of a call that takes every row of its batch.

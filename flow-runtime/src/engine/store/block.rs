@@ -4,7 +4,7 @@
 
 use arrow::array::RecordBatch;
 
-use super::timers::PendingTimer;
+use super::timers::QueuedTimer;
 
 /// `K` is the list of keys, which is borrowed from the store while a block is written.
 pub(crate) struct Block<K> {
@@ -23,5 +23,5 @@ pub(crate) struct StateBlock {
 pub(crate) struct TimerBlock {
     pub stream: String,
     /// Each timer comes after the position of its key and its trigger.
-    pub timers: Vec<(u32, u64, PendingTimer)>,
+    pub timers: Vec<(u32, u64, QueuedTimer)>,
 }

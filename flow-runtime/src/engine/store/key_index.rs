@@ -16,7 +16,8 @@ const VACANT: u8 = 0;
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(64))]
 struct Bucket {
-    /// Each lane has a byte of its key's hash here. The last four bytes count the keys that passed this bucket when it was full.
+    /// Each lane has a byte of its key's hash here. The last four bytes count the keys that passed this bucket when
+    /// it was full.
     head: [u8; 16],
     slots: [u32; LANES],
 }

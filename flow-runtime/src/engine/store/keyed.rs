@@ -19,7 +19,7 @@ use super::dirty::DirtyTracker;
 use super::key_codec::{KeyCodec, Keys, trimmed};
 use super::key_table::KeyTable;
 use super::lookup::LookupTable;
-use super::timers::{PendingTimer, TimerQueue};
+use super::timers::{QueuedTimer, TimerQueue};
 use crate::engine::batch::beside;
 use crate::engine::time::Watermark;
 use crate::error::Error;
@@ -183,7 +183,7 @@ impl KeyedStore {
         stream: usize,
         slot: u32,
         trigger: u64,
-        timer: PendingTimer,
+        timer: QueuedTimer,
         deferred: bool,
     ) {
         if self.timers[stream].add(&mut self.keys, slot, trigger, timer, deferred)
@@ -198,7 +198,7 @@ impl KeyedStore {
     }
 
     /// Removes a stream's timers that have the earliest trigger, and returns them in firing order with their slots.
-    pub(crate) fn take_next_timers(&mut self, stream: usize) -> Vec<(u32, PendingTimer)> {
+    pub(crate) fn take_next_timers(&mut self, stream: usize) -> Vec<(u32, QueuedTimer)> {
         let due = self.timers[stream].take_next(&mut self.keys);
         self.dirty.iter_mut().for_each(|dirty| due.iter().for_each(|&(slot, _)| dirty.mark(slot)));
         due
@@ -218,7 +218,7 @@ impl KeyedStore {
     }
 
     /// A slot's timers in one stream, each after its trigger.
-    pub(crate) fn timers_of(&self, stream: usize, slot: u32) -> impl Iterator<Item = (u64, PendingTimer)> {
+    pub(crate) fn timers_of(&self, stream: usize, slot: u32) -> impl Iterator<Item = (u64, QueuedTimer)> {
         self.timers[stream].of(&self.keys, slot)
     }
 }

@@ -18,4 +18,4 @@ pub(super) use key_codec::{KeyCodec, Keys};
 pub(super) use key_table::KeyTable;
 pub(super) use keyed::{KeyedStore, StoreLayout};
 pub(super) use lookup::{LookupJoin, LookupTable};
-pub(super) use timers::PendingTimer;
+pub(super) use timers::QueuedTimer;

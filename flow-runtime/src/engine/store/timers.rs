@@ -14,7 +14,7 @@ use crate::engine::time::{EventTime, Watermark};
 
 /// What a timer carries besides its key and trigger.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct PendingTimer {
+pub(crate) struct QueuedTimer {
     /// The number of the message that it descends from. It orders equal triggers the same way in any shard.
     pub seq: u64,
     pub event_time: EventTime,
@@ -22,7 +22,7 @@ pub(crate) struct PendingTimer {
     pub link: u16,
 }
 
-impl PendingTimer {
+impl QueuedTimer {
     /// It descends from a visit, so timers of other keys have the same `seq`.
     pub(crate) const FROM_VISIT: u16 = 1 << 15;
     /// It, or a timer that it descends from, was set for a time at which one with its `seq` may have fired before.
@@ -42,9 +42,9 @@ impl PendingTimer {
 }
 
 /// The order of timers with one trigger: by the message that they descend from, and those of a sweep by key.
-fn firing_order(keys: &KeyTable, left: &(u32, PendingTimer), right: &(u32, PendingTimer)) -> Ordering {
+fn firing_order(keys: &KeyTable, left: &(u32, QueuedTimer), right: &(u32, QueuedTimer)) -> Ordering {
     // A sweep has the number of the message that comes after it.
-    let rest = |&(slot, timer): &(u32, PendingTimer)| (!timer.is_from_visit(), keys.key(slot));
+    let rest = |&(slot, timer): &(u32, QueuedTimer)| (!timer.is_from_visit(), keys.key(slot));
     left.1.seq.cmp(&right.1.seq).then_with(|| rest(left).cmp(&rest(right)))
 }
 
@@ -53,7 +53,7 @@ fn firing_order(keys: &KeyTable, left: &(u32, PendingTimer), right: &(u32, Pendi
 struct InlineTimer {
     /// It is 0 if the key has no inline timer.
     trigger: u64,
-    timer: PendingTimer,
+    timer: QueuedTimer,
     /// Whether the tree has timers of this slot.
     more: bool,
 }
@@ -63,7 +63,7 @@ impl InlineTimer {
     fn load(cell: &InlineTimerCell) -> Self {
         let halves = cell.as_chunks().0;
         let word = |at: usize| u64::from_le_bytes(cell.as_chunks().0[at]);
-        let timer = PendingTimer {
+        let timer = QueuedTimer {
             seq: word(1),
             event_time: EventTime(u32::from_le_bytes(halves[4])),
             link: u32::from_le_bytes(halves[5]) as u16,
@@ -73,7 +73,7 @@ impl InlineTimer {
 
     #[inline(always)]
     fn store(self, cell: &mut InlineTimerCell) {
-        let Self { trigger, timer: PendingTimer { seq, event_time, link }, more } = self;
+        let Self { trigger, timer: QueuedTimer { seq, event_time, link }, more } = self;
         let words = [trigger, seq, event_time.seconds() | u64::from(link) << 32, more.into()];
         cell.copy_from_slice(words.map(u64::to_le_bytes).as_flattened());
     }
@@ -90,7 +90,7 @@ pub(super) struct TimerQueue {
     /// Which of a slot's timer cells is this queue's.
     cell: usize,
     /// The timers that are not inline, under their slot, their trigger and their order of arrival.
-    more: BTreeMap<(u32, u64, u64), PendingTimer>,
+    more: BTreeMap<(u32, u64, u64), QueuedTimer>,
     buckets: HashMap<u64, DueSlots>,
     triggers: BinaryHeap<Reverse<u64>>,
     /// The earliest event time and the trigger of each bucket.
@@ -132,7 +132,7 @@ impl TimerQueue {
         keys: &mut KeyTable,
         slot: u32,
         trigger: u64,
-        timer: PendingTimer,
+        timer: QueuedTimer,
         deferred: bool,
     ) -> bool {
         if let Some(is_earlier) = self.merge(keys, slot, trigger, timer.event_time) {
@@ -160,7 +160,7 @@ impl TimerQueue {
     }
 
     /// Removes the timers with the earliest trigger, and returns them in firing order.
-    pub(super) fn take_next(&mut self, keys: &mut KeyTable) -> Vec<(u32, PendingTimer)> {
+    pub(super) fn take_next(&mut self, keys: &mut KeyTable) -> Vec<(u32, QueuedTimer)> {
         let Some(Reverse(trigger)) = self.triggers.pop() else { return Vec::new() };
         let DueSlots { slots, earliest_event } =
             self.buckets.remove(&trigger).expect("a trigger has a bucket");
@@ -179,7 +179,7 @@ impl TimerQueue {
         &self,
         keys: &KeyTable,
         slot: u32,
-    ) -> impl Iterator<Item = (u64, PendingTimer)> + use<'_> {
+    ) -> impl Iterator<Item = (u64, QueuedTimer)> + use<'_> {
         let inline = self.inline(keys, slot);
         let more = inline.more.then(|| self.more.range((slot, 0, 0)..=(slot, u64::MAX, u64::MAX)));
         let more = more.into_iter().flatten().map(|(&(_, trigger, _), &timer)| (trigger, timer));
@@ -188,7 +188,7 @@ impl TimerQueue {
 
     /// While a checkpoint is loaded: notes a timer, which cannot fire before [`requeue`](Self::requeue).
     #[inline(always)]
-    pub(super) fn record(&mut self, keys: &mut KeyTable, slot: u32, trigger: u64, timer: PendingTimer) {
+    pub(super) fn record(&mut self, keys: &mut KeyTable, slot: u32, trigger: u64, timer: QueuedTimer) {
         self.len += 1;
         let inline = self.inline(keys, slot);
         if self.deduplicate && inline.trigger == 0 {
@@ -253,7 +253,7 @@ impl TimerQueue {
     }
 
     #[inline(always)]
-    fn erase(&mut self, keys: &mut KeyTable, slot: u32, trigger: u64) -> PendingTimer {
+    fn erase(&mut self, keys: &mut KeyTable, slot: u32, trigger: u64) -> QueuedTimer {
         self.len -= 1;
         let inline = self.inline(keys, slot);
         if inline.trigger == trigger {

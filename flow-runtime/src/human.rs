@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-pub(crate) use crate::system::unix_now as now;
-
 /// Rates are averaged over this long.
 pub(crate) const RATE_WINDOW: Duration = Duration::from_secs(5);
 /// An input that has been quiet for less than this is not worth a remark.

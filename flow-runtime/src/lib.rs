@@ -13,6 +13,7 @@ mod counter;
 mod disk;
 mod engine;
 mod error;
+mod format;
 mod handler;
 mod human;
 mod operator;

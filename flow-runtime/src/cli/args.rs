@@ -1,5 +1,7 @@
 //! The arguments, and the help that explains them.
 
+mod options;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -12,9 +14,10 @@ use flow_core::spec::{Spec, SpecSource};
 use flow_core::time::{LATEST_EVENT_TIME, MICROS_PER_SECOND, parse_iso8601};
 use flow_core::yson::duration;
 
-use super::names::{Feed, Named, Names};
+use self::options::{KafkaArguments, TextArguments};
+use super::names::{FlagNames, InputTarget, NamedLocation};
 use super::status::Address;
-use crate::connector::{FileOptions, KafkaOptions, Place};
+use crate::connector::Location;
 use crate::engine::Content;
 
 /// A stateful stream pipeline, built with Flow for Rust
@@ -72,11 +75,11 @@ pub(super) enum SpecFormat {
 pub(super) struct RunArguments {
     /// Read an input or a joined table from PLACE; repeat a name to read several places
     #[arg(long, short, value_name = "NAME=PLACE")]
-    pub input: Vec<Named>,
+    pub input: Vec<NamedLocation>,
 
     /// Write a stream to PLACE, or a state as it is when the run ends
     #[arg(long, short, value_name = "NAME=PLACE")]
-    pub output: Vec<Named>,
+    pub output: Vec<NamedLocation>,
 
     /// How many threads do the work; the rows are the same for any number [default: one for each core]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
@@ -108,8 +111,8 @@ pub(super) struct RunArguments {
     pub drop: Vec<String>,
 
     /// Record bad rows in PLACE and go on, rather than stop at the first
-    #[arg(long, value_name = "PLACE", value_parser = place_parser(), help_heading = BAD_ROWS)]
-    pub rejects: Option<Place>,
+    #[arg(long, value_name = "PLACE", value_parser = location_parser(), help_heading = BAD_ROWS)]
+    pub rejects: Option<Location>,
 
     /// Stop at the first late row, rather than deliver and count it
     #[arg(long, help_heading = BAD_ROWS)]
@@ -120,18 +123,18 @@ pub(super) struct RunArguments {
     pub unsorted: bool,
 
     /// Write the closing summary to FILE as JSON, after a failure too
-    #[arg(long, value_name = "FILE", value_parser = place_parser(), help_heading = MONITORING)]
-    pub summary: Option<Place>,
+    #[arg(long, value_name = "FILE", value_parser = location_parser(), help_heading = MONITORING)]
+    pub summary: Option<Location>,
 
     /// Serve a status page, /metrics and /healthz on HOST:PORT; a bare port means 127.0.0.1
     #[arg(long, value_name = "ADDR", help_heading = MONITORING)]
     pub listen: Option<Address>,
 
     #[command(flatten)]
-    pub files: FileOptions,
+    pub text: TextArguments,
 
     #[command(flatten)]
-    pub kafka: KafkaOptions,
+    pub kafka: KafkaArguments,
 }
 
 #[derive(clap::Args)]
@@ -141,11 +144,11 @@ pub(super) struct StateArguments {
 
     /// Write a state to PLACE: its key columns, then its fields
     #[arg(long, short, value_name = "NAME=PLACE")]
-    pub output: Vec<Named>,
+    pub output: Vec<NamedLocation>,
 
     /// Replace a state with the table at PLACE, and keep all else; DIR is made if need be
     #[arg(long, short, value_name = "NAME=PLACE", conflicts_with = "output", help_heading = EDITS)]
-    pub input: Vec<Named>,
+    pub input: Vec<NamedLocation>,
 
     /// With --input, discard other stored data that no longer fits the code, as `run --drop` does
     #[arg(long, value_name = "NAME", requires = "input", help_heading = EDITS)]
@@ -156,7 +159,7 @@ pub(super) struct StateArguments {
     pub set_watermark: Option<u64>,
 
     #[command(flatten)]
-    pub files: FileOptions,
+    pub text: TextArguments,
 }
 
 const EDITS: &str = "Changing the directory between runs";
@@ -210,13 +213,13 @@ fn teaching_command(built_in: &SpecSource) -> clap::Command {
             .after_help(CONVENTIONS)
             .mut_subcommand("run", |run| run.after_help(PLACES));
     };
-    let (inputs, outputs) = (Names::inputs(&spec), Names::outputs(&spec));
+    let (inputs, outputs) = (FlagNames::inputs(&spec), FlagNames::outputs(&spec));
     let flag = |flag: &str, name: &str, ending: &str| {
         format!(" --{flag} {name}={}{ending}", name.trim_start_matches('/'))
     };
     let (mut once, mut service) = (program_name() + " run", program_name() + " run");
     for input in inputs.expected() {
-        let is_source = matches!(input.target, Feed::Source(_));
+        let is_source = matches!(input.target, InputTarget::Source(_));
         once += &flag("input", input.name(), ".csv");
         service += &flag("input", input.name(), if is_source { "/" } else { ".csv" });
     }
@@ -260,8 +263,8 @@ fn parse_time(text: &str) -> Result<u64, String> {
     in_range.ok_or_else(|| "an event time lies between 1970 and 2100, and a number counts seconds".to_owned())
 }
 
-fn place_parser() -> impl TypedValueParser<Value = Place> {
-    OsStringValueParser::new().try_map(|text: OsString| Place::parse(&text))
+fn location_parser() -> impl TypedValueParser<Value = Location> {
+    OsStringValueParser::new().try_map(|text: OsString| Location::parse(&text))
 }
 
 #[cfg(test)]

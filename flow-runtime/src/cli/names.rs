@@ -6,21 +6,21 @@ use flow_core::names::{list, nearest};
 use flow_core::spec::{Computation, Spec};
 
 use super::human;
-use crate::connector::{Place, Topic};
+use crate::connector::{Location, Topic};
 use crate::engine::Content;
 use crate::error::Error;
 
 /// A `NAME=PLACE` as it was typed. It is taken apart once the names are known, so that a mistake can list them.
 #[derive(Clone)]
-pub(super) struct Named(OsString);
+pub(super) struct NamedLocation(OsString);
 
-impl From<OsString> for Named {
+impl From<OsString> for NamedLocation {
     fn from(argument: OsString) -> Self {
         Self(argument)
     }
 }
 
-impl Named {
+impl NamedLocation {
     #[cfg(unix)]
     fn split(&self) -> Option<(&str, &OsStr)> {
         use std::os::unix::ffi::OsStrExt;
@@ -31,13 +31,13 @@ impl Named {
 
     #[cfg(not(unix))]
     fn split(&self) -> Option<(&str, &OsStr)> {
-        self.0.to_str()?.split_once('=').map(|(name, place)| (name, OsStr::new(place)))
+        self.0.to_str()?.split_once('=').map(|(name, location)| (name, OsStr::new(location)))
     }
 }
 
 /// What an `--input` feeds.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Feed {
+pub(super) enum InputTarget {
     /// By computation.
     Source(String),
     /// By path.
@@ -45,12 +45,12 @@ pub(super) enum Feed {
 }
 
 /// All that one flag can name.
-pub(super) struct Names<T> {
+pub(super) struct FlagNames<T> {
     flag: &'static str,
-    entries: Vec<Entry<T>>,
+    entries: Vec<NameEntry<T>>,
 }
 
-pub(super) struct Entry<T> {
+pub(super) struct NameEntry<T> {
     pub target: T,
     /// The names that mean it alone, best first. Never empty.
     names: Vec<String>,
@@ -63,7 +63,7 @@ pub(super) struct Entry<T> {
     expected: bool,
 }
 
-impl<T> Entry<T> {
+impl<T> NameEntry<T> {
     fn new(target: T, qualified: String, names: Vec<&str>, what: String, expected: bool) -> Self {
         let first_of_its_spelling = |&(index, name): &(usize, &&str)| !names[..index].contains(name);
         let names =
@@ -76,13 +76,13 @@ impl<T> Entry<T> {
     }
 }
 
-impl Names<Feed> {
+impl FlagNames<InputTarget> {
     pub(super) fn inputs(spec: &Spec) -> Self {
         let mut entries: Vec<_> = spec.computations.iter().filter_map(source_entry).collect();
         let joiners =
             || spec.computations.iter().flat_map(|it| it.joiners.iter().map(move |joiner| (it, joiner)));
         for (Computation { id, .. }, joiner) in joiners() {
-            let table = Feed::Table(joiner.path.clone());
+            let table = InputTarget::Table(joiner.path.clone());
             if entries.iter().any(|entry| entry.target == table) {
                 continue;
             }
@@ -95,7 +95,7 @@ impl Names<Feed> {
             };
             let names =
                 joiners().filter(|(_, other)| other.path == joiner.path).map(|(_, other)| &*other.name);
-            entries.push(Entry::new(
+            entries.push(NameEntry::new(
                 table,
                 format!("{id}:{}", joiner.name),
                 names.collect(),
@@ -107,16 +107,16 @@ impl Names<Feed> {
     }
 }
 
-fn source_entry(computation @ Computation { id, .. }: &Computation) -> Option<Entry<Feed>> {
+fn source_entry(computation @ Computation { id, .. }: &Computation) -> Option<NameEntry<InputTarget>> {
     let source = computation.sources.first()?;
     let only_output = (computation.outputs.len() == 1).then(|| computation.outputs[0].as_str());
     // A handler's records are not the rows that it emits, so the output is the best name only for a passthrough.
     let names = [only_output.filter(|_| computation.passthrough), Some(&source.id), Some(id), only_output];
     let (names, what) = (names.into_iter().flatten().collect(), format!("the source of `{id}`"));
-    Some(Entry::new(Feed::Source(id.clone()), format!("{id}:{}", source.id), names, what, true))
+    Some(NameEntry::new(InputTarget::Source(id.clone()), format!("{id}:{}", source.id), names, what, true))
 }
 
-impl Names<Content> {
+impl FlagNames<Content> {
     pub(super) fn outputs(spec: &Spec) -> Self {
         let mut entries = Vec::new();
         for computation @ Computation { id, .. } in &spec.computations {
@@ -124,7 +124,7 @@ impl Names<Content> {
                 let leaves = computation.sinks.iter().any(|sink| sink.inputs.contains(stream))
                     || spec.consumers(stream).next().is_none();
                 let (content, what) = (Content::Stream(stream.clone()), format!("a stream from `{id}`"));
-                entries.push(Entry::new(content, stream.clone(), vec![stream], what, leaves));
+                entries.push(NameEntry::new(content, stream.clone(), vec![stream], what, leaves));
             }
         }
         let only_states = !entries.iter().any(|entry| entry.expected);
@@ -143,13 +143,13 @@ impl Names<Content> {
     }
 }
 
-fn state_entry(id: &str, state: &str, expected: bool) -> Entry<Content> {
+fn state_entry(id: &str, state: &str, expected: bool) -> NameEntry<Content> {
     let content = Content::State { computation: id.to_owned(), state: state.to_owned() };
-    Entry::new(content, format!("{id}:{state}"), vec![state], format!("a state of `{id}`"), expected)
+    NameEntry::new(content, format!("{id}:{state}"), vec![state], format!("a state of `{id}`"), expected)
 }
 
-impl<T> Names<T> {
-    fn new(flag: &'static str, mut entries: Vec<Entry<T>>) -> Self {
+impl<T> FlagNames<T> {
+    fn new(flag: &'static str, mut entries: Vec<NameEntry<T>>) -> Self {
         let all: Vec<_> = entries.iter().flat_map(|entry| entry.names.clone()).collect();
         for entry in &mut entries {
             let is_unique = |name: &String| all.iter().filter(|other| *other == name).count() == 1;
@@ -161,17 +161,17 @@ impl<T> Names<T> {
         Self { flag, entries }
     }
 
-    pub(super) fn entries(&self) -> impl Iterator<Item = &Entry<T>> {
+    pub(super) fn entries(&self) -> impl Iterator<Item = &NameEntry<T>> {
         self.entries.iter()
     }
 
-    pub(super) fn expected(&self) -> impl Iterator<Item = &Entry<T>> {
+    pub(super) fn expected(&self) -> impl Iterator<Item = &NameEntry<T>> {
         self.entries().filter(|entry| entry.expected)
     }
 
     /// One line for each thing that can be named.
     pub(super) fn table(&self) -> String {
-        let row = |entry: &Entry<T>| match &entry.names[1..] {
+        let row = |entry: &NameEntry<T>| match &entry.names[1..] {
             [] => [entry.name().to_owned(), entry.what.clone()],
             others => [entry.name().to_owned(), format!("{}; also called {}", entry.what, list(others))],
         };
@@ -182,13 +182,13 @@ impl<T> Names<T> {
     }
 
     /// What an argument names, and its place.
-    pub(super) fn resolve(&self, argument: &Named) -> Result<(&Entry<T>, Place), Error> {
+    pub(super) fn resolve(&self, argument: &NamedLocation) -> Result<(&NameEntry<T>, Location), Error> {
         let (flag, typed) = (self.flag, argument.0.display());
         // The messages below repeat the argument, and an address that holds a password is refused without that.
         if let Some((_, address)) = typed.to_string().split_once("kafka://") {
             Topic::from_url(&format!("kafka://{address}"))?;
         }
-        let Some((name, place)) = argument.split().filter(|(name, _)| !name.is_empty()) else {
+        let Some((name, location)) = argument.split().filter(|(name, _)| !name.is_empty()) else {
             let typed = typed.to_string();
             let example = match (self.find(&typed), self.entries.first()) {
                 (None, Some(first)) => format!("{}={}", first.name(), typed.trim_start_matches('=')),
@@ -197,7 +197,7 @@ impl<T> Names<T> {
             return Err(self.mistake(&format!("{flag} takes NAME=PLACE, as in `{flag} {example}`")));
         };
         if let Some(entry) = self.find(name) {
-            return Ok((entry, Place::parse(place)?));
+            return Ok((entry, Location::parse(location)?));
         }
         let meanings = self.entries().filter(|entry| entry.ambiguous.iter().any(|shared| shared == name));
         let meanings: Vec<_> =
@@ -211,7 +211,7 @@ impl<T> Names<T> {
         Err(self.mistake(&format!("{flag} {typed}: there is no {} `{name}`{hint}", &flag[2..])))
     }
 
-    fn find(&self, name: &str) -> Option<&Entry<T>> {
+    fn find(&self, name: &str) -> Option<&NameEntry<T>> {
         self.entries().find(|entry| entry.qualified == name || entry.names.iter().any(|known| known == name))
     }
 
@@ -262,16 +262,16 @@ mod tests {
         spec.unwrap_or_else(|| panic!("{diagnostics}"))
     }
 
-    fn resolve<T: Clone>(names: &Names<T>, argument: &str) -> Result<(T, String), String> {
-        let resolved = names.resolve(&Named(argument.into())).map_err(|error| error.to_string());
-        resolved.map(|(entry, place)| (entry.target.clone(), place.to_string()))
+    fn resolve<T: Clone>(names: &FlagNames<T>, argument: &str) -> Result<(T, String), String> {
+        let resolved = names.resolve(&NamedLocation(argument.into())).map_err(|error| error.to_string());
+        resolved.map(|(entry, location)| (entry.target.clone(), location.to_string()))
     }
 
     #[test]
     fn a_source_goes_by_any_name_that_is_its_alone() {
-        let inputs = Names::inputs(&spec());
+        let inputs = FlagNames::inputs(&spec());
         for name in ["left", "a", "a:queue"] {
-            let expected = (Feed::Source("a".into()), "day=1/x.csv".into());
+            let expected = (InputTarget::Source("a".into()), "day=1/x.csv".into());
             assert_eq!(resolve(&inputs, &format!("{name}=day=1/x.csv")), Ok(expected));
         }
         assert_eq!(
@@ -283,15 +283,18 @@ mod tests {
 
     #[test]
     fn a_table_needs_an_input_unless_the_pipeline_writes_it() {
-        let inputs = Names::inputs(&spec());
-        assert_eq!(inputs.expected().map(Entry::name).collect::<Vec<_>>(), ["left", "right", "/reference"]);
-        assert_eq!(resolve(&inputs, "/reference=r.csv").unwrap().0, Feed::Table("//reference".into()));
+        let inputs = FlagNames::inputs(&spec());
+        assert_eq!(
+            inputs.expected().map(NameEntry::name).collect::<Vec<_>>(),
+            ["left", "right", "/reference"]
+        );
+        assert_eq!(resolve(&inputs, "/reference=r.csv").unwrap().0, InputTarget::Table("//reference".into()));
         assert!(resolve(&inputs, "reference=r.csv").unwrap_err().contains("did you mean `/reference`?"));
     }
 
     #[test]
     fn a_state_whose_name_is_taken_goes_by_its_computation() {
-        let outputs = Names::outputs(&spec());
+        let outputs = FlagNames::outputs(&spec());
         let state = |id: &str, state: &str| Content::State { computation: id.into(), state: state.into() };
         assert_eq!(resolve(&outputs, "/totals=-").unwrap().0, state("first", "/totals"));
         assert!(
@@ -302,19 +305,19 @@ mod tests {
         assert_eq!(resolve(&outputs, "second:seen=-").unwrap().0, state("second", "seen"));
         assert_eq!(resolve(&outputs, "right=-").unwrap().0, Content::Stream("right".into()));
         assert_eq!(resolve(&outputs, "first:right=-").unwrap().0, state("first", "right"));
-        assert_eq!(outputs.expected().map(Entry::name).collect::<Vec<_>>(), ["result"]);
+        assert_eq!(outputs.expected().map(NameEntry::name).collect::<Vec<_>>(), ["result"]);
     }
 
     #[test]
     fn a_mistyped_name_does_not_show_a_password() {
         for argument in ["lfet=kafka://me:hunter2@host:1/hits", "kafka://host:1/hits?sasl.password=hunter2"] {
-            assert!(!resolve(&Names::inputs(&spec()), argument).unwrap_err().contains("hunter2"));
+            assert!(!resolve(&FlagNames::inputs(&spec()), argument).unwrap_err().contains("hunter2"));
         }
     }
 
     #[test]
     fn half_an_argument_is_completed_in_the_message() {
-        let inputs = Names::inputs(&spec());
+        let inputs = FlagNames::inputs(&spec());
         assert!(resolve(&inputs, "x.csv").unwrap_err().contains("`--input left=x.csv`"));
         assert!(resolve(&inputs, "right").unwrap_err().contains("`--input right=rows.csv`"));
     }

@@ -10,43 +10,44 @@ use flow_core::spec::Spec;
 
 use super::args::RunArguments;
 use super::console;
-use super::names::{Feed, Names};
+use super::names::{FlagNames, InputTarget};
+use crate::connector::kafka::options::KafkaOptions;
 use crate::connector::source::Mode;
-use crate::connector::{self, FileOptions, KafkaOptions, Place, Topic};
+use crate::connector::{self, FileOptions, Location, Topic};
 use crate::engine::{Content, Input, Job, OpenSink, Output};
 use crate::error::Error;
 
 /// Where a run reads and writes.
-pub(super) struct Plan {
-    inputs: BTreeMap<Feed, Vec<Place>>,
-    outputs: Vec<(Content, Place)>,
-    input_names: Names<Feed>,
-    output_names: Names<Content>,
+pub(super) struct RunPlan {
+    inputs: BTreeMap<InputTarget, Vec<Location>>,
+    outputs: Vec<(Content, Location)>,
+    input_names: FlagNames<InputTarget>,
+    output_names: FlagNames<Content>,
 }
 
-impl Plan {
+impl RunPlan {
     pub(super) fn new(spec: &Spec, arguments: &RunArguments, config: Option<&Path>) -> Result<Self, Error> {
         let mut plan = Self::from_flags(spec, arguments)?;
         plan.add_declared_topics(spec)?;
-        plan.prepare_topics(&arguments.kafka)?;
+        plan.prepare_topics(&arguments.kafka.options())?;
         plan.require_inputs()?;
-        plan.check_places(arguments, config)?;
+        plan.check_overlaps(arguments, config)?;
         Ok(plan)
     }
 
     fn from_flags(spec: &Spec, arguments: &RunArguments) -> Result<Self, Error> {
-        let (input_names, output_names) = (Names::inputs(spec), Names::outputs(spec));
+        let (input_names, output_names) = (FlagNames::inputs(spec), FlagNames::outputs(spec));
         let mut inputs = BTreeMap::<_, Vec<_>>::new();
         for argument in &arguments.input {
-            let (entry, place) = input_names.resolve(argument)?;
-            inputs.entry(entry.target.clone()).or_default().push(place);
+            let (entry, location) = input_names.resolve(argument)?;
+            inputs.entry(entry.target.clone()).or_default().push(location);
         }
         let mut outputs = Vec::new();
         for argument in &arguments.output {
-            let (entry, place) = output_names.resolve(argument)?;
-            outputs.push((entry.target.clone(), place));
+            let (entry, location) = output_names.resolve(argument)?;
+            outputs.push((entry.target.clone(), location));
         }
-        outputs.extend(arguments.rejects.clone().map(|place| (Content::Rejects, place)));
+        outputs.extend(arguments.rejects.clone().map(|location| (Content::Rejects, location)));
         Ok(Self { inputs, outputs, input_names, output_names })
     }
 
@@ -54,11 +55,11 @@ impl Plan {
     fn add_declared_topics(&mut self, spec: &Spec) -> Result<(), Error> {
         let flagged: Vec<_> = self.outputs.iter().map(|(content, _)| content.clone()).collect();
         for computation in &spec.computations {
-            if let Entry::Vacant(input) = self.inputs.entry(Feed::Source(computation.id.clone()))
+            if let Entry::Vacant(input) = self.inputs.entry(InputTarget::Source(computation.id.clone()))
                 && let Some(topic) =
                     computation.sources.first().and_then(|source| Topic::of_source(spec, source))
             {
-                input.insert(vec![Place::Kafka(topic?.into())]);
+                input.insert(vec![Location::Kafka(topic?.into())]);
             }
             for (sink, stream) in
                 computation.sinks.iter().flat_map(|sink| sink.inputs.iter().map(move |it| (sink, it)))
@@ -67,7 +68,7 @@ impl Plan {
                 if let Some(topic) = Topic::of_sink(spec, sink).filter(|_| !flagged.contains(&content)) {
                     let topic = topic?;
                     console::note(&format!("`{stream}` goes to {topic}, as the spec says"));
-                    self.outputs.push((content, Place::Kafka(topic.into())));
+                    self.outputs.push((content, Location::Kafka(topic.into())));
                 }
             }
         }
@@ -75,10 +76,10 @@ impl Plan {
     }
 
     fn prepare_topics(&mut self, options: &KafkaOptions) -> Result<(), Error> {
-        let inputs = self.inputs.values_mut().flatten().map(|place| (place, true));
-        inputs.chain(self.outputs.iter_mut().map(|(_, place)| (place, false))).try_for_each(
-            |(place, is_input)| match place {
-                Place::Kafka(topic) => topic.prepare(options, is_input),
+        let inputs = self.inputs.values_mut().flatten().map(|location| (location, true));
+        inputs.chain(self.outputs.iter_mut().map(|(_, location)| (location, false))).try_for_each(
+            |(location, is_input)| match location {
+                Location::Kafka(topic) => topic.prepare(options, is_input),
                 _ => Ok(()),
             },
         )
@@ -96,10 +97,11 @@ impl Plan {
         )))
     }
 
-    fn check_places(&self, arguments: &RunArguments, config: Option<&Path>) -> Result<(), Error> {
+    fn check_overlaps(&self, arguments: &RunArguments, config: Option<&Path>) -> Result<(), Error> {
         let inputs: Vec<_> = self.inputs.values().flatten().collect();
-        let outputs: Vec<_> = self.outputs.iter().map(|(_, place)| place).chain(&arguments.summary).collect();
-        connector::check_places(&inputs, &outputs)?;
+        let outputs: Vec<_> =
+            self.outputs.iter().map(|(_, location)| location).chain(&arguments.summary).collect();
+        connector::check_overlaps(&inputs, &outputs)?;
         if let Some(config) = config {
             connector::check_apart("config", config, &[], &outputs)?;
         }
@@ -120,13 +122,18 @@ impl Plan {
                  or `--output {name}=rows.parquet` to keep them"
             ));
         }
-        let streamed =
-            |(content, place): &&(_, Place)| place.is_stream() && !matches!(content, Content::State { .. });
-        for (content, place) in self.outputs.iter().filter(streamed).filter(|_| arguments.state.is_some()) {
-            let place =
-                if matches!(place, Place::Standard(_)) { "standard output" } else { &place.to_string() };
+        let streamed = |(content, location): &&(_, Location)| {
+            location.is_stream() && !matches!(content, Content::State { .. })
+        };
+        for (content, location) in self.outputs.iter().filter(streamed).filter(|_| arguments.state.is_some())
+        {
+            let location = if matches!(location, Location::Standard(_)) {
+                "standard output"
+            } else {
+                &location.to_string()
+            };
             console::warning(&format!(
-                "{place} cannot be exactly once: after a crash, the rows of `{}` since the last checkpoint are \
+                "{location} cannot be exactly once: after a crash, the rows of `{}` since the last checkpoint are \
                  written again; a directory gets each row once",
                 content.name()
             ));
@@ -136,9 +143,11 @@ impl Plan {
     /// Whether rows may show on the terminal, typed there or printed by us or by the rest of a shell's pipeline.
     pub(super) fn shares_the_terminal(&self) -> bool {
         use std::io::IsTerminal;
-        let is_standard = |place: &Place| matches!(place, Place::Standard(_));
-        let redirected = |place: &Place| is_standard(place) && Path::new("/dev/stdout").is_file();
-        self.outputs.iter().any(|(_, place)| place.is_stream() && !redirected(place) && !is_null(place))
+        let is_standard = |location: &Location| matches!(location, Location::Standard(_));
+        let redirected = |location: &Location| is_standard(location) && Path::new("/dev/stdout").is_file();
+        self.outputs
+            .iter()
+            .any(|(_, location)| location.is_stream() && !redirected(location) && !is_null(location))
             || (self.inputs.values().flatten().any(is_standard) && std::io::stdin().is_terminal())
     }
 
@@ -161,40 +170,40 @@ impl Plan {
         let files = FileOptions {
             idle_after: arguments.idle_after,
             given_up: arguments.drop.clone(),
-            ..arguments.files.clone()
+            ..arguments.text.options()
         };
         for entry in self.input_names.entries() {
-            let Some(places) = self.inputs.get(&entry.target) else { continue };
-            let input = || input(entry.name(), places.clone(), files.clone());
+            let Some(locations) = self.inputs.get(&entry.target) else { continue };
+            let input = || input(entry.name(), locations.clone(), files.clone());
             match &entry.target {
-                Feed::Source(id) => job.sources.extend([(id.clone(), input())]),
-                Feed::Table(path) => {
+                InputTarget::Source(id) => job.sources.extend([(id.clone(), input())]),
+                InputTarget::Table(path) => {
                     let joiners = spec.computations.iter().flat_map(|computation| &computation.joiners);
                     let joiners = joiners.filter(|joiner| joiner.path == *path);
                     job.tables.extend(joiners.map(|joiner| (joiner.name.clone(), input())));
                 }
             }
         }
-        job.outputs.extend(self.outputs.iter().map(|(content, place)| Output {
+        job.outputs.extend(self.outputs.iter().map(|(content, location)| Output {
             content: content.clone(),
-            place: place.to_string(),
-            open: sink(place.clone(), arguments.files.clone()),
+            place: location.to_string(),
+            open: sink(location.clone(), arguments.text.options()),
         }));
         job
     }
 }
 
-fn is_null(place: &Place) -> bool {
-    matches!(place, Place::Files(files) if files.path == Path::new("/dev/null"))
+fn is_null(location: &Location) -> bool {
+    matches!(location, Location::Files(files) if files.path == Path::new("/dev/null"))
 }
 
-pub(super) fn input(name: &str, places: Vec<Place>, options: FileOptions) -> Input {
+pub(super) fn input(name: &str, locations: Vec<Location>, options: FileOptions) -> Input {
     Input {
         name: name.to_owned(),
-        open: Box::new(move |context| connector::open_source(&places, &options, context)),
+        open: Box::new(move |context| connector::open_source(&locations, &options, context)),
     }
 }
 
-pub(super) fn sink(place: Place, options: FileOptions) -> OpenSink {
-    Box::new(move |context| connector::open_sink(&place, &options, context))
+pub(super) fn sink(location: Location, options: FileOptions) -> OpenSink {
+    Box::new(move |context| connector::open_sink(&location, &options, context))
 }

@@ -22,27 +22,27 @@ const FIRST_LOG_LINE: Duration = Duration::from_secs(10);
 const BETWEEN_LOG_LINES: Duration = Duration::from_secs(60);
 const BAR_STEPS: u64 = 1000;
 
-pub(super) enum Display {
+pub(super) enum ProgressMode {
     /// A live line if standard error is a terminal.
     Best,
     Log,
 }
 
 /// Watches a run from a thread of its own. Dropping it erases the live line, and waits for no tick.
-pub(super) struct Progress {
-    events: Sender<Event>,
+pub(super) struct ProgressDisplay {
+    events: Sender<ProgressEvent>,
     thread: Option<JoinHandle<()>>,
 }
 
-enum Event {
+enum ProgressEvent {
     Stopping,
     Ended,
 }
 
-impl Progress {
-    pub(super) fn start(monitor: Arc<Monitor>, mode: Mode, display: Display) -> Result<Self, Error> {
+impl ProgressDisplay {
+    pub(super) fn start(monitor: Arc<Monitor>, mode: Mode, display: ProgressMode) -> Result<Self, Error> {
         let (events, received) = mpsc::channel();
-        let bar = matches!(display, Display::Best).then(|| ProgressBar::new(BAR_STEPS));
+        let bar = matches!(display, ProgressMode::Best).then(|| ProgressBar::new(BAR_STEPS));
         let bar = bar.filter(|bar| !bar.is_hidden());
         let thread = spawn("flow-progress", move || watch(&monitor, mode, bar.as_ref(), &received))?;
         Ok(Self { events, thread: Some(thread) })
@@ -51,39 +51,39 @@ impl Progress {
     /// Says that the run is stopping. It never waits for standard error, so the caller stays free for a second signal.
     pub(super) fn stop_announcer(&self) -> impl FnOnce() + Send + use<> {
         let events = self.events.clone();
-        move || drop(events.send(Event::Stopping))
+        move || drop(events.send(ProgressEvent::Stopping))
     }
 }
 
-impl Drop for Progress {
+impl Drop for ProgressDisplay {
     fn drop(&mut self) {
-        let _ = self.events.send(Event::Ended);
+        let _ = self.events.send(ProgressEvent::Ended);
         let _ = self.thread.take().map(JoinHandle::join);
         console::set_live_line(None);
     }
 }
 
-fn watch(monitor: &Monitor, mode: Mode, bar: Option<&ProgressBar>, events: &Receiver<Event>) {
+fn watch(monitor: &Monitor, mode: Mode, bar: Option<&ProgressBar>, events: &Receiver<ProgressEvent>) {
     let started = Instant::now();
-    let (mut pace, mut notes) = (Pace::default(), Notes::default());
+    let (mut samples, mut notes) = (RecentSamples::default(), Notes::default());
     let (mut next_line, mut logged_rows) = (FIRST_LOG_LINE, None);
     let (mut tick, mut drawn) = (BUSY_TICK, false);
     loop {
         match events.recv_timeout(tick) {
-            Ok(Event::Stopping) => tracing::info!("stopping; a second signal exits at once"),
-            Ok(Event::Ended) | Err(RecvTimeoutError::Disconnected) => return,
+            Ok(ProgressEvent::Stopping) => tracing::info!("stopping; a second signal exits at once"),
+            Ok(ProgressEvent::Ended) | Err(RecvTimeoutError::Disconnected) => return,
             Err(RecvTimeoutError::Timeout) => {}
         }
         let (report, elapsed) = (monitor.report(), started.elapsed());
         let sample = Sample::of(&report, mode, elapsed);
-        pace.add(sample);
+        samples.add(sample);
         for note in notes.news(&report) {
             match note {
                 Note::Trouble(text) => tracing::warn!("{text}"),
                 Note::Remark(text) => tracing::info!("{text}"),
             }
         }
-        let line = pace.line(&report, unix_now());
+        let line = samples.line(&report, unix_now());
         if let Some(bar) = bar {
             draw(bar, sample.done, &line);
             if !std::mem::replace(&mut drawn, true) {
@@ -133,9 +133,9 @@ impl Sample {
 
 /// The recent samples.
 #[derive(Default)]
-struct Pace(VecDeque<Sample>);
+struct RecentSamples(VecDeque<Sample>);
 
-impl Pace {
+impl RecentSamples {
     fn add(&mut self, sample: Sample) {
         self.0.push_back(sample);
         while self.0.len() > 2 && sample.at - self.0[1].at >= RATE_WINDOW {
@@ -249,11 +249,11 @@ mod tests {
     }
 
     fn line(mode: Mode, reports: &[(u64, Report)]) -> String {
-        let mut pace = Pace::default();
+        let mut samples = RecentSamples::default();
         for (second, report) in reports {
-            pace.add(Sample::of(report, mode, Duration::from_secs(*second)));
+            samples.add(Sample::of(report, mode, Duration::from_secs(*second)));
         }
-        pace.line(&reports[reports.len() - 1].1, 1_700_000_090)
+        samples.line(&reports[reports.len() - 1].1, 1_700_000_090)
     }
 
     #[test]

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::args::{Arguments, RunArguments, program_name};
-use super::plan::Plan;
-use super::progress::{Display, Progress};
+use super::plan::RunPlan;
+use super::progress::{ProgressDisplay, ProgressMode};
 use super::summary::{Summary, SummaryFile};
 use super::{accept, signals};
 use crate::connector;
@@ -18,14 +18,15 @@ pub(super) fn run(pipeline: &Pipeline, arguments: &RunArguments, common: &Argume
     let started = Instant::now();
     let spec = &pipeline.spec;
     accept(Some(()), &spec.refusals_when_embedded(), &pipeline.source)?;
-    let plan = Plan::new(spec, arguments, common.config.as_deref())?;
+    let plan = RunPlan::new(spec, arguments, common.config.as_deref())?;
     let summary_file = arguments.summary.as_ref().map(SummaryFile::new).transpose()?;
     plan.advise(arguments);
 
     let monitor = Arc::new(Monitor::default());
     let job = plan.job(spec, arguments);
-    let display = if common.quiet || plan.shares_the_terminal() { Display::Log } else { Display::Best };
-    let progress = Progress::start(monitor.clone(), job.mode, display)?;
+    let display =
+        if common.quiet || plan.shares_the_terminal() { ProgressMode::Log } else { ProgressMode::Best };
+    let progress = ProgressDisplay::start(monitor.clone(), job.mode, display)?;
     let (to_stop, announce) = (monitor.clone(), progress.stop_announcer());
     signals::on_stop(move || {
         announce();

@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use super::args::StateArguments;
 use super::human::{self, counted};
-use super::names::Names;
+use super::names::FlagNames;
 use super::{console, plan};
 use crate::connector::source::Position;
-use crate::connector::{self, Place};
+use crate::connector::{self, Location};
 use crate::disk::RealDisk;
 use crate::engine::{ComputationContents, Content, DirectoryContents, Import, StateEdit, StoredCheckpoint};
 use crate::error::Error;
 use crate::operator::Pipeline;
+use crate::system::unix_now;
 
 /// Only an import needs the pipeline's code.
 pub(super) fn state(
@@ -41,23 +42,23 @@ fn import(arguments: &StateArguments, edit: &StateEdit, pipeline: &Pipeline) -> 
     let computations = pipeline.spec.computations.iter();
     let states =
         computations.flat_map(|it| it.states.iter().map(|state| (it.id.clone(), state.name.clone())));
-    let names = Names::states("--input", &states.collect::<Vec<_>>());
+    let names = FlagNames::states("--input", &states.collect::<Vec<_>>());
     let mut tables = BTreeMap::<_, Vec<_>>::new();
     for argument in &arguments.input {
-        let (entry, place) = names.resolve(argument)?;
+        let (entry, location) = names.resolve(argument)?;
         let Content::State { computation, state } = &entry.target else { continue };
-        if matches!(place, Place::Kafka(_)) {
+        if matches!(location, Location::Kafka(_)) {
             return Err(Error::Usage(format!("`{state}` can be imported only from files or standard input")));
         }
-        tables.entry((entry.name(), computation, state)).or_default().push(place);
+        tables.entry((entry.name(), computation, state)).or_default().push(location);
     }
-    let places: Vec<_> = tables.values().flatten().collect();
-    connector::check_places(&places, &[])?;
-    connector::check_apart("state directory", &arguments.dir, &places, &[])?;
-    let imports = tables.iter().map(|(&(name, computation, state), places)| Import {
+    let locations: Vec<_> = tables.values().flatten().collect();
+    connector::check_overlaps(&locations, &[])?;
+    connector::check_apart("state directory", &arguments.dir, &locations, &[])?;
+    let imports = tables.iter().map(|(&(name, computation, state), locations)| Import {
         computation: computation.clone(),
         state: state.clone(),
-        input: plan::input(name, places.clone(), arguments.files.clone()),
+        input: plan::input(name, locations.clone(), arguments.text.options()),
     });
     let (rows, is_lowered) = edit.import(pipeline, imports.collect(), &arguments.drop)?;
     for ((name, ..), rows) in tables.keys().zip(rows) {
@@ -69,18 +70,18 @@ fn import(arguments: &StateArguments, edit: &StateEdit, pipeline: &Pipeline) -> 
 fn show(arguments: &StateArguments) -> Result<(), Error> {
     let stored = StoredCheckpoint::open(&arguments.dir)?;
     if arguments.output.is_empty() {
-        return console::data(&console::printable(&listing(&stored.contents()?, human::now())));
+        return console::data(&console::printable(&listing(&stored.contents()?, unix_now())));
     }
-    let names = Names::states("--output", &stored.states());
+    let names = FlagNames::states("--output", &stored.states());
     let outputs: Vec<_> =
         arguments.output.iter().map(|output| names.resolve(output)).collect::<Result<_, _>>()?;
-    let places: Vec<_> = outputs.iter().map(|(_, place)| place).collect();
-    connector::check_places(&[], &places)?;
-    connector::check_apart("state directory", &arguments.dir, &[], &places)?;
+    let locations: Vec<_> = outputs.iter().map(|(_, location)| location).collect();
+    connector::check_overlaps(&[], &locations)?;
+    connector::check_apart("state directory", &arguments.dir, &[], &locations)?;
     let count = outputs.len();
-    for (entry, place) in outputs {
+    for (entry, location) in outputs {
         let Content::State { computation, state } = &entry.target else { continue };
-        let sink = plan::sink(place, arguments.files.clone());
+        let sink = plan::sink(location, arguments.text.options());
         let rows = stored
             .export(computation, state, sink, Arc::new(RealDisk))
             .map_err(|error| error.among_outputs(count))?;

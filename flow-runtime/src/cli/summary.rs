@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::args::RunArguments;
 use super::human::{self, counted};
 use super::{console, progress};
-use crate::connector::{self, Files, Place};
+use crate::connector::{self, FileLocation, Location};
 use crate::counter;
 use crate::engine::{Late, Phase, Report};
 use crate::error::Error;
@@ -57,11 +57,11 @@ impl Summary {
         }
         let rejects = self.report.outputs.iter().find(|it| it.name == crate::engine::Content::Rejects.name());
         let rejected = rejects.map_or(0, |output| output.rows);
-        if let (1.., Some(place)) = (rejected, &arguments.rejects) {
+        if let (1.., Some(location)) = (rejected, &arguments.rejects) {
             console::warning(&format!(
                 "rejected {}; see {}",
                 counted(rejected, "bad row"),
-                destination(&place.to_string())
+                destination(&location.to_string())
             ));
         }
         let stopped = self.report.phase == Phase::Stopped;
@@ -149,8 +149,8 @@ impl Summary {
     }
 }
 
-fn destination(place: &str) -> &str {
-    if place == "-" { "standard output" } else { place }
+fn destination(location: &str) -> &str {
+    if location == "-" { "standard output" } else { location }
 }
 
 fn late_rows(stream: &str, producer: &str, late: &Late) -> String {
@@ -170,15 +170,15 @@ fn late_rows(stream: &str, producer: &str, late: &Late) -> String {
 }
 
 /// Where `--summary` goes. Standard output has no place.
-pub(super) struct SummaryFile(Option<Files>);
+pub(super) struct SummaryFile(Option<FileLocation>);
 
 impl SummaryFile {
     /// Refuses now what would otherwise fail only after the whole run.
-    pub(super) fn new(place: &Place) -> Result<Self, Error> {
-        let refuse = |reason: &str| Err(Error::Usage(format!("--summary {place}: {reason}")));
-        match place {
-            Place::Standard(_) => Ok(Self(None)),
-            Place::Files(files) if !files.is_directory() => match connector::directory_of(&files.path) {
+    pub(super) fn new(location: &Location) -> Result<Self, Error> {
+        let refuse = |reason: &str| Err(Error::Usage(format!("--summary {location}: {reason}")));
+        match location {
+            Location::Standard(_) => Ok(Self(None)),
+            Location::Files(files) if !files.is_directory() => match connector::directory_of(&files.path) {
                 directory if directory.is_dir() => Ok(Self(Some(files.clone()))),
                 directory => refuse(&format!("there is no directory {}", directory.display())),
             },

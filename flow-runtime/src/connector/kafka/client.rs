@@ -8,8 +8,8 @@ use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 
-use super::place::Topic;
 use super::settings::{ClientProperties, describe_refusal};
+use super::topic::Topic;
 use crate::error::Error;
 use crate::system::lock;
 

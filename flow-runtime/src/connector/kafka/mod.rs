@@ -2,8 +2,7 @@
 
 #[cfg(feature = "kafka")]
 mod client;
-mod options;
-mod place;
+pub(crate) mod options;
 #[cfg(feature = "kafka")]
 mod settings;
 #[cfg(feature = "kafka")]
@@ -12,12 +11,12 @@ mod sink;
 mod source;
 #[cfg(all(test, feature = "kafka"))]
 mod tests;
+mod topic;
 
 #[cfg(not(feature = "kafka"))]
 pub(super) use self::absent::{open_sink, open_source};
-pub(crate) use self::options::KafkaOptions;
-use self::place::PARTITION_PREFIX;
-pub(crate) use self::place::Topic;
+use self::topic::PARTITION_PREFIX;
+pub(crate) use self::topic::Topic;
 #[cfg(feature = "kafka")]
 pub(super) use self::{sink::open_sink, source::open_source};
 use super::source::{Position, StoredPosition};

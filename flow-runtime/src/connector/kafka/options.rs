@@ -2,30 +2,18 @@
 
 use std::path::PathBuf;
 
-pub(super) const DEFAULT_MARKER_TOPIC: &str = "flow-commits";
+pub(crate) const DEFAULT_MARKER_TOPIC: &str = "flow-commits";
 
-#[derive(clap::Args, Clone, Debug, Default, PartialEq, Eq)]
-#[command(next_help_heading = "Kafka")]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct KafkaOptions {
-    /// Give every Kafka client the librdkafka properties in FILE, one KEY=VALUE a line
-    #[arg(long, value_name = "FILE", hide = !cfg!(feature = "kafka"))]
-    pub kafka_config: Option<PathBuf>,
-
-    #[arg(
-        long,
-        value_name = "TOPIC",
-        value_parser = parse_topic_name,
-        hide = !cfg!(feature = "kafka"),
-        help = format!("The compacted topic that makes output exactly once [default: {DEFAULT_MARKER_TOPIC}]")
-    )]
-    pub kafka_marker_topic: Option<String>,
-
-    /// Where a stored offset no longer exists, go on from the partition's earliest record
-    #[arg(long, hide = !cfg!(feature = "kafka"))]
-    pub kafka_reset: bool,
+    /// A file of librdkafka properties for every client.
+    pub config: Option<PathBuf>,
+    pub marker_topic: Option<String>,
+    /// Whether a partition whose stored offset no longer exists goes on from its earliest record.
+    pub reset: bool,
 }
 
-pub(super) fn parse_topic_name(name: &str) -> Result<String, String> {
+pub(crate) fn parse_topic_name(name: &str) -> Result<String, String> {
     let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
     match (1..=249).contains(&name.len()) && name.bytes().all(is_legal) {
         true => Ok(name.to_owned()),

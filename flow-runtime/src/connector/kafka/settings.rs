@@ -11,7 +11,7 @@ use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 use serde::de::DeserializeOwned;
 
-use super::place::Topic;
+use super::topic::Topic;
 use crate::error::Error;
 
 /// The properties that the guarantees rest on, each with what to do instead.
@@ -87,8 +87,7 @@ pub(super) struct ClientProperties(BTreeMap<String, String>);
 impl ClientProperties {
     /// The topic's own settings win over the file's.
     pub(super) fn new(topic: &Topic) -> Result<Self, Error> {
-        let mut all =
-            topic.options.kafka_config.as_deref().map(read_properties).transpose()?.unwrap_or_default();
+        let mut all = topic.options.config.as_deref().map(read_properties).transpose()?.unwrap_or_default();
         // A provider's file lists its brokers, but those of the place are the ones that messages name.
         all.remove("metadata.broker.list");
         all.extend(topic.properties.clone());
@@ -199,7 +198,7 @@ mod tests {
         fs::write(&password, "hunter2\n").unwrap();
         let url = format!("kafka://host:1/hits?{query}").replace("FILE", password.to_str().unwrap());
         let mut topic = Topic::from_url(&url).unwrap();
-        topic.options.kafka_config = Some(config);
+        topic.options.config = Some(config);
         ClientProperties::new(&topic).map_err(|error| error.to_string())
     }
 

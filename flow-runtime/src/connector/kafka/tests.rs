@@ -334,7 +334,7 @@ fn lost_offsets_are_an_error_until_a_reset_is_asked_for() {
         let (mut topic, context) =
             (cluster.topic(""), context(Mode::KeepOpen, &[(id, json!({"next": next}))]));
         assert_fails(TestInput::open(&topic, &context), expected);
-        topic.options.kafka_reset = true;
+        topic.options.reset = true;
         assert!((9..12).contains(&TestInput::open(&topic, &context).unwrap().numbers()[0].len()));
     }
 }
@@ -511,7 +511,7 @@ fn what_the_brokers_cannot_take_is_an_error_with_the_fix() {
         );
     }
     let mut topic = cluster.topic("metadata_timeout=2s");
-    topic.options.kafka_marker_topic = Some("missing".to_owned());
+    topic.options.marker_topic = Some("missing".to_owned());
     assert_fails(resumed(&topic, 0, None), "create it with one partition and cleanup.policy=compact");
 
     cluster.mock.apiversion(Api::InitProducerId, None, None).unwrap();

@@ -1,7 +1,7 @@
 //! CSV and TSV as programs and people write them.
 
 use super::*;
-use crate::connector::options::{Escape, Quote};
+use crate::format::{Escape, Quote};
 
 fn hits() -> Setup {
     Setup::new("hit_id:utf8 hit_time:time")
@@ -86,7 +86,7 @@ fn an_unusual_separator_takes_an_option() {
     let text = "hit_id^hit_time\na,b^1\n";
     assert_mentions(&hits().refusal("a.csv", "hit_id^hit_time\na^1\n"), &["--delimiter"]);
     let mut setup = hits();
-    setup.options.delimiter = Some(b'^');
+    setup.options.text.delimiter = Some(b'^');
     assert_eq!(setup.rows("a.csv", text), ["a,b|1"]);
 }
 
@@ -98,17 +98,17 @@ fn a_malformed_record_costs_only_itself() {
         ("\"x\"y,1", "text follows a closing quote"),
         ("\"x,1", "never closed"),
     ] {
-        let haul = hits().haul("a.csv", format!("hit_id,hit_time\na,1\n{record}\nb,2\n"));
-        assert_eq!(haul.rows, ["a|1", "b|2"]);
-        assert_mentions(&haul.rejects.concat(), &["line 3", reason]);
+        let output = hits().output("a.csv", format!("hit_id,hit_time\na,1\n{record}\nb,2\n"));
+        assert_eq!(output.rows, ["a|1", "b|2"]);
+        assert_mentions(&output.rejects.concat(), &["line 3", reason]);
     }
 }
 
 #[test]
 fn a_stray_quote_does_not_swallow_the_rows_up_to_the_next_one() {
-    let haul = hits().haul("a.csv", "hit_id,hit_time\n\"x,1\na,1\n\"b\",2\nc,3\n");
-    assert_eq!(haul.rows, ["a|1", "b|2", "c|3"]);
-    assert_eq!(haul.raw_rejects, [b"\"x,1"]);
+    let output = hits().output("a.csv", "hit_id,hit_time\n\"x,1\na,1\n\"b\",2\nc,3\n");
+    assert_eq!(output.rows, ["a|1", "b|2", "c|3"]);
+    assert_eq!(output.raw_rejects, [b"\"x,1"]);
 }
 
 #[test]
@@ -126,9 +126,10 @@ fn a_second_header_in_another_order_is_refused() {
 
 #[test]
 fn without_a_schema_every_column_is_text() {
-    let haul = Setup::of(None).haul("a.csv", ";id;n\n0;007;\n");
-    assert_eq!(haul.rows, ["0|007|∅"]);
-    let names: Vec<_> = haul.batches[0].schema().fields().iter().map(|field| field.name().clone()).collect();
+    let output = Setup::of(None).output("a.csv", ";id;n\n0;007;\n");
+    assert_eq!(output.rows, ["0|007|∅"]);
+    let names: Vec<_> =
+        output.batches[0].schema().fields().iter().map(|field| field.name().clone()).collect();
     assert_eq!(names, ["column0", "id", "n"]);
 }
 
@@ -140,37 +141,37 @@ fn too_many_columns_are_refused() {
 
 #[test]
 fn formulas_are_written_exactly_unless_asked_otherwise() {
-    let (folder, columns) = (Folder::new(), schema("a:utf8 n:int64"));
-    let batches = Setup::of(Some(columns.clone())).haul("a.csv", "a,n\n=1+1,-1\n@x,2\nplain,3\n").batches;
+    let (folder, columns) = (TestFolder::new(), schema("a:utf8 n:int64"));
+    let batches = Setup::of(Some(columns.clone())).output("a.csv", "a,n\n=1+1,-1\n@x,2\nplain,3\n").batches;
     let mut options = FileOptions::default();
-    write_once(&folder.place("exact.csv"), &columns, &options, &batches);
+    write_once(&folder.location("exact.csv"), &columns, &options, &batches);
     assert_eq!(folder.text("exact.csv"), "a,n\n=1+1,-1\n@x,2\nplain,3\n");
-    (options.spreadsheet_safe, options.output_delimiter) = (true, Some(b';'));
-    write_once(&folder.place("safe.csv"), &columns, &options, &batches);
+    (options.text.spreadsheet_safe, options.text.output_delimiter) = (true, Some(b';'));
+    write_once(&folder.location("safe.csv"), &columns, &options, &batches);
     assert_eq!(folder.text("safe.csv"), "a;n\n\"'=1+1\";-1\n\"'@x\";2\nplain;3\n");
 }
 
-fn names(haul: &Haul) -> Vec<String> {
-    haul.batches[0].schema().fields().iter().map(|field| field.name().clone()).collect()
+fn names(output: &ReadOutput) -> Vec<String> {
+    output.batches[0].schema().fields().iter().map(|field| field.name().clone()).collect()
 }
 
 #[test]
 fn without_a_schema_the_padding_of_a_separator_is_in_no_name() {
     for text in ["a, b, c\n1, 2, 3\n", "a | b | c\n1 | 2 | 3\n"] {
-        let haul = Setup::of(None).haul("a.csv", text);
-        assert_eq!((names(&haul).join("|"), haul.rows.concat()), ("a|b|c".into(), "1|2|3".into()));
+        let output = Setup::of(None).output("a.csv", text);
+        assert_eq!((names(&output).join("|"), output.rows.concat()), ("a|b|c".into(), "1|2|3".into()));
     }
-    assert_eq!(names(&Setup::of(None).haul("a.csv", "a, b,c\n1,2,3\n")), ["a", " b", "c"]);
+    assert_eq!(names(&Setup::of(None).output("a.csv", "a, b,c\n1,2,3\n")), ["a", " b", "c"]);
     assert_eq!(Setup::of(None).rows("a.csv", ",id\n0,x\n,id\n0,y\n"), ["0|x", "0|y"]);
 }
 
 #[test]
 fn each_skipped_line_is_counted_once_however_the_rows_are_taken() {
-    let folder = Folder::new();
-    let place = folder.write("a.csv", "hit_id,hit_time\n,\na,1\nhit_id,hit_time\n\nb,2\nc,3\n,\n\n");
+    let folder = TestFolder::new();
+    let location = folder.write("a.csv", "hit_id,hit_time\n,\na,1\nhit_id,hit_time\n\nb,2\nc,3\n,\n\n");
     for piece_bytes in [1, 9, 1 << 20] {
         let mut run =
-            Setup { piece_bytes, ..hits() }.start(std::slice::from_ref(&place), &Vec::new()).unwrap();
+            Setup { piece_bytes, ..hits() }.start(std::slice::from_ref(&location), &Vec::new()).unwrap();
         assert_eq!(run.drain().unwrap().rows, ["a|1", "b|2", "c|3"]);
         let (mut at_once, mut row_by_row) = (0, 0);
         for (_, Decoded { batch, origin, .. }) in &run.decoded {
@@ -186,9 +187,9 @@ fn each_skipped_line_is_counted_once_however_the_rows_are_taken() {
 #[test]
 fn a_null_that_has_its_line_to_itself_is_quoted_unless_it_is_text() {
     for (columns, expected) in [("a:int64?", "a\n1\n\"\"\n3\n"), ("a:utf8?", "a\n1\n\n3\n")] {
-        let (folder, setup) = (Folder::new(), Setup::new(columns));
-        let batches = setup.haul("a.csv", "a\n1\n\n3\n").batches;
-        write_once(&folder.place("a.csv"), &schema(columns), &FileOptions::default(), &batches);
+        let (folder, setup) = (TestFolder::new(), Setup::new(columns));
+        let batches = setup.output("a.csv", "a\n1\n\n3\n").batches;
+        write_once(&folder.location("a.csv"), &schema(columns), &FileOptions::default(), &batches);
         assert_eq!(folder.text("a.csv"), expected);
         assert_eq!(setup.rows("a.csv", expected), ["1", "∅", "3"]);
     }
@@ -196,7 +197,7 @@ fn a_null_that_has_its_line_to_itself_is_quoted_unless_it_is_text() {
 
 fn in_dialect(quote: Quote, escape: Escape) -> Setup {
     let mut setup = Setup::new("a:utf8? n:int64?");
-    (setup.options.quote, setup.options.escape) = (quote, escape);
+    (setup.options.text.quote, setup.options.text.escape) = (quote, escape);
     setup
 }
 
@@ -235,9 +236,9 @@ fn spark_escapes_only_inside_quotes() {
         setup.rows("a.csv", text),
         ["say \"hi\", \\|1", "C:\\new\\|2", "|3", "∅|4", "∅|5", "x\"\ny|6"]
     );
-    let haul = setup.haul("a.csv", "a,n\n\"stray,1\nb,2\n\"c\",3\n");
+    let output = setup.output("a.csv", "a,n\n\"stray,1\nb,2\n\"c\",3\n");
     assert_eq!(
-        (haul.rows, haul.raw_rejects),
+        (output.rows, output.raw_rejects),
         (vec!["b|2".to_owned(), "c|3".to_owned()], vec![b"\"stray,1".to_vec()])
     );
     let plain = in_dialect(Quote::Double, Escape::None);

@@ -78,15 +78,15 @@ impl Drop for Witness<'_> {
 
 #[test]
 fn damaged_text_reads_alike_however_it_is_cut() {
-    let (folder, mut columns) = (Folder::new(), schema("s:utf8? n:int64?"));
+    let (folder, mut columns) = (TestFolder::new(), schema("s:utf8? n:int64?"));
     columns.columns.push(Column::new("l", optional(ColumnType::List(Box::new(ColumnType::Int8)))));
     for seed in seeds(400) {
         let mut rng = Rng::with_seed(seed);
         let (name, sample) = SAMPLES[rng.usize(..SAMPLES.len())];
         let bytes = damage(&mut rng, sample.as_bytes());
         let _witness = Witness(seed, &bytes);
-        let place = folder.write(name, &bytes);
-        if let Err(message) = Setup::of(rng.bool().then(|| columns.clone())).read_every_way(&place) {
+        let location = folder.write(name, &bytes);
+        if let Err(message) = Setup::of(rng.bool().then(|| columns.clone())).read_every_way(&location) {
             assert_mentions(&message, &[name]);
         }
         folder.remove(name);
@@ -96,7 +96,7 @@ fn damaged_text_reads_alike_however_it_is_cut() {
 #[test]
 fn a_json_line_gives_what_another_parser_finds_in_it() {
     let sample = br#"{"s": "a\"\u00e9\ud83d\ude00 and more", "x": [1.5, {"y": null}], "n": -12345678901}"#;
-    let folder = Folder::new();
+    let folder = TestFolder::new();
     for seed in seeds(400) {
         let line = damage(&mut Rng::with_seed(seed), sample);
         let _witness = Witness(seed, &line);
@@ -106,11 +106,11 @@ fn a_json_line_gives_what_another_parser_finds_in_it() {
             continue;
         };
         // The second is read by the path for objects that are laid out alike.
-        let place = folder.write("a.jsonl", [&sample[..], b"\n", &line].concat());
-        let haul = Setup::new("s:utf8 n:int64").read(&place).unwrap();
-        match &haul.rejects[..] {
+        let location = folder.write("a.jsonl", [&sample[..], b"\n", &line].concat());
+        let output = Setup::new("s:utf8 n:int64").read(&location).unwrap();
+        match &output.rejects[..] {
             [reject] => assert_mentions(reject, &["twice"]),
-            _ => assert_eq!(haul.rows[1..], [format!("{s}|{n}")]),
+            _ => assert_eq!(output.rows[1..], [format!("{s}|{n}")]),
         }
         folder.remove("a.jsonl");
     }
@@ -118,7 +118,7 @@ fn a_json_line_gives_what_another_parser_finds_in_it() {
 
 #[test]
 fn a_damaged_table_is_read_or_refused_by_name() {
-    let folder = Folder::new();
+    let folder = TestFolder::new();
     for seed in seeds(300) {
         let mut rng = Rng::with_seed(seed);
         let name =

@@ -74,19 +74,19 @@ fn a_file_rewritten_between_runs_is_refused_unless_it_plainly_was_truncated() {
 
 #[test]
 fn a_listed_file_that_is_gone_unread_is_refused_until_it_is_given_up() {
-    let (folder, mut setup) = (Folder::new(), Setup::new("n:int64").in_mode(Mode::KeepOpen));
+    let (folder, mut setup) = (TestFolder::new(), Setup::new("n:int64").in_mode(Mode::KeepOpen));
     folder.write("a.jsonl", lines([1]));
-    let mut run = setup.start(&[folder.place("")], &Vec::new()).unwrap();
+    let mut run = setup.start(&[folder.location("")], &Vec::new()).unwrap();
     run.note_changes().unwrap();
     let mut positions = run.positions();
     folder.remove("a.jsonl");
     folder.write("b.jsonl", lines([2]));
     assert_mentions(
-        &setup.resume(&folder.place(""), &mut positions).unwrap_err(),
+        &setup.resume(&folder.location(""), &mut positions).unwrap_err(),
         &["a.jsonl is gone", "--drop"],
     );
     setup.options.given_up = vec![folder.path("a.jsonl").display().to_string()];
-    assert_eq!(setup.resume(&folder.place(""), &mut positions).unwrap().rows, ["2"]);
+    assert_eq!(setup.resume(&folder.location(""), &mut positions).unwrap().rows, ["2"]);
     assert_eq!(positions.len(), 1);
 }
 
@@ -141,7 +141,7 @@ fn a_shorter_file_that_shares_only_a_long_header_is_no_copy() {
 
 #[test]
 fn a_file_may_grow_while_it_is_no_input_unless_it_was_read_in_part() {
-    let (folder, mut positions) = (Folder::new(), Vec::new());
+    let (folder, mut positions) = (TestFolder::new(), Vec::new());
     let setup = Setup::new("n:int64").in_mode(Mode::KeepOpen);
     let (first, second) = (folder.write("a.jsonl", lines([1])), folder.write("b.jsonl", lines([2])));
     setup.resume(&first, &mut positions).unwrap();

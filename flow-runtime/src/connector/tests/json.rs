@@ -51,13 +51,13 @@ fn a_bad_line_costs_only_itself() {
         ("INFO started", "expected an object"),
         (&deep, "nested deeper"),
     ] {
-        let haul = hits().haul(
+        let output = hits().output(
             "a.jsonl",
             format!("{{\"hit_id\":\"a\"}}\n{line}\n{{\"hit_id\":\"b\"}}\n{{\"hit_id\":\"c\"}}\n"),
         );
-        assert_eq!(haul.rows, ["a|∅", "b|∅", "c|∅"], "{reason}");
-        assert_mentions(&haul.rejects.concat(), &["line 2", reason]);
-        assert_eq!(haul.raw_rejects, [line.as_bytes()]);
+        assert_eq!(output.rows, ["a|∅", "b|∅", "c|∅"], "{reason}");
+        assert_mentions(&output.rejects.concat(), &["line 2", reason]);
+        assert_eq!(output.raw_rejects, [line.as_bytes()]);
     }
 }
 
@@ -92,9 +92,9 @@ fn nested_values_are_read_from_json_and_from_csv() {
 #[test]
 fn bytes_that_are_not_text_are_spelled_in_hex() {
     let text = "{\"b\":{\"$hex\":\"ff00\"}}\n{\"b\":\"hi\"}\n";
-    let (folder, haul) = (Folder::new(), Setup::new("b:string").haul("a.jsonl", text));
-    assert_eq!(haul.rows, ["ff00", "6869"]);
-    write_once(&folder.place("out.jsonl"), &schema("b:string"), &FileOptions::default(), &haul.batches);
+    let (folder, output) = (TestFolder::new(), Setup::new("b:string").output("a.jsonl", text));
+    assert_eq!(output.rows, ["ff00", "6869"]);
+    write_once(&folder.location("out.jsonl"), &schema("b:string"), &FileOptions::default(), &output.batches);
     assert_eq!(folder.text("out.jsonl"), text);
 }
 
@@ -103,8 +103,8 @@ fn without_a_schema_the_first_rows_give_the_columns() {
     let text = "{\"a\":1,\"b\":\"x\"}\n{\"a\":1.5,\"c\":[1]}\n";
     assert_eq!(Setup::of(None).rows("a.jsonl", text), ["1.0|x|∅", "1.5|∅|[1]"]);
     let text = format!("{}{{\"late\":1}}\n", "{\"a\":1}\n".repeat(10_000));
-    let haul = Setup::of(None).read(&Folder::new().write("a.jsonl", text)).unwrap();
-    assert_mentions(&haul.rejects.concat(), &["line 10001", "\"late\"", "schema"]);
+    let output = Setup::of(None).read(&TestFolder::new().write("a.jsonl", text)).unwrap();
+    assert_mentions(&output.rejects.concat(), &["line 10001", "\"late\"", "schema"]);
 }
 
 #[test]
@@ -114,9 +114,9 @@ fn a_key_with_a_default_is_left_out_of_its_batch() {
 }
 
 /// Reads `first` rows that are enough to settle the columns, and then `last`.
-fn after_many(setup: &Setup, first: &str, last: &str) -> Haul {
+fn after_many(setup: &Setup, first: &str, last: &str) -> ReadOutput {
     let text = format!("{}{last}\n", format!("{first}{:1000}\n", "").repeat(70));
-    setup.read(&Folder::new().write("a.jsonl", text)).unwrap()
+    setup.read(&TestFolder::new().write("a.jsonl", text)).unwrap()
 }
 
 #[test]
@@ -198,11 +198,11 @@ fn the_keys_of_nested_objects_are_told_apart_in_the_same_way() {
 
 #[test]
 fn a_json_column_that_holds_something_else_is_written_as_a_string() {
-    let (folder, columns) = (Folder::new(), schema("q:json"));
+    let (folder, columns) = (TestFolder::new(), schema("q:json"));
     let texts = [r#"{"q":NaN}"#, r#"{"q":1x}"#, "\"a\tb\"", "01", r#""\q""#, ""];
     let array = Arc::new(arrow::array::StringArray::from(texts.to_vec()));
     let batch = RecordBatch::try_new(columns.to_stored_arrow(), vec![array]).unwrap();
-    write_once(&folder.place("a.jsonl"), &columns, &FileOptions::default(), &[batch]);
+    write_once(&folder.location("a.jsonl"), &columns, &FileOptions::default(), &[batch]);
     let parse = |line| serde_json::from_str::<serde_json::Value>(line).unwrap()["q"].clone();
     assert_eq!(folder.text("a.jsonl").lines().map(parse).collect::<Vec<_>>(), texts);
 }

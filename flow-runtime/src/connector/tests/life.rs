@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, VecDeque};
 use fastrand::Rng;
 
 use super::*;
-use crate::connector::input::FileSource;
+use crate::connector::file::read::source::FileSource;
 
 /// Its place among all rows that were written, and its text. Files that start alike have rows with equal texts.
 type Row = (usize, String);
@@ -51,7 +51,7 @@ struct Reading {
 
 struct Life {
     rng: Rng,
-    folder: Folder,
+    folder: TestFolder,
     header: String,
     logs: Vec<Log>,
     /// The texts of files that exist or existed, for new ones to start with.
@@ -201,7 +201,7 @@ impl Life {
         self.progress = self.committed.clone();
         let resumed = self.progress.positions.clone().into_iter().collect();
         let context = Setup::new("n:utf8").in_mode(mode).context(&resumed);
-        let source = FileSource::open(&[self.folder.place("")], &FileOptions::default(), context)?;
+        let source = FileSource::open(&[self.folder.location("")], &FileOptions::default(), context)?;
         self.run = Some((source, Vec::new()));
         self.scan()
     }
@@ -366,7 +366,7 @@ fn each_row_is_delivered_once_or_the_run_is_refused_with_the_reason() {
     for seed in 0..rounds {
         let mut life = Life {
             rng: Rng::with_seed(seed),
-            folder: Folder::new(),
+            folder: TestFolder::new(),
             // With a long title, the first bytes of all files are the same.
             header: if seed % 3 == 0 { "title".repeat(250) + "\nn\n" } else { "n\n".to_owned() },
             logs: Vec::new(),

@@ -3,15 +3,15 @@
 use super::resume::lines;
 use super::*;
 
-fn follow(place: Place) -> Run {
-    Setup::new("n:int64").in_mode(Mode::Follow).start(&[place], &Vec::new()).unwrap()
+fn follow(location: Location) -> TestRun {
+    Setup::new("n:int64").in_mode(Mode::Follow).start(&[location], &Vec::new()).unwrap()
 }
 
 #[test]
 fn appended_lines_new_files_and_new_directories_arrive() {
-    let folder = Folder::new();
+    let folder = TestFolder::new();
     folder.write("a.csv", "n\n1\n2");
-    let mut run = follow(folder.place(""));
+    let mut run = follow(folder.location(""));
     assert_eq!(run.wait_for(1), ["1"]);
     folder.append("a.csv", "0\n");
     assert_eq!(run.wait_for(1), ["20"]);
@@ -21,8 +21,8 @@ fn appended_lines_new_files_and_new_directories_arrive() {
 
 #[test]
 fn a_followed_file_need_not_exist_yet() {
-    let folder = Folder::new();
-    let mut run = follow(folder.place("a.csv"));
+    let folder = TestFolder::new();
+    let mut run = follow(folder.location("a.csv"));
     assert_eq!(run.drain().unwrap().rows, [""; 0]);
     folder.write("a.csv", "n\n1\n");
     assert_eq!(run.wait_for(1), ["1"]);
@@ -30,16 +30,16 @@ fn a_followed_file_need_not_exist_yet() {
 
 #[test]
 fn rotation_loses_and_repeats_nothing() {
-    let rotations: [fn(&Folder, &str); 3] = [
+    let rotations: [fn(&TestFolder, &str); 3] = [
         |folder, to| folder.rename("a.jsonl", to),
         |folder, to| drop(folder.write(to, folder.text("a.jsonl"))),
         |folder, _| folder.remove("a.jsonl"),
     ];
     for (kind, rotate) in rotations.iter().enumerate() {
-        for place in ["", "a.jsonl", "a.*"] {
-            let folder = Folder::new();
+        for location in ["", "a.jsonl", "a.*"] {
+            let folder = TestFolder::new();
             folder.write("a.jsonl", lines([0]));
-            let mut run = follow(folder.place(place));
+            let mut run = follow(folder.location(location));
             assert_eq!(run.wait_for(1), ["0"]);
             for round in 1..4 {
                 folder.append("a.jsonl", lines([round * 10]));
@@ -47,19 +47,23 @@ fn rotation_loses_and_repeats_nothing() {
                 folder.write("a.jsonl", lines([round * 10 + 1]));
                 let mut rows = run.wait_for(2);
                 rows.sort();
-                assert_eq!(rows, [format!("{round}0"), format!("{round}1")], "rotation {kind} of {place:?}");
+                assert_eq!(
+                    rows,
+                    [format!("{round}0"), format!("{round}1")],
+                    "rotation {kind} of {location:?}"
+                );
             }
             let again = Setup::new("n:int64")
                 .in_mode(Mode::KeepOpen)
-                .resume(&folder.place(place), &mut run.positions());
-            assert_eq!(again.unwrap().rows, [""; 0], "rotation {kind} of {place:?}");
+                .resume(&folder.location(location), &mut run.positions());
+            assert_eq!(again.unwrap().rows, [""; 0], "rotation {kind} of {location:?}");
         }
     }
 }
 
 #[test]
 fn a_writer_may_go_on_after_the_rename() {
-    let folder = Folder::new();
+    let folder = TestFolder::new();
     let mut run = follow(folder.write("a.jsonl", lines([1])));
     run.wait_for(1);
     folder.rename("a.jsonl", "a.jsonl.1");
@@ -71,9 +75,9 @@ fn a_writer_may_go_on_after_the_rename() {
 
 #[test]
 fn a_removed_file_is_forgotten() {
-    let folder = Folder::new();
+    let folder = TestFolder::new();
     folder.write("a.jsonl", lines([1]));
-    let mut run = follow(folder.place(""));
+    let mut run = follow(folder.location(""));
     run.wait_for(1);
     folder.remove("a.jsonl");
     for n in 2..5 {
@@ -84,22 +88,22 @@ fn a_removed_file_is_forgotten() {
 }
 
 #[cfg(unix)]
-fn named_pipe(folder: &Folder, name: &str) -> Place {
+fn named_pipe(folder: &TestFolder, name: &str) -> Location {
     assert!(std::process::Command::new("mkfifo").arg(folder.path(name)).status().unwrap().success());
-    folder.place(name)
+    folder.location(name)
 }
 
 #[cfg(unix)]
 #[test]
 fn every_format_passes_through_a_named_pipe() {
     let setup = Setup::new("n:int64");
-    let rows = setup.read(&Folder::new().write("a.jsonl", lines(0..20_000))).unwrap();
+    let rows = setup.read(&TestFolder::new().write("a.jsonl", lines(0..20_000))).unwrap();
     for name in ["a.csv", "a.csv.gz", "a.jsonl.zst", "a.yson", "a.parquet", "a.arrow", "nameless"] {
-        let folder = Folder::new();
-        let place = named_pipe(&folder, name);
+        let folder = TestFolder::new();
+        let location = named_pipe(&folder, name);
         std::thread::scope(|scope| {
-            scope.spawn(|| write_once(&place, &schema("n:int64"), &FileOptions::default(), &rows.batches));
-            assert_eq!(setup.read(&place).unwrap().rows, rows.rows, "{name}");
+            scope.spawn(|| write_once(&location, &schema("n:int64"), &FileOptions::default(), &rows.batches));
+            assert_eq!(setup.read(&location).unwrap().rows, rows.rows, "{name}");
         });
     }
 }
@@ -107,7 +111,7 @@ fn every_format_passes_through_a_named_pipe() {
 #[cfg(unix)]
 #[test]
 fn a_quiet_pipe_is_caught_up_and_its_rows_come_at_once() {
-    let folder = Folder::new();
+    let folder = TestFolder::new();
     let mut run = follow(named_pipe(&folder, "a.csv"));
     assert_eq!(run.drain().unwrap().rows, [""; 0]);
     let mut pipe = fs::File::options().write(true).open(folder.path("a.csv")).unwrap();

@@ -6,8 +6,8 @@ mod identity;
 mod json;
 mod life;
 mod live;
+mod locations;
 mod output;
-mod places;
 mod resume;
 mod round_trip;
 mod tables;
@@ -31,7 +31,7 @@ use flow_core::schema::{Column, ColumnType, Schema, SimpleType};
 
 use super::sink::{Delivery, Sink, SinkContext};
 use super::source::{Change, Decoded, Mode, Partition, Position, Read, Reader, Source, SourceContext};
-use super::{FileOptions, Place, open_sink, open_source};
+use super::{FileOptions, Location, open_sink, open_source};
 use crate::disk::RealDisk;
 use crate::error::Error;
 
@@ -79,9 +79,9 @@ fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-struct Folder(tempfile::TempDir);
+struct TestFolder(tempfile::TempDir);
 
-impl Folder {
+impl TestFolder {
     fn new() -> Self {
         Self(tempfile::Builder::new().prefix("flow").tempdir().unwrap())
     }
@@ -91,19 +91,19 @@ impl Folder {
     }
 
     /// `csv:name` keeps its prefix in front.
-    fn place(&self, name: &str) -> Place {
+    fn location(&self, name: &str) -> Location {
         let (prefix, name) = name
             .split_inclusive(':')
             .next()
             .filter(|it| it.ends_with(':'))
             .map_or(("", name), |it| (it, &name[it.len()..]));
-        Place::parse(format!("{prefix}{}", self.path(name).display()).as_ref()).unwrap()
+        Location::parse(format!("{prefix}{}", self.path(name).display()).as_ref()).unwrap()
     }
 
-    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> Place {
+    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> Location {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), bytes).unwrap();
-        Place::parse(self.path(name).as_os_str()).unwrap()
+        Location::parse(self.path(name).as_os_str()).unwrap()
     }
 
     fn append(&self, name: &str, bytes: impl AsRef<[u8]>) {
@@ -146,7 +146,7 @@ struct Setup {
 
 /// What reading gave.
 #[derive(Debug, Default)]
-struct Haul {
+struct ReadOutput {
     rows: Vec<String>,
     /// Each as `location: reason`.
     rejects: Vec<String>,
@@ -185,9 +185,9 @@ impl Setup {
         }
     }
 
-    fn start(&self, places: &[Place], resumed: &Positions) -> Result<Run, Error> {
-        Ok(Run {
-            source: open_source(places, &self.options, self.context(resumed))?,
+    fn start(&self, locations: &[Location], resumed: &Positions) -> Result<TestRun, Error> {
+        Ok(TestRun {
+            source: open_source(locations, &self.options, self.context(resumed))?,
             gone: Vec::new(),
             piece_bytes: self.piece_bytes,
             readers: Vec::new(),
@@ -197,41 +197,42 @@ impl Setup {
     }
 
     /// One whole run, which moves `positions` on.
-    fn resume(&self, place: &Place, positions: &mut Positions) -> Result<Haul, String> {
+    fn resume(&self, location: &Location, positions: &mut Positions) -> Result<ReadOutput, String> {
         let mut run =
-            self.start(std::slice::from_ref(place), positions).map_err(|error| error.to_string())?;
-        let haul = run.drain().map_err(|error| error.to_string())?;
+            self.start(std::slice::from_ref(location), positions).map_err(|error| error.to_string())?;
+        let output = run.drain().map_err(|error| error.to_string())?;
         *positions = run.positions();
-        Ok(haul)
+        Ok(output)
     }
 
-    fn read(&self, place: &Place) -> Result<Haul, String> {
-        self.resume(place, &mut Vec::new())
+    fn read(&self, location: &Location) -> Result<ReadOutput, String> {
+        self.resume(location, &mut Vec::new())
     }
 
     /// Reads one file, and checks that neither the size of pieces nor a stop after any row matters.
     #[track_caller]
-    fn read_every_way(&self, place: &Place) -> Result<Haul, String> {
-        let whole = self.read(place);
-        let essence = |haul: &Haul| (haul.rows.clone(), haul.rejects.clone());
+    fn read_every_way(&self, location: &Location) -> Result<ReadOutput, String> {
+        let whole = self.read(location);
+        let comparable = |output: &ReadOutput| (output.rows.clone(), output.rejects.clone());
         for piece_bytes in [1, 37] {
-            let cut = Self { piece_bytes, ..self.clone() }.read(place);
+            let cut = Self { piece_bytes, ..self.clone() }.read(location);
             // A refusal quotes as much of its line as had been read.
             assert_eq!(
-                cut.as_ref().ok().map(essence),
-                whole.as_ref().ok().map(essence),
+                cut.as_ref().ok().map(comparable),
+                whole.as_ref().ok().map(comparable),
                 "pieces of {piece_bytes} bytes: {:?}",
                 cut.as_ref().err()
             );
         }
         let whole = whole?;
-        let mut run = self.start(std::slice::from_ref(place), &Vec::new()).unwrap();
+        let mut run = self.start(std::slice::from_ref(location), &Vec::new()).unwrap();
         run.drain().unwrap();
         let (mut rows, mut rejects) = (0, 0);
         for (id, decoded) in &run.decoded {
             for row in 1..=decoded.batch.num_rows() {
-                let rest =
-                    self.resume(place, &mut vec![(id.clone(), decoded.origin.position_after(row))]).unwrap();
+                let rest = self
+                    .resume(location, &mut vec![(id.clone(), decoded.origin.position_after(row))])
+                    .unwrap();
                 let passed =
                     rejects + decoded.rejects.iter().filter(|reject| reject.before_row < row).count();
                 assert_eq!(rest.rows, whole.rows[rows + row..], "resumed after row {}", rows + row);
@@ -239,38 +240,38 @@ impl Setup {
             }
             (rows, rejects) = (rows + decoded.batch.num_rows(), rejects + decoded.rejects.len());
         }
-        assert_eq!(essence(&self.resume(place, &mut run.positions()).unwrap()), Default::default());
+        assert_eq!(comparable(&self.resume(location, &mut run.positions()).unwrap()), Default::default());
         Ok(whole)
     }
 
     #[track_caller]
-    fn haul(&self, name: &str, content: impl AsRef<[u8]>) -> Haul {
-        self.read_every_way(&Folder::new().write(name, content)).unwrap()
+    fn output(&self, name: &str, content: impl AsRef<[u8]>) -> ReadOutput {
+        self.read_every_way(&TestFolder::new().write(name, content)).unwrap()
     }
 
     /// The rows of a file that has no bad ones.
     #[track_caller]
     fn rows(&self, name: &str, content: impl AsRef<[u8]>) -> Vec<String> {
-        let haul = self.haul(name, content);
-        assert_eq!(haul.rejects, [""; 0]);
-        haul.rows
+        let output = self.output(name, content);
+        assert_eq!(output.rejects, [""; 0]);
+        output.rows
     }
 
     /// Why a whole file is refused.
     #[track_caller]
     fn refusal(&self, name: &str, content: impl AsRef<[u8]>) -> String {
-        self.read(&Folder::new().write(name, content)).unwrap_err()
+        self.read(&TestFolder::new().write(name, content)).unwrap_err()
     }
 
     /// The one bad row of a file.
     #[track_caller]
     fn reject(&self, name: &str, content: impl AsRef<[u8]>) -> String {
-        let [reject] = self.haul(name, content).rejects.try_into().unwrap();
+        let [reject] = self.output(name, content).rejects.try_into().unwrap();
         reject
     }
 }
 
-struct Run {
+struct TestRun {
     source: Box<dyn Source>,
     piece_bytes: usize,
     readers: Vec<(Arc<dyn Partition>, Box<dyn Reader>)>,
@@ -279,7 +280,7 @@ struct Run {
     decoded: Vec<(String, Decoded)>,
 }
 
-impl Run {
+impl TestRun {
     fn note_changes(&mut self) -> Result<(), Error> {
         for change in self.source.changes()? {
             match change {
@@ -295,9 +296,9 @@ impl Run {
     }
 
     /// Reads all that there is now, partition after partition.
-    fn drain(&mut self) -> Result<Haul, Error> {
+    fn drain(&mut self) -> Result<ReadOutput, Error> {
         self.note_changes()?;
-        let (mut haul, mut next) = (Haul::default(), 0);
+        let (mut output, mut next) = (ReadOutput::default(), 0);
         while next < self.readers.len() {
             let id = &self.readers[next].0.id().to_owned();
             loop {
@@ -314,13 +315,13 @@ impl Run {
                     Read::CaughtUp | Read::End => break next += 1,
                 };
                 for decoded in piece.decode()? {
-                    haul.rows.extend(shown(&decoded.batch));
+                    output.rows.extend(shown(&decoded.batch));
                     for reject in &decoded.rejects {
                         let file = Path::new(&reject.location).file_name().unwrap().display();
-                        haul.rejects.push(format!("{file}: {}", reject.reason));
-                        haul.raw_rejects.push(reject.raw.clone());
+                        output.rejects.push(format!("{file}: {}", reject.reason));
+                        output.raw_rejects.push(reject.raw.clone());
                     }
-                    haul.batches.push(decoded.batch.clone());
+                    output.batches.push(decoded.batch.clone());
                     self.positions.insert(id.clone(), decoded.origin.end());
                     self.decoded.push((id.clone(), decoded));
                 }
@@ -329,7 +330,7 @@ impl Run {
         for id in self.gone.extract_if(.., |id| self.readers.iter().all(|(it, _)| it.id() != id)) {
             self.positions.remove(&id);
         }
-        Ok(haul)
+        Ok(output)
     }
 
     /// Follows until so many rows have come. The patience only keeps a broken test from hanging.
@@ -338,9 +339,9 @@ impl Run {
         let (started, mut rows) = (Instant::now(), Vec::new());
         while rows.len() < count {
             assert!(started.elapsed() < Duration::from_secs(60), "only {rows:?} came");
-            let haul = self.drain().unwrap();
-            assert_eq!(haul.rejects, [""; 0]);
-            rows.extend(haul.rows);
+            let output = self.drain().unwrap();
+            assert_eq!(output.rejects, [""; 0]);
+            rows.extend(output.rows);
             std::thread::sleep(Duration::from_millis(2));
         }
         rows
@@ -358,19 +359,19 @@ impl Run {
 }
 
 fn sink(
-    place: &Place,
+    location: &Location,
     schema: &Schema,
     options: &FileOptions,
     delivery: Delivery,
 ) -> Result<Box<dyn Sink>, String> {
     let context =
         SinkContext { name: "output".to_owned(), schema: schema.clone(), delivery, disk: Arc::new(RealDisk) };
-    open_sink(place, options, context).map_err(|error| error.to_string())
+    open_sink(location, options, context).map_err(|error| error.to_string())
 }
 
 /// Writes each batch as a chunk of its own, and publishes the file.
-fn write_once(place: &Place, schema: &Schema, options: &FileOptions, batches: &[RecordBatch]) {
-    let mut sink = sink(place, schema, options, Delivery::Once).unwrap();
+fn write_once(location: &Location, schema: &Schema, options: &FileOptions, batches: &[RecordBatch]) {
+    let mut sink = sink(location, schema, options, Delivery::Once).unwrap();
     for batch in batches {
         sink.write(sink.encoder().encode(std::slice::from_ref(batch)).unwrap()).unwrap();
     }

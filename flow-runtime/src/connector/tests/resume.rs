@@ -12,7 +12,7 @@ pub(super) fn lines(numbers: impl IntoIterator<Item = u32>) -> String {
 
 /// A directory, and the runs over it.
 pub(super) struct Job {
-    pub folder: Folder,
+    pub folder: TestFolder,
     pub setup: Setup,
     positions: Positions,
 }
@@ -20,21 +20,21 @@ pub(super) struct Job {
 impl Job {
     /// After a first run over the file.
     pub(super) fn after(name: &str, content: impl AsRef<[u8]>) -> Self {
-        let mut job = Self { folder: Folder::new(), setup: recurring(), positions: Vec::new() };
+        let mut job = Self { folder: TestFolder::new(), setup: recurring(), positions: Vec::new() };
         job.folder.write(name, content);
         job.rows();
         job
     }
 
-    pub(super) fn run(&mut self) -> Result<Haul, String> {
-        self.setup.resume(&self.folder.place(""), &mut self.positions)
+    pub(super) fn run(&mut self) -> Result<ReadOutput, String> {
+        self.setup.resume(&self.folder.location(""), &mut self.positions)
     }
 
     #[track_caller]
     pub(super) fn rows(&mut self) -> Vec<String> {
-        let haul = self.run().unwrap();
-        assert_eq!(haul.rejects, [""; 0]);
-        haul.rows
+        let output = self.run().unwrap();
+        assert_eq!(output.rejects, [""; 0]);
+        output.rows
     }
 }
 
@@ -75,8 +75,8 @@ fn a_file_that_grows_byte_by_byte_gives_only_whole_rows() {
 fn a_table_waits_for_its_footer() {
     for name in ["a.parquet", "a.arrow", "a.arrows"] {
         let (source, batches) =
-            (Folder::new(), recurring().in_mode(Mode::Finite).haul("a.csv", "n\n1\n2\n").batches);
-        write_once(&source.place(name), &schema("n:int64"), &FileOptions::default(), &batches);
+            (TestFolder::new(), recurring().in_mode(Mode::Finite).output("a.csv", "n\n1\n2\n").batches);
+        write_once(&source.location(name), &schema("n:int64"), &FileOptions::default(), &batches);
         let bytes = fs::read(source.path(name)).unwrap();
         let (start, end) = bytes.split_at(bytes.len() - 20);
         assert_mentions(&Setup::new("n:int64").refusal(name, start), &[name]);
@@ -113,9 +113,9 @@ fn a_change_in_the_consumed_part_is_refused() {
 
 #[test]
 fn a_rewritten_table_is_refused_and_an_equal_one_is_not() {
-    let write = |folder: &Folder, text: &str| {
-        let batches = Setup::new("n:int64").haul("a.csv", text).batches;
-        write_once(&folder.place("a.parquet"), &schema("n:int64"), &FileOptions::default(), &batches);
+    let write = |folder: &TestFolder, text: &str| {
+        let batches = Setup::new("n:int64").output("a.csv", text).batches;
+        write_once(&folder.location("a.parquet"), &schema("n:int64"), &FileOptions::default(), &batches);
     };
     let mut job = Job::after("b.csv", "n\n");
     write(&job.folder, "n\n1\n2\n3\n");
@@ -136,7 +136,7 @@ fn a_file_restored_from_a_backup_is_the_same_file() {
 
 #[test]
 fn rotation_between_runs_loses_and_repeats_nothing() {
-    let rotations: [fn(&Folder); 4] = [
+    let rotations: [fn(&TestFolder); 4] = [
         |folder| folder.rename("a.jsonl", "a.jsonl.1"),
         |folder| folder.rename("a.jsonl", "2024-01-01.jsonl"),
         |folder| drop(folder.write("a.jsonl.1", folder.text("a.jsonl"))),
@@ -157,13 +157,13 @@ fn rotation_between_runs_loses_and_repeats_nothing() {
 
 #[test]
 fn a_single_named_file_is_finished_after_its_rotation() {
-    let (folder, mut positions) = (Folder::new(), Vec::new());
-    let place = folder.write("a.jsonl", lines([1]));
-    recurring().resume(&place, &mut positions).unwrap();
+    let (folder, mut positions) = (TestFolder::new(), Vec::new());
+    let location = folder.write("a.jsonl", lines([1]));
+    recurring().resume(&location, &mut positions).unwrap();
     folder.append("a.jsonl", lines([2]));
     folder.rename("a.jsonl", "a.jsonl.1");
     folder.write("a.jsonl", lines([3]));
-    assert_eq!(recurring().resume(&place, &mut positions).unwrap().rows, ["2", "3"]);
+    assert_eq!(recurring().resume(&location, &mut positions).unwrap().rows, ["2", "3"]);
 }
 
 #[test]
@@ -174,13 +174,13 @@ fn only_a_fully_read_file_may_disappear() {
     assert_eq!(job.rows(), ["1"]);
     assert_eq!(job.positions.len(), 1);
 
-    let folder = Folder::new();
+    let folder = TestFolder::new();
     let mut run = recurring().start(&[folder.write("a.jsonl", lines([1, 2]))], &Vec::new()).unwrap();
     run.drain().unwrap();
     let (id, decoded) = &run.decoded[0];
     folder.remove("a.jsonl");
     let refused =
-        recurring().resume(&folder.place(""), &mut vec![(id.clone(), decoded.origin.position_after(1))]);
+        recurring().resume(&folder.location(""), &mut vec![(id.clone(), decoded.origin.position_after(1))]);
     assert_mentions(&refused.unwrap_err(), &["a.jsonl is gone"]);
 }
 
@@ -189,7 +189,7 @@ fn another_spelling_of_the_path_is_the_same_input() {
     let mut job = Job::after("data/a.jsonl", lines([1]));
     job.folder.append("data/a.jsonl", lines([2]));
     let rows =
-        recurring().resume(&job.folder.place("data/../data/*.jsonl"), &mut job.positions).unwrap().rows;
+        recurring().resume(&job.folder.location("data/../data/*.jsonl"), &mut job.positions).unwrap().rows;
     assert_eq!(rows, ["2"]);
 }
 
@@ -202,14 +202,14 @@ fn bytes_read() -> Option<usize> {
 #[cfg(target_os = "linux")]
 #[test]
 fn resuming_seeks() {
-    let (folder, text) = (Folder::new(), lines(0..100_000));
-    let (setup, place) = (Setup::new("n:int64"), folder.write("a.jsonl", &text));
-    let mut run = setup.start(std::slice::from_ref(&place), &Vec::new()).unwrap();
+    let (folder, text) = (TestFolder::new(), lines(0..100_000));
+    let (setup, location) = (Setup::new("n:int64"), folder.write("a.jsonl", &text));
+    let mut run = setup.start(std::slice::from_ref(&location), &Vec::new()).unwrap();
     run.drain().unwrap();
     let (id, last) = run.decoded.last().unwrap();
     let mut positions = vec![(id.clone(), last.origin.position_after(last.batch.num_rows() - 1))];
     let before = bytes_read();
-    assert_eq!(setup.resume(&place, &mut positions).unwrap().rows, ["99999"]);
+    assert_eq!(setup.resume(&location, &mut positions).unwrap().rows, ["99999"]);
     if let (Some(before), Some(after)) = (before, bytes_read()) {
         assert!(after - before < text.len() / 50, "{} bytes were read", after - before);
     }

@@ -13,17 +13,17 @@ const NAMES: [&str; 9] =
 #[track_caller]
 fn assert_survives(schema: Schema, json: &str) {
     let setup = Setup::of(Some(schema.clone()));
-    let haul =
-        Setup { piece_bytes: 200, ..setup.clone() }.read(&Folder::new().write("a.jsonl", json)).unwrap();
-    assert_eq!(haul.rejects, [""; 0]);
-    assert_eq!(haul.rows.len(), json.trim().lines().count());
-    let whole = |haul: &Haul| concat_batches(&schema.to_stored_arrow(), &haul.batches).unwrap();
-    let folder = Folder::new();
+    let output =
+        Setup { piece_bytes: 200, ..setup.clone() }.read(&TestFolder::new().write("a.jsonl", json)).unwrap();
+    assert_eq!(output.rejects, [""; 0]);
+    assert_eq!(output.rows.len(), json.trim().lines().count());
+    let whole = |output: &ReadOutput| concat_batches(&schema.to_stored_arrow(), &output.batches).unwrap();
+    let folder = TestFolder::new();
     for name in NAMES {
-        write_once(&folder.place(name), &schema, &FileOptions::default(), &haul.batches);
-        let again = setup.read(&folder.place(name)).unwrap();
-        assert_eq!((&again.rejects, &again.rows), (&haul.rejects, &haul.rows), "{name}");
-        assert!(whole(&again) == whole(&haul), "{name}");
+        write_once(&folder.location(name), &schema, &FileOptions::default(), &output.batches);
+        let again = setup.read(&folder.location(name)).unwrap();
+        assert_eq!((&again.rejects, &again.rows), (&output.rejects, &output.rows), "{name}");
+        assert!(whole(&again) == whole(&output), "{name}");
     }
 }
 
@@ -90,19 +90,24 @@ fn any_text_and_nulls() {
 #[test]
 fn json_output_is_json_to_another_parser() {
     let text: String = ('\0'..='\u{a0}').chain(['\u{2028}', '😀']).collect();
-    let (folder, input) = (Folder::new(), serde_json::json!({ "a": text }));
-    let haul = Setup::new("a:utf8").haul("a.jsonl", input.to_string());
-    assert_eq!(haul.batches[0].column(0).as_string::<i32>().value(0), text);
-    write_once(&folder.place("a.jsonl"), &schema("a:utf8"), &FileOptions::default(), &haul.batches);
+    let (folder, input) = (TestFolder::new(), serde_json::json!({ "a": text }));
+    let output = Setup::new("a:utf8").output("a.jsonl", input.to_string());
+    assert_eq!(output.batches[0].column(0).as_string::<i32>().value(0), text);
+    write_once(&folder.location("a.jsonl"), &schema("a:utf8"), &FileOptions::default(), &output.batches);
     assert_eq!(serde_json::from_str::<serde_json::Value>(&folder.text("a.jsonl")).unwrap(), input);
 }
 
 #[test]
 fn parquet_has_a_dictionary_only_where_values_repeat() {
     let text: String = (0..2000).map(|n| format!("id{n},kind{}\n", n % 7)).collect();
-    let (folder, setup) = (Folder::new(), Setup::new("id:utf8 kind:utf8"));
-    let haul = setup.read(&folder.write("a.csv", format!("id,kind\n{text}"))).unwrap();
-    write_once(&folder.place("a.parquet"), &setup.schema.unwrap(), &FileOptions::default(), &haul.batches);
+    let (folder, setup) = (TestFolder::new(), Setup::new("id:utf8 kind:utf8"));
+    let output = setup.read(&folder.write("a.csv", format!("id,kind\n{text}"))).unwrap();
+    write_once(
+        &folder.location("a.parquet"),
+        &setup.schema.unwrap(),
+        &FileOptions::default(),
+        &output.batches,
+    );
     let reader = SerializedFileReader::new(fs::File::open(folder.path("a.parquet")).unwrap()).unwrap();
     let chunks = reader.metadata().row_group(0).columns();
     assert_eq!(

@@ -21,8 +21,8 @@ pub(super) fn fixture(name: impl AsRef<Path>) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("src/connector/tests/fixtures").join(name)
 }
 
-fn place(name: impl AsRef<Path>) -> Place {
-    Place::parse(fixture(name).as_os_str()).unwrap()
+fn location(name: impl AsRef<Path>) -> Location {
+    Location::parse(fixture(name).as_os_str()).unwrap()
 }
 
 fn parquet(columns: Vec<(&str, ArrayRef)>, group_rows: usize) -> Vec<u8> {
@@ -37,34 +37,34 @@ fn parquet(columns: Vec<(&str, ArrayRef)>, group_rows: usize) -> Vec<u8> {
 fn every_tools_file_gives_the_same_rows() {
     let paths: Vec<_> = fs::read_dir(fixture("same")).unwrap().map(|entry| entry.unwrap().path()).collect();
     for path in &paths {
-        let haul = Setup::new(COLUMNS).read_every_way(&place(path)).unwrap();
+        let output = Setup::new(COLUMNS).read_every_way(&location(path)).unwrap();
         assert_eq!(
-            (haul.rows, haul.rejects),
+            (output.rows, output.rejects),
             (ROWS.map(String::from).to_vec(), Vec::new()),
             "{}",
             path.display()
         );
-        assert_eq!(Setup::of(None).read(&place(path)).unwrap().rows.len(), 3, "{}", path.display());
+        assert_eq!(Setup::of(None).read(&location(path)).unwrap().rows.len(), 3, "{}", path.display());
     }
-    assert_eq!(Setup::new(COLUMNS).read(&place("same")).unwrap().rows, ROWS.repeat(24));
+    assert_eq!(Setup::new(COLUMNS).read(&location("same")).unwrap().rows, ROWS.repeat(24));
 }
 
 #[test]
 fn partition_directories_give_their_columns() {
-    assert_eq!(Setup::new(COLUMNS).read(&place("partitioned")).unwrap().rows, [ROWS[1], ROWS[2], ROWS[0]]);
+    assert_eq!(Setup::new(COLUMNS).read(&location("partitioned")).unwrap().rows, [ROWS[1], ROWS[2], ROWS[0]]);
 }
 
 #[test]
 fn tables_with_no_rows_are_fine_whatever_their_columns() {
-    assert_eq!(Setup::new("other:int64").read(&place("empty")).unwrap().rows, [""; 0]);
+    assert_eq!(Setup::new("other:int64").read(&location("empty")).unwrap().rows, [""; 0]);
 }
 
 #[test]
 fn a_missing_or_mistyped_column_refuses_the_file() {
     for name in ["same/polars.parquet", "same/polars.arrow"] {
-        assert_mentions(&Setup::new("di:utf8").read(&place(name)).unwrap_err(), &[name, "`di`", "\"id\""]);
+        assert_mentions(&Setup::new("di:utf8").read(&location(name)).unwrap_err(), &[name, "`di`", "\"id\""]);
         assert_mentions(
-            &Setup::new("time:int64").read(&place(name)).unwrap_err(),
+            &Setup::new("time:int64").read(&location(name)).unwrap_err(),
             &[name, "`time`", "UnixTime"],
         );
     }
@@ -73,19 +73,19 @@ fn a_missing_or_mistyped_column_refuses_the_file() {
 #[test]
 fn a_bad_value_names_its_row_and_costs_no_other() {
     let times = Int64Array::from(vec![Some(1), None, Some(3), Some(1_700_000_000_000), Some(-1), Some(6)]);
-    let haul = Setup::new("t:time").haul("a.parquet", parquet(vec![("t", Arc::new(times))], 4));
-    assert_eq!(haul.rows, ["1", "3", "6"]);
-    assert_mentions(&haul.rejects[0], &["a.parquet, row 2: column `t`", "null"]);
-    assert_mentions(&haul.rejects[1], &["row 4", "milliseconds"]);
-    assert_mentions(&haul.rejects[2], &["row 5"]);
-    assert_eq!(haul.raw_rejects[2], br#"{"t":"-1"}"#);
+    let output = Setup::new("t:time").output("a.parquet", parquet(vec![("t", Arc::new(times))], 4));
+    assert_eq!(output.rows, ["1", "3", "6"]);
+    assert_mentions(&output.rejects[0], &["a.parquet, row 2: column `t`", "null"]);
+    assert_mentions(&output.rejects[1], &["row 4", "milliseconds"]);
+    assert_mentions(&output.rejects[2], &["row 5"]);
+    assert_eq!(output.raw_rejects[2], br#"{"t":"-1"}"#);
 }
 
 #[test]
 fn pieces_of_one_row_group_can_be_decoded_in_any_order() {
     let numbers = || Arc::new(Int64Array::from_iter_values(0..40_000)) as ArrayRef;
-    let place = Folder::new();
-    let file = place.write("a.parquet", parquet(vec![("a", numbers()), ("b", numbers())], 30_000));
+    let location = TestFolder::new();
+    let file = location.write("a.parquet", parquet(vec![("a", numbers()), ("b", numbers())], 30_000));
     let mut run = Setup::new("b:int64 a:int64").start(&[file], &Vec::new()).unwrap();
     let Some(Change::Added(partition)) = run.source.changes().unwrap().pop() else {
         panic!("expected a file")
@@ -105,9 +105,9 @@ fn pieces_of_one_row_group_can_be_decoded_in_any_order() {
 #[test]
 fn batches_of_large_values_are_short_even_with_a_dictionary() {
     let payloads = StringArray::from_iter_values(std::iter::repeat_n("x".repeat(100_000), 60));
-    let haul = Setup::new("p:utf8")
-        .read(&Folder::new().write("a.parquet", parquet(vec![("p", Arc::new(payloads))], 60)));
-    let sizes: Vec<_> = haul.unwrap().batches.iter().map(RecordBatch::num_rows).collect();
+    let output = Setup::new("p:utf8")
+        .read(&TestFolder::new().write("a.parquet", parquet(vec![("p", Arc::new(payloads))], 60)));
+    let sizes: Vec<_> = output.unwrap().batches.iter().map(RecordBatch::num_rows).collect();
     assert_eq!(sizes, [5; 12]);
 }
 
@@ -138,9 +138,9 @@ fn values_that_rows_share_are_written_out_a_few_at_a_time() {
     let streams =
         [Arc::clone(&dictionary), in_lists(dictionary), runs, views].map(|it| ("a.arrows", arrow_stream(it)));
     for (name, file) in streams.into_iter().chain([("a.parquet", writer.into_inner().unwrap())]) {
-        let haul = Setup::of(None).read(&Folder::new().write(name, file)).unwrap();
-        assert_eq!(haul.rows.len(), 2100);
-        let largest = haul.batches.iter().map(RecordBatch::get_array_memory_size).max().unwrap();
+        let output = Setup::of(None).read(&TestFolder::new().write(name, file)).unwrap();
+        assert_eq!(output.rows.len(), 2100);
+        let largest = output.batches.iter().map(RecordBatch::get_array_memory_size).max().unwrap();
         assert!(largest < 3 << 20, "{name}: {largest}");
     }
 }
@@ -154,9 +154,9 @@ fn a_unix_time_drops_a_fraction_and_is_never_a_dates_digits() {
         Arc::new(Int32Array::from(vec![1_709_296_200, -1, 20_240_301])),
     ];
     for column in columns {
-        let haul = Setup::new("t:time").haul("a.parquet", parquet(vec![("t", column)], 3));
-        assert_eq!(haul.rows, ["1709296200"]);
-        assert_mentions(&haul.rejects[1], &["row 3", "looks like a date"]);
+        let output = Setup::new("t:time").output("a.parquet", parquet(vec![("t", column)], 3));
+        assert_eq!(output.rows, ["1709296200"]);
+        assert_mentions(&output.rejects[1], &["row 3", "looks like a date"]);
     }
     let serial_date = arrow_stream(Arc::new(Float64Array::from(vec![45_352.5])));
     assert_mentions(&Setup::new("v:time").reject("a.arrows", serial_date), &["45352.5"]);
@@ -176,17 +176,17 @@ fn nanoseconds_are_dropped_only_if_a_schema_asks_for_it() {
         Setup::new("v:timestamp?").rows("a.arrows", arrow_stream(times))[2],
         "1970-01-01T00:00:00.000001"
     );
-    let int96 = place("odd/int96-nanoseconds.parquet");
+    let int96 = location("odd/int96-nanoseconds.parquet");
     assert_mentions(&Setup::of(None).read(&int96).unwrap_err(), &["column `t`", "nanoseconds"]);
     assert_eq!(Setup::new("t:time").read(&int96).unwrap().rows, ["1709296200"]);
 }
 
 #[test]
 fn without_a_schema_a_table_with_no_rows_still_tells_its_columns() {
-    let folder = Folder::new();
+    let folder = TestFolder::new();
     let csv = folder.write("a.csv", "id,time,n,ok,nothing\n");
-    for place in [place("empty/pyarrow.parquet"), place("empty/polars.arrow"), csv] {
-        let mut run = Setup::of(None).start(&[place], &Vec::new()).unwrap();
+    for location in [location("empty/pyarrow.parquet"), location("empty/polars.arrow"), csv] {
+        let mut run = Setup::of(None).start(&[location], &Vec::new()).unwrap();
         assert_eq!(run.drain().unwrap().rows, [""; 0]);
         let names: Vec<_> = run.source.columns().unwrap().columns.into_iter().map(|it| it.name).collect();
         assert_eq!(names, ["id", "time", "n", "ok", "nothing"]);
@@ -195,7 +195,7 @@ fn without_a_schema_a_table_with_no_rows_still_tells_its_columns() {
 
 #[test]
 fn the_row_groups_count_the_rows_whatever_the_footer_says() {
-    assert_eq!(Setup::new(COLUMNS).read(&place("odd/no-count.parquet")).unwrap().rows, ROWS);
+    assert_eq!(Setup::new(COLUMNS).read(&location("odd/no-count.parquet")).unwrap().rows, ROWS);
 }
 
 #[test]
@@ -205,9 +205,9 @@ fn what_cannot_be_read_is_not_called_damaged() {
         ("odd/big-endian.arrows", "it is big-endian"),
         ("odd/big-endian.arrow", "it is big-endian"),
     ] {
-        assert_mentions(&Setup::of(None).read(&place(name)).unwrap_err(), &[reason]);
+        assert_mentions(&Setup::of(None).read(&location(name)).unwrap_err(), &[reason]);
     }
-    assert_eq!(Setup::new("ok:bool").read(&place("odd/encrypted-column.parquet")).unwrap().rows.len(), 3);
+    assert_eq!(Setup::new("ok:bool").read(&location("odd/encrypted-column.parquet")).unwrap().rows.len(), 3);
 }
 
 #[test]
@@ -221,10 +221,10 @@ fn a_page_that_does_not_match_its_checksum_is_refused() {
 
 #[test]
 fn uuid_and_json_keep_their_logical_types() {
-    let (folder, columns) = (Folder::new(), schema("id:uuid doc:json"));
-    let batches = Setup::of(None).read(&place("odd/logical.parquet")).unwrap().batches;
+    let (folder, columns) = (TestFolder::new(), schema("id:uuid doc:json"));
+    let batches = Setup::of(None).read(&location("odd/logical.parquet")).unwrap().batches;
     assert_eq!(Schema::from_arrow(batches[0].schema_ref()).unwrap(), columns);
-    write_once(&folder.place("a.parquet"), &columns, &FileOptions::default(), &batches);
+    write_once(&folder.location("a.parquet"), &columns, &FileOptions::default(), &batches);
     let file = fs::File::open(folder.path("a.parquet")).unwrap();
     let footer = ParquetMetaDataReader::new().parse_and_finish(&file).unwrap();
     let types = footer.file_metadata().schema_descr().columns().iter().map(|it| it.logical_type_ref());

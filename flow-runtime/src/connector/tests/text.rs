@@ -1,7 +1,7 @@
 //! What all text formats share: line breaks, encodings, compression and limits.
 
 use super::*;
-use crate::connector::format::MAX_ROW_BYTES;
+use crate::format::MAX_ROW_BYTES;
 
 const FILES: [(&str, &str); 4] = [
     ("a.csv", "word,n\ncafé,1\nb,2\n"),
@@ -62,10 +62,18 @@ fn another_encoding_is_named_and_then_read() {
         let bytes = encoding_rs::WINDOWS_1252.encode(text).0;
         assert_mentions(&words().reject(name, &bytes), &["column `word`", "caf\\xe9", "--encoding"]);
         let mut setup = words();
-        setup.options.encoding = Some(encoding_rs::WINDOWS_1252);
+        setup.options.text.encoding = Some(encoding_rs::WINDOWS_1252);
         assert_eq!(setup.rows(name, &bytes), ROWS);
         assert_eq!(setup.rows(name, format!("\u{feff}{text}")), ROWS, "a mark wins over the option");
     }
+}
+
+#[test]
+fn a_named_encoding_outranks_the_look_for_unmarked_utf_16() {
+    let (mut setup, bytes) = (Setup::new("line:utf8"), b"a\0b\0");
+    assert_eq!(setup.rows("a.lines", bytes), ["ab"]);
+    setup.options.text.encoding = Some(encoding_rs::WINDOWS_1252);
+    assert_eq!(setup.rows("a.lines", bytes), ["a\0b\0"]);
 }
 
 #[test]
@@ -139,9 +147,10 @@ fn an_endless_row_is_refused_even_when_compressed() {
 #[test]
 fn batches_are_cut_by_bytes() {
     let text = format!("word,n\n{}", format!("{},1\n", "x".repeat(100_000)).repeat(50));
-    let haul = Setup { piece_bytes: 8 << 20, ..words() }.read(&Folder::new().write("a.csv", text)).unwrap();
-    assert_eq!(haul.rows.len(), 50);
-    assert!(haul.batches.iter().all(|batch| batch.num_rows() <= 11));
+    let output =
+        Setup { piece_bytes: 8 << 20, ..words() }.read(&TestFolder::new().write("a.csv", text)).unwrap();
+    assert_eq!(output.rows.len(), 50);
+    assert!(output.batches.iter().all(|batch| batch.num_rows() <= 11));
 }
 
 #[test]
@@ -157,19 +166,19 @@ fn a_bad_row_has_its_line_and_its_text() {
         ),
         ("a.yson", "{word=a;\nn=1};\n{word=c;n=x};\n{word=d;n=2}", 3, "{word=c;n=x};"),
     ] {
-        let haul = words().haul(name, text);
-        assert_eq!((haul.rows.len(), haul.rows[1].as_str()), (2, "d|2"));
+        let output = words().output(name, text);
+        assert_eq!((output.rows.len(), output.rows[1].as_str()), (2, "d|2"));
         assert_mentions(
-            &haul.rejects[0],
+            &output.rejects[0],
             &[&format!("{name}, line {line}: column `n`: expected int64"), "\"x\""],
         );
-        assert_eq!(haul.raw_rejects, [raw.as_bytes()]);
+        assert_eq!(output.raw_rejects, [raw.as_bytes()]);
     }
 }
 
 #[test]
 fn good_rows_know_their_lines_among_bad_ones() {
-    let folder = Folder::new();
+    let folder = TestFolder::new();
     let mut run =
         words().start(&[folder.write("a.csv", "word,n\nbad\na,1\nb,x\nc,3\n")], &Vec::new()).unwrap();
     run.drain().unwrap();
@@ -186,9 +195,9 @@ fn every_line_of_plain_text_is_a_row() {
     let utf16: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
     for setup in [Setup::of(None), Setup::new("line:utf8"), Setup::new("Line:utf8? host:utf8=")] {
         for content in [text.as_bytes().to_vec(), gzip(text), utf16.clone()] {
-            let folder = Folder::new();
+            let folder = TestFolder::new();
             folder.write("auth.log", content);
-            assert_eq!(setup.read_every_way(&folder.place("lines:auth.log")).unwrap().rows, expected);
+            assert_eq!(setup.read_every_way(&folder.location("lines:auth.log")).unwrap().rows, expected);
         }
     }
     assert_mentions(&Setup::of(None).reject("a.lines", b"a\n\xff\n"), &["line 2", "--encoding"]);
@@ -197,10 +206,11 @@ fn every_line_of_plain_text_is_a_row() {
 
 #[test]
 fn a_line_of_plain_text_waits_for_its_whole_line_break() {
-    let (folder, setup, mut positions) = (Folder::new(), Setup::of(None).in_mode(Mode::KeepOpen), Vec::new());
+    let (folder, setup, mut positions) =
+        (TestFolder::new(), Setup::of(None).in_mode(Mode::KeepOpen), Vec::new());
     for (added, expected) in [("first\nsec", &["first"][..]), ("ond\r", &[]), ("\n\n", &["second", ""])] {
         folder.append("a.log", added);
-        assert_eq!(setup.resume(&folder.place("lines:a.log"), &mut positions).unwrap().rows, expected);
+        assert_eq!(setup.resume(&folder.location("lines:a.log"), &mut positions).unwrap().rows, expected);
     }
 }
 
@@ -219,18 +229,18 @@ fn a_file_with_no_known_extension_gets_a_fitting_hint() {
 
 #[test]
 fn only_one_column_of_text_without_line_breaks_is_written_as_lines() {
-    let (folder, options, columns) = (Folder::new(), FileOptions::default(), schema("a:utf8?"));
-    let batches = |text| Setup::of(Some(columns.clone())).haul("a.jsonl", text).batches;
-    let place = folder.place("lines:out.txt");
-    write_once(&place, &columns, &options, &batches(r#"{"a":"x, \"y\""} {"a":""}"#));
+    let (folder, options, columns) = (TestFolder::new(), FileOptions::default(), schema("a:utf8?"));
+    let batches = |text| Setup::of(Some(columns.clone())).output("a.jsonl", text).batches;
+    let location = folder.location("lines:out.txt");
+    write_once(&location, &columns, &options, &batches(r#"{"a":"x, \"y\""} {"a":""}"#));
     assert_eq!(folder.text("out.txt"), "x, \"y\"\n\n");
     for (row, reason) in [(r#"{"a":"x\ny"}"#, "line break"), ("{}", "`a` is null")] {
-        let encoder = sink(&place, &columns, &options, Delivery::Once).unwrap().encoder();
+        let encoder = sink(&location, &columns, &options, Delivery::Once).unwrap().encoder();
         assert_mentions(&encoder.encode(&batches(row)).err().unwrap().to_string(), &[reason]);
     }
     for columns in ["a:int64", "a:utf8 b:utf8"] {
         assert_mentions(
-            &sink(&place, &schema(columns), &options, Delivery::Once).err().unwrap(),
+            &sink(&location, &schema(columns), &options, Delivery::Once).err().unwrap(),
             &["one column"],
         );
     }

@@ -62,7 +62,7 @@ fn floats() {
 fn a_comma_in_a_number_is_never_guessed() {
     let mut setup = Setup::new("k:utf8 v:double");
     assert_mentions(&setup.reject("a.csv", "k;v\nx;1,234\n"), &["--decimal-comma"]);
-    setup.options.decimal_comma = true;
+    setup.options.text.decimal_comma = true;
     assert_eq!(setup.rows("a.csv", "k;v\na,b;1,234\n"), ["a,b|1.234"]);
     assert_mentions(&setup.reject("a.csv", "k;v\nx;1.234\n"), &["no point"]);
 }

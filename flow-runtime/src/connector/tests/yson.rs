@@ -33,8 +33,14 @@ fn binary_rows_are_read() {
 
 #[test]
 fn rows_are_written_one_a_line() {
-    let (folder, haul) = (Folder::new(), hits().haul("a.yson", "{id=a;n=3u;ok=%true};{id=b;ok=%false}"));
-    write_once(&folder.place("out.yson"), &hits().schema.unwrap(), &FileOptions::default(), &haul.batches);
+    let (folder, output) =
+        (TestFolder::new(), hits().output("a.yson", "{id=a;n=3u;ok=%true};{id=b;ok=%false}"));
+    write_once(
+        &folder.location("out.yson"),
+        &hits().schema.unwrap(),
+        &FileOptions::default(),
+        &output.batches,
+    );
     let expected = "{id=\"a\";n=3u;ok=%true};\n{id=\"b\";n=#;ok=%false};\n";
     assert_eq!(folder.text("out.yson"), expected);
 }
@@ -46,9 +52,9 @@ fn a_bad_row_costs_only_itself() {
         ("{id=x ok};", "not valid YSON"),
         ("[1];", "expected a row"),
     ] {
-        let haul = hits().haul("a.yson", format!("{{id=a;ok=%true}};\n{row}\n{{id=b;ok=%true}};\n"));
-        assert_eq!(haul.rows, ["a|∅|true", "b|∅|true"]);
-        assert_mentions(&haul.rejects.concat(), &["line 2", reason]);
+        let output = hits().output("a.yson", format!("{{id=a;ok=%true}};\n{row}\n{{id=b;ok=%true}};\n"));
+        assert_eq!(output.rows, ["a|∅|true", "b|∅|true"]);
+        assert_mentions(&output.rejects.concat(), &["line 2", reason]);
     }
 }
 
@@ -63,10 +69,10 @@ fn a_unix_time_is_read_as_in_the_other_formats() {
 
 #[test]
 fn without_a_schema_no_value_is_rounded_or_loses_its_attributes() {
-    let (folder, setup) = (Folder::new(), Setup::of(None));
+    let (folder, setup) = (TestFolder::new(), Setup::of(None));
     let text = "{n=9007199254740993};\n{n=1.5};\n";
-    let batches = setup.haul("a.yson", text).batches;
-    write_once(&folder.place("out.yson"), &schema("n:yson?"), &FileOptions::default(), &batches);
+    let batches = setup.output("a.yson", text).batches;
+    write_once(&folder.location("out.yson"), &schema("n:yson?"), &FileOptions::default(), &batches);
     assert_eq!(folder.text("out.yson"), text);
     for last in ["9007199254740993", "<unit=m>1.5"] {
         let text = format!("{}{{n={last}}};", format!("{{n=1.5}};{:1000}\n", "").repeat(70));

@@ -5,10 +5,10 @@ use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use flow_core::names::list;
 
-use crate::connector::format::json::JsonPrinter;
-use crate::connector::kafka::place::Topic;
+use crate::connector::kafka::topic::Topic;
 use crate::connector::sink::{Appetite, Encoded, Encoder, SinkContext};
 use crate::error::Error;
+use crate::format::json::print::JsonPrinter;
 
 /// Records in one buffer, as checkpoints hold them: a key and then a value, each after its length in four
 /// little-endian bytes. The largest length stands for null.

@@ -19,8 +19,8 @@ use self::producer::{DeliveryTracker, Producer, SendError};
 use self::transactions::Transactions;
 use super::client::{self, Outage};
 use super::options::DEFAULT_MARKER_TOPIC;
-use super::place::Topic;
 use super::settings::ClientProperties;
+use super::topic::Topic;
 use crate::connector::sink::{Delivery, Encoded, Encoder, Receipt, Sink, SinkContext, Staged, Status};
 use crate::error::Error;
 use crate::system::lock;
@@ -54,11 +54,7 @@ pub(crate) fn open_sink(topic: &Topic, context: &SinkContext) -> Result<Box<dyn 
     let prefix = topic.text("transactional_id_prefix").unwrap_or("flow");
     let writer = commit::TransactionOwner {
         transactional_id: format!("{prefix}-{owner}-{}-{}", context.name, topic.name),
-        marker_topic: topic
-            .options
-            .kafka_marker_topic
-            .clone()
-            .unwrap_or_else(|| DEFAULT_MARKER_TOPIC.to_owned()),
+        marker_topic: topic.options.marker_topic.clone().unwrap_or_else(|| DEFAULT_MARKER_TOPIC.to_owned()),
     };
     let committer = MarkerCommitter::new(Transactions::new(topic, properties, &outage)?, writer.clone());
     Ok(Box::new(TransactionalSink {

@@ -12,7 +12,7 @@ use rdkafka::{ClientConfig, ClientContext, Message};
 
 use super::encode::PackedRecords;
 use crate::connector::kafka::client::{self, ErrorRecorder, Outage};
-use crate::connector::kafka::place::Topic;
+use crate::connector::kafka::topic::Topic;
 use crate::error::Error;
 
 /// How long records may go unanswered before that counts as an outage.

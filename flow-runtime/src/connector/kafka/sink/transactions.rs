@@ -17,8 +17,8 @@ use super::commit::{Brokers, CommitMarker, TransactionOwner};
 use super::encode::PackedRecords;
 use super::producer::{DeliveryTracker, Producer, SendError};
 use crate::connector::kafka::client::{self, Consumer, ErrorRecorder, Outage};
-use crate::connector::kafka::place::Topic;
 use crate::connector::kafka::settings::ClientProperties;
+use crate::connector::kafka::topic::Topic;
 use crate::error::Error;
 
 /// All markers are in one partition, so that adding partitions moves none.

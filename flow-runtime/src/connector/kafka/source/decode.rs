@@ -9,10 +9,10 @@ use arrow::datatypes::SchemaRef;
 use super::format::RecordFormat;
 use super::queue::{KafkaRecord, QueueItem};
 use super::topic::TopicPartition;
-use crate::connector::format::TableLayout;
-use crate::connector::format::json::JsonDecoder;
 use crate::connector::source::{Decoded, Origin, Partition, Piece, Position, Reject};
 use crate::error::Error;
+use crate::format::TableLayout;
+use crate::format::json::JsonDecoder;
 
 const TOMBSTONE: &str = "the record is a tombstone, which has no value; to handle those, read the raw record, with \
                          `data: Option<&[u8]>`";
@@ -127,9 +127,11 @@ impl RecordBuffer {
     fn decode_json(self: &Arc<Self>, decoder: &JsonDecoder) -> Vec<Decoded> {
         let mut start = 0;
         let runs = decoder.decode_values(self.values()).into_iter().map(|parsed| {
-            let bad = parsed.faults.into_iter().map(|fault| match self.entries[fault.span.start].value {
-                Some(_) => (fault.span.start, fault.reason),
-                None => (fault.span.start, TOMBSTONE.to_owned()),
+            let bad = parsed.bad_records.into_iter().map(|bad_record| {
+                match self.entries[bad_record.span.start].value {
+                    Some(_) => (bad_record.span.start, bad_record.reason),
+                    None => (bad_record.span.start, TOMBSTONE.to_owned()),
+                }
             });
             let (range, rows) = (start..parsed.end, parsed.spans.iter().map(|span| span.start).collect());
             start = parsed.end;
@@ -153,14 +155,16 @@ impl RecordBuffer {
         });
         let options = RecordBatchOptions::new().with_row_count(Some(count));
         let batch = RecordBatch::try_new_with_options(parts.clone(), columns.collect(), &options);
-        let mut sifted = layout.rows(&batch.map_err(|error| error.to_string())?)?;
+        let mut converted = layout.rows(&batch.map_err(|error| error.to_string())?)?;
         let is_good =
-            |record: &u32| sifted.bad.binary_search_by_key(&(*record as usize), |bad| bad.0).is_err();
-        let rows: Vec<_> = (0..count as u32).filter(is_good).take(sifted.batch.num_rows()).collect();
-        for (_, reason) in sifted.bad.iter_mut().filter(|(record, _)| self.entries[*record].value.is_none()) {
+            |record: &u32| converted.bad.binary_search_by_key(&(*record as usize), |bad| bad.0).is_err();
+        let rows: Vec<_> = (0..count as u32).filter(is_good).take(converted.batch.num_rows()).collect();
+        for (_, reason) in
+            converted.bad.iter_mut().filter(|(record, _)| self.entries[*record].value.is_none())
+        {
             reason.insert_str(0, "the record is a tombstone: ");
         }
-        Ok(self.decoded(sifted.batch, 0..rows.len() + sifted.bad.len(), rows, sifted.bad))
+        Ok(self.decoded(converted.batch, 0..rows.len() + converted.bad.len(), rows, converted.bad))
     }
 }
 

@@ -5,12 +5,11 @@ use std::sync::{Arc, OnceLock};
 use arrow::datatypes::SchemaRef;
 use flow_core::schema::{Column, ColumnType, Schema};
 
-use crate::connector::FileOptions;
-use crate::connector::format::json::JsonDecoder;
-use crate::connector::format::{TableLayout, Wanted};
-use crate::connector::kafka::place::Topic;
+use crate::connector::kafka::topic::Topic;
 use crate::connector::source::SourceContext;
 use crate::error::Error;
+use crate::format::json::JsonDecoder;
+use crate::format::{ReadRequest, TableLayout, TextOptions};
 
 /// A record as a cluster's `TKafkaSource` gives it.
 fn raw_schema() -> Schema {
@@ -29,7 +28,7 @@ fn raw_schema() -> Schema {
 
 pub(super) enum RecordFormat {
     /// Without a schema, the first records give the columns.
-    Json(Wanted, OnceLock<Result<JsonDecoder, String>>),
+    Json(ReadRequest, OnceLock<Result<JsonDecoder, String>>),
     /// The schema has only the parts that the layout takes.
     Raw(SchemaRef, TableLayout),
 }
@@ -37,7 +36,7 @@ pub(super) enum RecordFormat {
 impl RecordFormat {
     pub(super) fn new(topic: &Topic, context: &SourceContext) -> Result<Self, Error> {
         let raw = raw_schema();
-        let wanted = Wanted::new(context.schema.clone(), FileOptions::default(), context.keep_going);
+        let wanted = ReadRequest::new(context.schema.clone(), TextOptions::default(), context.keep_going);
         let is_raw = match (topic.choice("format", &["json", "raw"])?, &context.schema) {
             (Some(format), _) => format == "raw",
             (None, None) => topic.declared,

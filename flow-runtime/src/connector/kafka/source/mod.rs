@@ -23,8 +23,8 @@ use self::topic::{
 };
 use self::watch::WatcherHandle;
 use super::client::{self, Consumer, NO_GROUP, Outage};
-use super::place::Topic;
 use super::settings::ClientProperties;
+use crate::connector::kafka::topic::Topic;
 use crate::connector::source::{Change, Mode, Position, Source, SourceContext};
 use crate::error::Error;
 use crate::system::lock;

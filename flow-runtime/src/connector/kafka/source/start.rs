@@ -26,7 +26,7 @@ impl<'a> StartFinder<'a> {
         count: i32,
     ) -> Result<Self, Error> {
         let (topic, mut stored, mut other_cluster) = (&shared.topic, BTreeMap::new(), None);
-        let reset = topic.options.kafka_reset;
+        let reset = topic.options.reset;
         for (id, position) in resumed {
             let position = &Position::from(position.clone());
             match split_id(id).filter(|(_, name, _)| *name == topic.name) {
@@ -150,7 +150,7 @@ impl<'a> StartFinder<'a> {
             })
         };
         match loss {
-            Some(loss) if topic.options.kafka_reset => {
+            Some(loss) if topic.options.reset => {
                 tracing::warn!("{topic}, partition {number}: {loss}; going on from {earliest}");
                 (next, end) = (earliest, end.min(latest));
             }

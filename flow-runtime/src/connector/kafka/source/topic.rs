@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::format::RecordFormat;
 use crate::connector::kafka::client::{self, Consumer, Outage};
-use crate::connector::kafka::place::{PARTITION_PREFIX, Topic};
+use crate::connector::kafka::topic::{PARTITION_PREFIX, Topic};
 use crate::connector::source::{Mode, Position};
 use crate::error::Error;
 use crate::system::lock;

@@ -1,0 +1,104 @@
+//! Refuses places that would spoil each other.
+
+use std::path::Path;
+
+use super::path::{FileLocation, resolve};
+use super::read::listing::Selection;
+use super::write::sample_file_name;
+use crate::connector::kafka::Topic;
+use crate::connector::location::Location;
+use crate::error::Error;
+
+/// Refuses an output that would overwrite an input or be read as one, and two outputs in one place.
+pub(crate) fn check_overlaps(inputs: &[&Location], outputs: &[&Location]) -> Result<(), Error> {
+    for (locations, stream) in [(inputs, "input"), (outputs, "output")] {
+        if locations.iter().filter(|location| matches!(location, Location::Standard(_))).count() > 1 {
+            return Err(Error::Usage(format!(
+                "only one {stream} can be standard {stream} (-): give the others files"
+            )));
+        }
+    }
+    if let Some(topic) = topics(outputs).find(|output| topics(inputs).any(|input| input.overlaps(output))) {
+        return Err(Error::Usage(format!("the output {topic} is also an input: write to another topic")));
+    }
+    let outputs: Vec<_> = on_disk(outputs).map(|files| (files, resolve(&files.path))).collect();
+    for (index, (output, path)) in outputs.iter().enumerate() {
+        let overlaps = |other: &Path| other.starts_with(path) || path.starts_with(other);
+        if let Some((other, _)) = outputs[..index].iter().find(|(_, other)| overlaps(other)) {
+            return Err(Error::Usage(format!(
+                "the outputs {} and {} would mix: give each a place of its own",
+                other.path.display(),
+                output.path.display()
+            )));
+        }
+    }
+    for input in on_disk(inputs) {
+        let selection = resolved_selection(input)?;
+        let linked = selection.linked_files();
+        for (output, path) in &outputs {
+            let written = match output.is_directory() {
+                true => path.join(sample_file_name(output)),
+                false => path.clone(),
+            };
+            let harm = if selection.root == written || linked.contains(&written) {
+                "overwrite"
+            } else if selection.covers(&written) {
+                "be read as part of"
+            } else {
+                continue;
+            };
+            return Err(Error::Usage(format!(
+                "the output {} would {harm} the input {}: write it somewhere else",
+                output.path.display(),
+                input.path.display()
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Refuses an output at or under `path`, which is the run's `what`, and an input directory that holds it.
+pub(crate) fn check_apart(
+    what: &str,
+    path: &Path,
+    inputs: &[&Location],
+    outputs: &[&Location],
+) -> Result<(), Error> {
+    let resolved = resolve(path);
+    if let Some(output) = on_disk(outputs).find(|output| resolve(&output.path).starts_with(&resolved)) {
+        let relation = if resolve(&output.path) == resolved { "is also" } else { "is inside" };
+        return Err(Error::Usage(format!(
+            "the output {} {relation} the {what}: write it somewhere else",
+            output.path.display()
+        )));
+    }
+    for input in on_disk(inputs) {
+        if resolved_selection(input)?.covers(&resolved.join("file")) {
+            return Err(Error::Usage(format!(
+                "the {what} {} would be read as part of the input {}: put it somewhere else",
+                path.display(),
+                input.path.display()
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn resolved_selection(input: &FileLocation) -> Result<Selection, Error> {
+    let mut selection = Selection::new(input)?;
+    selection.root = resolve(&selection.root);
+    Ok(selection)
+}
+
+fn topics<'a>(locations: &[&'a Location]) -> impl Iterator<Item = &'a Topic> {
+    locations
+        .iter()
+        .filter_map(|location| if let Location::Kafka(topic) = location { Some(&**topic) } else { None })
+}
+
+fn on_disk<'a>(locations: &[&'a Location]) -> impl Iterator<Item = &'a FileLocation> {
+    locations.iter().filter_map(|location| match location {
+        Location::Files(files) if !files.is_stream() => Some(files),
+        _ => None,
+    })
+}

@@ -1,0 +1,21 @@
+//! Files, directories, globs and pipes as a source.
+//!
+//! A `stream` or a `pipe` gives raw bytes, `format::unpack` makes UTF-8 of them, and `text` cuts that into pieces.
+//! Parquet and Arrow go through `table`. Both give a `cursor` as their position, and `identity` finds the file that a
+//! stored cursor belongs to.
+
+mod contents;
+mod cursor;
+mod file;
+mod handle;
+mod identity;
+pub(super) mod listing;
+mod pipe;
+mod reader;
+mod rotation;
+pub(crate) mod source;
+mod stream;
+mod table;
+mod table_log;
+mod text;
+mod watch;

@@ -1,0 +1,159 @@
+//! Learns of changes to followed files: at once from the system, and by a slow poll in case it stays silent,
+//! as network file systems do.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
+use std::task::Waker;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use notify::event::{EventKind, ModifyKind};
+use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher as _};
+
+use super::handle::{FileId, FileStat};
+use crate::error::Error;
+use crate::system::lock;
+
+/// What may have changed.
+#[derive(Default)]
+pub(super) struct PendingChanges {
+    /// Names came or went, or it is time to look anyway.
+    pub rescan: bool,
+    /// A file is not as it was, and its reader cannot go on before a scan.
+    pub displaced: bool,
+    pub written: HashSet<PathBuf>,
+    /// The ids of the pipes that have data.
+    pub readable_pipes: HashSet<String>,
+}
+
+/// Where news waits for the source.
+pub(super) struct ChangeQueue {
+    pending: Mutex<PendingChanges>,
+    pub waker: Waker,
+}
+
+impl ChangeQueue {
+    pub(super) fn new(waker: Waker) -> Arc<Self> {
+        Arc::new(Self { pending: Mutex::default(), waker })
+    }
+
+    pub(super) fn ask_for_rescan(&self) {
+        lock(&self.pending).rescan = true;
+        self.waker.wake_by_ref();
+    }
+
+    pub(super) fn report_displaced(&self) {
+        lock(&self.pending).displaced = true;
+        self.waker.wake_by_ref();
+    }
+
+    pub(super) fn report_pipe_data(&self, id: &str) {
+        lock(&self.pending).readable_pipes.insert(id.to_owned());
+        self.waker.wake_by_ref();
+    }
+
+    pub(super) fn take(&self) -> PendingChanges {
+        std::mem::take(&mut lock(&self.pending))
+    }
+
+    fn receive(&self, event: notify::Result<Event>) {
+        match event {
+            Ok(Event { kind: EventKind::Access(_), .. }) => {}
+            Ok(Event { kind: EventKind::Modify(ModifyKind::Data(_)), paths, .. }) => {
+                lock(&self.pending).written.extend(paths);
+                self.waker.wake_by_ref();
+            }
+            _ => self.ask_for_rescan(),
+        }
+    }
+}
+
+pub(super) struct Watcher {
+    system: Option<RecommendedWatcher>,
+    /// A directory that is removed and made again needs a new watch, so each is known by its identity too.
+    watched: HashSet<(PathBuf, Option<FileId>)>,
+    /// When the last scan ended, and how long listing took.
+    last_scan: (Instant, Duration),
+    /// Whether some directory has only the poll to rely on.
+    is_poll_only: bool,
+    /// Sets the time to the next poll. Dropping it ends the thread.
+    delays: mpsc::Sender<Duration>,
+}
+
+impl Watcher {
+    pub(super) fn start(queue: &Arc<ChangeQueue>) -> Result<Self, Error> {
+        let (delays, next_delay) = mpsc::channel();
+        let polled = Arc::clone(queue);
+        let poll = move || {
+            let mut delay = Duration::MAX;
+            loop {
+                match next_delay.recv_timeout(delay) {
+                    Ok(next) => delay = next,
+                    Err(RecvTimeoutError::Timeout) => polled.ask_for_rescan(),
+                    Err(RecvTimeoutError::Disconnected) => return,
+                }
+            }
+        };
+        thread::Builder::new()
+            .name("flow-poll".to_owned())
+            .spawn(poll)
+            .map_err(|error| Error::Failed(format!("cannot start a thread: {error}")))?;
+        let told = Arc::clone(queue);
+        let system = notify::recommended_watcher(move |event| told.receive(event)).ok();
+        Ok(Self {
+            system,
+            watched: HashSet::new(),
+            last_scan: (Instant::now(), Duration::ZERO),
+            is_poll_only: false,
+            delays,
+        })
+    }
+
+    /// Watches these directories, and says whether any is new, in which case its listing may be stale.
+    pub(super) fn watch(&mut self, directories: Vec<PathBuf>) -> bool {
+        let identity = |path: &PathBuf| Some(FileStat::of(path, &path.metadata().ok()?).ok()?.identity);
+        let directories: HashSet<_> =
+            directories.into_iter().map(|path| (path.clone(), identity(&path))).collect();
+        self.watched.retain(|directory| directories.contains(directory));
+        self.is_poll_only = directories.is_empty();
+        let known = self.watched.len();
+        for directory in directories {
+            if self.watched.contains(&directory) {
+                continue;
+            }
+            match self.system.as_mut().map(|system| system.watch(&directory.0, RecursiveMode::NonRecursive)) {
+                Some(Ok(())) => drop(self.watched.insert(directory)),
+                _ => self.is_poll_only = true,
+            }
+        }
+        // Polls are so far apart that they use a small share of a core.
+        let listing_time = self.last_scan.1;
+        self.poll_in(match self.is_poll_only {
+            true => (listing_time * 50).max(Duration::from_millis(10)),
+            false => (listing_time * 500).clamp(Duration::from_millis(500), Duration::from_secs(60)),
+        });
+        self.watched.len() > known
+    }
+
+    pub(super) fn note_scan(&mut self, listing_time: Duration) {
+        self.last_scan = (Instant::now(), listing_time);
+    }
+
+    /// Says whether a scan may start now, and else asks for one later. A scan for each new file would take quadratic
+    /// time, so scans of a large directory keep their distance.
+    pub(super) fn may_scan(&self) -> bool {
+        let (ended, listing_time) = self.last_scan;
+        let wait = (listing_time * 20).saturating_sub(ended.elapsed());
+        if !wait.is_zero() {
+            self.poll_in(wait);
+        }
+        wait.is_zero()
+    }
+
+    fn poll_in(&self, delay: Duration) {
+        // The thread lives as long as this sender.
+        let _ = self.delays.send(delay);
+    }
+}

@@ -1,0 +1,228 @@
+//! A file that is written under a hidden name, and renamed once it is whole.
+
+use std::fs::{self, File, Metadata, TryLockError};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::connector::file::path::directory_of;
+use crate::disk::{Disk, DiskFile};
+use crate::error::Error;
+
+pub(super) const UNFINISHED: &str = ".unfinished";
+/// The owner in the names of files that no checkpoint will ever ask for.
+pub(super) const NO_OWNER: &str = "flow";
+/// A file goes to the disk in parts of this size. That leaves its sync little to wait for, and lets the system reuse
+/// a few pages of cache, where fresh ones are costly in a virtual machine.
+const WRITE_BACK_BYTES: u64 = 8 << 20;
+
+/// Dropping it removes the file, unless it is to be kept.
+pub(super) struct HiddenFile {
+    pub path: PathBuf,
+    pub disk: Arc<dyn Disk>,
+    pub keep: bool,
+    out: CountingWriter,
+    /// It holds the lock that tells other runs that the file is no leftover, and reads the file wherever it is.
+    handle: File,
+}
+
+impl HiddenFile {
+    /// `replaced` is the file whose place it will take. Nobody who may not read that one can read this one.
+    pub(super) fn create(
+        disk: &Arc<dyn Disk>,
+        directory: &Path,
+        owner: &str,
+        replaced: Option<&Path>,
+    ) -> io::Result<Self> {
+        let permissions = replaced.and_then(|path| Some(path.metadata().ok()?.permissions()));
+        loop {
+            // A process id would not do, since containers that share a volume often have the same one.
+            let path =
+                directory.join(format!(".{owner}.{:016x}{UNFINISHED}", RandomState::new().hash_one(())));
+            let (file, handle) = disk.create_new(&path, permissions.as_ref())?;
+            // Until it is locked, another run may take it for a leftover. Where the file system has no locks, none does.
+            let is_taken =
+                matches!(handle.try_lock(), Err(TryLockError::WouldBlock)) || !path.try_exists()?;
+            if !is_taken {
+                return Ok(Self {
+                    path,
+                    disk: disk.clone(),
+                    keep: false,
+                    out: CountingWriter { file, size: 0 },
+                    handle,
+                });
+            }
+        }
+    }
+
+    pub(super) fn size(&self) -> u64 {
+        self.out.size
+    }
+
+    /// Makes the contents durable, and checks that they are still under the hidden name.
+    pub(super) fn sync(&mut self, output: &Path) -> Result<(), Error> {
+        self.out.file.sync().map_err(Error::io("write", output))?;
+        let change = match self.path.metadata() {
+            Ok(found) if found.len() == self.size() => return Ok(()),
+            Ok(_) => "changed",
+            Err(error) if error.kind() == io::ErrorKind::NotFound => "moved or removed",
+            Err(error) => return Err(Error::io("write", output)(error)),
+        };
+        Err(Error::Failed(format!(
+            "cannot publish {}: its unfinished file {} was {change} while it was written. Run the command again, which \
+             writes those rows again, and let consumers take only files whose names do not start with a dot",
+            output.display(),
+            self.path.display()
+        )))
+    }
+
+    /// Writes the file again under its hidden name, after something has moved or removed it.
+    pub(super) fn restore(&self) -> io::Result<()> {
+        let directory = directory_of(&self.path);
+        self.disk.create_dir(directory)?;
+        let (mut copy, _) = self.disk.create_new(&self.path, None)?;
+        self.copy_to(&mut *copy)?;
+        self.disk.sync_dir(directory)
+    }
+
+    /// Takes the place of `path`, with the mode and, where this user may give it, the owner of the file there.
+    pub(super) fn replace(mut self, path: &Path) -> io::Result<()> {
+        if let Ok(old) = path.metadata() {
+            self.take_access_from(&old);
+        }
+        match self.disk.rename(&self.path, path) {
+            // A file that is a mount point, as in `docker -v`, can only be overwritten.
+            Err(error)
+                if matches!(error.kind(), io::ErrorKind::ResourceBusy | io::ErrorKind::CrossesDevices) =>
+            {
+                let mut mounted = self.disk.open_at(path, 0)?;
+                self.copy_to(&mut *mounted)
+            }
+            renamed => {
+                renamed?;
+                self.keep = true;
+                self.disk.sync_dir(directory_of(path))
+            }
+        }
+    }
+
+    /// Some file systems have no owners or modes to set, and the file was created no more open than the old one.
+    fn take_access_from(&self, old: &Metadata) {
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::{MetadataExt, fchown};
+            _ = fchown(&self.handle, None, Some(old.gid()));
+            _ = fchown(&self.handle, Some(old.uid()), None);
+        }
+        _ = self.handle.set_permissions(old.permissions());
+    }
+
+    fn copy_to(&self, copy: &mut dyn DiskFile) -> io::Result<()> {
+        let mut original = &self.handle;
+        original.rewind()?;
+        if io::copy(&mut original, copy)? != self.size() {
+            return Err(io::Error::other("its unfinished file was changed by another process"));
+        }
+        copy.sync()
+    }
+}
+
+impl Write for HiddenFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.out.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+impl Drop for HiddenFile {
+    fn drop(&mut self) {
+        if !self.keep {
+            // If this fails, the next run removes it.
+            _ = self.disk.remove(&self.path);
+        }
+    }
+}
+
+pub(super) fn is_unfinished(name: &str, owner: &str) -> bool {
+    name.starts_with(&format!(".{owner}.")) && name.ends_with(UNFINISHED)
+}
+
+/// Removes the hidden files of killed runs that had no checkpoints. A living run holds a lock on each of its own.
+///
+/// A file that cannot be removed, such as another user's, is no reason to stop this run.
+pub(super) fn remove_leftovers(disk: &dyn Disk, directory: &Path) {
+    for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
+        if is_unfinished(&entry.file_name().to_string_lossy(), NO_OWNER)
+            && entry.file_type().is_ok_and(|kind| kind.is_file())
+            && let Ok(file) = File::open(entry.path())
+            && file.try_lock_shared().is_ok()
+        {
+            _ = disk.remove(&entry.path());
+        }
+    }
+}
+
+struct CountingWriter {
+    file: Box<dyn DiskFile>,
+    size: u64,
+}
+
+impl Write for CountingWriter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = self.file.write(bytes)?;
+        let parts = self.size / WRITE_BACK_BYTES;
+        self.size += count as u64;
+        if self.size / WRITE_BACK_BYTES > parts {
+            self.file.write_back();
+        }
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::{Sender, channel};
+
+    use super::*;
+
+    /// Takes at most 3 MiB at a time, and reports its size whenever it is written back.
+    struct Spy(usize, Sender<usize>);
+
+    impl Write for Spy {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            let count = bytes.len().min(3 << 20);
+            self.0 += count;
+            Ok(count)
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    impl DiskFile for Spy {
+        fn sync(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+
+        fn write_back(&mut self) {
+            self.1.send(self.0).unwrap();
+        }
+    }
+
+    #[test]
+    fn a_file_is_written_back_once_for_each_part() {
+        let (sender, sizes) = channel();
+        let mut file = CountingWriter { file: Box::new(Spy(0, sender)), size: 0 };
+        file.write_all(&vec![0; 23 << 20]).unwrap();
+        assert_eq!((file.size, sizes.try_iter().collect::<Vec<_>>()), (23 << 20, vec![9 << 20, 18 << 20]));
+    }
+}

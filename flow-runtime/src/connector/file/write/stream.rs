@@ -1,0 +1,92 @@
+//! Standard output, named pipes and devices, whose reader sees rows as they are written.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::encoder::{chunk_of, open_encoder};
+use super::pipe::{OutputPipe, failure};
+use crate::connector::file::FileOptions;
+use crate::connector::sink::{Delivery, Encoded, Encoder, Sink, SinkContext, Staged};
+use crate::error::Error;
+use crate::format::{FileKind, Format, FormatEncoder, FormatWriter};
+
+pub(super) struct StreamSink {
+    /// Standard output has none.
+    path: Option<PathBuf>,
+    format: Format,
+    encoder: Arc<FormatEncoder>,
+    /// Whether the one staging is the end.
+    once: bool,
+    /// Opened late, since a named pipe waits for its reader and a refused run should print nothing.
+    writer: Option<FormatWriter<OutputPipe>>,
+}
+
+impl StreamSink {
+    pub(super) fn open(
+        path: Option<PathBuf>,
+        mut kind: FileKind,
+        options: &FileOptions,
+        context: &SinkContext,
+    ) -> Result<Box<dyn Sink>, Error> {
+        let once = matches!(context.delivery, Delivery::Once | Delivery::Replace);
+        match kind.format {
+            Format::ArrowFile => kind.format = Format::ArrowStream,
+            Format::Parquet if !once => {
+                return Err(Error::Usage(format!(
+                    "Parquet cannot be read before it ends, so with --state or --follow `{}` cannot go to a pipe \
+                     as Parquet: choose jsonl, csv or arrow, or a directory",
+                    context.name
+                )));
+            }
+            _ => {}
+        }
+        let encoder = open_encoder(kind, &context.schema, options)?;
+        Ok(Box::new(Self { path, format: kind.format, encoder, once, writer: None }))
+    }
+
+    fn take_writer(&mut self) -> io::Result<FormatWriter<OutputPipe>> {
+        self.writer.take().map_or_else(|| self.encoder.writer(OutputPipe::open(self.path.clone())?), Ok)
+    }
+
+    fn failed(&self, error: io::Error) -> Error {
+        failure(self.path.as_deref(), error)
+    }
+}
+
+impl Sink for StreamSink {
+    fn encoder(&self) -> Arc<dyn Encoder> {
+        Arc::clone(&self.encoder) as _
+    }
+
+    fn recover(&mut self, _receipt: Option<&[u8]>) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn write(&mut self, encoded: Encoded) -> Result<(), Error> {
+        let Some(chunk) = chunk_of(encoded) else { return Ok(()) };
+        let written = self.take_writer().and_then(|mut writer| {
+            writer.write(chunk)?;
+            writer.flush()?;
+            Ok(writer)
+        });
+        self.writer = Some(written.map_err(|error| self.failed(error))?);
+        Ok(())
+    }
+
+    fn stage(&mut self, _checkpoint: u64) -> Result<Option<Box<dyn Staged>>, Error> {
+        if self.once {
+            let finished = self.take_writer().and_then(|writer| writer.finish()?.flush());
+            finished.map_err(|error| self.failed(error))?;
+        }
+        Ok(None)
+    }
+
+    fn is_live(&self) -> bool {
+        self.format != Format::Parquet
+    }
+
+    fn wants_order(&self) -> bool {
+        self.path.is_none() && matches!(self.format, Format::Text(_))
+    }
+}

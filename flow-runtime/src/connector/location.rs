@@ -1,0 +1,72 @@
+//! Where an input or output is, as the command line says it.
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::path::PathBuf;
+
+use super::file::path::FileLocation;
+use super::kafka::Topic;
+use crate::error::Error;
+use crate::format::FileKind;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Location {
+    /// Standard input or output.
+    Standard(FileKind),
+    Files(FileLocation),
+    Kafka(Box<Topic>),
+}
+
+impl Location {
+    pub(crate) fn parse(argument: &OsStr) -> Result<Self, Error> {
+        let Some(text) = argument.to_str() else {
+            return Ok(Self::Files(FileLocation { path: argument.into(), forced: None }));
+        };
+        let prefixed = text.split_once(':').and_then(|(name, rest)| Some((FileKind::named(name)?, rest)));
+        let (forced, rest) = prefixed.map_or((None, text), |(kind, rest)| (Some(kind), rest));
+        let scheme = rest.split_once("://").map(|(scheme, _)| scheme);
+        match (rest, scheme) {
+            ("", _) => Err(Error::Usage(format!(
+                "`{text}` names no place: give a file, a directory, a glob, or - for a standard stream"
+            ))),
+            ("-", _) => Ok(Self::Standard(forced.unwrap_or(FileKind::JSON))),
+            (_, Some("kafka")) if forced.is_none() => Ok(Self::Kafka(Topic::from_url(rest)?.into())),
+            (_, Some("kafka")) => {
+                Err(Error::Usage(format!("{}: Kafka takes no format prefix", Topic::from_url(rest)?)))
+            }
+            (_, Some(scheme)) if scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
+                Err(Error::Usage(format!(
+                    "{text}: {scheme}:// is not supported; use a local path, or a pipe and -"
+                )))
+            }
+            _ => Ok(Self::Files(FileLocation { path: with_home(rest), forced })),
+        }
+    }
+
+    /// Whether it is a standard stream, a pipe or a device, which cannot be exactly once.
+    pub(crate) fn is_stream(&self) -> bool {
+        match self {
+            Self::Standard(_) => true,
+            Self::Files(files) => files.is_stream(),
+            Self::Kafka(_) => false,
+        }
+    }
+}
+
+/// Of the common shells, only Bash expands a `~` that follows `NAME=`.
+fn with_home(path: &str) -> PathBuf {
+    match (path.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => path.into(),
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Standard(_) => formatter.write_str("-"),
+            Self::Files(files) => files.path.display().fmt(formatter),
+            Self::Kafka(topic) => topic.fmt(formatter),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Turns bytes into rows and rows into bytes. It knows no files and no sockets.
+//!
+//! Text is unpacked into UTF-8 by `unpack`, and then read in two passes: a [`Syntax`] splits records into tokens, and
+//! `decode` turns each column of tokens into an Arrow array, so that CSV and JSON spell values alike. `cells` does the
+//! reverse. Parquet and Arrow are read through `table`, and `encode` writes every format.
+
+mod bad_rows;
+mod cells;
+mod columnar;
+mod csv;
+mod decode;
+mod encode;
+mod infer;
+pub(crate) mod ipc;
+pub(crate) mod json;
+mod keys;
+mod kind;
+mod lines;
+mod nanoseconds;
+mod options;
+pub(crate) mod parquet;
+mod plan;
+mod records;
+mod request;
+mod scan;
+mod shared_values;
+mod syntax;
+mod table;
+mod token;
+mod unescape;
+mod unpack;
+mod yson;
+
+use flow_core::schema::Schema;
+
+pub(crate) use self::bad_rows::ConvertedRows;
+pub(crate) use self::columnar::TableLayout;
+pub(crate) use self::encode::{EncodedChunk, FormatEncoder, FormatWriter};
+pub(crate) use self::kind::{FORMAT_NAMES, FileKind, Format, TextFormat};
+pub(crate) use self::options::{Escape, Quote, TextOptions, can_separate};
+pub(crate) use self::request::ReadRequest;
+use self::scan::{BYTE_ORDER_MARK, without_mark};
+pub(crate) use self::syntax::{FatalRecord, MAX_ROW_BYTES, Syntax, TextStart};
+use self::syntax::{OpenSyntax, Printer};
+pub(crate) use self::table::{
+    ByteRanges, FETCHED_AHEAD, OpenError, OpenTable, PendingRows, RangeReader, catch_panic, damaged,
+};
+pub(crate) use self::unpack::{
+    ByteStream, HOLE, Packing, StreamState, decompressed, starts_with_hole, unpacked,
+};
+
+/// Nothing, if it takes more text to tell.
+pub(crate) fn open_syntax(
+    format: TextFormat,
+    head: TextStart<'_>,
+    wanted: &ReadRequest,
+) -> Result<Option<OpenSyntax>, String> {
+    if BYTE_ORDER_MARK.starts_with(head.bytes) {
+        return Ok(None);
+    }
+    let bytes = without_mark(head.bytes);
+    let (skipped, head) = (head.bytes.len() - bytes.len(), TextStart { bytes, ..head });
+    let opened = match format {
+        TextFormat::Csv => csv::open(head, b',', wanted),
+        TextFormat::Tsv => csv::open(head, b'\t', wanted),
+        TextFormat::Json => json::open(head, wanted),
+        TextFormat::Yson => yson::open(head, wanted),
+        TextFormat::Lines => lines::open(wanted).map(Some),
+    };
+    Ok(opened?.map(|(syntax, length)| (syntax, skipped + length)))
+}
+
+pub(crate) fn open_printer(
+    format: TextFormat,
+    schema: &Schema,
+    options: &TextOptions,
+) -> Result<Box<dyn Printer>, String> {
+    Ok(match format {
+        TextFormat::Csv => Box::new(csv::print::CsvPrinter::new(schema, b',', options)?),
+        TextFormat::Tsv => Box::new(csv::print::CsvPrinter::new(schema, b'\t', options)?),
+        TextFormat::Json => Box::new(json::print::JsonPrinter::new(schema)),
+        TextFormat::Yson => Box::new(yson::YsonPrinter::new(schema)),
+        TextFormat::Lines => Box::new(lines::LinePrinter::new(schema)?),
+    })
+}

@@ -1,0 +1,6 @@
+//! Parquet, on the `parquet` crate.
+
+mod int96;
+pub(crate) mod read;
+mod size;
+pub(super) mod write;

@@ -1,0 +1,124 @@
+//! Encodes Parquet a row group at a time, with settings chosen from each group's values.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::datatypes::{DataType, SchemaRef};
+use foldhash::HashSet;
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::{ArrowSchemaConverter, add_encoded_arrow_schema_to_metadata};
+use parquet::basic::Compression;
+use parquet::errors::Result;
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::{ColumnPath, TypePtr};
+
+/// A sample is this many runs of this many neighbours, so that it shows repeats both near and far.
+const RUNS: usize = 32;
+/// A page this small is still in the cache when it is compressed.
+const PAGE_BYTES: usize = 192 << 10;
+
+pub(crate) type RowGroup = Vec<ArrowColumnChunk>;
+
+pub(crate) struct ParquetEncoder {
+    schema: SchemaRef,
+    root: TypePtr,
+}
+
+impl ParquetEncoder {
+    pub(crate) fn new(schema: SchemaRef) -> Result<Self, String> {
+        if schema.fields().is_empty() {
+            return Err("the rows have no columns".to_owned());
+        }
+        if let Some(field) = schema.fields().iter().find(|field| has_union(field.data_type())) {
+            return Err(format!("column `{}` holds a variant", field.name()));
+        }
+        // Coercion gives the parts of lists and maps the names that Parquet's specification asks for.
+        let converted = ArrowSchemaConverter::new().with_coerce_types(true).convert(&schema);
+        let root = converted.map_err(|error| error.to_string())?.root_schema_ptr();
+        Ok(Self { schema, root })
+    }
+
+    pub(crate) fn writer<W: Write + Send>(&self, out: W) -> Result<SerializedFileWriter<W>> {
+        let mut properties = base_properties().build();
+        add_encoded_arrow_schema_to_metadata(&self.schema, &mut properties);
+        SerializedFileWriter::new(out, Arc::clone(&self.root), Arc::new(properties))
+    }
+
+    pub(crate) fn encode(&self, batches: &[RecordBatch]) -> Result<RowGroup> {
+        // Column writers take their settings from a file writer, so each group has one that writes nowhere.
+        let properties = Arc::new(self.properties_for(batches));
+        let settings = SerializedFileWriter::new(io::sink(), Arc::clone(&self.root), properties)?;
+        let factory = ArrowRowGroupWriterFactory::try_new(&settings, Arc::clone(&self.schema))?;
+        let mut writers = factory.create_column_writers(0)?;
+        for batch in batches {
+            let mut writers = writers.iter_mut();
+            for (field, column) in self.schema.fields().iter().zip(batch.columns()) {
+                for (leaf, writer) in compute_leaves(field, column)?.iter().zip(&mut writers) {
+                    writer.write(leaf)?;
+                }
+            }
+        }
+        writers.into_iter().map(|writer| writer.close()).collect()
+    }
+
+    fn properties_for(&self, batches: &[RecordBatch]) -> WriterProperties {
+        let mut properties = base_properties();
+        let Some(batch) = batches.iter().max_by_key(|batch| batch.num_rows()) else {
+            return properties.build();
+        };
+        for (field, column) in self.schema.fields().iter().zip(batch.columns()) {
+            let data = column.to_data();
+            let is_bytes = matches!(data.data_type(), DataType::Utf8 | DataType::Binary);
+            let value = |row: usize| match (data.data_type(), data.data_type().primitive_width()) {
+                (DataType::Utf8, _) => Some(column.as_string::<i32>().value(row).as_bytes()),
+                (DataType::Binary, _) => Some(column.as_binary::<i32>().value(row)),
+                (_, Some(width)) => data.buffers()[0].get((data.offset() + row) * width..)?.get(..width),
+                _ => None,
+            };
+            let sample: Vec<_> =
+                sample_rows(data.len()).filter(|&row| data.is_valid(row)).filter_map(value).collect();
+            if sample.iter().collect::<HashSet<_>>().len() * 100 > sample.len() * 97 {
+                let path = ColumnPath::from(field.name().as_str());
+                properties = properties.set_column_dictionary_enabled(path.clone(), false);
+                // The bounds of scattered strings are the same in every group, and so let a reader skip none.
+                if is_bytes && !sample.is_sorted() {
+                    properties = properties.set_column_statistics_enabled(path, EnabledStatistics::None);
+                }
+            }
+        }
+        properties.build()
+    }
+}
+
+/// Row groups are small, so bounds for each page would add little to those for the group.
+fn base_properties() -> WriterPropertiesBuilder {
+    WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_data_page_size_limit(PAGE_BYTES)
+        .set_offset_index_disabled(true)
+}
+
+fn sample_rows(rows: usize) -> impl Iterator<Item = usize> {
+    let stride = rows.div_ceil(RUNS).max(RUNS);
+    (0..rows).step_by(stride).flat_map(move |start| start..rows.min(start + RUNS))
+}
+
+fn has_union(ty: &DataType) -> bool {
+    match ty {
+        DataType::Union(..) => true,
+        DataType::List(item) | DataType::Map(item, _) => has_union(item.data_type()),
+        DataType::Struct(fields) => fields.iter().any(|field| has_union(field.data_type())),
+        _ => false,
+    }
+}
+
+pub(crate) fn append<W: Write + Send>(writer: &mut SerializedFileWriter<W>, group: RowGroup) -> Result<()> {
+    let mut row_group = writer.next_row_group()?;
+    for chunk in group {
+        chunk.append_to_row_group(&mut row_group)?;
+    }
+    row_group.close().map(drop)
+}

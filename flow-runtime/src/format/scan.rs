@@ -1,0 +1,95 @@
+//! Finds structural bytes with vector instructions. Fields are short, so a call to `memchr` for each would
+//! cost more than the search.
+
+use wide::u8x16;
+
+const LANES: usize = 16;
+const BLOCK: usize = 64;
+
+#[inline(always)]
+fn matches<const N: usize>(chunk: [u8; LANES], needles: [u8; N]) -> u32 {
+    let (chunk, mut found) = (u8x16::from_array(chunk), u8x16::ZERO);
+    for needle in needles {
+        found |= chunk.simd_eq(u8x16::splat(needle));
+    }
+    found.to_bitmask()
+}
+
+/// The first of the needles at or after `from`.
+#[inline(always)]
+pub(super) fn find<const N: usize>(text: &[u8], mut from: usize, needles: [u8; N]) -> Option<usize> {
+    while let Some(&chunk) = text.get(from..)?.first_chunk() {
+        match matches(chunk, needles) {
+            0 => from += LANES,
+            mask => return Some(from + mask.trailing_zeros() as usize),
+        }
+    }
+    text[from..].iter().position(|byte| needles.contains(byte)).map(|at| from + at)
+}
+
+/// The places of all the needles, in order.
+pub(super) struct Finder<'a, const N: usize> {
+    text: &'a [u8],
+    needles: [u8; N],
+    /// Where the block that `mask` describes starts.
+    block: usize,
+    mask: u64,
+}
+
+impl<'a, const N: usize> Finder<'a, N> {
+    #[inline]
+    pub(super) fn new(text: &'a [u8], from: usize, needles: [u8; N]) -> Self {
+        Self { text, needles, block: from, mask: block_mask(&text[from..], needles) }
+    }
+}
+
+#[inline(always)]
+fn block_mask<const N: usize>(text: &[u8], needles: [u8; N]) -> u64 {
+    let mut mask = 0;
+    match text.first_chunk::<BLOCK>() {
+        Some(block) => {
+            for (index, &chunk) in block.as_chunks().0.iter().enumerate() {
+                mask |= u64::from(matches(chunk, needles)) << (index * LANES);
+            }
+        }
+        None => {
+            for (index, byte) in text.iter().enumerate() {
+                mask |= u64::from(needles.contains(byte)) << index;
+            }
+        }
+    }
+    mask
+}
+
+impl<const N: usize> Iterator for Finder<'_, N> {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        while self.mask == 0 {
+            self.block += BLOCK;
+            self.mask = block_mask(self.text.get(self.block..)?, self.needles);
+        }
+        let at = self.block + self.mask.trailing_zeros() as usize;
+        self.mask &= self.mask - 1;
+        Some(at)
+    }
+}
+
+pub(super) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+
+pub(super) fn without_mark(text: &[u8]) -> &[u8] {
+    text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text)
+}
+
+/// The byte that the first two hexadecimal digits spell.
+pub(crate) fn hex_byte(text: &[u8]) -> Option<u8> {
+    let digit = |at: usize| char::from(*text.get(at)?).to_digit(16);
+    Some((digit(0)? * 16 + digit(1)?) as u8)
+}
+
+/// Where the next line break starts and ends.
+pub(crate) fn line_end(text: &[u8], from: usize) -> Option<(usize, usize)> {
+    let end = from + memchr::memchr2(b'\n', b'\r', &text[from..])?;
+    Some((end, end + if text[end..].starts_with(b"\r\n") { 2 } else { 1 }))
+}

@@ -1,4 +1,4 @@
-//! The state directory. `docs/durability.md` describes its files.
+//! The state directory. `docs/state-format.md` describes its files.
 //!
 //! Each computation's keys are a log of append-only segments, and a checkpoint appends only the keys that changed.
 //! One file, the manifest, says how much of each segment counts, and replacing it is the commit.

@@ -5,6 +5,7 @@
 
 pub mod check;
 pub mod const_text;
+pub mod event_time;
 pub mod key;
 pub mod names;
 #[cfg(feature = "arrow")]

@@ -1,7 +1,9 @@
 //! The `key = value` lists inside attributes.
 
-use flow_core::names;
-use proc_macro2::TokenTree;
+use std::time::Duration;
+
+use flow_core::{names, yson};
+use proc_macro2::{Span, TokenTree};
 use quote::ToTokens;
 use syn::meta::ParseNestedMeta;
 use syn::spanned::Spanned;
@@ -50,6 +52,25 @@ pub(crate) fn text(meta: &ParseNestedMeta<'_>) -> syn::Result<LitStr> {
     } else {
         Ok(text)
     }
+}
+
+/// A key that takes no value.
+pub(crate) fn flag(meta: &ParseNestedMeta<'_>) -> syn::Result<Span> {
+    if meta.input.is_empty() || meta.input.peek(Token![,]) {
+        return Ok(meta.path.span());
+    }
+    let word = meta.path.to_token_stream();
+    Err(meta.error(format_args!("`{word}` takes no value; write `#[flow({word})]`")))
+}
+
+/// The `= "10s"` after a key. The unit must be there, since a spec would read a bare number as milliseconds.
+pub(crate) fn duration(meta: &ParseNestedMeta<'_>) -> syn::Result<Duration> {
+    let text = text(meta)?;
+    let written = text.value();
+    yson::duration::parse(&written).filter(|_| written.ends_with(char::is_alphabetic)).ok_or_else(|| {
+        let help = "write one number and one unit, as in \"90s\"; the units are ns, us, ms, s, m, h, d and w";
+        Error::new(text.span(), format!("`{written}` is not a duration; {help}"))
+    })
 }
 
 pub(crate) fn set_once<T>(slot: &mut Option<T>, value: T, meta: &ParseNestedMeta<'_>) -> syn::Result<()> {

@@ -15,32 +15,35 @@ pub fn derive_flow_row(input: TokenStream) -> TokenStream {
     row::derive(&syn::parse_macro_input!(input)).into()
 }
 
-/// Makes a function a handler of a computation, and has the compiler check it against the spec.
+/// Makes a function a handler of a computation.
 ///
 /// The first parameter says what calls the function: a `Message`, `Timer`, `Record`, `Batch` or `Visit`. The others,
 /// in any order, say what it needs: `State`, `Lookup`, `Output`, `Timers`, `Params`, `DynamicParams`, `Resource`,
-/// `Epoch` or `PerRow`. It returns `()`, or `Result<(), E>` with `E: Display`. Functions that share an id are one
+/// `Epoch` or `PerRow`. It returns `()`, `Result<(), Reject>`, or `Result<(), E>` with `E: Display`.
+/// Functions that share an id are one
 /// computation, and a function with several of these attributes serves several.
 ///
 /// | Key | Meaning |
 /// |---|---|
-/// | `id = "join"` | The computation's id in the spec. Required. |
-/// | `spec = "join.yson"` | The spec, from this source file. By default, `pipeline.yson` beside `Cargo.toml`. |
+/// | `id = "join"` | The computation's id. Required. |
+/// | `key = user`, `key = (user, page)`, `key = ()` | The fields that a `Message` or `Batch` handler's rows are grouped by. With no `key` and no spec file, the handler is a stateless map. |
+/// | `spec = "join.yson"` | The spec file to check it against, from this source file. By default, `pipeline.yson` beside `Cargo.toml`, if there is one. |
 /// | `spec = false` | No checks until the program starts. For libraries and tests. |
 /// | `optional` | Leaves the handler out when the program runs with a spec that lacks the id. |
 ///
 /// On a parameter, `#[flow(stream = "…")]`, `state`, `timer` or `resource` says what it stands for, in place of what
-/// its type names.
+/// its type names. `#[flow(wall_clock)]` makes `Timers` follow the clock rather than event time.
 #[proc_macro_attribute]
 pub fn computation(arguments: TokenStream, item: TokenStream) -> TokenStream {
     computation::computation(arguments.into(), item.into()).into()
 }
 
-/// Writes `fn main`: the command line, with every handler of the program and the spec embedded.
+/// Writes `fn main`: the command line, with every handler of the program. A spec file is embedded; with none, the
+/// spec comes from the handlers.
 ///
 /// | Key | Meaning |
 /// |---|---|
-/// | `spec = "join.yson"` | The spec, from this source file. By default, `pipeline.yson` beside `Cargo.toml`. |
+/// | `spec = "join.yson"` | The spec, from this source file. By default, `pipeline.yson` beside `Cargo.toml`, if there is one. |
 /// | `allocator = false` | Leaves the global allocator to you. By default it is mimalloc. |
 #[proc_macro]
 pub fn main(arguments: TokenStream) -> TokenStream {

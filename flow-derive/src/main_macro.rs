@@ -24,7 +24,7 @@ fn expand(arguments: TokenStream) -> syn::Result<TokenStream> {
     });
     parser.parse2(arguments)?;
 
-    let Some(SpecFile { name, bytes, .. }) = SpecFile::load(spec.as_ref(), MacroUse::Main)? else {
+    let Some(SpecFile { name, bytes, is_absent, .. }) = SpecFile::load(spec.as_ref(), MacroUse::Main)? else {
         return Ok(quote!(
             fn main() {}
         ));
@@ -38,11 +38,16 @@ fn expand(arguments: TokenStream) -> syn::Result<TokenStream> {
             };
         }
     });
+    let app = if is_absent {
+        quote!(#runtime::App::from_code().built_in(::core::env!("CARGO_MANIFEST_DIR")))
+    } else {
+        quote!(#runtime::App::new(#name, &#bytes[..]))
+    };
     Ok(quote! {
         #allocator
 
         fn main() -> ::std::process::ExitCode {
-            #runtime::App::new(#name, &#bytes[..]).main()
+            #app.main()
         }
     })
 }

@@ -19,7 +19,9 @@ pub(crate) struct SpecFile {
     pub name: String,
     /// An `include_bytes!` of it, which also makes Cargo build again when it changes.
     pub bytes: TokenStream,
-    /// `None` in an editor that does not tell macros which file they are in. The compiler does.
+    /// Whether there is no `pipeline.yson`, so that the spec comes from the handlers.
+    pub is_absent: bool,
+    /// `None` if it is absent, and in an editor that does not tell macros which file they are in.
     pub parsed: Option<(Spec, SpecSource)>,
 }
 
@@ -50,19 +52,35 @@ impl SpecFile {
                 )
             }
         };
-        let Some(directory) = directory else { return Ok(Some(Self { name, bytes, parsed: None })) };
+        let Some(directory) = directory else {
+            return Ok(Some(Self { name, bytes, is_absent: false, parsed: None }));
+        };
         let file = directory.join(&name);
         let problems = match fs::read(&file) {
+            Err(error) if path.is_none() && error.kind() == io::ErrorKind::NotFound => {
+                return Ok(Some(Self { name, bytes: quote!(&[]), is_absent: true, parsed: None }));
+            }
+            // `cargo run -- spec > pipeline.yson` makes an empty file before anything is compiled.
+            Ok(contents) if path.is_none() && contents.is_empty() => {
+                return Ok(Some(Self { name, bytes, is_absent: true, parsed: None }));
+            }
             Ok(contents) => {
                 let source = SpecSource::new(&name, contents);
                 match Spec::parse(&source) {
-                    (Some(spec), _) => return Ok(Some(Self { name, bytes, parsed: Some((spec, source)) })),
+                    (Some(spec), _) => {
+                        return Ok(Some(Self {
+                            name,
+                            bytes,
+                            is_absent: false,
+                            parsed: Some((spec, source)),
+                        }));
+                    }
                     (None, diagnostics) => {
                         diagnostics.errors().map(|error| describe(error, &source)).collect()
                     }
                 }
             }
-            Err(error) => vec![unreadable(path, &error, &user)],
+            Err(error) => vec![unreadable(&name, &error)],
         };
         if !is_first_to_report(&file, user) {
             return Ok(None);
@@ -90,24 +108,13 @@ pub(crate) fn describe(problem: &Diagnostic, source: &SpecSource) -> String {
     text.as_str().to_owned()
 }
 
-fn unreadable(path: Option<&LitStr>, error: &io::Error, user: &MacroUse) -> String {
-    let name = path.map_or_else(|| DEFAULT_NAME.to_owned(), LitStr::value);
-    if error.kind() != io::ErrorKind::NotFound {
-        return format!("cannot read the spec `{name}`: {error}");
+fn unreadable(name: &str, error: &io::Error) -> String {
+    match error.kind() {
+        io::ErrorKind::NotFound => {
+            format!("there is no spec at `{name}`\nhelp: the path starts from this source file's directory")
+        }
+        _ => format!("cannot read the spec `{name}`: {error}"),
     }
-    if path.is_some() {
-        return format!(
-            "there is no spec at `{name}`\nhelp: the path starts from this source file's directory"
-        );
-    }
-    let or_none = match user {
-        MacroUse::Main => "",
-        MacroUse::Handler { .. } => "; in a library or a test, `spec = false` leaves the checks to start-up",
-    };
-    format!(
-        "there is no `{name}` beside `Cargo.toml`\n\
-         help: add it, or name the spec with `spec = \"path/from/this/file.yson\"`{or_none}"
-    )
 }
 
 /// Every handler meets a broken spec, and only the first should say so. An editor keeps this process alive and

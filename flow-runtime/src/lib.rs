@@ -1,7 +1,7 @@
 //! Stateful stream pipelines in Rust, embedded or on a YTsaurus Flow cluster.
 //!
-//! An app is a spec, `pipeline.yson`, with structs that derive `FlowRow`, functions marked `#[computation]`, and
-//! `main!()`, which gives it its command line. The `prelude` has what a file of handlers needs.
+//! An app is structs that derive `FlowRow`, functions marked `#[computation]`, and `main!()`, which gives it its
+//! command line. Its spec comes from those, or from a `pipeline.yson` beside `Cargo.toml`. The `prelude` has what a file of handlers needs.
 
 extern crate self as flow_runtime;
 
@@ -30,8 +30,8 @@ pub mod testing;
 pub use arrow;
 pub use cli::App;
 pub use counter::Counter;
-pub use flow_core::row::{Decimal, FlowRow, Json};
-pub use flow_core::time::UnixTime;
+pub use flow_core::row::{Decimal, FlowRow, Json, Payload};
+pub use flow_core::time::{Timestamp, UnixTime};
 pub use flow_derive::{FlowRow, computation, main};
 pub use handler::{
     Batch, DynamicParams, EmitOptions, Epoch, FlowResource, Lookup, Message, Meta, Output, Params, PerRow,
@@ -39,7 +39,6 @@ pub use handler::{
 };
 pub use operator::{Handlers, IdSuffix};
 pub use row::any_row::{AnyRow, ColumnError};
-pub use row::payload::Payload;
 
 /// What the macros' output needs. No part of the public API.
 #[doc(hidden)]

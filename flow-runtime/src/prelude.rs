@@ -2,6 +2,6 @@
 
 pub use crate::{
     AnyRow, Batch, DynamicParams, EmitOptions, Epoch, FlowResource, FlowRow, IdSuffix, Lookup, Message,
-    Output, Params, PerRow, Record, Reject, Resource, State, Timer, TimerOptions, Timers, UnixTime, Visit,
-    computation,
+    Output, Params, PerRow, Record, Reject, Resource, State, Timer, TimerOptions, Timers, Timestamp,
+    UnixTime, Visit, computation,
 };

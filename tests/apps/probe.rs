@@ -83,7 +83,14 @@ fn small(#[flow(stream = "kept")] reading: Message<Reading>) -> Result<(), Rejec
 #[computation(id = "unlisted", spec = false)]
 fn unlisted(_: Message<Order>) {}
 
+#[computation(id = "misspelt", spec = false)]
+fn misspelt(#[flow(stream = "raeding")] _: Message<Reading>) {}
+
 fn main() -> ExitCode {
+    // This is what `main!` makes in a package that has no spec file, here the current directory.
+    if std::env::var_os("PROBE_FROM_CODE").is_some() {
+        return App::from_code().built_in(".").handlers(Handlers::new().with(parse).with(misspelt)).main();
+    }
     App::new("probe.yson", include_str!("probe.yson"))
         .handlers(Handlers::new().with(obey).with(parse).with(positive).with(small))
         .main()

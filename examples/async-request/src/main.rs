@@ -39,7 +39,7 @@ struct Total {
     total_length: i64,
 }
 
-#[computation(id = "state")]
+#[computation(id = "state", key = key)]
 fn on_event(event: Message<Event>, mut out: Output<Request>) {
     // Unlike a random number, an id made from the message's is the same after a replay.
     let mut hasher = DefaultHasher::new();
@@ -47,7 +47,7 @@ fn on_event(event: Message<Event>, mut out: Output<Request>) {
     out.emit(Request { request_id: hasher.finish(), key: event.key, request: event.data.to_owned() });
 }
 
-#[computation(id = "state")]
+#[computation(id = "state", key = key)]
 fn on_response(response: Message<Response>, mut total: State<Total>) {
     total.get_or_default().total_length += response.length;
 }
@@ -57,7 +57,8 @@ fn answer(request: &Request) -> Response {
     Response { request_id: request.request_id, key: request.key, length: request.request.len() as i64 }
 }
 
-/// The processor of a pipeline whose service never fails. A spec has this one or `retrying_processor`.
+/// The processor of a pipeline whose service never fails. It stands in for `retrying_processor` under
+/// `--config no_retries.yson`.
 #[computation(id = "processor", spec = "../no_retries.yson", optional)]
 fn on_reliable_request(request: Message<Request>, mut out: Output<Response>) {
     out.emit(answer(&request));
@@ -65,7 +66,6 @@ fn on_reliable_request(request: Message<Request>, mut out: Output<Response>) {
 
 /// A request that has had no answer yet.
 #[derive(FlowRow)]
-#[flow(state = "waiting")]
 struct Waiting {
     #[flow(flatten)]
     request: Request,
@@ -73,17 +73,24 @@ struct Waiting {
 }
 
 #[derive(serde::Deserialize)]
+#[serde(default)]
 struct Retry {
     retry_after: Duration,
 }
 
-#[computation(id = "retrying_processor", optional)]
+impl Default for Retry {
+    fn default() -> Self {
+        Self { retry_after: Duration::from_secs(1) }
+    }
+}
+
+#[computation(id = "retrying_processor", key = request_id, optional)]
 fn on_request(
     request: Message<Request>,
     retry: Params<Retry>,
     epoch: Epoch,
     mut state: State<Waiting>,
-    timers: Timers,
+    #[flow(wall_clock)] timers: Timers,
     out: Output<Response>,
 ) {
     state.set(Waiting { request: request.into_inner(), failures: 0 });
@@ -96,7 +103,7 @@ fn on_retry(
     retry: Params<Retry>,
     epoch: Epoch,
     state: State<Waiting>,
-    timers: Timers,
+    #[flow(wall_clock)] timers: Timers,
     out: Output<Response>,
 ) {
     attempt(state, epoch.now() + retry.retry_after, timers, out);

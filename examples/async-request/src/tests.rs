@@ -1,17 +1,17 @@
+use flow_runtime::Handlers;
 use flow_runtime::testing::TestPipeline;
 
 use super::*;
 
-const SPEC: &str = include_str!("../pipeline.yson");
-
 fn total(test: &TestPipeline, key: u64) -> Option<i64> {
-    test.state::<Total>(Event { key, data: "" }).map(|total| total.total_length)
+    test.state::<Total>(key).map(|total| total.total_length)
 }
 
 #[test]
 fn answers_come_back_around_the_cycle() {
-    for spec in [SPEC, include_str!("../no_retries.yson")] {
-        let mut test = TestPipeline::new(spec);
+    for mut test in
+        [TestPipeline::new(Handlers::all()), TestPipeline::new(include_str!("../no_retries.yson"))]
+    {
         test.push([(1, "ping"), (2, "hi"), (1, "again")].map(|(key, data)| Event { key, data }));
         assert_eq!([total(&test, 1), total(&test, 2)], [Some(9), Some(2)]);
     }
@@ -19,7 +19,7 @@ fn answers_come_back_around_the_cycle() {
 
 #[test]
 fn a_failed_request_is_tried_again_each_second() {
-    let mut test = TestPipeline::new(SPEC);
+    let mut test = TestPipeline::new(Handlers::all());
     test.push([Event { key: 1, data: "bad!!" }]);
     assert_eq!(total(test.advance_clock(Duration::from_secs(1)), 1), None);
     assert_eq!(total(test.advance_clock(Duration::from_secs(1)), 1), Some(5));
@@ -28,7 +28,7 @@ fn a_failed_request_is_tried_again_each_second() {
 
 #[test]
 fn the_end_of_the_input_waits_for_retries() {
-    let mut test = TestPipeline::new(SPEC);
+    let mut test = TestPipeline::new(Handlers::all());
     let start = test.now();
     test.push([Event { key: 1, data: "!!!" }]).finish();
     assert_eq!((total(&test, 1), test.now() - start), (Some(3), Duration::from_secs(3)));

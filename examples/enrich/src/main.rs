@@ -13,9 +13,8 @@ struct Event {
     key: u64,
 }
 
-/// A row of the reference table, which something else maintains.
+/// A row of the table `/reference`, which something else maintains.
 #[derive(FlowRow)]
-#[flow(state = "/reference")]
 struct Reference<'a> {
     #[flow(column_type = "string")]
     name: Option<&'a str>,
@@ -29,7 +28,7 @@ struct Enriched<'a> {
 }
 
 /// An event whose key has no name is left out.
-#[computation(id = "lookup_join")]
+#[computation(id = "lookup_join", key = key)]
 fn enrich(event: Message<Event>, reference: Lookup<Reference>, mut out: Output<Enriched>) {
     if let Some(&Reference { name: Some(name) }) = reference.get() {
         out.emit(Enriched { key: event.key, name });

@@ -11,7 +11,7 @@ use prost::Message as _;
 
 /// A record of the queue.
 #[derive(FlowRow)]
-struct Raw<'a> {
+struct HitQueue<'a> {
     data: &'a [u8],
 }
 
@@ -22,6 +22,7 @@ struct Hit {
     #[flow(column_type = "string")]
     hit_id: String,
     #[prost(uint64, tag = "2")]
+    #[flow(event_time, unit = "s", out_of_order = "10s")]
     hit_time: u64,
     #[prost(string, tag = "3")]
     #[flow(column_type = "string")]
@@ -31,7 +32,7 @@ struct Hit {
 /// A duplicate is emitted too, though to no one. Were it skipped, a run of duplicates would leave the
 /// watermark where it was, and every window downstream open.
 #[computation(id = "hit_reader")]
-fn decode(record: Record<Raw>, mut out: Output<Hit>) -> Result<(), prost::DecodeError> {
+fn decode(record: Record<HitQueue>, mut out: Output<Hit>) -> Result<(), prost::DecodeError> {
     let hit = Hit::decode(record.data)?;
     let is_duplicate = hit.hit_payload == "duplicate_payload";
     out.emit_with(hit, EmitOptions::new().distribute(!is_duplicate));

@@ -1,8 +1,7 @@
+use flow_runtime::Handlers;
 use flow_runtime::testing::{TestComputation, TestPipeline};
 
 use super::*;
-
-const SPEC: &str = include_str!("../pipeline.yson");
 
 fn hit(hit_time: u64, payload: &str) -> Hit {
     Hit { hit_id: "a".to_owned(), hit_time, hit_payload: payload.to_owned() }
@@ -10,8 +9,8 @@ fn hit(hit_time: u64, payload: &str) -> Hit {
 
 #[test]
 fn a_duplicate_is_emitted_but_not_distributed() {
-    let mut reader = TestComputation::new(SPEC, "hit_reader");
-    reader.message(Raw { data: &hit(1000, "duplicate_payload").encode_to_vec() }, 1000).run();
+    let mut reader = TestComputation::new(Handlers::all(), "hit_reader");
+    reader.message(HitQueue { data: &hit(1000, "duplicate_payload").encode_to_vec() }, 1000).run();
     assert_eq!(reader.output::<Hit>(), []);
     assert_eq!(reader.emitted::<Hit>().len(), 1);
 }
@@ -19,8 +18,8 @@ fn a_duplicate_is_emitted_but_not_distributed() {
 #[test]
 fn a_duplicate_moves_the_watermark() {
     let records = [hit(1000, "/shoes"), hit(1030, "duplicate_payload")].map(|hit| hit.encode_to_vec());
-    let mut test = TestPipeline::new(SPEC);
-    test.push(records.iter().map(|data| Raw { data }));
+    let mut test = TestPipeline::new(Handlers::all());
+    test.push(records.iter().map(|data| HitQueue { data }));
     assert_eq!(test.output::<Hit>(), [hit(1000, "/shoes")]);
     assert_eq!(test.watermark("hit").as_secs(), 1020);
 }
@@ -28,5 +27,5 @@ fn a_duplicate_moves_the_watermark() {
 #[test]
 #[should_panic(expected = "failed to decode Protobuf message")]
 fn a_record_that_is_not_protobuf_fails_the_run() {
-    TestPipeline::new(SPEC).push([Raw { data: b"\xff" }]);
+    TestPipeline::new(Handlers::all()).push([HitQueue { data: b"\xff" }]);
 }

@@ -9,6 +9,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 /// A line of the web server's log.
 #[derive(FlowRow)]
 struct Request<'a> {
+    #[flow(event_time, out_of_order = "10s")]
     time: UnixTime,
     page: &'a str,
     status: u16,
@@ -21,17 +22,11 @@ struct View<'a> {
     minute: UnixTime,
 }
 
-#[computation(id = "reader")]
-fn on_request(request: Record<Request>, mut out: Output<View>) {
-    let view = View { time: request.time, page: request.page, minute: request.time.floor(MINUTE) };
-    out.emit_with(view, EmitOptions::new().distribute(request.status == 200));
-}
-
-/// What the counter groups views by.
-#[derive(FlowRow)]
-struct Window<'a> {
-    page: &'a str,
-    minute: UnixTime,
+#[computation(id = "filter")]
+fn on_request(request: Message<Request>, mut out: Output<View>) {
+    if request.status == 200 {
+        out.emit(View { time: request.time, page: request.page, minute: request.time.floor(MINUTE) });
+    }
 }
 
 #[derive(FlowRow, Default)]
@@ -46,7 +41,7 @@ struct Total<'a> {
     views: u64,
 }
 
-#[computation(id = "counter")]
+#[computation(id = "counter", key = (page, minute))]
 fn on_view(view: Message<View>, mut count: State<Count>, mut timers: Timers) {
     if !view.is_late() {
         count.get_or_default().views += 1;
@@ -55,8 +50,8 @@ fn on_view(view: Message<View>, mut count: State<Count>, mut timers: Timers) {
 }
 
 #[computation(id = "counter")]
-fn on_minute_end(timer: Timer<Window>, mut count: State<Count>, mut out: Output<Total>) {
-    let &Window { page, minute } = timer.key();
+fn on_minute_end(timer: Timer<(&str, UnixTime)>, mut count: State<Count>, mut out: Output<Total>) {
+    let &(page, minute) = timer.key();
     if let Some(Count { views }) = count.take() {
         out.emit(Total { minute, page, views });
     }
@@ -66,6 +61,7 @@ flow_runtime::main!();
 
 #[cfg(test)]
 mod tests {
+    use flow_runtime::Handlers;
     use flow_runtime::testing::TestPipeline;
 
     use super::*;
@@ -73,7 +69,7 @@ mod tests {
     #[test]
     fn a_minute_is_counted_once_it_has_passed() {
         let request = |second, status| Request { time: UnixTime::from_secs(second), page: "/", status };
-        let mut test = TestPipeline::new(include_str!("../pipeline.yson"));
+        let mut test = TestPipeline::new(Handlers::all());
 
         test.push([request(60, 200), request(70, 404), request(119, 200)]);
         assert_eq!(test.output::<Total>(), []);

@@ -2,6 +2,9 @@
 
 #![cfg(unix)]
 
+#[path = "../../../tests/support/printed_spec.rs"]
+mod printed_spec;
+
 use std::fs;
 use std::process::Command;
 
@@ -32,6 +35,14 @@ fn the_tutorial_builds_this_crate_and_its_commands_print_what_it_shows() {
 
     let written = |name| fs::read_to_string(directory.path().join("page-views").join(name)).unwrap();
     assert_eq!(written("src/main.rs"), include_str!("../src/main.rs"));
-    assert_eq!(written("pipeline.yson"), include_str!("../pipeline.yson"));
     assert!(directory.path().join("page-views/state").is_dir(), "the last commands did not run");
+}
+
+#[test]
+fn the_printed_spec_makes_the_same_program() {
+    let directory = tempfile::tempdir().unwrap();
+    let log = directory.path().join("log.csv");
+    fs::write(&log, "time,page,status\n60,/a,200\n70,/b,404\n130,/a,200\n119,/b,200\n200,/a,200\n").unwrap();
+    let run = format!("run --input request={} --output total=csv:-", log.display());
+    printed_spec::check(env!("CARGO_BIN_EXE_page-views"), &run, true);
 }

@@ -1,7 +1,7 @@
 //! The rules as the compiler runs them.
 
 use super::findings::Findings;
-use super::{ComputationView, ParamInfo, rules};
+use super::{ComputationView, ParamInfo, attributes, rules};
 use crate::const_text::ConstText;
 use crate::yson::Span;
 
@@ -58,8 +58,47 @@ impl SpecText<'_> {
     }
 }
 
-/// Fails to compile, with every problem of the parameter at `position`, if it has any. Without a view, it checks
-/// only what needs no spec.
+/// What one assertion beside a handler is about. Each has a word of the source to underline.
+#[derive(Clone, Copy, Debug)]
+pub enum Subject {
+    /// The parameter at this position.
+    Param(usize),
+    /// The same, in a program that has no spec file.
+    ParamWithoutFile(usize),
+    /// The field at this position of `key = …`.
+    KeyField(usize),
+    /// `key = …` as a whole.
+    Key,
+}
+
+const fn check<'a>(
+    view: Option<&ComputationView<'a>>,
+    params: &'a [ParamInfo<'a>],
+    subject: Subject,
+    findings: &mut Findings,
+) {
+    let trigger = &params[0];
+    match (subject, trigger.key) {
+        (Subject::Param(position) | Subject::ParamWithoutFile(position), _) => {
+            rules::check(view, params, position, findings);
+            match (view, subject) {
+                _ if findings.count > 0 => {}
+                (Some(view), _) => attributes::bound(view, &params[position], findings),
+                (None, Subject::ParamWithoutFile(_)) => {
+                    attributes::keyed(trigger, &params[position], findings)
+                }
+                (None, _) => {}
+            }
+        }
+        (Subject::KeyField(position), Some(fields)) => {
+            attributes::key_field(trigger, fields[position], findings)
+        }
+        (Subject::KeyField(_) | Subject::Key, _) => attributes::key(view, trigger, findings),
+    }
+}
+
+/// Fails to compile, with every problem of the subject, if it has any. Without a view, it checks only what needs no
+/// spec.
 ///
 /// # Panics
 ///
@@ -69,14 +108,14 @@ pub const fn assert_param<'a>(
     spec: SpecText<'_>,
     view: Option<&ComputationView<'a>>,
     params: &'a [ParamInfo<'a>],
-    position: usize,
+    subject: Subject,
 ) {
     const MOST_SHOWN: usize = 8;
     let mut text = ConstText::new();
     let mut shown = 0;
     loop {
         let mut findings = Findings::new(shown);
-        rules::check(view, params, position, &mut findings);
+        check(view, params, subject, &mut findings);
         if findings.count == 0 {
             return;
         }

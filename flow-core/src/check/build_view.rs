@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use bumpalo::Bump;
 
 use super::graph::{self, Demand, DemandPurpose};
-use super::{ColumnView, ComputationView, EntryView, Need, NeedPurpose, SectionView, TableView};
+use super::{ColumnView, ComputationView, EntryView, Need, NeedPurpose, SectionView, TableView, TimeView};
 use crate::schema::{Arena, Column, Schema};
-use crate::spec::{Computation, Kind, ResourceRef, Spec, TimeType, TimerStream};
+use crate::spec::{Computation, KeyColumn, Kind, ResourceRef, Spec, TimeFormat, TimeType, TimerStream};
 use crate::yson::Span;
 
 /// What is known beyond the computation itself.
@@ -52,22 +52,37 @@ impl ViewArena {
             entries: self.parts.alloc_slice_copy(&entries),
         };
 
+        // A job's spec, as the companion keeps it, has no `watermark_strategy`.
+        let own_time = matches!(context, ViewContext::Spec(_)).then(|| time(computation));
         let inputs = computation.inputs.iter().map(|id| EntryView {
             schema: self.schema(context, id),
             needs: self.reader_needs(context, computation, id),
+            key: self.parts.alloc_slice_fill_iter(
+                computation.key_in(id).columns.iter().map(|column| &*self.parts.alloc_str(&column.name)),
+            ),
+            time: match context {
+                ViewContext::Spec(spec) => spec.producer(id).map(|producer| TimeView {
+                    bound: time(producer).bound.filter(|_| producer.passthrough),
+                    ..time(producer)
+                }),
+                ViewContext::Job { .. } => None,
+            },
             ..entry("input_stream_ids", id)
         });
         let sources = computation.sources.iter().map(|source| EntryView {
             needs: self.needs(graph::key_demands(computation, &source.id), false),
+            time: own_time.map(|time| TimeView { column: None, ..time }),
             ..entry("source_streams", &source.id)
         });
         let outputs = computation.outputs.iter().map(|id| EntryView {
             schema: self.schema(context, id),
             needs: self.writer_needs(context, id),
+            time: own_time,
             ..entry("output_stream_ids", id)
         });
         let timers = computation.timers.iter().map(|timer| EntryView {
             watches: self.names(implied_watches(computation, timer)),
+            wall_clock: timer.time_type != TimeType::Event,
             ..entry("timer_streams", &timer.id)
         });
         let visitors = computation.visitors.iter().map(|visitor| entry("key_visitor_streams", &visitor.id));
@@ -85,6 +100,13 @@ impl ViewArena {
         if computation.states.first().is_some_and(|state| state.path.is_none()) {
             states.span = computation.locate(&["parameters", "internal_states"]);
         }
+        let key = |columns: Vec<&'a KeyColumn>| {
+            self.table(
+                &format!("the key of `{}`", computation.id),
+                columns.into_iter().map(|key| &key.column),
+                |path| computation.locate(&[&["group_by_schema"], path].concat()),
+            )
+        };
         let is_swift = matches!(computation.kind, Kind::SwiftMap | Kind::SwiftSource);
         let inputs_key = if computation.kind.is_source() { "source_streams" } else { "input_stream_ids" };
         ComputationView {
@@ -93,11 +115,8 @@ impl ViewArena {
             class_span: computation.locate(&["computation_class_name"]),
             dependencies_span: computation.locate(&["streams_dependency"]),
             merges: !is_swift || computation.relaxed_batching,
-            key: self.table(
-                &format!("the key of `{}`", computation.id),
-                computation.key.columns.iter().map(|key| &key.column),
-                |path| computation.locate(&[&["group_by_schema"], path].concat()),
-            ),
+            key: key(computation.key.columns.iter().collect()),
+            plain_key: key(computation.key.columns.iter().filter(|key| key.expression.is_none()).collect()),
             inputs: section(inputs_key, inputs.chain(sources).collect()),
             outputs: section("output_stream_ids", outputs.collect()),
             timers: section("timer_streams", timers.collect()),
@@ -187,6 +206,19 @@ impl ViewArena {
 
     fn names<'a>(&'a self, names: impl Iterator<Item = &'a String>) -> &'a [&'a str] {
         self.parts.alloc_slice_copy(&names.map(String::as_str).collect::<Vec<_>>())
+    }
+}
+
+/// How a computation gives event times to the rows that it emits.
+fn time(producer: &Computation) -> TimeView<'_> {
+    let (assigner, is_source) = (producer.assigner.as_ref(), producer.kind.is_source());
+    TimeView {
+        column: assigner.map(|assigner| assigner.column.as_str()),
+        format: assigner.map_or(TimeFormat::Seconds, |assigner| assigner.format),
+        needs_assigner: is_source && producer.passthrough,
+        bound: is_source.then_some(producer.out_of_orderness_bound.as_micros() as u64),
+        span: producer.locate(&["watermark_strategy", "event_timestamp_assigner", "column"]),
+        bound_span: producer.locate(&["watermark_strategy", "watermark_generator", "out_of_orderness_bound"]),
     }
 }
 

@@ -316,24 +316,32 @@ const fn order(row: &RowInfo<'_>, table: &TableView<'_>, findings: &mut Findings
 
 /// Whether a value of this type can be an event time in `format`.
 const fn holds_time(ty: &TypeInfo<'_>, format: TimeFormat) -> bool {
-    use SimpleType::{Datetime, Datetime64, Int32, Int64, String, Uint32, Uint64, Utf8};
+    use SimpleType::{
+        Datetime, Datetime64, Int32, Int64, String, Timestamp, Timestamp64, Uint32, Uint64, Utf8,
+    };
     match (ty.required(), format) {
         (TypeInfo::Invalid, _) => true,
         (TypeInfo::UnixTime, _) => matches!(format, TimeFormat::Seconds),
         (ty, TimeFormat::Seconds) => {
             matches!(ty.as_simple(), Some(Int32 | Uint32 | Int64 | Uint64 | Datetime | Datetime64))
         }
-        (ty, TimeFormat::Milliseconds) => matches!(ty.as_simple(), Some(Int64 | Uint64)),
+        (ty, TimeFormat::Microseconds) => {
+            matches!(ty.as_simple(), Some(Int64 | Uint64 | Timestamp | Timestamp64))
+        }
+        (ty, TimeFormat::Milliseconds | TimeFormat::Nanoseconds) => {
+            matches!(ty.as_simple(), Some(Int64 | Uint64))
+        }
         (ty, TimeFormat::Iso8601) => matches!(ty.as_simple(), Some(String | Utf8)),
     }
 }
 
-/// The format's name in the spec, and the Rust type that suits it.
-const fn time_words(format: TimeFormat) -> (&'static str, &'static str) {
+/// The Rust type that suits a format.
+const fn time_type(format: TimeFormat) -> &'static str {
     match format {
-        TimeFormat::Seconds => ("seconds", "UnixTime"),
-        TimeFormat::Milliseconds => ("milli_seconds", "u64"),
-        TimeFormat::Iso8601 => ("iso8601", "String"),
+        TimeFormat::Seconds => "UnixTime",
+        TimeFormat::Microseconds => "Timestamp",
+        TimeFormat::Milliseconds | TimeFormat::Nanoseconds => "u64",
+        TimeFormat::Iso8601 => "String",
     }
 }
 
@@ -347,7 +355,7 @@ const fn event_time(
     if holds_time(&field.ty, format) {
         return;
     }
-    let (format, rust) = time_words(format);
+    let (format, rust) = (format.name(), time_type(format));
     let ty = type_name(field.ty.required());
     let ty = if matches!(field.ty.required(), TypeInfo::UnixTime) { "a `UnixTime`" } else { ty.as_str() };
     findings
@@ -397,7 +405,7 @@ const fn lacking<'a>(
             findings.help("add a field `$0` that is $1", &[need.column, type_name(ty.required()).as_str()])
         }
         NeedPurpose::EventTime(format) => {
-            findings.help("add the field `$0: $1`", &[need.column, time_words(format).1])
+            findings.help("add the field `$0: $1`", &[need.column, time_type(format)])
         }
     };
 }

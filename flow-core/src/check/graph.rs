@@ -21,22 +21,23 @@ pub(super) enum DemandPurpose<'a> {
 /// The columns of `stream` that its reader groups by, or looks up in joined tables.
 pub(super) fn key_demands<'a>(reader: &'a Computation, stream: &str) -> Vec<Demand<'a>> {
     let mut demands = Vec::new();
-    let mut add = |path: &[&str], key: &'a KeySchema| {
-        demands.extend(key.columns.iter().filter(|key| key.expression.is_none()).map(|key| Demand {
-            column: &key.column.name,
+    let mut add = |path: &[&str], key: &'a KeySchema, fields: &'a [String]| {
+        let plain = key.columns.iter().filter(|key| key.expression.is_none());
+        demands.extend(plain.enumerate().map(|(position, key)| Demand {
+            column: fields.get(position).unwrap_or(&key.column.name),
             by: &reader.id,
             purpose: DemandPurpose::Key(&key.column.ty),
             span: reader.locate(&[path, &[&key.column.name]].concat()),
         }));
     };
     if !reader.kind.is_source() {
-        add(&["group_by_schema"], &reader.key);
+        add(&["group_by_schema"], &reader.key, reader.key_fields.get(stream).map_or(&[], Vec::as_slice));
     }
     for joiner in &reader.joiners {
         let provides =
             joiner.key_provider_streams.as_ref().is_none_or(|ids| ids.iter().any(|id| id == stream));
         if let Some(key) = joiner.key_override.as_ref().filter(|_| provides) {
-            add(&["external_state_joiners", &joiner.name, "join_on", "key_schema_override"], key);
+            add(&["external_state_joiners", &joiner.name, "join_on", "key_schema_override"], key, &[]);
         }
     }
     demands

@@ -46,6 +46,11 @@ impl ParamKind {
         matches!(self, Self::Message | Self::Timer | Self::Record | Self::Batch | Self::Visit)
     }
 
+    /// Whether it is a first parameter that brings one row, which its handler can then reject.
+    pub const fn can_reject(self) -> bool {
+        matches!(self, Self::Message | Self::Record)
+    }
+
     /// The key of `#[flow(…)]` that says what such a parameter stands for, if there can be a choice.
     pub const fn override_key(self) -> Option<OverrideKey> {
         match self {
@@ -102,6 +107,12 @@ pub struct ParamInfo<'a> {
     pub ty: ParamType<'a>,
     /// What `#[flow(…)]` on it says, in order.
     pub overrides: &'a [(OverrideKey, &'a str)],
+    /// On a handler's first parameter, the fields that `key = …` lists.
+    pub key: Option<&'a [&'a str]>,
+    /// From `#[flow(wall_clock)]`.
+    pub wall_clock: bool,
+    /// The name of its type's argument as the source spells it, in snake_case. It names a resource, which keeps no data.
+    pub argument: &'a str,
 }
 
 /// What each parameter of a handler stands for. The first has every stream that calls the handler; `Params`,

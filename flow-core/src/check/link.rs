@@ -23,7 +23,7 @@ pub struct Linked {
 }
 
 impl Linked {
-    /// The spec's document, with each schema that it lacks written in.
+    /// The spec's document as a cluster needs it, with each schema that it lacks written in.
     pub fn filled(&self, spec: &Spec) -> Node {
         let mut document = spec.document.clone();
         for stream in spec.streams.iter().filter(|stream| stream.schema.is_none()) {
@@ -32,6 +32,7 @@ impl Linked {
                     schema_to_yson(schema);
             }
         }
+        spec.for_cluster(&mut document, &self.schemas);
         document
     }
 }
@@ -84,7 +85,16 @@ pub fn link_computation(
 ) -> Result<Vec<ParamNames>, Diagnostics> {
     let mut report = ProblemList::default();
     let arena = ViewArena::default();
-    let view = arena.view(ViewContext::Job { schemas, resource_classes }, computation);
+    // The runtime fills the copies of key columns and no row type has them, so the rules must not see them.
+    let mut schemas = schemas.clone();
+    for (stream, schema) in &mut schemas {
+        let (named, key) = (computation.key_in(stream), computation.key.plain());
+        let written = computation.copies.get(stream).into_iter().flatten().map(|(_, copy)| copy);
+        let read = key.columns.iter().map(|column| &column.name).filter(|name| named.column(name).is_none());
+        let copies: Vec<_> = written.chain(read).collect();
+        schema.columns.retain(|column| !copies.contains(&&column.name));
+    }
+    let view = arena.view(ViewContext::Job { schemas: &schemas, resource_classes }, computation);
     let bindings: Vec<_> =
         handlers.iter().map(|handler| BoundHandler::check(&view, handler, &mut report)).collect();
     program::conflicts(&view, &bindings, &mut report);

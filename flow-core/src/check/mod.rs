@@ -4,11 +4,15 @@
 //! [view](ComputationView) of a computation. `#[computation]` writes that view out as a constant and has the
 //! compiler run them through [`assert_param`]; [`link`] runs the same functions at start-up. `link` then adds
 //! what needs every handler (`program`) and works out the schemas that the spec leaves to the code (`infer`).
+//!
+//! A program with no spec file gets its document from [`generate`], and is then linked in the same way.
 
 mod assert;
+mod attributes;
 mod build_view;
 mod columns;
 mod findings;
+mod generate;
 mod graph;
 mod handler;
 mod infer;
@@ -21,7 +25,8 @@ mod rules;
 mod tests;
 mod view;
 
-pub use assert::{SpecText, assert_param};
+pub use assert::{SpecText, Subject, assert_param};
+pub use generate::generate;
 pub use handler::{HandlerInfo, OverrideKey, ParamInfo, ParamKind, ParamNames, ParamType};
 pub use link::{Linked, find_computation, link, link_computation};
-pub use view::{ColumnView, ComputationView, EntryView, Need, NeedPurpose, SectionView, TableView};
+pub use view::{ColumnView, ComputationView, EntryView, Need, NeedPurpose, SectionView, TableView, TimeView};

@@ -45,9 +45,29 @@ impl<'a> Picks<'a> {
             _ if !self.param.overrides.is_empty() => false,
             (Some(name), ..) => same(name, entry.name),
             (_, Some(class), Some(declared)) => same(class, declared),
-            _ => self.param.ty.kind.is_trigger() || self.sole,
+            _ => self.param.ty.kind.is_trigger() || self.sole || has_default_name(self.param, entry.name),
         }
     }
+}
+
+/// What a timer stream is called when its `Timers` does not say.
+const DEFAULT_TIMER: &str = "timer";
+
+/// The name that a parameter declares when neither it nor its type gives one. A joined table has a `/` before it.
+pub(super) const fn default_name<'a>(param: &ParamInfo<'a>) -> Option<&'a str> {
+    match (param.ty.kind, param.ty.row) {
+        (ParamKind::State | ParamKind::Lookup, Some(row)) => Some(row.snake_name),
+        (ParamKind::Timers, _) => Some(DEFAULT_TIMER),
+        (ParamKind::Resource, _) => Some(param.argument),
+        _ => None,
+    }
+}
+
+const fn has_default_name(param: &ParamInfo<'_>, mut name: &str) -> bool {
+    if matches!((param.ty.kind, name.as_bytes()), (ParamKind::Lookup, [b'/', ..])) {
+        name = name.split_at(1).1;
+    }
+    matches!(default_name(param), Some(default) if same(default, name))
 }
 
 impl<'a> Iterator for Picks<'a> {

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use super::build_view::ViewArena;
 use super::findings::Findings;
 use super::pick::Picks;
-use super::{ComputationView, EntryView, HandlerInfo, ParamInfo, ParamKind, ParamNames, columns, rules};
+use super::{
+    ComputationView, EntryView, HandlerInfo, ParamInfo, ParamKind, ParamNames, attributes, columns, rules,
+};
 use crate::names::list;
 use crate::schema::{Access, RowInfo};
 use crate::spec::{Diagnostic, Diagnostics, Spec};
@@ -67,6 +69,20 @@ pub(super) fn problems(rule: impl Fn(&mut Findings)) -> Vec<Diagnostic> {
     }
 }
 
+/// Applies the rules about a handler's `key`.
+pub(super) fn check_key<'a>(
+    view: Option<&ComputationView<'a>>,
+    handler: &'a HandlerInfo<'a>,
+    report: &mut ProblemList,
+) {
+    let trigger = &handler.params[0];
+    let found = problems(|findings| {
+        trigger.key.into_iter().flatten().for_each(|field| attributes::key_field(trigger, field, findings));
+        attributes::key(view, trigger, findings);
+    });
+    found.into_iter().for_each(|problem| report.about(problem, handler, None));
+}
+
 /// A handler, with what each parameter stands for.
 pub(super) struct BoundHandler<'a> {
     pub handler: &'a HandlerInfo<'a>,
@@ -90,6 +106,7 @@ pub(super) struct Usage<'a> {
 impl<'a> BoundHandler<'a> {
     /// Applies the rules about each parameter.
     pub fn check(view: &ComputationView<'a>, handler: &'a HandlerInfo<'a>, report: &mut ProblemList) -> Self {
+        check_key(Some(view), handler, report);
         let params = handler.params.iter().enumerate().map(|(position, param)| {
             let found = problems(|findings| rules::check(Some(view), handler.params, position, findings));
             let is_sound = found.is_empty();

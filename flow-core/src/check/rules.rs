@@ -2,7 +2,7 @@
 
 use super::findings::{Findings, NOWHERE};
 use super::pick::{self, Picks};
-use super::{ComputationView, EntryView, ParamInfo, ParamKind, columns};
+use super::{ComputationView, EntryView, ParamInfo, ParamKind, attributes, columns};
 use crate::const_text::same;
 use crate::schema::Access;
 use crate::spec::Kind;
@@ -22,6 +22,7 @@ pub(super) const fn check<'a>(
     overrides(param, findings);
     per_row(trigger, param, findings);
     owned_state(param, findings);
+    named_columns(param, findings);
     let Some(view) = view else { return };
     if findings.count == 0 {
         class(view, trigger, param, findings);
@@ -36,15 +37,25 @@ pub(super) const fn check<'a>(
     while let Some(entry) = picks.next_entry() {
         named_once(view, params.split_at(position).0, param, entry, findings);
         dependency(view, trigger, param, entry, findings);
+        attributes::wall_clock(param, entry, findings);
         row(view, param, entry, findings);
     }
     if let (ParamKind::Timer | ParamKind::Visit, Some(row)) = (param.ty.kind, param.ty.row) {
-        columns::check_key(row, &view.key, findings);
+        if row.positional {
+            attributes::positional_key(row, &view.plain_key, findings);
+        } else {
+            columns::check_key(row, &view.key, findings);
+        }
     }
 }
 
 const fn overrides(param: &ParamInfo<'_>, findings: &mut Findings) {
     let kind = param.ty.kind;
+    if param.wall_clock && !matches!(kind, ParamKind::Timers) {
+        findings
+            .add(NOWHERE, "`#[flow(wall_clock)]` has no meaning for `$0`", &[kind.name()])
+            .help("put it on `Timers`", &[]);
+    }
     let mut overrides = param.overrides;
     while let [(key, _), rest @ ..] = overrides {
         if !matches!(kind.override_key(), Some(taken) if taken as u8 == *key as u8) {
@@ -101,6 +112,20 @@ const fn owned_state(param: &ParamInfo<'_>, findings: &mut Findings) {
                 &[row.type_name],
             )
             .help("remove its lifetime: use `String` for `&str`, and `Vec<u8>` for `&[u8]`", &[]);
+    }
+}
+
+const fn named_columns(param: &ParamInfo<'_>, findings: &mut Findings) {
+    if matches!(param.ty.row, Some(row) if row.positional)
+        && !matches!(param.ty.kind, ParamKind::Timer | ParamKind::Visit)
+    {
+        findings
+            .add(
+                NOWHERE,
+                "`$0` needs a row type, and a scalar or a tuple can only be a key",
+                &[param.ty.kind.name()],
+            )
+            .help("use a struct with named fields and `#[derive(FlowRow)]`", &[]);
     }
 }
 
@@ -247,7 +272,12 @@ const fn row<'a>(
     entry: &EntryView<'a>,
     findings: &mut Findings,
 ) {
+    let before = findings.count;
+    if let Some(row) = param.ty.row {
+        attributes::event_time(row, entry, findings);
+    }
     match (param.ty.kind, param.ty.row) {
+        _ if findings.count > before => {}
         (ParamKind::Message | ParamKind::Record | ParamKind::Batch, Some(row)) => {
             columns::check_stream(row, entry, Access::Read, findings);
         }

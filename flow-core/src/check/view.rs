@@ -21,6 +21,8 @@ pub struct ComputationView<'a> {
     pub merges: bool,
     /// `group_by_schema`.
     pub key: TableView<'a>,
+    /// The columns of `group_by_schema` that are not computed.
+    pub plain_key: TableView<'a>,
     /// Its input streams, or its one source.
     pub inputs: SectionView<'a>,
     /// Its output streams.
@@ -70,12 +72,35 @@ pub struct EntryView<'a> {
     pub schema: Option<TableView<'a>>,
     /// What the spec does with a stream's columns.
     pub needs: &'a [Need<'a>],
+    /// What an input stream calls the plain columns of the key, in order.
+    pub key: &'a [&'a str],
+    /// What the spec says of a stream's event time, if anything.
+    pub time: Option<TimeView<'a>>,
+    /// Whether a timer stream follows the clock rather than watermarks.
+    pub wall_clock: bool,
     /// What an output or a timer stream may derive from.
     pub parents: &'a [&'a str],
     /// What a timer stream must say that it watches, once it depends on itself.
     pub watches: &'a [&'a str],
     /// A resource's `companion_resource_class`.
     pub class: Option<&'a str>,
+}
+
+/// Where the rows of a stream get their event time.
+#[derive(Clone, Copy, Debug)]
+pub struct TimeView<'a> {
+    /// The column of the producer's assigner, if it has one.
+    pub column: Option<&'a str>,
+    /// That column's format.
+    pub format: TimeFormat,
+    /// Whether the rows pass no handler on their way in, so that only an assigner can give them a time.
+    pub needs_assigner: bool,
+    /// The `out_of_orderness_bound` in microseconds, if this is where the rows enter the pipeline.
+    pub bound: Option<u64>,
+    /// Where the assigner's column is named.
+    pub span: Span,
+    /// Where the bound is written.
+    pub bound_span: Span,
 }
 
 /// The columns of a stream or of a key.

@@ -6,12 +6,18 @@ mod expression;
 #[cfg(feature = "arrow")]
 mod hash;
 mod parse;
+#[cfg(feature = "arrow")]
+mod rename;
 #[cfg(all(test, feature = "arrow"))]
 mod tests;
 
 pub use expression::Expression;
 #[cfg(feature = "arrow")]
 pub use hash::of_bytes as farm_fingerprint;
+#[cfg(feature = "arrow")]
+pub(crate) use rename::batch_of;
+#[cfg(feature = "arrow")]
+pub use rename::with_copies;
 
 use crate::schema::{Column, Schema};
 

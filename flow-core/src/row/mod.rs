@@ -5,7 +5,10 @@ mod batch;
 mod decimal;
 pub mod derived;
 pub(crate) mod error;
+mod event_time;
 mod from_yson;
+mod key;
+mod payload;
 mod to_yson;
 pub mod value;
 
@@ -15,6 +18,7 @@ pub use batch::{Rows, from_batch, to_batch};
 pub use decimal::{Decimal, ParseDecimalError};
 pub use error::RowError;
 pub use from_yson::cells_from_yson;
+pub use payload::{Payload, misfits};
 pub use to_yson::{cell_to_named_yson, cell_to_yson};
 pub use value::Json;
 

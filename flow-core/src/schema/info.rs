@@ -2,6 +2,7 @@
 
 use super::SimpleType;
 use crate::const_text::{ConstText, same};
+use crate::event_time::EventTimeInfo;
 
 /// A column type, with the marks that Rust types add.
 #[derive(Clone, Copy, Debug)]
@@ -70,6 +71,12 @@ pub struct RowInfo<'a> {
     pub stream: &'a str,
     /// From `#[flow(state)]`.
     pub state: Option<&'a str>,
+    /// The struct's name in snake_case, which names its state unless `#[flow(state)]` does.
+    pub snake_name: &'a str,
+    /// The field that has `#[flow(event_time)]`.
+    pub event_time: Option<EventTimeInfo<'a>>,
+    /// Whether it is a scalar or a tuple that stands for a key's plain columns. Its own are called `0`, `1` and so on.
+    pub positional: bool,
     /// From `#[flow(exact)]`.
     pub exact: bool,
     /// Whether the struct has a lifetime.
@@ -81,6 +88,22 @@ pub struct RowInfo<'a> {
 }
 
 impl<'a> RowInfo<'a> {
+    /// A type with no attributes.
+    pub const fn new(type_name: &'a str, snake_name: &'a str, fields: &'a [FieldInfo<'a>]) -> Self {
+        Self {
+            type_name,
+            stream: snake_name,
+            state: None,
+            snake_name,
+            event_time: None,
+            positional: false,
+            exact: false,
+            borrows: false,
+            invalid: false,
+            fields,
+        }
+    }
+
     /// The columns, in order.
     pub const fn columns(&self) -> Columns<'a> {
         Columns::new(self.fields)

@@ -63,6 +63,9 @@ const fn companion(kind: Kind) -> Class {
     class(kind.companion_class(), kind, Code::Handlers)
 }
 
+/// The class of a source that copies its records to a stream.
+pub(crate) const PASSTHROUGH_SOURCE: &str = "NYT::NFlow::TSwiftPassthroughOrderedSourceComputation";
+
 pub(super) const CLASSES: [Class; 11] = [
     companion(Kind::Transform),
     companion(Kind::SwiftMap),
@@ -70,7 +73,7 @@ pub(super) const CLASSES: [Class; 11] = [
     companion(Kind::TransformSource),
     class("NYT::NFlow::TPassthroughComputation", Kind::Transform, Code::Passthrough),
     class("NYT::NFlow::TSwiftPassthroughComputation", Kind::SwiftMap, Code::Passthrough),
-    class("NYT::NFlow::TSwiftPassthroughOrderedSourceComputation", Kind::SwiftSource, Code::Passthrough),
+    class(PASSTHROUGH_SOURCE, Kind::SwiftSource, Code::Passthrough),
     class("NYT::NFlow::TProcessFunctionComputation", Kind::Transform, Code::ProcessFunction),
     class("NYT::NFlow::TProcessFunctionSwiftMapComputation", Kind::SwiftMap, Code::ProcessFunction),
     class("NYT::NFlow::TProcessFunctionSourceComputation", Kind::SwiftSource, Code::ProcessFunction),

@@ -4,7 +4,8 @@ use super::class::Class;
 use super::{Diagnostic, Diagnostics};
 use crate::yson::{Entry, Map, Node, Span, Value};
 
-const MANAGER: &str = "CompanionManager";
+/// The resource through which a worker reaches its companion.
+pub(crate) const MANAGER: &str = "CompanionManager";
 
 pub(super) fn normalize(document: &mut Node, diagnostics: &mut Diagnostics) {
     let Some(spec) = document.get_mut("spec") else { return };
@@ -30,7 +31,7 @@ pub(super) fn normalize(document: &mut Node, diagnostics: &mut Diagnostics) {
 
 type Warn<'a> = dyn FnMut(Span, String, &str) + 'a;
 
-fn values_of(map: Option<&mut Node>) -> impl Iterator<Item = &mut Node> {
+pub(super) fn values_of(map: Option<&mut Node>) -> impl Iterator<Item = &mut Node> {
     map.and_then(Node::as_map_mut).into_iter().flat_map(|map| &mut map.entries).map(|entry| &mut entry.node)
 }
 

@@ -5,6 +5,7 @@
 //! goes on after a problem, so that all are reported at once.
 
 mod class;
+mod cluster_form;
 mod diagnostic;
 mod embedded;
 mod legacy;
@@ -20,17 +21,23 @@ pub use class::Kind;
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, SpecSource};
 pub use model::{
     Assigner, Computation, Connector, IdlePartitions, Joiner, Resource, ResourceRef, Sink, Spec, StateDecl,
-    Stream, TimeFormat, TimeType, TimerStream, Visitor,
+    Stream, TimeType, TimerStream, Visitor,
 };
 pub use schema::{key_schema_to_yson, schema_from_yson, schema_to_yson, type_to_yson};
 
+pub(crate) use class::PASSTHROUGH_SOURCE;
+pub(crate) use legacy::MANAGER;
 pub(crate) use validate::check_schemas;
 
+pub use crate::event_time::TimeFormat;
 pub use crate::key::{Expression, KeyColumn, KeySchema};
 use crate::yson::{self, Node, Span, Value};
 
 /// The largest spec that is read, in bytes.
 pub const MAX_SPEC_BYTES: usize = 16 << 20;
+
+/// The key of a computation's `parameters` for what only this runtime reads. A cluster passes it on unread.
+pub const EXTENSIONS: &str = "flow_rust";
 
 impl Spec {
     /// Reads and validates a pipeline config. The spec is `None` when the diagnostics have errors.
@@ -45,13 +52,19 @@ impl Spec {
             diagnostics.push(Diagnostic::error(message));
             return (None, diagnostics);
         }
-        let mut document = match yson::parse_document(&source.bytes) {
-            Ok(document) => document,
+        match yson::parse_document(&source.bytes) {
+            Ok(document) => Self::from_document(document),
             Err(error) => {
                 diagnostics.push(Diagnostic::from(&error));
-                return (None, diagnostics);
+                (None, diagnostics)
             }
-        };
+        }
+    }
+
+    /// As [`parse`](Self::parse), for a document that was made or changed in memory.
+    pub fn from_document(mut document: Node) -> (Option<Spec>, Diagnostics) {
+        let mut diagnostics = Diagnostics::default();
+        cluster_form::undo(&mut document);
         legacy::normalize(&mut document, &mut diagnostics);
         let (spec, unreadable) = read::spec(document, &mut diagnostics);
         validate::spec(&spec, &unreadable, &mut diagnostics);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{KeySchema, Kind};
+use crate::event_time::TimeFormat;
 use crate::schema::Schema;
 use crate::yson::{Node, Span};
 
@@ -119,6 +120,14 @@ pub struct Computation {
     pub sinks: Vec<Sink>,
     /// `group_by_schema`.
     pub key: KeySchema,
+    /// For each input stream that has other names for the key's plain columns: those names, in the key's order.
+    pub key_fields: BTreeMap<String, Vec<String>>,
+    /// Whether its key is there only because a cluster needs one, so that any worker may handle any row.
+    pub is_map: bool,
+    /// In a cluster's job: for each output stream, the columns to fill from others, each after its original.
+    pub copies: BTreeMap<String, Vec<(String, String)>>,
+    /// In a cluster's job that stands in for a passthrough source: the assigner that the cluster could not apply.
+    pub own_assigner: Option<Assigner>,
     /// `timer_streams`.
     pub timers: Vec<TimerStream>,
     /// `key_visitor_streams`.
@@ -159,6 +168,15 @@ impl Computation {
     /// Whether its work is done by the app's handlers.
     pub fn has_handlers(&self) -> bool {
         !self.passthrough && !self.native
+    }
+
+    /// The key's plain columns, under the names that they have in an input stream.
+    pub fn key_in(&self, stream: &str) -> Schema {
+        let mut key = self.key.plain();
+        for (column, name) in key.columns.iter_mut().zip(self.key_fields.get(stream).into_iter().flatten()) {
+            column.name.clone_from(name);
+        }
+        key
     }
 
     /// Whether `streams_dependency` lets `stream` derive from `parent`.
@@ -258,17 +276,6 @@ pub struct Assigner {
     pub format: TimeFormat,
     /// Whether an event time is lowered to the row's system time.
     pub limit_by_system_timestamp: bool,
-}
-
-/// How a column spells an event time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TimeFormat {
-    /// Unix seconds.
-    Seconds,
-    /// Unix milliseconds.
-    Milliseconds,
-    /// Text.
-    Iso8601,
 }
 
 /// `idle_partitions`.

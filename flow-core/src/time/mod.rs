@@ -1,6 +1,7 @@
 //! Points in time, as pipelines count them and as files spell them.
 
 mod iso8601;
+mod timestamp;
 
 use std::fmt;
 use std::ops::{Add, AddAssign, Sub, SubAssign};
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 pub use iso8601::{DATE_NUMBERS, ParseTimeError, parse_iso8601, spells_date};
 use serde::{Deserialize, Serialize};
+pub use timestamp::Timestamp;
 
 /// The largest event time that a message may have: about the year 2100.
 pub const LATEST_EVENT_TIME: u64 = 4_102_434_000;

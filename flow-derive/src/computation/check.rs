@@ -5,11 +5,11 @@
 
 use flow_core::check::{ComputationView, find_computation};
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{ToTokens, quote};
 use syn::Error;
 
 use super::expand::call_at;
-use super::parse::{HandlerFn, Parameter, SpecChoice};
+use super::parse::{HandlerFn, SpecChoice};
 use super::view;
 use crate::spec_file::{MacroUse, SpecFile, describe};
 
@@ -19,12 +19,21 @@ pub(super) fn assertions(handler: &HandlerFn) -> TokenStream {
         Ok((file, view)) => (file, view, None),
         Err(error) => (None, None, Some(error.into_compile_error())),
     };
+    let has_no_file = file.as_ref().is_some_and(|file| file.is_absent);
     let (name, bytes) = file.map_or_else(|| (String::new(), quote!(&[])), |file| (file.name, file.bytes));
     let view = view.map_or_else(
         || quote!(::core::option::Option::None),
         |view| quote!(::core::option::Option::Some(&#view)),
     );
-    let assertions = handler.params.iter().enumerate().map(|(position, param)| assertion(param, position));
+    let subject = if has_no_file { quote!(ParamWithoutFile) } else { quote!(Param) };
+    let params = handler.params.iter().enumerate();
+    let mut assertions: Vec<_> =
+        params.map(|(position, param)| assertion(&param.tokens, quote!(#subject(#position)))).collect();
+    if let Some(key) = &handler.key {
+        let fields = key.fields.iter().enumerate();
+        assertions.extend(fields.map(|(position, field)| assertion(field, quote!(KeyField(#position)))));
+        assertions.push(assertion(&key.tokens, quote!(Key)));
+    }
     quote! {
         #error
         const __FLOW_SPEC: __flow::core::check::SpecText<'static> =
@@ -51,10 +60,11 @@ fn against_spec(handler: &HandlerFn) -> syn::Result<(Option<SpecFile>, Option<To
     Ok((file, Some(view)))
 }
 
-/// A failure underlines the parameter.
-fn assertion(param: &Parameter, position: usize) -> TokenStream {
-    let arguments = quote!(__FLOW_SPEC, __FLOW_VIEW, __FLOW_INFO.params, #position);
-    let call = call_at(&param.tokens, quote!(__flow::core::check::assert_param), arguments);
+/// A failure underlines `place`.
+fn assertion(place: &impl ToTokens, subject: TokenStream) -> TokenStream {
+    let arguments =
+        quote!(__FLOW_SPEC, __FLOW_VIEW, __FLOW_INFO.params, __flow::core::check::Subject::#subject);
+    let call = call_at(place, quote!(__flow::core::check::assert_param), arguments);
     quote! {
         #[allow(long_running_const_eval)]
         const _: () = #call;

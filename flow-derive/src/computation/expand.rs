@@ -1,12 +1,14 @@
 //! The code that stands beside a handler: its description, its loop, and its entry in the program's list.
 
 use flow_core::check::OverrideKey;
+use heck::ToSnakeCase;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
+use syn::{GenericArgument, PathArguments, Type};
 
-use super::parse::{HandlerFn, Parameter};
+use super::parse::{HandlerFn, Parameter, SpecChoice};
 use crate::runtime_path::runtime_path;
 
 pub(super) fn handler(handler: &HandlerFn) -> TokenStream {
@@ -19,7 +21,11 @@ pub(super) fn handler(handler: &HandlerFn) -> TokenStream {
         let param = as_trait(&param.ty, position);
         quote!(#param::DESCRIPTION)
     });
-    let infos = params.iter().enumerate().map(|(position, param)| param_info(param, position));
+    let infos = params.iter().enumerate().map(|(position, param)| param_info(handler, param, position));
+    let spec_file = match &handler.spec {
+        SpecChoice::Path(path) => quote!(::core::option::Option::Some(#path)),
+        SpecChoice::Default | SpecChoice::None => quote!(::core::option::Option::None),
+    };
     let run = run(handler);
     let assertions = super::check::assertions(handler);
     quote! {
@@ -37,6 +43,7 @@ pub(super) fn handler(handler: &HandlerFn) -> TokenStream {
             static __FLOW_HANDLER: __flow::Handler = __flow::Handler {
                 info: __FLOW_INFO,
                 optional: #optional,
+                spec_file: #spec_file,
                 hooks: &[#(__FLOW_PARAMS[#positions].1),*],
                 function: || ::core::any::Any::type_id(&#function),
                 run: #run,
@@ -58,7 +65,7 @@ fn as_checked_trait(param: &Parameter, position: usize) -> TokenStream {
     as_trait(&spanning(ty, quote!(<[(); __FLOW_PARAMS.len()] as __flow::Once<#ty>>::Checked)), position)
 }
 
-fn param_info(param: &Parameter, position: usize) -> TokenStream {
+fn param_info(handler: &HandlerFn, param: &Parameter, position: usize) -> TokenStream {
     let name = &param.name;
     let overrides = param.overrides.iter().map(|(key, value)| {
         let key = match key {
@@ -69,9 +76,39 @@ fn param_info(param: &Parameter, position: usize) -> TokenStream {
         };
         quote!((__flow::core::check::OverrideKey::#key, #value))
     });
+    let key = handler.key.as_ref().filter(|_| position == 0).map_or_else(
+        || quote!(::core::option::Option::None),
+        |key| {
+            let fields = key.fields.iter().map(|field| field.unraw().to_string());
+            quote!(::core::option::Option::Some(&[#(#fields),*]))
+        },
+    );
+    let (wall_clock, argument) =
+        (param.wall_clock, argument_name(&param.ty).unwrap_or_else(|| "resource".to_owned()));
     quote! {
-        __flow::core::check::ParamInfo { name: #name, ty: __FLOW_PARAMS[#position].0, overrides: &[#(#overrides),*] }
+        __flow::core::check::ParamInfo {
+            name: #name,
+            ty: __FLOW_PARAMS[#position].0,
+            overrides: &[#(#overrides),*],
+            key: #key,
+            wall_clock: #wall_clock,
+            argument: #argument,
+        }
     }
+}
+
+/// `geo_index` of `Resource<maps::GeoIndex>`. An alias that has no argument gives its own name.
+fn argument_name(ty: &Type) -> Option<String> {
+    let Type::Path(path) = ty else { return None };
+    let last = path.path.segments.last()?;
+    let argument = match &last.arguments {
+        PathArguments::AngleBracketed(list) => list.args.iter().find_map(|argument| match argument {
+            GenericArgument::Type(Type::Path(inner)) => inner.path.segments.last(),
+            _ => None,
+        }),
+        _ => None,
+    };
+    Some(argument.unwrap_or(last).ident.unraw().to_string().to_snake_case())
 }
 
 /// Binds each parameter once, then calls the function for each row.
@@ -89,7 +126,7 @@ fn run(handler: &HandlerFn) -> TokenStream {
     let trigger = as_checked_trait(&handler.params[0], 0);
     let function = &handler.function;
     let returns = handler.returns.as_ref().map_or_else(Span::call_site, Spanned::span);
-    let outcome = quote_spanned!(Span::call_site().located_at(returns)=> <_ as __flow::HandlerResult>);
+    let outcome = quote_spanned!(Span::call_site().located_at(returns)=> <_ as __flow::HandlerResult<{ __FLOW_PARAMS[0].0.kind.can_reject() }>>);
     quote! {
         |#call| {
             #(#bindings)*

@@ -4,26 +4,45 @@ use flow_core::check::OverrideKey;
 use proc_macro2::{Span, TokenStream};
 use quote::ToTokens;
 use syn::ext::IdentExt;
+use syn::meta::ParseNestedMeta;
 use syn::parse::Parser;
 use syn::visit_mut::VisitMut;
-use syn::{Attribute, Error, FnArg, Ident, ItemFn, Lifetime, Lit, LitStr, Pat, PatType, ReturnType, Type};
+use syn::{
+    Attribute, Error, Expr, ExprLit, FnArg, Ident, ItemFn, Lifetime, Lit, LitStr, Pat, PatType, ReturnType,
+    Type,
+};
 
-use crate::attribute::{each_flow_key, key, set_once, text};
+use crate::attribute::{each_flow_key, flag, key, set_once, text};
 
 pub(super) struct HandlerFn {
     pub id: LitStr,
     pub spec: SpecChoice,
     /// Whether it is left out when the program runs with a spec that lacks its computation.
     pub optional: bool,
+    pub key: Option<KeyFields>,
     pub function: Ident,
     /// Never empty.
     pub params: Vec<Parameter>,
     pub returns: Option<Type>,
 }
 
+/// `key = …`.
+pub(super) struct KeyFields {
+    pub tokens: TokenStream,
+    pub fields: Vec<Ident>,
+}
+
+#[derive(Default)]
+struct Arguments {
+    id: Option<LitStr>,
+    spec: Option<SpecChoice>,
+    optional: Option<()>,
+    key: Option<KeyFields>,
+}
+
 /// Which spec a handler is checked against while it compiles.
 pub(super) enum SpecChoice {
-    /// `pipeline.yson` beside `Cargo.toml`.
+    /// `pipeline.yson` beside `Cargo.toml`, if there is one.
     Default,
     /// `spec = "…"`, relative to the source file.
     Path(LitStr),
@@ -39,6 +58,7 @@ pub(super) struct Parameter {
     /// With the function's own lifetimes left to inference, so that it can be named outside the function.
     pub ty: Type,
     pub overrides: Vec<(OverrideKey, LitStr)>,
+    pub wall_clock: bool,
 }
 
 const OVERRIDES: [(&str, OverrideKey); 4] = [
@@ -54,7 +74,7 @@ pub(super) fn handler(
     function: &mut ItemFn,
     errors: &mut Vec<Error>,
 ) -> Option<HandlerFn> {
-    let (id, spec, optional) = self::arguments(arguments, errors);
+    let Arguments { id, spec, optional, key } = self::arguments(arguments, errors);
     let mut params = Vec::new();
     // A function may serve several computations; the last of its attributes tidies up.
     let is_computation =
@@ -69,14 +89,16 @@ pub(super) fn handler(
         ReturnType::Default => None,
         ReturnType::Type(_, ty) => Some(infer_lifetimes(ty)),
     };
-    Some(HandlerFn { id: id?, spec, optional, function: function.sig.ident.clone(), params, returns })
+    let (spec, optional) = (spec.unwrap_or(SpecChoice::Default), optional.is_some());
+    Some(HandlerFn { id: id?, spec, optional, key, function: function.sig.ident.clone(), params, returns })
 }
 
-fn arguments(tokens: TokenStream, errors: &mut Vec<Error>) -> (Option<LitStr>, SpecChoice, bool) {
-    let (mut id, mut spec, mut optional) = (None, None, None);
-    let parser = syn::meta::parser(|meta| match key(&meta, &["id", "optional", "spec"])? {
+fn arguments(tokens: TokenStream, errors: &mut Vec<Error>) -> Arguments {
+    let Arguments { mut id, mut spec, mut optional, key: mut fields } = Arguments::default();
+    let parser = syn::meta::parser(|meta| match key(&meta, &["id", "key", "optional", "spec"])? {
         0 => set_once(&mut id, text(&meta)?, &meta),
-        1 => set_once(&mut optional, (), &meta),
+        1 => set_once(&mut fields, key_fields(&meta)?, &meta),
+        2 => set_once(&mut optional, (), &meta),
         _ => {
             let choice = match meta.value().and_then(|value| value.parse()) {
                 Ok(Lit::Str(path)) => SpecChoice::Path(path),
@@ -96,16 +118,48 @@ fn arguments(tokens: TokenStream, errors: &mut Vec<Error>) -> (Option<LitStr>, S
     } else if let Err(error) = parsed {
         errors.push(error);
     } else if id.is_none() {
-        let message = "say which computation of the spec this is: `#[computation(id = \"…\")]`";
+        let message = "say which computation this belongs to: `#[computation(id = \"…\")]`";
         errors.push(Error::new(Span::call_site(), message));
     }
-    (id, spec.unwrap_or(SpecChoice::Default), optional.is_some())
+    Arguments { id, spec, optional, key: fields }
+}
+
+fn key_fields(meta: &ParseNestedMeta<'_>) -> syn::Result<KeyFields> {
+    const FORMS: &str = "write `key = field`, `key = (field, other)`, or `key = ()` for one key for all rows";
+    let value: Expr = meta.value().and_then(|value| value.parse()).map_err(|_| meta.error(FORMS))?;
+    let parts = match &value {
+        Expr::Tuple(tuple) => tuple.elems.iter().collect(),
+        Expr::Paren(inner) => vec![&*inner.expr],
+        other => vec![other],
+    };
+    let mut fields: Vec<Ident> = Vec::new();
+    for part in parts {
+        let problem = match (syn::parse2::<Ident>(part.to_token_stream()), part) {
+            (Ok(field), _) if !fields.contains(&field) => {
+                fields.push(field);
+                continue;
+            }
+            (Ok(field), _) => format!("`{field}` is in the key twice"),
+            (_, Expr::Lit(ExprLit { lit: Lit::Str(text), .. })) => {
+                format!("name the field without quotes: `{}`", text.value())
+            }
+            _ => format!(
+                "a key is made of the row's own fields; {FORMS}\nhelp: an earlier handler can emit a row that has this value as a field"
+            ),
+        };
+        return Err(Error::new_spanned(part, problem));
+    }
+    Ok(KeyFields { tokens: value.to_token_stream(), fields })
 }
 
 fn parameter(input: &PatType, errors: &mut Vec<Error>) -> Parameter {
     let mut overrides: Vec<(OverrideKey, LitStr)> = Vec::new();
+    let mut wall_clock = None;
     each_flow_key(&input.attrs, errors, |meta| {
-        let (word, key) = OVERRIDES[key(meta, &OVERRIDES.map(|(word, _)| word))?];
+        let words = [&OVERRIDES.map(|(word, _)| word)[..], &["wall_clock"]].concat();
+        let Some(&(word, key)) = OVERRIDES.get(key(meta, &words)?) else {
+            return set_once(&mut wall_clock, flag(meta)?, meta);
+        };
         let value = text(meta)?;
         // Whether this parameter can stand for several streams is a matter of its type.
         let may_repeat = matches!(key, OverrideKey::Stream | OverrideKey::Timer);
@@ -123,7 +177,7 @@ fn parameter(input: &PatType, errors: &mut Vec<Error>) -> Parameter {
         pattern => pattern.to_token_stream().to_string(),
     };
     let tokens = PatType { attrs: Vec::new(), ..input.clone() }.into_token_stream();
-    Parameter { name, tokens, ty: infer_lifetimes(&input.ty), overrides }
+    Parameter { name, tokens, ty: infer_lifetimes(&input.ty), overrides, wall_clock: wall_clock.is_some() }
 }
 
 fn infer_lifetimes(ty: &Type) -> Type {

@@ -2,7 +2,9 @@
 
 use std::fmt::Debug;
 
-use flow_core::check::{ColumnView, ComputationView, EntryView, Need, NeedPurpose, SectionView, TableView};
+use flow_core::check::{
+    ColumnView, ComputationView, EntryView, Need, NeedPurpose, SectionView, TableView, TimeView,
+};
 use flow_core::schema::{ColumnInfo, FieldInfo, TypeInfo};
 use flow_core::spec::{Kind, TimeFormat};
 use flow_core::yson::Span;
@@ -39,11 +41,12 @@ macro_rules! structs {
 
 structs! {
     check::ComputationView<'_> {
-        id, kind, class_span, dependencies_span, merges, key, inputs, outputs, timers, visitors, states, joiners,
+        id, kind, class_span, dependencies_span, merges, key, plain_key, inputs, outputs, timers, visitors, states, joiners,
         resources
     }
     check::SectionView<'_> { span, entries }
-    check::EntryView<'_> { name, span, schema, needs, parents, watches, class }
+    check::EntryView<'_> { name, span, schema, needs, key, time, wall_clock, parents, watches, class }
+    check::TimeView<'_> { column, format, needs_assigner, bound, span, bound_span }
     check::TableView<'_> { title, span, columns }
     check::ColumnView<'_> { name, ty, span }
     check::Need<'_> { column, by, purpose, span, sole_user }
@@ -61,7 +64,7 @@ macro_rules! literals {
     )*};
 }
 
-literals!(bool, usize, &str);
+literals!(bool, u64, usize, &str);
 
 impl<T: Constant> Constant for &[T] {
     fn constant(&self) -> TokenStream {

@@ -5,13 +5,13 @@ use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use syn::LitStr;
 
-use super::locals;
 use super::model::{Body, DerivedType, Field, kept};
 use super::verdict::{call_at, natural};
+use super::{event_time, locals};
 
 impl Field {
     /// `<Type as Value<…>>`
-    fn as_value(&self) -> TokenStream {
+    pub(super) fn as_value(&self) -> TokenStream {
         let (ty, how) = (&self.ty, self.how());
         quote!(<#ty as __flow::Value<#how>>)
     }
@@ -266,7 +266,9 @@ pub(super) fn row(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
     let header = generics.header(quote!(__flow::FlowRow), &[], &bounds);
     let (borrowed, as_value) =
         (generics.reading(&generics.self_type()), quote!(<Self as __flow::Value<#natural>>));
-    let stream = options.stream.as_ref().map_or_else(|| type_name.to_snake_case(), LitStr::value);
+    let snake_name = type_name.to_snake_case();
+    let stream = options.stream.as_ref().map_or_else(|| snake_name.clone(), LitStr::value);
+    let (time_checks, event_time) = event_time::expand(input, fields);
     let (state, exact) = (optional(options.state.as_ref().map(LitStr::value)), options.exact.is_some());
     let flattened = kept(fields).filter(|field| field.options.flatten.is_some()).map(Field::as_value);
     let borrows = generics.has_lifetimes();
@@ -276,6 +278,8 @@ pub(super) fn row(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
         quote!(__flow::read_row(#reader, #row))
     };
     quote! {
+        #time_checks
+
         #header {
             type Of<'__r> = #borrowed;
             type Reader = #as_value::Reader;
@@ -285,6 +289,9 @@ pub(super) fn row(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
                 type_name: #type_name,
                 stream: #stream,
                 state: #state,
+                snake_name: #snake_name,
+                event_time: #event_time,
+                positional: false,
                 exact: #exact,
                 borrows: #borrows,
                 invalid: __flow::any_invalid(&[#as_value::TYPE, #(#flattened::TYPE),*]),

@@ -2,6 +2,7 @@
 //! compiler judge each field's type, and `members` and `scalar` emit the impls. What a type is as a column is left
 //! to the traits of `flow-core`.
 
+mod event_time;
 mod generics;
 mod members;
 mod model;
@@ -17,7 +18,7 @@ use self::model::{Body, DerivedType};
 use crate::runtime_path::runtime_path;
 
 pub(crate) fn derive(input: &DeriveInput) -> TokenStream {
-    let mut errors = Vec::new();
+    let (mut errors, is_plain) = (Vec::new(), input.generics.params.is_empty());
     let input = DerivedType::new(input, &mut errors);
     let runtime = input.options.runtime.as_ref().map_or_else(runtime_path, ToTokens::to_token_stream);
     let verdicts = verdict::expand(&input);
@@ -31,6 +32,11 @@ pub(crate) fn derive(input: &DeriveInput) -> TokenStream {
         Body::Via(stored) => scalar::via(&input, stored),
         Body::Enum(variants) => scalar::unit_enum(&input, variants),
     };
+    let is_scalar = matches!(input.body, Body::Newtype(_) | Body::Via(_) | Body::Enum(_));
+    let key = (is_scalar && is_plain && errors.is_empty()).then(|| {
+        let ty = input.generics.self_type();
+        quote!(__flow::scalar_key!(#ty);)
+    });
     let errors = errors.into_iter().map(Error::into_compile_error);
     let list_item = input.generics.header(quote!(__flow::ListItem), &[], &[]);
     quote! {
@@ -42,6 +48,7 @@ pub(crate) fn derive(input: &DeriveInput) -> TokenStream {
             #verdicts
             #impls
             #list_item {}
+            #key
         };
     }
 }

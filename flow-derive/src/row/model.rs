@@ -114,6 +114,15 @@ impl Field {
     fn check(&self, errors: &mut Vec<Error>) -> bool {
         let before = errors.len();
         errors.extend(self.conflicts());
+        let Options { event_time, unit, out_of_order, .. } = &self.options;
+        let timed =
+            [("unit", unit.map(|(span, _)| span)), ("out_of_order", out_of_order.map(|(span, _)| span))];
+        errors.extend(timed.into_iter().filter(|_| event_time.is_none()).filter_map(|(key, span)| {
+            Some(Error::new(
+                span?,
+                format!("`{key}` describes an event time; write `#[flow(event_time, {key} = …)]`"),
+            ))
+        }));
         if self.options.skip.is_none() && self.column_type() != Some(SimpleType::Yson) {
             errors.extend(self.mentions.itself.map(|span| {
                 let message = "a column's type cannot contain itself; to keep this field as a document, derive \
@@ -125,6 +134,9 @@ impl Field {
                     parameter and use that here, or use an owned type such as `String`";
                 Error::new(span, message)
             }));
+        }
+        if let (Some(_), Some((span, _))) = (event_time, &self.options.default) {
+            errors.push(Error::new(*span, "every row needs an event time of its own; remove `default`"));
         }
         if self.column_type() == Some(SimpleType::Yson) && self.mentions.lifetimes {
             errors.push(Error::new_spanned(&self.ty, "a `yson` field cannot borrow; use an owned type"));
@@ -146,7 +158,10 @@ impl Field {
         };
         let error =
             |(key, span): (&str, Option<Span>)| Some(Error::new(span?, format!("{reason}; remove `{key}`")));
-        [column_type, rename, last].into_iter().filter_map(error).collect()
+        [column_type, rename, last, ("event_time", self.options.event_time)]
+            .into_iter()
+            .filter_map(error)
+            .collect()
     }
 }
 
@@ -170,6 +185,13 @@ fn fields(
         };
         all.push(field);
     }
+    let mut times = kept(&all).filter_map(|field| Some((field.name(), field.options.event_time?)));
+    if let (Some((first, _)), Some((second, span))) = (times.next(), times.next()) {
+        let message =
+            format!("`{first}` and `{second}` are both the event time; keep `event_time` on one of them");
+        errors.push(Error::new(span, message));
+    }
+    drop(times);
     let columns = kept(&all).filter(|field| field.options.flatten.is_none());
     refuse_repeats(columns.map(|field| (field.name(), &field.column)), "the column", errors);
     all

@@ -1,5 +1,8 @@
 //! What `#[flow(…)]` says of a type, a field or a variant.
 
+use std::time::Duration;
+
+use flow_core::event_time::TimeFormat;
 use flow_core::names;
 use flow_core::schema::SimpleType;
 use heck::{
@@ -12,7 +15,7 @@ use syn::parse::Parse;
 use syn::spanned::Spanned;
 use syn::{Attribute, Error, ExprPath, LitStr, Path, Token, Type};
 
-use crate::attribute::{each_flow_key, key, set_once, text};
+use crate::attribute::{duration, each_flow_key, flag, key, set_once, text};
 
 /// What an attribute stands on.
 pub(super) struct AttributeSite {
@@ -23,8 +26,10 @@ pub(super) struct AttributeSite {
 impl AttributeSite {
     pub const ROW: Self =
         Self { name: "the struct itself", keys: &["stream", "state", "exact", "rename_all", "via", "crate"] };
-    pub const FIELD: Self =
-        Self { name: "a field", keys: &["column_type", "rename", "default", "skip", "flatten"] };
+    pub const FIELD: Self = Self {
+        name: "a field",
+        keys: &["column_type", "rename", "default", "skip", "flatten", "event_time", "unit", "out_of_order"],
+    };
     pub const TUPLE: Self = Self { name: "a tuple struct", keys: &["via", "crate"] };
     pub const UNNAMED_FIELD: Self =
         Self { name: "a field of a tuple struct", keys: &["column_type", "skip"] };
@@ -61,6 +66,10 @@ pub(super) struct Options {
     pub default: Option<(Span, Option<ExprPath>)>,
     pub skip: Option<Span>,
     pub flatten: Option<Span>,
+    pub event_time: Option<Span>,
+    /// This and the next have the span of their key.
+    pub unit: Option<(Span, TimeFormat)>,
+    pub out_of_order: Option<(Span, Duration)>,
 }
 
 impl Options {
@@ -79,19 +88,14 @@ impl Options {
                 let function = meta.input.peek(Token![=]).then(|| code(meta, "default = path::to::function"));
                 set_once(&mut options.default, (meta.path.span(), function.transpose()?), meta)
             }
+            "event_time" => set_once(&mut options.event_time, flag(meta)?, meta),
+            "unit" => set_once(&mut options.unit, (meta.path.span(), unit(&text(meta)?)?), meta),
+            "out_of_order" => set_once(&mut options.out_of_order, (meta.path.span(), duration(meta)?), meta),
             "skip" => set_once(&mut options.skip, flag(meta)?, meta),
             _ => set_once(&mut options.flatten, flag(meta)?, meta),
         });
         options
     }
-}
-
-fn flag(meta: &ParseNestedMeta<'_>) -> syn::Result<Span> {
-    if meta.input.is_empty() || meta.input.peek(Token![,]) {
-        return Ok(meta.path.span());
-    }
-    let word = meta.path.to_token_stream();
-    Err(meta.error(format_args!("`{word}` takes no value; write `#[flow({word})]`")))
 }
 
 /// A path or a type, bare or in quotes as serde has them.
@@ -101,6 +105,19 @@ fn code<T: Parse>(meta: &ParseNestedMeta<'_>, example: &str) -> syn::Result<T> {
     let span = value.span();
     let parsed = if value.peek(LitStr) { value.parse::<LitStr>()?.parse() } else { value.parse() };
     parsed.ok().filter(|_| value.is_empty() || value.peek(Token![,])).ok_or_else(|| expected(span))
+}
+
+fn unit(name: &LitStr) -> syn::Result<TimeFormat> {
+    let units = TimeFormat::ALL.into_iter().filter_map(|format| Some((format.unit()?.0, format)));
+    let found = units.clone().find(|(known, _)| *known == name.value()).map(|(_, format)| format);
+    let message = || {
+        format!(
+            "unknown unit `{}`; the units are {}",
+            name.value(),
+            names::list(units.map(|(known, _)| known))
+        )
+    };
+    found.ok_or_else(|| Error::new(name.span(), message()))
 }
 
 /// Turns a Rust name into a column's or a variant's.

@@ -132,7 +132,7 @@ fn ends(tokens: &impl ToTokens) -> (Span, Span) {
 }
 
 /// A type as rustfmt would write it.
-fn spelled(ty: TokenStream) -> String {
+pub(super) fn spelled(ty: TokenStream) -> String {
     let (mut text, mut after_word) = (String::new(), false);
     for token in ty {
         let is_word = matches!(token, TokenTree::Ident(_) | TokenTree::Literal(_));

@@ -10,7 +10,7 @@ use std::time::Duration;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches, value_parser};
-use flow_core::spec::{Spec, SpecSource};
+use flow_core::spec::Spec;
 use flow_core::time::{LATEST_EVENT_TIME, MICROS_PER_SECOND, parse_iso8601};
 use flow_core::yson::duration;
 
@@ -19,6 +19,7 @@ use super::names::{FlagNames, InputTarget, NamedLocation};
 use super::status::Address;
 use crate::connector::Location;
 use crate::engine::Content;
+use crate::operator::Setting;
 
 /// A stateful stream pipeline, built with Flow for Rust
 #[derive(clap::Parser)]
@@ -27,9 +28,13 @@ pub(super) struct Arguments {
     #[command(subcommand)]
     pub command: Option<Command>,
 
-    /// Use this YSON config in place of the one that is built in
+    /// Use this YSON config in place of the spec that is built in
     #[arg(long, global = true, value_name = "FILE", display_order = 100)]
     pub config: Option<PathBuf>,
+
+    /// Give a parameter, as in count.limit=5, or an input's bound, as in request.out_of_order=1h
+    #[arg(long, global = true, value_name = "NAME.KEY=VALUE", display_order = 100)]
+    pub set: Vec<Setting>,
 
     /// Show only warnings and errors
     #[arg(long, short, global = true, display_order = 101)]
@@ -182,7 +187,7 @@ Data goes to standard output and all else to standard error. The exit status is 
 
 impl Arguments {
     /// The error is the status to exit with, after help or a complaint has been shown.
-    pub(super) fn of_process(built_in: &SpecSource) -> Result<Self, ExitCode> {
+    pub(super) fn of_process(built_in: &dyn Fn() -> Option<Spec>) -> Result<Self, ExitCode> {
         let parse = |command: clap::Command| Self::from_arg_matches(&command.try_get_matches()?);
         parse(Self::command())
             .or_else(|error| match error.kind() {
@@ -197,7 +202,7 @@ impl Arguments {
     }
 
     /// Shows the help as the answer to a wrong call.
-    pub(super) fn ask_for_command(built_in: &SpecSource) -> ExitCode {
+    pub(super) fn ask_for_command(built_in: &dyn Fn() -> Option<Spec>) -> ExitCode {
         let command = teaching_command(built_in).arg_required_else_help(true);
         if let Err(help) = command.try_get_matches_from([program_name()]) {
             let _ = help.print();
@@ -207,8 +212,8 @@ impl Arguments {
 }
 
 /// The command, with help that has this pipeline's own names in it.
-fn teaching_command(built_in: &SpecSource) -> clap::Command {
-    let Some(spec) = Spec::parse(built_in).0 else {
+fn teaching_command(built_in: &dyn Fn() -> Option<Spec>) -> clap::Command {
+    let Some(spec) = built_in() else {
         return Arguments::command()
             .after_help(CONVENTIONS)
             .mut_subcommand("run", |run| run.after_help(PLACES));
@@ -285,7 +290,9 @@ mod tests {
                      group_by_schema = [{name = hash; expression = \"farm_hash(word)\"; type = uint64; required = %true};
                                         {name = word; type = utf8}];
                      parameters = {internal_states = [total]}}}}}";
-        let help = teaching_command(&SpecSource::new("test", spec)).render_help().to_string();
+        let help = teaching_command(&|| Spec::parse(&flow_core::spec::SpecSource::new("test", spec)).0)
+            .render_help()
+            .to_string();
         assert!(help.contains("run --input word=word/ --output total=total.parquet --state"), "{help}");
     }
 }

@@ -50,6 +50,10 @@ impl LaunchArguments {
             Error::Usage("to launch on a cluster, give `--flow-bin` or set YT_FLOW_BIN; to run on this machine, use `run`".into())
         })?;
         let pipeline = pipeline()?;
+        if pipeline.is_generated() {
+            let fix = "write it out with `spec > pipeline.yson`, fill in its paths, and give it as --config";
+            return Err(Error::Usage(format!("a spec that comes from the code names no cluster; {fix}")));
+        }
         let (config, diagnostics) = launch::config(&pipeline)?;
         launch::hand_over(&accept(Some(config), &diagnostics, &pipeline.source)?, &flow_server, &self.flags())
     }

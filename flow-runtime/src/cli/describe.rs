@@ -1,13 +1,15 @@
 //! `check`, `spec` and `graph`: the commands that read no rows.
 
-use flow_core::spec::{Diagnostics, Severity, Spec, SpecSource};
+use flow_core::names::list;
+use flow_core::spec::{Diagnostics, Severity};
 use flow_core::yson;
 
 use super::args::SpecFormat;
 use super::human::counted;
+use super::names::FlagNames;
 use super::{accept, console};
 use crate::error::Error;
-use crate::operator::Pipeline;
+use crate::operator::{Definition, Pipeline};
 
 pub(super) fn check(pipeline: &Pipeline) -> Result<(), Error> {
     let mut cluster_only = Diagnostics::default();
@@ -16,15 +18,21 @@ pub(super) fn check(pipeline: &Pipeline) -> Result<(), Error> {
         refusal.note("`run` refuses this spec; only a cluster can run it")
     }));
     console::diagnostics(&cluster_only, &pipeline.source);
-    console::success(
-        "Checked",
-        &format!(
-            "{} against {} of {}: the code fits the spec",
-            counted(pipeline.handlers.0.len() as u64, "handler"),
-            counted(pipeline.spec.computations.len() as u64, "computation"),
-            pipeline.source.name,
-        ),
-    );
+    let handlers = counted(pipeline.handlers.0.len() as u64, "handler");
+    let text = if pipeline.is_generated() {
+        let (inputs, outputs) = (FlagNames::inputs(&pipeline.spec), FlagNames::outputs(&pipeline.spec));
+        let inputs = list(inputs.expected().map(|input| input.name()));
+        let outputs =
+            Some(list(outputs.expected().map(|output| output.name()))).filter(|names| !names.is_empty());
+        format!(
+            "{handlers}: the pipeline reads {inputs}, and gives {}",
+            outputs.as_deref().unwrap_or("no rows")
+        )
+    } else {
+        let computations = counted(pipeline.spec.computations.len() as u64, "computation");
+        format!("{handlers} against {computations} of {}: the code fits the spec", pipeline.source.name)
+    };
+    console::success("Checked", &text);
     Ok(())
 }
 
@@ -39,7 +47,7 @@ pub(super) fn spec(pipeline: &Pipeline, format: SpecFormat) -> Result<(), Error>
     })
 }
 
-pub(super) fn graph(source: &SpecSource) -> Result<(), Error> {
-    let (spec, diagnostics) = Spec::parse(source);
-    console::data(&accept(spec, &diagnostics, source)?.to_mermaid())
+pub(super) fn graph(definition: &Definition) -> Result<(), Error> {
+    let (spec, diagnostics) = definition.spec();
+    console::data(&accept(spec, &diagnostics, &definition.source())?.to_mermaid())
 }

@@ -15,17 +15,16 @@ mod signals;
 mod state;
 mod summary;
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use flow_core::spec::{Diagnostics, MAX_SPEC_BYTES, SpecSource};
 
 use self::args::{Arguments, Command};
 use crate::error::Error;
-use crate::handler::Handlers;
-use crate::operator::{Pipeline, panics};
+use crate::operator::{Definition, Handlers, Pipeline, panics};
 use crate::{human, status};
 
 /// A pipeline as a program: a spec, its handlers and the command line.
@@ -35,28 +34,42 @@ use crate::{human, status};
 ///
 /// ```no_run
 /// fn main() -> std::process::ExitCode {
-///     let spec = std::fs::read("pipeline.yson").expect("the spec lies beside the program");
-///     flow_runtime::App::new("pipeline.yson", spec).main()
+///     flow_runtime::App::from_code().main()
 /// }
 /// ```
 #[derive(Debug)]
 #[must_use = "an app does nothing until `main` is called"]
 pub struct App {
-    spec: SpecSource,
-    handlers: Handlers,
+    definition: Definition,
+    /// The directory of the `Cargo.toml` beside which `main!` found no spec file.
+    package: Option<&'static str>,
 }
 
 impl App {
-    /// An app with every handler that is linked into the program.
+    /// An app with every handler that is linked into the program, and a spec file.
     ///
     /// `spec` is the YSON config to use when there is no `--config`, and messages call it `spec_name`.
     pub fn new(spec_name: &str, spec: impl Into<Vec<u8>>) -> Self {
-        Self { spec: SpecSource::new(spec_name, spec), handlers: Handlers::all() }
+        Self {
+            definition: Definition::new(Some(SpecSource::new(spec_name, spec)), Handlers::all()),
+            package: None,
+        }
+    }
+
+    /// An app with every handler that is linked into the program, whose spec comes from those handlers.
+    pub fn from_code() -> Self {
+        Self { definition: Definition::new(None, Handlers::all()), package: None }
+    }
+
+    #[doc(hidden)]
+    pub fn built_in(self, package: &'static str) -> Self {
+        Self { package: Some(package), ..self }
     }
 
     /// Uses only these handlers.
-    pub fn handlers(self, handlers: Handlers) -> Self {
-        Self { handlers, ..self }
+    pub fn handlers(mut self, handlers: Handlers) -> Self {
+        self.definition.handlers = handlers;
+        self
     }
 
     /// Does what the process's arguments ask. The status is 0 when done, 1 after a failure, and 2 for a wrong call.
@@ -83,28 +96,32 @@ impl App {
         #[cfg(feature = "companion")]
         if let Some(address) = crate::companion::companion_address()? {
             console::start_logging(false);
-            return crate::companion::serve(address, self.handlers).map(|()| ExitCode::SUCCESS);
+            return crate::companion::serve(address, self.definition.handlers).map(|()| ExitCode::SUCCESS);
         }
-        let arguments = match Arguments::of_process(&self.spec) {
+        let built_in = || self.definition.spec().0;
+        let arguments = match Arguments::of_process(&built_in) {
             Ok(arguments) => arguments,
             Err(status) => return Ok(status),
         };
         console::start_logging(arguments.quiet);
         if let Some(path) = &arguments.config {
-            self.spec = read_spec(path)?;
+            self.definition.file = Some(read_spec(path)?);
         }
+        self.definition.settings.clone_from(&arguments.set);
         #[cfg(feature = "companion")]
         if arguments.launch.are_meant(arguments.command.is_some(), arguments.config.is_some())? {
             return arguments.launch.launch(|| self.pipeline());
         }
-        let Some(command) = &arguments.command else { return Ok(Arguments::ask_for_command(&self.spec)) };
+        let Some(command) = &arguments.command else {
+            return Ok(Arguments::ask_for_command(&|| self.definition.spec().0));
+        };
         match command {
             Command::Run(run) => run::run(&self.pipeline()?, run, &arguments),
             Command::Check => describe::check(&self.pipeline()?),
             Command::Spec { format } => describe::spec(&self.pipeline()?, *format),
             #[cfg(feature = "companion")]
             Command::Schema { name } => cluster::schema(&self.pipeline()?, name),
-            Command::Graph => describe::graph(&self.spec),
+            Command::Graph => describe::graph(&self.definition),
             Command::State(state) => state::state(state, || self.pipeline()),
         }?;
         Ok(ExitCode::SUCCESS)
@@ -112,8 +129,28 @@ impl App {
 
     /// Checks the handlers against the spec, and shows every problem.
     fn pipeline(self) -> Result<Pipeline, Error> {
-        let (pipeline, diagnostics) = Pipeline::check(self.spec.clone(), self.handlers);
-        accept(pipeline, &diagnostics, &self.spec)
+        self.warn_of_unused_files();
+        let (pipeline, diagnostics) = self.definition.link()?;
+        accept(pipeline, &diagnostics, &self.definition.source())
+    }
+
+    /// Cargo does not build again when a file appears, so only the running program can notice one.
+    fn warn_of_unused_files(&self) {
+        let Some(package) = self.package.filter(|_| self.definition.file.is_none()) else { return };
+        let files = fs::read_dir(package).into_iter().flatten().flatten().map(|entry| entry.path());
+        let is_spec = |file: &PathBuf| {
+            file.extension().is_some_and(|it| it == "yson") && file.metadata().is_ok_and(|it| it.len() > 0)
+        };
+        for file in files.filter(is_spec).filter(|file| !self.definition.names_file(file)) {
+            let fix = match file.ends_with("pipeline.yson") {
+                true => "it was not there when this program was built: touch src/main.rs and build again",
+                false => "to use it, rename it to pipeline.yson or give it as --config",
+            };
+            console::warning(&format!(
+                "{} is not used, and the spec comes from the code\n  {fix}",
+                file.display()
+            ));
+        }
     }
 }
 

@@ -6,6 +6,7 @@ use std::num::NonZero;
 use std::path::Path;
 use std::thread;
 
+use flow_core::names::nearest;
 use flow_core::spec::Spec;
 
 use super::args::RunArguments;
@@ -30,7 +31,7 @@ impl RunPlan {
         let mut plan = Self::from_flags(spec, arguments)?;
         plan.add_declared_topics(spec)?;
         plan.prepare_topics(&arguments.kafka.options())?;
-        plan.require_inputs()?;
+        plan.require_inputs(spec)?;
         plan.check_overlaps(arguments, config)?;
         Ok(plan)
     }
@@ -85,14 +86,15 @@ impl RunPlan {
         )
     }
 
-    fn require_inputs(&self) -> Result<(), Error> {
-        let missing = self.input_names.expected().filter(|entry| !self.inputs.contains_key(&entry.target));
-        let flags: Vec<_> = missing.map(|entry| format!("--input {}=PLACE", entry.name())).collect();
+    fn require_inputs(&self, spec: &Spec) -> Result<(), Error> {
+        let missing = || self.input_names.expected().filter(|entry| !self.inputs.contains_key(&entry.target));
+        let hints: String = missing().filter_map(|entry| misspelt_stream(spec, entry.name())).collect();
+        let flags: Vec<_> = missing().map(|entry| format!("--input {}=PLACE", entry.name())).collect();
         if flags.is_empty() {
             return Ok(());
         }
         Err(self.input_names.mistake(&format!(
-            "the pipeline needs `{}`, where a PLACE is a file, a directory, a glob, or - for standard input",
+            "the pipeline needs `{}`, where a PLACE is a file, a directory, a glob, or - for standard input{hints}",
             flags.join(" ")
         )))
     }
@@ -191,6 +193,13 @@ impl RunPlan {
         }));
         job
     }
+}
+
+/// A stream that a handler reads under a wrong name has no producer, and so becomes an input.
+fn misspelt_stream(spec: &Spec, input: &str) -> Option<String> {
+    let others = spec.streams.iter().map(|stream| stream.id.as_str()).filter(|stream| *stream != input);
+    let near = nearest(input, &others.collect::<Vec<_>>())?;
+    Some(format!("\n`{input}` is an input because no handler emits it; did you mean the stream `{near}`?"))
 }
 
 fn is_null(location: &Location) -> bool {

@@ -160,7 +160,11 @@ fn late_rows(stream: &str, producer: &str, late: &Late) -> String {
         human::seconds(late.behind_seconds),
     )];
     lines.extend(late.needed_bound_seconds.map(|bound| {
-        format!("`out_of_orderness_bound = \"{bound}s\"` in `{producer}` would have kept every row on time, as would --unsorted for an input that ends")
+        format!(
+            "`--set {stream}.out_of_order={bound}s` would have kept every row on time, as would --unsorted for an input \
+             that ends\n  to keep that bound, write it as `out_of_order` beside `event_time`, or in a spec file as \
+             `out_of_orderness_bound = \"{bound}s\"` in `{producer}`"
+        )
     }));
     lines.extend(late.pushed_by.as_ref().map(|row| {
         let (location, seconds, time) = (&row.location, row.event_time, human::time(row.event_time));

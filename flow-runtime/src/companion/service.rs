@@ -61,6 +61,7 @@ pub(super) struct Service {
 
 impl Service {
     pub fn new(handlers: Handlers) -> Self {
+        let handlers = handlers.with_readers();
         let mut computations = BTreeMap::<_, Vec<_>>::new();
         for &handler in &handlers.0 {
             computations.entry(handler.info.computation).or_default().push(handler);
@@ -135,7 +136,8 @@ impl Service {
 
     fn info(&self) -> Node {
         let describe = |(&id, handlers): (&&'static str, &Vec<&Handler>)| {
-            let is_source = handlers.iter().any(|it| it.info.params[0].ty.kind == ParamKind::Record);
+            let is_source =
+                handlers.iter().any(|it| it.info.params[0].ty.kind == ParamKind::Record || it.is_reader());
             let kind = if is_source { "Source" } else { "Transform" };
             (id, Node::map([("computation_id", id.into()), ("computation_type", kind.into())]))
         };

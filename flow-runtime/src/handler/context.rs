@@ -11,7 +11,7 @@ use flow_core::yson::{self, Node};
 use serde::de::DeserializeOwned;
 
 use super::param::{Describe, Param, Sealed, info};
-use crate::operator::{Call, Cause, Hook, Shared};
+use crate::operator::{Call, Cause, Hook, Shared, field_names};
 
 /// Defines a parameter that derefs to a value which is made once and shared.
 macro_rules! shared_parameter {
@@ -53,10 +53,10 @@ macro_rules! shared_parameter {
 }
 
 shared_parameter! {
-    /// The computation's `parameters` in the spec, read once through serde. It derefs to `T`.
+    /// The computation's `parameters` in the spec or from `--set`, read once through serde. It derefs to `T`.
     ///
     /// A `Duration` field takes `"10s"` or a number of milliseconds.
-    Params<T: [DeserializeOwned + Send + Sync + 'static]>, info(ParamKind::Params, None), Hook::Params(parse::<T>)
+    Params<T: [DeserializeOwned + Send + Sync + 'static]>, info(ParamKind::Params, None), Hook::Params { parse: parse::<T>, fields: field_names::<T> }
 }
 
 shared_parameter! {
@@ -65,7 +65,7 @@ shared_parameter! {
     /// On a cluster they can change while the pipeline runs; embedded, they are read at each start.
     DynamicParams<T: [DeserializeOwned + Send + Sync + 'static]>,
     info(ParamKind::DynamicParams, None),
-    Hook::Params(parse::<T>)
+    Hook::Params { parse: parse::<T>, fields: field_names::<T> }
 }
 
 shared_parameter! {
@@ -79,12 +79,18 @@ shared_parameter! {
         class: T::CLASS,
         type_name: std::any::type_name::<T>,
         check: |node| yson::from_node::<T::Params>(node).map(drop),
+        fields: field_names::<T::Params>,
         load: |node| Ok(Arc::new(T::load(yson::from_node(node)?)?)),
     }
 }
 
 fn parse<T: DeserializeOwned + Send + Sync + 'static>(node: &Node) -> Result<Shared, yson::Error> {
-    Ok(Arc::new(yson::from_node::<T>(node)?))
+    // The list of states shares the map, and would trouble a type that denies unknown fields.
+    let mut node = node.clone();
+    if field_names::<T>().is_some_and(|fields| !fields.contains(&"internal_states")) {
+        node.as_map_mut().and_then(|map| map.remove("internal_states"));
+    }
+    Ok(Arc::new(yson::from_node::<T>(&node)?))
 }
 
 /// What a [`Resource`] holds: a dictionary, a model, a client.

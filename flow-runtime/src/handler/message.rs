@@ -45,11 +45,6 @@ macro_rules! row_parameter {
 
         impl<T> Sealed for $name<'_, T> {}
 
-        impl<T: Payload> Describe for $name<'_, T> {
-            const INFO: ParamType<'static> = info(ParamKind::$name, T::INFO);
-            const HOOK: Hook = Hook::Rows(misfits::<T>);
-        }
-
         impl<T: Payload> Trigger for $name<'_, T> {
             type Item<'a> = $name<'a, T::Of<'a>>;
 
@@ -77,6 +72,17 @@ row_parameter! {
 row_parameter! {
     /// A raw record of a source computation's source. It derefs to the row.
     Record
+}
+
+// These two stay outside the macro, since the compiler quotes them to whoever forgets `#[derive(FlowRow)]`.
+impl<T: Payload> Describe for Message<'_, T> {
+    const INFO: ParamType<'static> = info(ParamKind::Message, T::INFO);
+    const HOOK: Hook = Hook::Rows(misfits::<T>);
+}
+
+impl<T: Payload> Describe for Record<'_, T> {
+    const INFO: ParamType<'static> = info(ParamKind::Record, T::INFO);
+    const HOOK: Hook = Hook::Rows(misfits::<T>);
 }
 
 impl<T> Message<'_, T> {

@@ -32,7 +32,7 @@ impl<'a> Meta<'a> {
 
     /// Every column of the `group_by_schema`, computed ones included. In a source computation it has none.
     pub fn key(&self) -> AnyRow {
-        AnyRow::first_of(&self.call.input.envelope.key(self.row))
+        AnyRow::first_of(&self.call.input.key(self.call.route, self.row))
     }
 
     /// When the event happened. For a source's record, when it was written, or else when the pipeline started.

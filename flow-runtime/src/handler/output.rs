@@ -7,7 +7,7 @@ use flow_core::check::{ParamKind, ParamType};
 use flow_core::time::{LATEST_EVENT_TIME, UnixTime};
 
 use super::param::{Describe, Param, Sealed, info};
-use crate::operator::{Call, Cause, Collector, IdSuffix, RowMeta};
+use crate::operator::{Call, Cause, Collector, IdSuffix, RowMeta, narrowed};
 use crate::row::Payload;
 
 /// Emits rows to an output stream: the one that `T` names, unless the parameter has `#[flow(stream = "…")]`.
@@ -21,7 +21,9 @@ pub struct Output<'a, T: Payload> {
 }
 
 impl<T: Payload> Output<'_, T> {
-    /// Emits a row with its parent's event time. A borrowed row may borrow from locals: it is copied at once.
+    /// Emits a row. Unless it has a `#[flow(event_time)]` field, it gets its parent's event time.
+    ///
+    /// A borrowed row may borrow from locals: it is copied at once.
     #[inline(always)]
     pub fn emit(&mut self, row: T::Of<'_>) {
         self.emit_with(row, EmitOptions::new());
@@ -32,11 +34,11 @@ impl<T: Payload> Output<'_, T> {
     pub fn emit_with(&mut self, row: T::Of<'_>, options: EmitOptions) {
         let event_time = options.event_time.unwrap_or(self.cause.event_time);
         if self.barred.is_some()
-            || event_time > LATEST_EVENT_TIME
+            || options.event_time.is_some_and(|time| time > LATEST_EVENT_TIME)
             || !(options.distribute || self.call.route.in_source)
             || matches!(&options.suffix, Some(IdSuffix::Text(text)) if text.is_empty())
         {
-            return self.refuse(event_time, options.distribute);
+            return self.refuse(options.event_time.unwrap_or(0), options.distribute);
         }
         if let Err(error) = T::append(&mut self.collector.builder, &row) {
             return self.call.raise(&self.cause, format_args!("cannot emit a row: {}", error.without_row()));
@@ -44,7 +46,7 @@ impl<T: Payload> Output<'_, T> {
         let order = self.call.workspace.emitted.get();
         self.call.workspace.emitted.set(order.wrapping_add(1));
         let meta = RowMeta {
-            event_time: event_time as u32,
+            event_time: narrowed(event_time),
             cause: self.call.first_cause + self.cause.pick,
             order,
             whole: self.cause.whole,
@@ -105,7 +107,8 @@ impl EmitOptions {
         self
     }
 
-    /// The row's event time, in place of its parent's. An `event_timestamp_assigner` overrides both.
+    /// The row's event time, in place of its parent's. A `#[flow(event_time)]` field, or an
+    /// `event_timestamp_assigner`, overrides both.
     /// Zero means "not set".
     #[inline]
     pub fn event_time(mut self, time: UnixTime) -> Self {

@@ -83,15 +83,16 @@ impl<T, const N: usize> Once<T> for [(); N] {
 #[diagnostic::on_unimplemented(
     message = "a handler cannot return `{Self}`",
     label = "expected `()` or `Result<(), E>` with `E: Display`",
-    note = "rows leave a handler through an `Output` parameter"
+    note = "rows leave a handler through an `Output` parameter",
+    note = "a `Message` or `Record` handler, which has one row to blame, may also return `Result<(), Reject>`"
 )]
-pub trait HandlerResult {
+pub trait HandlerResult<const CAN_REJECT: bool> {
     /// The handler's error, as text.
     fn into_result(self) -> Result<(), Failure>;
 }
 
 #[diagnostic::do_not_recommend]
-impl HandlerResult for () {
+impl<const CAN_REJECT: bool> HandlerResult<CAN_REJECT> for () {
     #[inline(always)]
     fn into_result(self) -> Result<(), Failure> {
         Ok(())
@@ -99,7 +100,7 @@ impl HandlerResult for () {
 }
 
 #[diagnostic::do_not_recommend]
-impl<E: Display> HandlerResult for Result<(), E> {
+impl<E: Display, const CAN_REJECT: bool> HandlerResult<CAN_REJECT> for Result<(), E> {
     #[inline(always)]
     fn into_result(self) -> Result<(), Failure> {
         // The alternate form makes `anyhow` and its like print their causes.

@@ -51,7 +51,7 @@ impl<E: Display> From<E> for Reject {
 }
 
 #[diagnostic::do_not_recommend]
-impl HandlerResult for Result<(), Reject> {
+impl HandlerResult<true> for Result<(), Reject> {
     #[inline(always)]
     fn into_result(self) -> Result<(), Failure> {
         self.map_err(|reject| Failure::rejection(reject.reason))

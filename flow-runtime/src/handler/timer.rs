@@ -11,7 +11,7 @@ use super::param::{Describe, Param, Sealed, Trigger, info};
 use crate::operator::{Call, Cause, Failure, NewTimer};
 use crate::row::{AnyRow, Payload};
 
-/// A timer that is due. `K` has any of the key's columns, by name.
+/// A timer that is due. `K` is the key as a scalar or a tuple, or a struct with any of its columns.
 ///
 /// The handler serves every timer stream of its computation, unless the parameter has `#[flow(timer = "…")]`.
 #[derive(Debug)]
@@ -64,7 +64,7 @@ impl<K: Payload> Trigger for Timer<'_, K> {
     }
 }
 
-/// A key that has state, met by a key visitor's sweep. `K` has any of the key's columns, by name.
+/// A key that has state, met by a key visitor's sweep. `K` is as for a [`Timer`].
 #[derive(Debug)]
 pub struct Visit<'a, K = AnyRow> {
     key: K,
@@ -106,7 +106,8 @@ impl<K: Payload> Trigger for Visit<'_, K> {
 /// Sets timers for the current key. A timer is never replaced or cancelled, so its handler must put up
 /// with one that is no longer wanted.
 ///
-/// With several timer streams, `#[flow(timer = "…")]` on the parameter picks one.
+/// With several timer streams, `#[flow(timer = "…")]` on the parameter picks one. With `#[flow(wall_clock)]` the
+/// timers follow the clock rather than event time.
 pub struct Timers<'a> {
     bound: &'a BoundTimers<'a>,
     cause: Cause,

@@ -6,6 +6,7 @@ use std::fmt::Display;
 use std::sync::OnceLock;
 
 use arrow::array::RecordBatch;
+use flow_core::key::KeySchema;
 use flow_core::row::RowError;
 
 use super::collector::OutputBuffer;
@@ -24,8 +25,12 @@ impl InputRows {
         Self { batch, reader: OnceLock::new() }
     }
 
-    pub(crate) fn reader<T: Payload>(&self) -> Result<&T::Reader, Failure> {
-        match self.reader.get_or_init(|| Ok(Box::new(T::reader(&self.batch)?))) {
+    fn reader<T: Payload>(&self, key: &KeySchema) -> Result<&T::Reader, Failure> {
+        let make = || match T::INFO {
+            Some(row) if row.positional => T::reader(&key.to_positions(&self.batch)),
+            _ => T::reader(&self.batch),
+        };
+        match self.reader.get_or_init(|| Ok(Box::new(make()?))) {
             Ok(reader) => Ok(reader.downcast_ref().expect("a stream has one handler in a computation")),
             Err(failure) => Err(failure.clone()),
         }
@@ -62,14 +67,23 @@ pub(crate) struct CallInput<'a> {
     pub time: CallTime<'a>,
 }
 
-/// What a joiner found for an [`CallInput`].
+impl CallInput<'_> {
+    /// A batch of one row, with every column of a row's key.
+    pub(crate) fn key(&self, route: &Route, row: usize) -> RecordBatch {
+        // A host's own rows lack the key's columns where the stream has other names for them, and these have them.
+        let renamed = route.has_renamed_key.then(|| route.key.complete(&self.rows.batch.slice(row, 1)).ok());
+        renamed.flatten().unwrap_or_else(|| self.envelope.key(row))
+    }
+}
+
+/// What a joiner found for a [`CallInput`].
 pub(crate) struct JoinedRows {
     pub batch: RecordBatch,
     /// For each pick, its row of the batch.
     pub rows: Vec<Option<u32>>,
 }
 
-/// CallTime, as it stands for one call.
+/// Time, as it stands for one call.
 #[derive(Clone, Copy)]
 pub(crate) struct CallTime<'a> {
     /// One for each input stream of the computation.
@@ -135,6 +149,9 @@ pub(crate) struct Route {
     /// Why a row may not have many parents, if it may not.
     pub barred_merges: Option<String>,
     pub in_source: bool,
+    /// The computation's key, by which a scalar or a tuple finds its columns.
+    pub key: KeySchema,
+    pub has_renamed_key: bool,
 }
 
 /// One run of one handler.
@@ -176,7 +193,7 @@ impl<'a> Call<'a> {
         &'c self,
         mut handle: impl FnMut(T::Of<'c>, usize, Cause) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let reader = self.input.rows.reader::<T>()?;
+        let reader = self.input.rows.reader::<T>(&self.route.key)?;
         for (pick, &row) in self.input.picks.iter().enumerate() {
             self.current.set(Some(pick as u32));
             let row = row as usize;

@@ -5,8 +5,10 @@ use std::mem;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use flow_core::event_time::EventTimeInfo;
+use flow_core::key::with_copies;
 use flow_core::row::RowError;
-use flow_core::schema::{Absent, Schema, conform};
+use flow_core::schema::{Absent, Column, Schema, conform};
 
 use crate::row::Payload;
 use crate::size::batch_bytes;
@@ -58,17 +60,25 @@ pub(crate) struct RowMeta {
     pub distribute: bool,
 }
 
+/// A time that does not fit is past the latest valid one either way, and the host refuses it with its row.
+#[inline(always)]
+pub(crate) fn narrowed(seconds: u64) -> u32 {
+    seconds.try_into().unwrap_or(u32::MAX)
+}
+
 /// One output stream of one operator.
 pub(crate) struct OutputBuffer {
     schema: Arc<Schema>,
+    /// The columns of the schema that are filled from others, each after its original.
+    copies: Vec<(String, String)>,
     /// Handlers may emit different types to one stream; this is the last one used.
     collector: Option<(TypeId, Box<dyn AnyCollector>)>,
     earlier: Vec<Result<EmittedBatch, RowError>>,
 }
 
 impl OutputBuffer {
-    pub(crate) fn new(schema: Arc<Schema>) -> Self {
-        Self { schema, collector: None, earlier: Vec::new() }
+    pub(crate) fn new(schema: Arc<Schema>, copies: Vec<(String, String)>) -> Self {
+        Self { schema, copies, collector: None, earlier: Vec::new() }
     }
 
     pub(crate) fn collector<T: Payload>(&mut self) -> &mut Collector<T::Builder> {
@@ -77,9 +87,12 @@ impl OutputBuffer {
             self.earlier.extend(other.take(true));
         }
         let (_, collector) = self.collector.get_or_insert_with(|| {
+            let is_own = |column: &&Column| self.copies.iter().all(|(_, copy)| *copy != column.name);
+            let own = Schema::new(self.schema.columns.iter().filter(is_own).cloned().collect());
             let collector = Collector {
-                builder: T::builder(&self.schema),
+                builder: T::builder(&own),
                 finish: T::finish,
+                event_time: T::INFO.and_then(|row| row.event_time),
                 marks: Vec::new(),
                 suffixes: Vec::new(),
                 limit: FIRST_ROWS,
@@ -90,11 +103,20 @@ impl OutputBuffer {
         (&mut **collector as &mut dyn Any).downcast_mut().expect("the collector was made for this builder")
     }
 
+    /// Adds rows that are a batch already.
+    #[cfg(feature = "companion")]
+    pub(crate) fn push(&mut self, rows: EmittedBatch) {
+        self.earlier.push(Ok(rows));
+    }
+
     /// The batches that are full, or with `all`, every row so far.
     pub(crate) fn take(&mut self, all: bool) -> Result<Vec<EmittedBatch>, RowError> {
         let latest = self.collector.as_mut().map(|(_, collector)| collector.take(all)).unwrap_or_default();
         let conformed = |emitted: Result<EmittedBatch, RowError>| {
-            let emitted = emitted?;
+            let mut emitted = emitted?;
+            if !self.copies.is_empty() {
+                emitted.batch = with_copies(&emitted.batch, &self.copies);
+            }
             Ok(EmittedBatch { batch: conform(&emitted.batch, &self.schema, Absent::Null)?, ..emitted })
         };
         self.earlier.drain(..).chain(latest).map(conformed).collect()
@@ -104,6 +126,8 @@ impl OutputBuffer {
 pub struct Collector<B> {
     pub(crate) builder: B,
     finish: fn(&mut B) -> Result<RecordBatch, RowError>,
+    /// The field whose value replaces the event time that a row would inherit.
+    event_time: Option<EventTimeInfo<'static>>,
     marks: Vec<RowMeta>,
     suffixes: Vec<(u32, IdSuffix)>,
     limit: usize,
@@ -126,9 +150,13 @@ impl<B> Collector<B> {
     #[cold]
     fn close_batch(&mut self) {
         let rows = self.marks.len();
-        let marks = mem::replace(&mut self.marks, Vec::with_capacity(rows));
+        let mut marks = mem::replace(&mut self.marks, Vec::with_capacity(rows));
         let suffixes = mem::take(&mut self.suffixes);
-        let batch = (self.finish)(&mut self.builder);
+        let batch = (self.finish)(&mut self.builder).and_then(|batch| {
+            let times = self.event_time.map(|field| field.read(&batch)).transpose()?.unwrap_or_default();
+            marks.iter_mut().zip(times).for_each(|(meta, time)| meta.event_time = narrowed(time.as_secs()));
+            Ok(batch)
+        });
         if let Ok(batch) = &batch {
             self.limit = (BATCH_BYTES / (batch_bytes(batch) / rows + 1)).clamp(1, MOST_ROWS);
         }

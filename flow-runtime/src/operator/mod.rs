@@ -1,25 +1,30 @@
 //! One computation over one batch. This is all that a host (the engine, the companion, a harness) sees of handlers.
 //!
-//! A [`Pipeline`] is a spec linked to the program's handlers, and gives a [`Program`] for each computation. An
+//! A [`Definition`] is what a program starts from. A [`Pipeline`] is its spec linked to the program's handlers, and gives a [`Program`] for each computation. An
 //! [`Operator`] runs a program. It knows keys only as slot numbers, which the host assigns. It keeps the state of each
 //! slot, and gathers the rows and timers that handlers ask for until the host takes them.
 
 mod call;
 mod collector;
+mod definition;
 mod hook;
 pub(crate) mod panics;
 mod pipeline;
 mod program;
+#[cfg(feature = "companion")]
+mod reader;
 mod registry;
 mod run;
+mod setting;
 mod state_column;
 
 pub use call::{Call, Cause, Failure};
 pub(crate) use call::{CallInput, CallTime, Envelope, InputRows, JoinedRows, NewTimer};
 pub use collector::{Collector, IdSuffix};
-pub(crate) use collector::{EmittedBatch, RowMeta};
+pub(crate) use collector::{EmittedBatch, RowMeta, narrowed};
+pub(crate) use definition::Definition;
 pub use hook::Hook;
-pub(crate) use hook::{LoadResource, Shared};
+pub(crate) use hook::{LoadResource, Shared, field_names};
 pub(crate) use panics::panic_text;
 pub(crate) use pipeline::Pipeline;
 #[cfg(feature = "companion")]
@@ -31,5 +36,6 @@ pub(crate) use program::StreamHandler as Entry;
 pub(crate) use program::{JoinerType, Program, StreamHandler};
 pub use registry::{Handler, Handlers, Registered};
 pub(crate) use run::Operator;
+pub(crate) use setting::Setting;
 pub use state_column::{StateColumn, TypedColumn};
 pub(crate) use state_column::{StateColumns, new_column};

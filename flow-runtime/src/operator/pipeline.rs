@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use flow_core::check::{self, Linked, ParamKind};
+use flow_core::check::{Linked, ParamKind};
 use flow_core::spec::{Computation, Diagnostic, Diagnostics, Resource, Spec, SpecSource};
 use flow_core::yson::{self, Node, Span};
 
@@ -22,26 +22,27 @@ pub(crate) struct Pipeline {
 }
 
 impl Pipeline {
-    /// Finds every problem that can be found without running user code. The pipeline is `None` if any is an error.
-    pub(crate) fn check(source: SpecSource, mut handlers: Handlers) -> (Option<Self>, Diagnostics) {
-        let (spec, mut diagnostics) = Spec::parse(&source);
-        let Some(spec) = spec else { return (None, diagnostics) };
-        handlers
-            .0
-            .retain(|handler| !handler.optional || spec.computation(handler.info.computation).is_some());
-        let infos: Vec<_> = handlers.0.iter().map(|handler| handler.info).collect();
-        let (linked, more) = check::link(&spec, &infos);
-        diagnostics.extend(more);
-        check_parameters(&spec, &handlers, &mut diagnostics);
-        let pipeline = linked.map(|linked| Self { source, spec, linked, handlers });
-        if let Some(pipeline) = &pipeline {
-            pipeline.check_states(&mut diagnostics);
-            pipeline.check_resources(&mut diagnostics);
-        }
-        (pipeline.filter(|_| !diagnostics.has_errors()), diagnostics)
+    /// Adds the checks that need the handlers' Rust types to those of linking. `None` if any problem is an error.
+    pub(super) fn new(
+        source: SpecSource,
+        spec: Spec,
+        linked: Option<Linked>,
+        handlers: Handlers,
+        diagnostics: &mut Diagnostics,
+    ) -> Option<Self> {
+        check_parameters(&spec, &handlers, diagnostics);
+        let pipeline = Self { source, spec, linked: linked?, handlers };
+        pipeline.check_states(diagnostics);
+        pipeline.check_resources(diagnostics);
+        (!diagnostics.has_errors()).then_some(pipeline)
     }
 
-    /// By position in `spec.computations`; `None` where there are no handlers. Each resource is loaded once.
+    /// Whether the spec was made from the handlers.
+    pub(crate) fn is_generated(&self) -> bool {
+        self.source.bytes.is_empty()
+    }
+
+    /// One for each of `spec.computations`; `None` where there are no handlers. Each resource is loaded once.
     pub(crate) fn programs(&self) -> Result<Vec<Option<Arc<Program>>>, Error> {
         let mut loaded = BTreeMap::new();
         let program = |computation| self.program(computation, &mut loaded);
@@ -117,25 +118,28 @@ impl Pipeline {
                     let resource = self.resource(computation, alias);
                     let (id, name) = (&resource.id, type_name());
                     let span = self.spec.locate(&["spec", "resources", id]);
-                    let problem =
-                        match types.insert(id, name) {
-                            None => check(&resource_parameters(
-                                &resource.parameters,
-                                &resource.dynamic_parameters,
+                    let problem = match types.insert(id, name) {
+                        None => {
+                            check(&resource_parameters(&resource.parameters, &resource.dynamic_parameters))
+                                .err()
+                                .map(|error| {
+                                    unreadable(
+                                        &format!("the parameters of the resource `{id}`"),
+                                        id,
+                                        &error,
+                                        span,
+                                    )
+                                })
+                        }
+                        Some(other) if other == name => None,
+                        Some(other) => Some(
+                            Diagnostic::error(format!(
+                                "the resource `{id}` is both a `{other}` and a `{name}`"
                             ))
-                            .err()
-                            .map(|error| {
-                                unreadable(&format!("the parameters of the resource `{id}`"), &error, span)
-                            }),
-                            Some(other) if other == name => None,
-                            Some(other) => Some(
-                                Diagnostic::error(format!(
-                                    "the resource `{id}` is both a `{other}` and a `{name}`"
-                                ))
-                                .at(span)
-                                .help("declare one resource for each type"),
-                            ),
-                        };
+                            .at(span)
+                            .help("declare one resource for each type"),
+                        ),
+                    };
                     diagnostics.extend(problem.map(|problem| problem.note(needed_by(handler))));
                 }
             }
@@ -149,7 +153,7 @@ fn check_parameters(spec: &Spec, handlers: &Handlers, diagnostics: &mut Diagnost
         let computation = spec.computation(handler.info.computation).filter(|it| it.has_handlers());
         let Some(computation @ Computation { id, .. }) = computation else { continue };
         for (param, hook) in handler.info.params.iter().zip(handler.hooks) {
-            let Hook::Params(parse) = hook else { continue };
+            let Hook::Params { parse, .. } = hook else { continue };
             let (node, what, section) = match param.ty.kind {
                 ParamKind::DynamicParams => {
                     (&computation.dynamic_parameters, "dynamic parameters", "dynamic_spec")
@@ -159,7 +163,7 @@ fn check_parameters(spec: &Spec, handlers: &Handlers, diagnostics: &mut Diagnost
             let Err(error) = parse(node) else { continue };
             let span = spec.locate(&[section, "computations", id, "parameters"]);
             let span = if span == Span::default() { computation.locate(&[]) } else { span };
-            let problem = unreadable(&format!("the {what} of `{id}`"), &error, span);
+            let problem = unreadable(&format!("the {what} of `{id}`"), id, &error, span);
             if !reported.contains(&problem) {
                 reported.push(problem.clone());
                 diagnostics.push(problem.note(needed_by(handler)));
@@ -169,8 +173,18 @@ fn check_parameters(spec: &Spec, handlers: &Handlers, diagnostics: &mut Diagnost
 }
 
 /// Points at the bad value or, if the fault is in the map as a whole, at `whole`.
-fn unreadable(what: &str, error: &yson::Error, whole: Span) -> Diagnostic {
+fn unreadable(what: &str, id: &str, error: &yson::Error, whole: Span) -> Diagnostic {
     let mut diagnostic = Diagnostic::from(error);
+    if whole == Span::default() && diagnostic.help.is_none() {
+        let missing =
+            error.message().strip_prefix("the key `").and_then(|rest| rest.strip_suffix("` is missing"));
+        diagnostic.help = Some(match missing.filter(|_| error.path().is_empty()) {
+            Some(field) => format!("add `--set {id}.{field}=VALUE`, or give the field a `#[serde(default)]`"),
+            None => format!(
+                "parameters are given as `--set {id}.KEY=VALUE`; put text that looks like a number in quotes"
+            ),
+        });
+    }
     diagnostic.message = format!("cannot read {what}: {}", diagnostic.message);
     if diagnostic.span.is_none() || error.path().is_empty() { diagnostic.at(whole) } else { diagnostic }
 }

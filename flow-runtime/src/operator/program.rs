@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use flow_core::check::ParamKind;
+use flow_core::key::with_copies;
 use flow_core::schema::Schema;
 use flow_core::spec::{Computation, Kind};
 
@@ -112,7 +114,7 @@ impl Program {
                     self.states.len() - 1
                 }),
             ),
-            (kind, Hook::Params(parse)) => {
+            (kind, Hook::Params { parse, .. }) => {
                 let dynamic = kind == ParamKind::DynamicParams;
                 let node = if dynamic { &computation.dynamic_parameters } else { &computation.parameters };
                 ParamTarget::Shared(parse(node).map_err(|error| {
@@ -143,6 +145,13 @@ impl Program {
         self.entries.iter().find(|entry| entry.route.stream == stream)
     }
 
+    /// Rows of an input stream, with the key's columns under the key's own names too. No value is copied.
+    pub(crate) fn with_key_columns(&self, stream: &str, rows: &RecordBatch) -> RecordBatch {
+        let Some(fields) = self.computation.key_fields.get(stream) else { return rows.clone() };
+        let names = self.computation.key.plain().columns.into_iter().map(|column| column.name);
+        with_copies(rows, &fields.iter().cloned().zip(names).collect::<Vec<_>>())
+    }
+
     pub(crate) fn has_batch_handler(&self) -> bool {
         self.entries.iter().any(StreamHandler::takes_batches)
     }
@@ -153,10 +162,10 @@ impl StreamHandler {
         self.handler.info.params[0].ty.kind == ParamKind::Batch
     }
 
-    /// The columns that the first parameter reads; `None` if it takes whatever there is.
+    /// The columns that the first parameter reads; `None` if it takes whatever there is, or reads by position.
     #[cfg(feature = "companion")]
     pub(crate) fn columns(&self) -> Option<Schema> {
-        self.handler.info.params[0].ty.row.map(|row| row.schema())
+        self.handler.info.params[0].ty.row.filter(|row| !row.positional).map(|row| row.schema())
     }
 }
 
@@ -186,5 +195,7 @@ fn route(computation: &Computation, stream: &str, targets: Vec<ParamTarget>) -> 
                 .to_owned()
         }),
         in_source: !computation.sources.is_empty(),
+        key: computation.key.clone(),
+        has_renamed_key: computation.key_fields.contains_key(stream),
     }
 }

@@ -14,6 +14,8 @@ pub struct Handler {
     pub info: HandlerInfo<'static>,
     /// Whether a spec may lack its computation.
     pub optional: bool,
+    /// From `spec = "…"`.
+    pub spec_file: Option<&'static str>,
     /// One for each parameter.
     pub hooks: &'static [Hook],
     /// The type of the function item, by which a list of functions finds its handlers.

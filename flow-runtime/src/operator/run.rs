@@ -5,8 +5,10 @@ use std::mem;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use flow_core::check::ParamKind;
+use flow_core::event_time::EventTimeInfo;
 use flow_core::row::RowError;
+use flow_core::schema::Schema;
+use flow_core::time::Timestamp;
 
 use super::call::{Call, CallInput, Failure, NewTimer, RejectedRow, Workspace};
 use super::collector::{EmittedBatch, OutputBuffer};
@@ -27,13 +29,13 @@ pub(crate) struct Operator {
 
 impl Operator {
     pub(crate) fn new(program: Arc<Program>) -> Self {
+        let buffer = |(schema, stream): (&Arc<Schema>, &String)| {
+            let copies = program.computation.copies.get(stream).cloned().unwrap_or_default();
+            RefCell::new(OutputBuffer::new(schema.clone(), copies))
+        };
         let workspace = Workspace {
             states: program.states.iter().map(|state| RefCell::new((state.new)(state.external))).collect(),
-            outputs: program
-                .outputs
-                .iter()
-                .map(|schema| RefCell::new(OutputBuffer::new(schema.clone())))
-                .collect(),
+            outputs: program.outputs.iter().zip(&program.computation.outputs).map(buffer).collect(),
             timers: RefCell::default(),
             emitted: Cell::new(0),
             rejected: None,
@@ -46,6 +48,8 @@ impl Operator {
         if input.picks.is_empty() {
             return Ok(());
         }
+        let record_times = record_times(&self.program, entry, &input.rows.batch)?;
+        let input = CallInput { event_times: record_times.as_deref().unwrap_or(input.event_times), ..input };
         let call = Call {
             route: &entry.route,
             workspace: &self.workspace,
@@ -62,12 +66,7 @@ impl Operator {
         let current = call.current.get().map(|pick| input.picks[pick as usize] as usize);
         let mut lines = self.explain(entry, &input, &failure.clone().at(current));
         if failure.is_rejection() {
-            lines.push(match entry.handler.info.params[0].ty.kind {
-                ParamKind::Message | ParamKind::Record => {
-                    "help: `run --rejects PLACE` records such rows and goes on".to_owned()
-                }
-                _ => "help: only a `Message` or `Record` handler has a row to reject".to_owned(),
-            });
+            lines.push("help: `run --rejects PLACE` records such rows and goes on".to_owned());
         }
         Err(Error::Failed(lines.join("\n  ")))
     }
@@ -103,7 +102,7 @@ impl Operator {
             lines.push(format!("input: {} rows of `{stream}`{from}", input.picks.len()));
             return lines;
         };
-        let key = input.envelope.key(row);
+        let key = input.key(&entry.route, row);
         if key.num_columns() > 0 {
             lines.push(format!("key: {}", describe_row(&key, 0)));
         }
@@ -166,4 +165,21 @@ impl Operator {
             ))
         })
     }
+}
+
+/// The event times of a source's records, if their type has a field for that. Hosts know only when they were written.
+fn record_times(
+    program: &Program,
+    entry: &StreamHandler,
+    records: &RecordBatch,
+) -> Result<Option<Vec<u64>>, Error> {
+    let row = entry.handler.info.params[0].ty.row.filter(|_| entry.route.in_source);
+    let assigner = program.computation.own_assigner.as_ref();
+    let assigned =
+        assigner.map(|it| EventTimeInfo { column: &it.column, format: it.format, out_of_order: None });
+    let Some(time) = row.and_then(|row| row.event_time).or(assigned) else { return Ok(None) };
+    let times = time.read(records).map_err(|error| {
+        Error::Failed(format!("cannot read the event times of `{}`: {error}", entry.route.stream))
+    })?;
+    Ok(Some(times.into_iter().map(Timestamp::as_secs).collect()))
 }

@@ -5,12 +5,10 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions};
 use flow_core::names;
-use flow_core::row::{RowError, cell_to_yson, cells_from_yson};
+use flow_core::row::{Payload, RowError, cell_to_yson, cells_from_yson};
 use flow_core::schema::{Column, ColumnType, RowInfo, Schema};
 use flow_core::yson::{self, Node, Value};
 use serde::{Deserialize, Serialize};
-
-use super::payload::Payload;
 
 /// A row that is read and built by column name, for a stream whose schema is only in the spec.
 ///

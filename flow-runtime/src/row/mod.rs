@@ -34,13 +34,11 @@
 
 pub(crate) mod any_row;
 mod parquet;
-pub(crate) mod payload;
 
 pub use flow_core::row::{ParseDecimalError, RowError, Rows, from_batch, to_batch};
+pub(crate) use flow_core::row::{Payload, misfits};
 pub use flow_core::schema::{Column, ColumnType, Schema};
 
-pub(crate) use self::any_row::describe_row;
+pub(crate) use self::any_row::{AnyRow, describe_row};
 pub(crate) use self::parquet::with_plain_types;
 pub use self::parquet::{FileError, from_parquet, to_parquet};
-pub(crate) use self::payload::misfits;
-pub(crate) use self::{any_row::AnyRow, payload::Payload};

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use arrow::array::RecordBatch;
-use flow_core::row::{FlowRow, RowError};
+use flow_core::row::{FlowRow, Payload};
 use flow_core::schema::Absent;
 
 use super::memory::SharedBatches;
 use super::names::{Declared, NameKind, Scope};
 use super::rows::{beside, to_batch};
-use super::{CLOCK_START, Seconds, TestPipeline, link, or_fail};
+use super::{CLOCK_START, Seconds, TestComputation, TestPipeline, link, or_fail};
 use crate::engine::Job;
-use crate::operator::{Handlers, Pipeline};
+use crate::operator::{Definition, Handlers, Pipeline};
 
 /// Gives a joined table's path and rows, once the spec has been read.
 type TableRows = Box<dyn FnOnce(&Pipeline) -> Result<(String, RecordBatch), String>>;
@@ -20,8 +20,7 @@ type TableRows = Box<dyn FnOnce(&Pipeline) -> Result<(String, RecordBatch), Stri
 /// Sets up a [`TestPipeline`].
 #[must_use]
 pub struct TestPipelineBuilder {
-    spec: Vec<u8>,
-    handlers: Handlers,
+    definition: Definition,
     tables: Vec<TableRows>,
     workers: usize,
     now: u64,
@@ -29,31 +28,39 @@ pub struct TestPipelineBuilder {
 }
 
 impl TestPipelineBuilder {
-    pub(super) fn new(spec: Vec<u8>) -> Self {
-        Self {
-            spec,
-            handlers: Handlers::all(),
-            tables: Vec::new(),
-            workers: 0,
-            now: CLOCK_START.as_secs(),
-            keeps_rejects: false,
-        }
+    pub(super) fn new(definition: Definition) -> Self {
+        Self { definition, tables: Vec::new(), workers: 0, now: CLOCK_START.as_secs(), keeps_rejects: false }
     }
 
     /// Uses only these handlers.
-    pub fn handlers(self, handlers: Handlers) -> Self {
-        Self { handlers, ..self }
+    pub fn handlers(mut self, handlers: Handlers) -> Self {
+        self.definition.handlers = handlers;
+        self
+    }
+
+    /// Gives a parameter or a bound, as `--set` does: `"count.limit=5"`.
+    #[track_caller]
+    pub fn set(mut self, setting: &str) -> Self {
+        self.definition.settings.push(or_fail(setting.parse()));
+        self
+    }
+
+    /// Gives one computation in place of the whole pipeline. Of the choices here, it takes the handlers and the settings.
+    #[track_caller]
+    #[must_use]
+    pub fn computation(self, id: &str) -> TestComputation {
+        TestComputation::of(link(&self.definition), id)
     }
 
     /// Adds keys and their rows to the joined table that `T` is for. A table that gets none is empty.
     #[track_caller]
-    pub fn table<K: FlowRow, T: FlowRow>(self, rows: impl IntoIterator<Item = (K, T)>) -> Self {
+    pub fn table<K: Payload, T: FlowRow>(self, rows: impl IntoIterator<Item = (K, T)>) -> Self {
         self.add_table(None, rows)
     }
 
     /// Adds keys and their rows to a joined table.
     #[track_caller]
-    pub fn table_of<K: FlowRow, T: FlowRow>(
+    pub fn table_of<K: Payload, T: FlowRow>(
         self,
         table: &str,
         rows: impl IntoIterator<Item = (K, T)>,
@@ -80,7 +87,7 @@ impl TestPipelineBuilder {
     #[track_caller]
     #[must_use]
     pub fn start(self) -> TestPipeline {
-        let pipeline = link(&self.spec, self.handlers);
+        let pipeline = link(&self.definition);
         let refusals = pipeline.spec.refusals_when_embedded();
         assert!(
             !refusals.has_errors(),
@@ -104,21 +111,23 @@ impl TestPipelineBuilder {
     }
 
     #[track_caller]
-    fn add_table<K: FlowRow, T: FlowRow>(
+    fn add_table<K: Payload, T: FlowRow>(
         mut self,
         name: Option<String>,
         rows: impl IntoIterator<Item = (K, T)>,
     ) -> Self {
         let (keys, values): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
-        let batch = || -> Result<_, RowError> {
-            beside(&to_batch(keys, None, Absent::Null)?, &to_batch(values, None, Absent::Null)?)
-        };
-        let (batch, row) = (or_fail(batch()), T::INFO);
+        let (keys, values) =
+            (or_fail(to_batch(keys, None, Absent::Null)), or_fail(to_batch(values, None, Absent::Null)));
+        let (row, is_positional) = (T::INFO, K::INFO.is_some_and(|key| key.positional));
         self.tables.push(Box::new(move |pipeline| {
             let Declared { computation, name } =
                 Scope::whole(pipeline).find_for(Some(row), NameKind::Table, name.as_deref())?;
             let joiner = computation.joiners.iter().find(|joiner| joiner.name == name);
-            Ok((joiner.expect("the name is a joiner's").path.clone(), batch))
+            let joiner = joiner.expect("the name is a joiner's");
+            let key = joiner.key_override.as_ref().unwrap_or(&computation.key);
+            let keys = if is_positional { key.from_positions(&keys)? } else { keys };
+            Ok((joiner.path.clone(), beside(&keys, &values).map_err(|error| error.to_string())?))
         }));
         self
     }
@@ -126,6 +135,8 @@ impl TestPipelineBuilder {
 
 impl fmt::Debug for TestPipelineBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TestPipelineBuilder").field("handlers", &self.handlers).finish_non_exhaustive()
+        f.debug_struct("TestPipelineBuilder")
+            .field("handlers", &self.definition.handlers)
+            .finish_non_exhaustive()
     }
 }

@@ -15,10 +15,10 @@ use flow_core::time::UnixTime;
 use super::keys::KeyRow;
 use super::names::{NameKind, Scope};
 use super::rows::{RowArena, owned, to_batch};
-use super::{CLOCK_START, PendingTimer, Seconds, link, or_fail};
+use super::{CLOCK_START, PendingTimer, Seconds, TestSpec, definition, link, or_fail};
 use crate::operator::{
-    CallInput, CallTime, EmittedBatch, Envelope, Handlers, InputRows, JoinedRows, JoinerType, NewTimer,
-    Operator, Pipeline, Program, StreamHandler,
+    CallInput, CallTime, Definition, EmittedBatch, Envelope, Handlers, InputRows, JoinedRows, JoinerType,
+    NewTimer, Operator, Pipeline, Program, StreamHandler,
 };
 use crate::row::{AnyRow, Payload};
 
@@ -76,11 +76,11 @@ struct Queued {
 }
 
 impl TestComputation {
-    /// The computation `id` of a spec, with every handler of the program.
+    /// The computation `id` of `Handlers::all()`, or of the text of a spec file.
     #[track_caller]
     #[must_use]
-    pub fn new(spec: impl AsRef<[u8]>, id: &str) -> Self {
-        Self::with_handlers(spec, id, Handlers::all())
+    pub fn new(spec: impl TestSpec, id: &str) -> Self {
+        Self::of(link(&definition(spec)), id)
     }
 
     /// As [`new`](Self::new), with only these handlers. They must cover the whole spec, since the types of other
@@ -88,7 +88,11 @@ impl TestComputation {
     #[track_caller]
     #[must_use]
     pub fn with_handlers(spec: impl AsRef<[u8]>, id: &str, handlers: Handlers) -> Self {
-        let pipeline = link(spec.as_ref(), handlers);
+        Self::of(link(&Definition { handlers, ..definition(spec) }), id)
+    }
+
+    #[track_caller]
+    pub(super) fn of(pipeline: Pipeline, id: &str) -> Self {
         let computation = or_fail(find_computation(&pipeline.spec, id));
         let program = or_fail(pipeline.program(computation, &mut BTreeMap::new()));
         let program = program.expect("a computation that has handlers has a program");
@@ -260,7 +264,12 @@ impl TestComputation {
         for &NewTimer { trigger, event_time, slot, stream, .. } in &self.timers {
             let key = or_fail(computation.key.complete(&self.keys[slot as usize].row));
             let stream = &computation.timers[stream as usize].id;
-            timers.extend(or_fail(self.arena.timers::<K>(stream, &key, [(trigger, event_time)].into_iter())));
+            timers.extend(or_fail(self.arena.timers::<K>(
+                stream,
+                &computation.key,
+                &key,
+                [(trigger, event_time)].into_iter(),
+            )));
         }
         timers
     }
@@ -305,6 +314,7 @@ impl TestComputation {
         let schema = linked.sources.get(&computation.id).or(linked.schemas.get(&stream));
         let row = to_batch([row], schema, Absent::Null);
         let row = row.map_err(|error| format!("this is no row of `{stream}`: {}", error.without_row()))?;
+        let row = self.program.with_key_columns(&stream, &row);
         let key = KeyRow::in_row(&computation.key, &row)?;
         self.queue(NameKind::Input, stream, Some(row), key, None, event_time)
     }

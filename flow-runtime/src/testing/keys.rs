@@ -16,8 +16,13 @@ pub(super) struct KeyRow {
 }
 
 impl KeyRow {
-    /// From any value that has the key's plain columns.
+    /// From a scalar, a tuple, or any row that has the key's plain columns.
     pub fn of<K: Payload>(schema: &KeySchema, value: K) -> Result<Self, String> {
+        if K::INFO.is_some_and(|row| row.positional) {
+            let values =
+                to_batch([value], None, Absent::Refuse).map_err(|error| error.without_row().to_string())?;
+            return Self::in_row(schema, &schema.from_positions(&values)?);
+        }
         let row = to_batch([value], Some(&schema.plain()), Absent::Refuse);
         Self::in_row(schema, &row.map_err(|error| format!("this is no key: {}", error.without_row()))?)
     }

@@ -1,6 +1,6 @@
 //! A source and a sink that keep their rows in memory.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use arrow::array::RecordBatch;
 use flow_core::schema::{Absent, Schema, conform};
@@ -11,6 +11,7 @@ use crate::connector::source::{
 };
 use crate::engine::{Content, Input, Output};
 use crate::error::Error;
+use crate::system::lock;
 
 /// Batches that one side appends to and the other reads.
 #[derive(Clone, Default)]
@@ -18,7 +19,7 @@ pub(super) struct SharedBatches(Arc<Mutex<Vec<RecordBatch>>>);
 
 impl SharedBatches {
     pub fn batches(&self) -> MutexGuard<'_, Vec<RecordBatch>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     pub fn input(&self, name: &str) -> Input {

@@ -5,7 +5,7 @@
 //!
 //! Rows go in and come out as your own structs, or as [`AnyRow`](crate::AnyRow)s. A type finds its stream or state as
 //! it does in a handler; where that leaves a choice, the methods that end in `_to`, `_of` and `_in` take a name,
-//! which may be `COMPUTATION:NAME`.
+//! which may be `COMPUTATION:NAME`. A key is a scalar, a tuple, or any row that has the key's columns.
 //!
 //! # Panics
 //!
@@ -14,7 +14,7 @@
 //!
 //! ```standalone_crate
 //! use flow_runtime::prelude::*;
-//! use flow_runtime::testing::TestPipeline;
+//! use flow_runtime::{Handlers, testing::TestPipeline};
 //!
 //! #[derive(FlowRow)]
 //! struct Word<'a> { word: &'a str }
@@ -22,30 +22,14 @@
 //! #[derive(FlowRow, Default)]
 //! struct Count { count: u64 }
 //!
-//! #[computation(id = "count", spec = false)]
+//! #[computation(id = "count", key = word)]
 //! fn on_word(_: Message<Word>, mut state: State<Count>) {
 //!     state.get_or_default().count += 1;
 //! }
-//! # const SPEC: &str = r#"{spec = {computations = {
-//! #     reader = {
-//! #         computation_class_name = "NYT::NFlow::TSwiftPassthroughOrderedSourceComputation";
-//! #         source_streams = {queue = {source_class_name = "NYT::NFlow::TQueueSource"}};
-//! #         output_stream_ids = [word];
-//! #     };
-//! #     count = {
-//! #         computation_class_name = "NYT::NFlow::NCompanion::TTransformCompanionComputation";
-//! #         input_stream_ids = [word];
-//! #         group_by_schema = [
-//! #             {name = hash; expression = "farm_hash(word)"; type = uint64; required = %true};
-//! #             {name = word; type = utf8};
-//! #         ];
-//! #         parameters = {internal_states = [count]};
-//! #     };
-//! # }}}"#;
 //!
-//! let mut test = TestPipeline::new(SPEC);
+//! let mut test = TestPipeline::new(Handlers::all());
 //! test.push(["to", "be", "or", "not", "to", "be"].map(|word| Word { word }));
-//! assert_eq!(test.state::<Count>(Word { word: "be" }).unwrap().count, 2);
+//! assert_eq!(test.state::<Count>("be").unwrap().count, 2);
 //! ```
 
 mod builder;
@@ -64,8 +48,8 @@ use flow_core::spec::SpecSource;
 use flow_core::time::UnixTime;
 pub use pipeline::TestPipeline;
 
-use self::sealed::Sealed;
-use crate::operator::{Handlers, Pipeline};
+use self::sealed::{Sealed, SealedSpec};
+use crate::operator::{Definition, Handlers, Pipeline};
 
 /// Where a test's clock starts. It is in 2065, so that event times of today are in its past.
 pub const CLOCK_START: UnixTime = UnixTime::from_secs(3_000_000_000);
@@ -94,6 +78,31 @@ impl Seconds for UnixTime {
 
 mod sealed {
     pub trait Sealed {}
+
+    pub trait SealedSpec {}
+}
+
+/// What a harness makes its pipeline from: [`Handlers`], whose spec comes from their code, or the text of a spec file,
+/// which goes with every handler of the program.
+pub trait TestSpec: SealedSpec {
+    #[doc(hidden)]
+    fn parts(self) -> (Option<Vec<u8>>, Handlers);
+}
+
+impl SealedSpec for Handlers {}
+
+impl TestSpec for Handlers {
+    fn parts(self) -> (Option<Vec<u8>>, Handlers) {
+        (None, self)
+    }
+}
+
+impl<T: AsRef<[u8]>> SealedSpec for T {}
+
+impl<T: AsRef<[u8]>> TestSpec for T {
+    fn parts(self) -> (Option<Vec<u8>>, Handlers) {
+        (Some(self.as_ref().to_vec()), Handlers::all())
+    }
 }
 
 /// A timer that has been set and has not fired.
@@ -110,15 +119,21 @@ pub struct PendingTimer<K> {
     pub event_time: UnixTime,
 }
 
+fn definition(spec: impl TestSpec) -> Definition {
+    let (text, handlers) = spec.parts();
+    Definition::new(text.map(|text| SpecSource::new("spec", text)), handlers)
+}
+
 #[track_caller]
-fn link(spec: &[u8], handlers: Handlers) -> Pipeline {
-    let source = SpecSource::new("spec", spec);
-    match Pipeline::check(source.clone(), handlers) {
-        (Some(pipeline), _) => pipeline,
-        (None, diagnostics) => {
-            panic!("the handlers cannot run with this spec\n\n{}", diagnostics.render(&source, false))
-        }
-    }
+fn link(definition: &Definition) -> Pipeline {
+    let (pipeline, diagnostics) = or_fail(definition.link());
+    let problem = match definition.file {
+        Some(_) => "the handlers cannot run with this spec",
+        None => "the handlers do not make a pipeline",
+    };
+    or_fail(
+        pipeline.ok_or_else(|| format!("{problem}\n\n{}", diagnostics.render(&definition.source(), false))),
+    )
 }
 
 /// Fails the test, at the line that called the harness.

@@ -91,7 +91,7 @@ impl<'a> Scope<'a> {
             (Some(name), _) => called(name),
             (None, Some(row)) => {
                 let implied = if matches!(kind, NameKind::State | NameKind::Table) {
-                    row.state
+                    row.state.or(Some(row.snake_name))
                 } else {
                     Some(row.stream)
                 };

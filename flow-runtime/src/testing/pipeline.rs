@@ -17,7 +17,7 @@ use super::keys::KeyRow;
 use super::memory::SharedBatches;
 use super::names::{self, Declared, NameKind, Scope};
 use super::rows::{RowArena, owned, to_batch};
-use super::{PendingTimer, Seconds, TestPipelineBuilder, or_fail};
+use super::{PendingTimer, Seconds, TestPipelineBuilder, TestSpec, definition, or_fail};
 use crate::connector::source::Mode;
 use crate::engine::{Clock, Content, Engine, IdleReason, Job, Output};
 use crate::operator::Pipeline;
@@ -42,17 +42,16 @@ pub struct TestPipeline {
 }
 
 impl TestPipeline {
-    /// Starts a pipeline with every handler of the program. `spec` is the config's text, as from
-    /// `include_str!("../pipeline.yson")`.
+    /// Starts a pipeline from `Handlers::all()`, or from the text of a spec file: `include_str!("../pipeline.yson")`.
     #[track_caller]
     #[must_use]
-    pub fn new(spec: impl AsRef<[u8]>) -> Self {
+    pub fn new(spec: impl TestSpec) -> Self {
         Self::builder(spec).start()
     }
 
     /// As [`new`](Self::new), with a choice of handlers, joined tables and more.
-    pub fn builder(spec: impl AsRef<[u8]>) -> TestPipelineBuilder {
-        TestPipelineBuilder::new(spec.as_ref().to_vec())
+    pub fn builder(spec: impl TestSpec) -> TestPipelineBuilder {
+        TestPipelineBuilder::new(definition(spec))
     }
 
     /// Adds rows to the source that their type is for.
@@ -144,7 +143,7 @@ impl TestPipeline {
         self
     }
 
-    /// A key's value of the type's state. `key` is any row that has the key's plain columns.
+    /// A key's value of the type's state. `key` is a scalar, a tuple, or any row that has the key's plain columns.
     #[track_caller]
     #[must_use]
     pub fn state<T: FlowRow + 'static>(&self, key: impl Payload) -> Option<T> {
@@ -183,6 +182,7 @@ impl TestPipeline {
             let times = rows.triggers.iter().copied().zip(rows.event_times.iter().copied());
             timers.extend(or_fail(self.arena.timers::<K>(
                 &rows.stream,
+                key,
                 &or_fail(key.complete(&rows.keys)),
                 times,
             )));
@@ -311,7 +311,7 @@ impl TestPipeline {
         state: Declared<'_>,
     ) -> Result<Vec<(K::Of<'_>, T)>, String> {
         let batches = self.keys_and_values(state)?;
-        let keys = self.arena.read::<K>(batches.iter().map(|(keys, _)| keys))?;
+        let keys = self.arena.keys::<K>(&state.computation.key, batches.iter().map(|(keys, _)| keys))?;
         let values =
             batches.iter().flat_map(|(_, values)| (0..values.num_rows()).map(|row| owned(values, row)));
         keys.into_iter().zip(values).map(|(key, value)| Ok((key, value?))).collect()

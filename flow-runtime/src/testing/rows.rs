@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes;
+use flow_core::key::KeySchema;
 use flow_core::row::{FlowRow, RowError};
 use flow_core::schema::{Absent, Schema, conform};
 use flow_core::time::UnixTime;
@@ -67,19 +68,33 @@ impl RowArena {
         rows.collect::<Result<_, _>>().map_err(unreadable)
     }
 
+    pub fn keys<'b, K: Payload>(
+        &self,
+        key: &KeySchema,
+        batches: impl IntoIterator<Item = &'b RecordBatch>,
+    ) -> Result<Vec<K::Of<'_>>, String> {
+        let is_positional = K::INFO.is_some_and(|row| row.positional);
+        let batches =
+            batches.into_iter().map(|keys| if is_positional { key.to_positions(keys) } else { keys.clone() });
+        self.read::<K>(&batches.collect::<Vec<_>>())
+    }
+
     /// `times` has the trigger and the event time of each key.
     pub fn timers<K: Payload>(
         &self,
         stream: &str,
+        key: &KeySchema,
         keys: &RecordBatch,
         times: impl Iterator<Item = (u64, u64)>,
     ) -> Result<Vec<PendingTimer<K::Of<'_>>>, String> {
         let timers =
-            self.read::<K>([keys])?.into_iter().zip(times).map(|(key, (trigger, event_time))| PendingTimer {
-                stream: stream.to_owned(),
-                key,
-                trigger: UnixTime::from_secs(trigger),
-                event_time: UnixTime::from_secs(event_time),
+            self.keys::<K>(key, [keys])?.into_iter().zip(times).map(|(key, (trigger, event_time))| {
+                PendingTimer {
+                    stream: stream.to_owned(),
+                    key,
+                    trigger: UnixTime::from_secs(trigger),
+                    event_time: UnixTime::from_secs(event_time),
+                }
             });
         Ok(timers.collect())
     }

@@ -4,6 +4,7 @@ mod companion;
 mod describe;
 mod directories;
 mod files;
+mod from_code;
 #[cfg(unix)]
 mod kills;
 #[cfg(unix)]

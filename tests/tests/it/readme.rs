@@ -13,7 +13,7 @@ fn first_block(language: &str) -> &'static str {
 
 #[test]
 fn the_code_is_the_examples() {
-    assert!(include_str!("../../../examples/wait-click-join/src/main.rs").contains(first_block("rust")));
+    assert!(include_str!("../../../examples/word-count/src/main.rs").contains(first_block("rust")));
 }
 
 #[test]

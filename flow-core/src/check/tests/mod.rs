@@ -24,15 +24,7 @@ fn row(type_name: &'static str, columns: &'static str) -> Row {
     };
     let fields = Vec::leak(columns.split_whitespace().map(field).collect());
     let stream = type_name.to_lowercase().leak();
-    Box::leak(Box::new(RowInfo {
-        type_name,
-        stream,
-        state: None,
-        exact: false,
-        borrows: false,
-        invalid: false,
-        fields,
-    }))
+    Box::leak(Box::new(RowInfo::new(type_name, stream, fields)))
 }
 
 /// The inverse of [`row`].
@@ -52,7 +44,14 @@ fn columns(schema: &Schema) -> String {
 
 fn param(kind: ParamKind, row: impl Into<Option<Row>>) -> ParamInfo<'static> {
     let ty = ParamType { kind, row: row.into(), per_row: false, resource_class: None };
-    ParamInfo { name: kind.name().to_lowercase().leak(), ty, overrides: &[] }
+    ParamInfo {
+        name: kind.name().to_lowercase().leak(),
+        ty,
+        overrides: &[],
+        key: None,
+        wall_clock: false,
+        argument: "",
+    }
 }
 
 fn named(param: ParamInfo<'static>, names: &[&'static str]) -> ParamInfo<'static> {

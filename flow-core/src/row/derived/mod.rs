@@ -18,8 +18,12 @@ use arrow::datatypes::{DataType, Fields};
 pub use verdict::{Invalid, Otherwise, Probe, Select, Verdict, check_field, check_names, refuse};
 
 use super::error::quoted;
+pub use super::event_time::{check_event_time, check_one_event_time, event_time, first_event_time};
+pub use super::key::{KeyPart, append_scalar};
 pub use super::value::{As, AsYson, Builder, ListItem, Read, Reader, Shape, Textual, Value, kind};
-pub use super::{FlowRow, RowError};
+pub use super::{FlowRow, Payload, RowError};
+pub use crate::event_time::TimeFormat;
+pub use crate::scalar_key;
 use crate::schema::Absent;
 use crate::schema::conform::Rules;
 pub use crate::schema::{ColumnInfo, FieldInfo, RowInfo, TypeInfo};
@@ -106,7 +110,12 @@ impl<B: Builder> RowBuilder<B> {
     /// [`FlowRow::append`].
     #[inline(always)]
     pub fn append<T: Value<As<kind::Natural>, Builder = B>>(&mut self, row: &T) -> Result<()> {
-        match T::append(&mut self.columns, row) {
+        self.append_with(|columns| T::append(columns, row))
+    }
+
+    #[inline(always)]
+    pub(super) fn append_with(&mut self, append: impl FnOnce(&mut B) -> Result<()>) -> Result<()> {
+        match append(&mut self.columns) {
             Ok(()) => {
                 self.len += 1;
                 Ok(())

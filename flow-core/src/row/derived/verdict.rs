@@ -9,6 +9,7 @@ use arrow::array::{Array, ArrayRef, new_null_array};
 
 use super::{Builder, FlowRow, Read, Reader, RowError, Shape, Value};
 use crate::const_text::{ConstText, same};
+use crate::event_time::EventTimeInfo;
 use crate::schema::{Columns, FieldInfo, TypeInfo};
 
 /// Answers questions about `T`. An inherent constant, where it applies, hides the one of [`Otherwise`].
@@ -23,6 +24,8 @@ impl<T: Value<How>, How> Probe<T, How> {
 impl<T: FlowRow> Probe<T> {
     /// Whether `T` can be flattened.
     pub const IS_ROW: bool = true;
+    /// The event time that flattening `T` brings in.
+    pub const EVENT_TIME: Option<EventTimeInfo<'static>> = T::INFO.event_time;
 }
 
 /// What a [`Probe`] says when `T` lacks the trait.
@@ -31,6 +34,8 @@ pub trait Otherwise {
     const IS_VALUE: bool = false;
     /// No.
     const IS_ROW: bool = false;
+    /// None.
+    const EVENT_TIME: Option<EventTimeInfo<'static>> = None;
 }
 
 impl<T: ?Sized, How> Otherwise for Probe<T, How> {}

@@ -9,7 +9,7 @@ use super::number::{Numbers, append_whole, read_whole};
 use super::{As, Read, Value, list_items};
 use crate::row::RowError;
 use crate::schema::TypeInfo;
-use crate::time::{MICROS_PER_SECOND, UnixTime};
+use crate::time::{MICROS_PER_SECOND, Timestamp, UnixTime};
 
 /// A time, counted from 1970, or a length of time.
 pub(super) trait Micros: Sized {
@@ -82,7 +82,20 @@ pub(super) use times;
 
 times! {
     SystemTime => Timestamp, Timestamp64, Datetime, Datetime64, Date, Date32;
+    Timestamp => Timestamp, Timestamp64;
     Duration => Interval, Interval64;
+}
+
+impl Micros for Timestamp {
+    #[inline]
+    fn to_micros(&self) -> i64 {
+        self.as_micros().try_into().unwrap_or(i64::MAX)
+    }
+
+    #[inline]
+    fn from_micros(micros: i64) -> Option<Self> {
+        micros.try_into().ok().map(Self::from_micros)
+    }
 }
 
 impl Micros for Duration {

@@ -7,8 +7,8 @@ use super::{Section, resource_refs, with_dynamic};
 use crate::spec::class::{Class, Code};
 use crate::spec::schema::{self, Purpose};
 use crate::spec::{
-    Assigner, Computation, Connector, Diagnostic, IdlePartitions, Joiner, KeySchema, Sink, StateDecl,
-    TimeFormat, TimeType, TimerStream, Visitor,
+    Assigner, Computation, Connector, Diagnostic, EXTENSIONS, IdlePartitions, Joiner, KeySchema, Sink,
+    StateDecl, TimeFormat, TimeType, TimerStream, Visitor,
 };
 use crate::yson::{self, Node};
 
@@ -41,6 +41,10 @@ pub(super) fn read<'a, 'log>(
     let class = class(section).unwrap_or_else(|| Class::infer(&node));
     let parameters = section.parameters();
     let reserved = Section { node: Some(&parameters), ..section };
+    let extensions =
+        reserved.section(EXTENSIONS).knowing("key_fields is_map copies is_reader event_timestamp_assigner");
+    let mut own_parameters = parameters.clone();
+    own_parameters.as_map_mut().and_then(|map| map.remove(EXTENSIONS));
     let strategy = section
         .section("watermark_strategy")
         .knowing("event_timestamp_assigner watermark_generator watermark_alignment watermark_percentile");
@@ -61,6 +65,10 @@ pub(super) fn read<'a, 'log>(
         sources: with_dynamic(section, dynamic, "source_streams", source),
         sinks: with_dynamic(section, dynamic, "sinks", sink),
         key: key(section, "group_by_schema").unwrap_or_default(),
+        key_fields: key_fields(extensions.section("key_fields")),
+        is_map: extensions.flag("is_map").unwrap_or(false),
+        copies: extensions.section("copies").members().into_iter().map(copies).collect(),
+        own_assigner: assigner(extensions.section("event_timestamp_assigner")),
         timers: Vec::new(),
         visitors: with_dynamic(section, dynamic, "key_visitor_streams", visitor),
         dependencies: BTreeMap::new(),
@@ -77,7 +85,7 @@ pub(super) fn read<'a, 'log>(
             .collect(),
         resources: resource_refs(section.section("required_resource_ids")),
         relaxed_batching: reserved.flag("allow_batching_with_relaxed_guarantees").unwrap_or(false),
-        parameters: parameters.clone(),
+        parameters: own_parameters,
         dynamic_parameters: dynamic.parameters(),
         max_rows_per_batch: dynamic.size("max_rows_per_batch").unwrap_or(1000),
         max_bytes_per_batch: dynamic.size("max_bytes_per_batch").unwrap_or(10 << 20),
@@ -103,6 +111,17 @@ fn class(section: Section<'_, '_>) -> Option<Class> {
 
 fn key(section: Section<'_, '_>, key: &str) -> Option<KeySchema> {
     section.get(key).map(|node| schema::read(node, Purpose::Key, section))
+}
+
+fn key_fields(section: Section<'_, '_>) -> BTreeMap<String, Vec<String>> {
+    let streams = section.node.and_then(Node::as_map).into_iter().flat_map(|map| &map.entries);
+    streams.filter_map(|stream| Some((stream.name().into_owned(), section.names(&stream.name())?))).collect()
+}
+
+fn copies((stream, section): (String, Section<'_, '_>)) -> (String, Vec<(String, String)>) {
+    let copies = section.node.and_then(Node::as_map).into_iter().flat_map(|map| &map.entries);
+    let copy = |copy: &yson::Entry| Some((section.text(&copy.name())?.to_owned(), copy.name().into_owned()));
+    (stream, copies.filter_map(copy).collect())
 }
 
 fn source(id: String, section: Section<'_, '_>, dynamic: Section<'_, '_>) -> Connector {
@@ -188,11 +207,7 @@ fn timer(
 
 fn assigner(section: Section<'_, '_>) -> Option<Assigner> {
     section.knowing("column format limit_by_system_timestamp");
-    let formats = [
-        ("seconds", TimeFormat::Seconds),
-        ("milli_seconds", TimeFormat::Milliseconds),
-        ("iso8601", TimeFormat::Iso8601),
-    ];
+    let formats = TimeFormat::ALL.map(|format| (format.name(), format));
     let format = section.choice("format", &formats).unwrap_or(TimeFormat::Seconds);
     let limit_by_system_timestamp = section.flag("limit_by_system_timestamp").unwrap_or(false);
     Some(Assigner { column: section.text("column")?.to_owned(), format, limit_by_system_timestamp })

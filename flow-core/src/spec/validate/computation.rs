@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::ComputationRules;
 use crate::schema::ColumnType;
-use crate::spec::{Diagnostic, KeySchema, Kind, TimeType};
+use crate::spec::{Diagnostic, EXTENSIONS, KeySchema, Kind, TimeType};
 use crate::yson::{Node, Value};
 
 impl ComputationRules<'_> {
@@ -169,6 +169,7 @@ impl ComputationRules<'_> {
             "{name = \"hash\"; expression = \"farm_hash(id)\"; type = \"uint64\"; required = %true}";
         let computation = self.computation;
         self.key_columns(&["group_by_schema"], &computation.key);
+        self.extensions();
         if computation.kind.is_source() || !computation.sources.is_empty() {
             return;
         }
@@ -189,6 +190,26 @@ impl ComputationRules<'_> {
             );
             let help = format!("put `{}` before it", EXAMPLE.replace("(id)", &format!("({name})")));
             self.refuse(&["group_by_schema", name], message, &help);
+        }
+    }
+
+    fn extensions(&mut self) {
+        let computation = self.computation;
+        let (id, plain) = (&computation.id, computation.key.plain().columns.len());
+        let inputs: Vec<_> = computation.inputs.iter().map(String::as_str).collect();
+        let path = ["parameters", EXTENSIONS, "key_fields"];
+        for (stream, fields) in &computation.key_fields {
+            self.expect_among(&path, stream, "an input", &inputs);
+            if fields.len() != plain {
+                let message = format!("the key of `{id}` has {plain} plain columns, not {}", fields.len());
+                self.refuse(&[&path[..], &[stream]].concat(), message, "list one field for each, in order");
+            }
+        }
+        if computation.is_map
+            && (plain > 0 || !computation.states.is_empty() || !computation.timers.is_empty())
+        {
+            let message = format!("`{id}` has a key, state or timers, so it is not a stateless map");
+            self.refuse(&["parameters", EXTENSIONS, "is_map"], message, "remove `is_map`");
         }
     }
 

@@ -1,7 +1,7 @@
 //! ComputationRules about the columns of the streams that a computation reads and emits.
 
 use crate::schema::{Column, ColumnType, Schema};
-use crate::spec::{Computation, Diagnostic, Diagnostics, KeySchema, TimeFormat};
+use crate::spec::{Computation, Diagnostic, Diagnostics, TimeFormat};
 
 /// Checks a computation's keys, assigner and passthrough against those of its streams that have a schema.
 pub(crate) fn check_schemas<'a>(
@@ -14,13 +14,25 @@ pub(crate) fn check_schemas<'a>(
     };
     let (inputs, outputs) = (known(&computation.inputs), known(&computation.outputs));
     for (stream, schema) in &inputs {
-        key(computation, &["group_by_schema"], &computation.key, (stream, schema), diagnostics);
+        key(computation, &["group_by_schema"], &computation.key_in(stream), (stream, schema), diagnostics);
+        for (field, column) in computation.key_in(stream).columns.iter().zip(computation.key.plain().columns)
+        {
+            if field.name != column.name && schema.column(&column.name).is_some() {
+                let (id, name) = (&computation.id, &column.name);
+                let message = format!(
+                    "the key of `{id}` calls `{}` of stream `{stream}` `{name}`, which is another of its columns",
+                    field.name
+                );
+                let error = Diagnostic::error(message).at(computation.locate(&["group_by_schema", name]));
+                diagnostics.push(error.help("give that column, or the key's, another name"));
+            }
+        }
         for joiner in &computation.joiners {
             let provides =
                 joiner.key_provider_streams.as_ref().is_none_or(|streams| streams.contains(stream));
             if let Some(own_key) = joiner.key_override.as_ref().filter(|_| provides) {
                 let path = ["external_state_joiners", &joiner.name, "join_on", "key_schema_override"];
-                key(computation, &path, own_key, (stream, schema), diagnostics);
+                key(computation, &path, &own_key.plain(), (stream, schema), diagnostics);
             }
         }
     }
@@ -41,11 +53,11 @@ fn names(schema: &Schema) -> impl Iterator<Item = &str> {
 fn key(
     computation: &Computation,
     path: &[&str],
-    key: &KeySchema,
+    key: &Schema,
     (stream, schema): (&str, &Schema),
     diagnostics: &mut Diagnostics,
 ) {
-    for Column { name, ty, .. } in &key.plain().columns {
+    for Column { name, ty, .. } in &key.columns {
         let error = match schema.column(name) {
             None => Diagnostic::error(format!("stream `{stream}` lacks the key column `{name}`"))
                 .suggest(name, names(schema)),
@@ -83,10 +95,8 @@ fn assigner(computation: &Computation, stream: &str, schema: &Schema) -> Option<
             .suggest(name, names(schema)),
         Some(column) => {
             let help = match (assigner.format, Physical::of(&column.ty)) {
-                (TimeFormat::Iso8601, Physical::String)
-                | (TimeFormat::Seconds | TimeFormat::Milliseconds, Physical::Int | Physical::Uint) => {
-                    return None;
-                }
+                (TimeFormat::Iso8601, Physical::String) => return None,
+                (format, Physical::Int | Physical::Uint) if format.unit().is_some() => return None,
                 (_, Physical::String) => "for text, add `format = \"iso8601\"`",
                 (_, Physical::Int | Physical::Uint) => {
                     "for a number, `format` is `seconds` or `milli_seconds`"

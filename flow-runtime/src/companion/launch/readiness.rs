@@ -3,7 +3,7 @@
 //! What `flow_server` checks for itself, or what a cluster's own set-up may provide, is only a warning.
 
 use flow_core::check::ParamKind;
-use flow_core::spec::{Diagnostic, Diagnostics, Resource, Spec};
+use flow_core::spec::{Computation, Diagnostic, Diagnostics, Resource, Spec, TimeFormat};
 
 use super::vanilla::{self, MANAGER_CLASS};
 use crate::operator::Pipeline;
@@ -39,6 +39,7 @@ pub(super) fn check(pipeline: &Pipeline) -> Diagnostics {
         }
     }
     diagnostics.extend(fieldless_state(pipeline));
+    diagnostics.extend(unserved_copies(pipeline));
     diagnostics
 }
 
@@ -74,6 +75,39 @@ fn manager(spec: &Spec, resource: &Resource) -> Option<Diagnostic> {
         _ => return None,
     };
     Some(warning.at(locate(&["parameters", "entrypoint", "executable"])))
+}
+
+/// What [`Spec::for_cluster`] cannot arrange: copies and fine times need a producer that this program runs.
+fn unserved_copies(pipeline: &Pipeline) -> Vec<Diagnostic> {
+    let (spec, readers) = (&pipeline.spec, pipeline.handlers.reader_ids());
+    let mut errors = Vec::new();
+    for computation @ Computation { id, .. } in &spec.computations {
+        let is_served = computation.has_handlers() || readers.contains(id);
+        let format = computation.assigner.as_ref().map(|assigner| assigner.format);
+        if matches!(format, Some(TimeFormat::Microseconds | TimeFormat::Nanoseconds)) && !readers.contains(id)
+        {
+            let error =
+                Diagnostic::error(format!("on a cluster, `{id}` cannot take a time finer than milliseconds"));
+            errors.push(error.at(computation.locate(&["watermark_strategy"])).help(
+                "leave it to `#[flow(event_time)]`: in a handler's output, or in the input of a source called `STREAM_reader`",
+            ));
+        }
+        for stream in &computation.outputs {
+            let copies = spec.key_copies(stream);
+            let is_repeated = |name: &str| copies.iter().filter(|(_, key)| key.name == name).count() > 1;
+            errors.extend(copies.iter().find(|(_, key)| !is_served || is_repeated(&key.name)).map(
+                |(field, key)| {
+                    Diagnostic::error(format!(
+                        "on a cluster, `{id}` cannot copy `{field}` of `{stream}` to the key column `{}`",
+                        key.name
+                    ))
+                    .at(computation.locate(&["output_stream_ids", stream]))
+                    .help("give the key's fields one name in all streams, or emit the stream from a handler")
+                },
+            ));
+        }
+    }
+    errors
 }
 
 /// A table has no row whose values are all null, so it cannot say that such a state is set.

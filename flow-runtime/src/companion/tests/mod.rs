@@ -2,6 +2,7 @@
 
 mod batches;
 mod columns;
+mod from_code;
 mod fuzz;
 mod jobs;
 mod protocol;

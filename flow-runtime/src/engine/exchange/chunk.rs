@@ -121,31 +121,43 @@ impl Chunk {
     pub(crate) fn routed(mut self, plan: &Plan, consumers: &[NodeId]) -> Result<Arc<Self>, Error> {
         for &number in consumers {
             let node = &plan.nodes[number];
-            if node.program.is_none() {
-                continue;
-            }
-            let (keys, picks) = if node.is_keyed() || node.shards > 1 {
-                if let Some(column) = node.layout.codec.misfit(self.batch.schema_ref()) {
+            let Some(program) = &node.program else { continue };
+            let rows = program.with_key_columns(self.stream(), &self.batch);
+            let (keys, picks) = if node.spec.is_map {
+                // Any shard may handle any row, so each takes one stretch, and nothing is hashed.
+                let end = |shard: usize| (shard * self.batch.num_rows() / node.shards) as u32;
+                (
+                    Keys::default(),
+                    (0..node.shards).map(|shard| (end(shard)..end(shard + 1)).collect()).collect(),
+                )
+            } else if node.is_keyed() || node.shards > 1 {
+                if let Some(column) = node.layout.codec.misfit(rows.schema_ref()) {
                     return Err(Error::Failed(format!(
                         "`{}` groups by `{column}`, which its input lacks or has with another type; give the \
                          stream a schema in the spec, so that the input is read as that",
                         node.spec.id
                     )));
                 }
-                let keys = node.layout.codec.encode(&self.batch);
+                let keys = node.layout.codec.encode(&rows);
                 let picks = keys.split(node.shards);
                 (keys, picks)
             } else {
                 (Keys::default(), vec![(0..self.len()).collect()])
             };
-            self.routes.push(ChunkRoute {
-                node: number,
-                rows: InputRows::new(self.batch.clone()),
-                keys,
-                picks,
-            });
+            self.routes.push(ChunkRoute { node: number, rows: InputRows::new(rows), keys, picks });
         }
         Ok(Arc::new(self))
+    }
+
+    /// The stream, or the source, that the rows belong to.
+    fn stream(&self) -> &str {
+        match &self.lineage {
+            Lineage::Same { parents, .. } => parents[0].stream(),
+            Lineage::Records(RecordLineage { stream, .. })
+            | Lineage::Copied { stream, .. }
+            | Lineage::Swift { stream, .. }
+            | Lineage::Transform { stream, .. } => stream,
+        }
     }
 
     pub(crate) fn len(&self) -> u32 {

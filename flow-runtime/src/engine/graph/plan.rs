@@ -124,7 +124,7 @@ impl Plan {
         let key = match &program {
             None => Schema::default(),
             Some(_) if spec.kind.is_source() => Schema::new(vec![Column::new("partition", ColumnType::Utf8)]),
-            Some(_) => self.marked(spec.key.plain(), &inputs),
+            Some(_) => self.marked(spec.key.plain(), spec, &inputs),
         };
         let codec_of = |key: &Schema| {
             KeyCodec::new(key).map_err(|reason| Error::Failed(format!("computation `{}`: {reason}", spec.id)))
@@ -132,7 +132,8 @@ impl Plan {
         let joins = (program.iter().flat_map(|program| &program.joiners))
             .map(|joiner| {
                 let declared = &spec.joiners[joiner.declared];
-                let key = self.marked(declared.key_override.as_ref().unwrap_or(&spec.key).plain(), &inputs);
+                let key =
+                    self.marked(declared.key_override.as_ref().unwrap_or(&spec.key).plain(), spec, &inputs);
                 let codec = codec_of(&key)?;
                 let table = Arc::new(LookupTable::new(&key, joiner.schema.as_ref()));
                 Ok(LookupJoin { declared: declared.clone(), codec, table })
@@ -163,9 +164,14 @@ impl Plan {
     }
 
     /// Gives the key's columns the marks that they have in every input, so that a text key is written as text.
-    fn marked(&self, mut key: Schema, inputs: &[StreamId]) -> Schema {
+    fn marked(&self, mut key: Schema, reader: &Computation, inputs: &[StreamId]) -> Schema {
         for column in &mut key.columns {
-            let in_input = |&input: &StreamId| self.streams[input].schema.as_ref()?.column(&column.name);
+            let in_input = |&input: &StreamId| {
+                let stream = &self.streams[input];
+                let position = reader.key.plain().position(&column.name);
+                let field = position.and_then(|position| reader.key_fields.get(&*stream.id)?.get(position));
+                stream.schema.as_ref()?.column(field.unwrap_or(&column.name))
+            };
             let found: Vec<_> = inputs.iter().map(in_input).collect();
             let all =
                 |mark: fn(&Column) -> bool| !found.is_empty() && found.iter().all(|it| it.is_some_and(mark));

@@ -76,16 +76,16 @@ fn out_of_range(time: u64, assigner: Option<&Assigner>) -> String {
         ),
         _ if in_seconds => format!(
             "expected an event time in seconds, found {time}, which is after the year 2100; if it counts \
-             milliseconds, set `format = milli_seconds` in the `event_timestamp_assigner`"
+             milliseconds, make the field a `u64` with `unit = \"ms\"`, or in a spec file set `format = milli_seconds`"
         ),
-        _ => format!("the event time {time} is after the year 2100"),
+        _ => "the event time is after the year 2100; check its unit".to_owned(),
     }
 }
 
 fn read(assigner: &Assigner, batch: &RecordBatch) -> Result<Assigned, String> {
     let column = batch.column_by_name(&assigner.column).ok_or("which the rows lack")?;
     let widened = |ty| cast(column, &ty).map_err(|error| format!("which cannot be read: {error}"));
-    let per_second = if assigner.format == TimeFormat::Milliseconds { 1000 } else { 1 };
+    let per_second = assigner.format.unit().map_or(1, |(_, per_second)| per_second);
     Ok(match (column.data_type(), assigner.format) {
         (DataType::UInt64, TimeFormat::Seconds) if column.null_count() == 0 => {
             Assigned { event_times: column.as_primitive::<UInt64Type>().values().clone(), bad: Vec::new() }
@@ -111,12 +111,12 @@ fn read(assigner: &Assigner, batch: &RecordBatch) -> Result<Assigned, String> {
             let ticks = widened(DataType::Int64)?;
             each(column, |row| not_before_1970(ticks.as_primitive::<Int64Type>().value(row), per_second))
         }
-        (ty, TimeFormat::Seconds | TimeFormat::Milliseconds) if ty.is_unsigned_integer() => {
+        (ty, format) if format.unit().is_some() && ty.is_unsigned_integer() => {
             let ticks = widened(DataType::UInt64)?;
             let ticks = ticks.as_primitive::<UInt64Type>();
             each(column, |row| Ok(ticks.value(row) / per_second as u64))
         }
-        (ty, TimeFormat::Seconds | TimeFormat::Milliseconds) if ty.is_signed_integer() => {
+        (ty, format) if format.unit().is_some() && ty.is_signed_integer() => {
             let ticks = widened(DataType::Int64)?;
             let ticks = ticks.as_primitive::<Int64Type>();
             each(column, |row| not_before_1970(ticks.value(row), per_second))

@@ -2,6 +2,8 @@
 
 mod batches;
 mod failures;
+mod from_code;
+mod from_code_mistakes;
 mod graphs;
 mod harness;
 mod parameters;

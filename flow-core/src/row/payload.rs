@@ -1,10 +1,11 @@
-//! What can travel inside a parameter: a derived row, an untyped one, or nothing.
+//! What can travel inside a parameter: a derived row, an untyped one, or a key's values.
 
 use arrow::array::RecordBatch;
-use flow_core::row::{FlowRow, RowError};
-use flow_core::schema::{RowInfo, Schema};
 
-/// A row type, as handlers see it: one that derives `FlowRow`, or [`AnyRow`](crate::AnyRow).
+use super::{FlowRow, RowError};
+use crate::schema::{RowInfo, Schema};
+
+/// A row type, as handlers see it: one that derives `FlowRow`, or `AnyRow`. A key may also be a scalar or a tuple.
 ///
 /// It is a bound for generic helpers, and is not for implementing by hand.
 #[diagnostic::on_unimplemented(
@@ -71,7 +72,8 @@ impl<T: FlowRow> Payload for T {
 }
 
 /// The rows of `batch` that `T` cannot hold.
-pub(crate) fn misfits<T: Payload>(batch: &RecordBatch) -> Vec<(usize, RowError)> {
+#[doc(hidden)]
+pub fn misfits<T: Payload>(batch: &RecordBatch) -> Vec<(usize, RowError)> {
     match T::reader(batch) {
         Ok(reader) => {
             (0..batch.num_rows()).filter_map(|row| Some((row, T::read(&reader, row).err()?))).collect()

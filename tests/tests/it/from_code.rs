@@ -1,0 +1,53 @@
+//! The command line of a program that has no spec file, and `--set`.
+
+use crate::support::{JOIN, Outcome, PROBE, Running, SAMPLE_JOINED, Sandbox};
+
+fn run(sandbox: &Sandbox, arguments: &str) -> Outcome {
+    Running::start(sandbox.command(PROBE, arguments).env("PROBE_FROM_CODE", "1")).wait()
+}
+
+#[test]
+fn check_graph_and_help_show_what_the_code_declares() {
+    let sandbox = Sandbox::new();
+    run(&sandbox, "check").exits(0).says("the pipeline reads `raeding` and `line`, and gives `reading`");
+    run(&sandbox, "graph").exits(0).prints("flowchart LR").prints("misspelt");
+    run(&sandbox, "--help").exits(0).prints("--input line=line.csv --output reading=reading.parquet");
+    run(&sandbox, "--flow-bin flow_server").exits(2).says("spec > pipeline.yson");
+}
+
+#[test]
+fn a_misspelt_stream_is_a_missing_input_whose_message_has_the_near_name() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "line\na=1\n");
+    run(&sandbox, "run -i line=in.csv")
+        .exits(2)
+        .says("`raeding` is an input because no handler emits it; did you mean the stream `reading`?");
+}
+
+#[test]
+fn a_spec_file_that_is_not_used_gets_a_warning() {
+    let sandbox = Sandbox::new();
+    sandbox.write("pipeline.yson", "");
+    let printed = run(&sandbox, "spec").exits(0).never_says("is not used").stdout;
+    sandbox.write("pipeline.yson", &printed);
+    sandbox.write("pipline.yson", &printed);
+    run(&sandbox, "check")
+        .exits(0)
+        .says("pipeline.yson is not used, and the spec comes from the code it was not there when this program was built")
+        .says("pipline.yson is not used, and the spec comes from the code to use it, rename it");
+    run(&sandbox, "check --config pipline.yson").exits(0).never_says("is not used");
+}
+
+#[test]
+fn a_setting_overrides_a_spec_file() {
+    let sandbox = Sandbox::with_sample();
+    let run = |set: &str| {
+        sandbox.run(JOIN, &format!("run -i hit=hit.csv -i action=action.csv -o joined_action=out.csv {set}"))
+    };
+    run("--set join.wait_for_actions=3s").exits(0);
+    assert_eq!(sandbox.csv_rows("out.csv")[0], "clicked,1000,false,1001,0,/shoes");
+    run("--set join.wait_for_actions=3s --set join.wait_for_actions=10s").exits(0);
+    assert_eq!(sandbox.csv_rows("out.csv"), SAMPLE_JOINED);
+    run("--set join.wait_for_action=3s").exits(2).says("did you mean `join.wait_for_actions`?");
+    sandbox.run(JOIN, "spec --set hit.out_of_order=1h").exits(0).prints("\"1h\"");
+}

@@ -86,10 +86,24 @@ fn unlisted(_: Message<Order>) {}
 #[computation(id = "misspelt", spec = false)]
 fn misspelt(#[flow(stream = "raeding")] _: Message<Reading>) {}
 
+#[derive(FlowRow)]
+struct Stamp {
+    #[flow(event_time, unit = "s")]
+    at: i64,
+}
+
+#[computation(id = "stamp", spec = false)]
+fn stamp(reading: Message<Reading>, mut out: Output<Stamp>) {
+    out.emit(Stamp { at: reading.value });
+}
+
 fn main() -> ExitCode {
     // This is what `main!` makes in a package that has no spec file, here the current directory.
     if std::env::var_os("PROBE_FROM_CODE").is_some() {
-        return App::from_code().built_in(".").handlers(Handlers::new().with(parse).with(misspelt)).main();
+        return App::from_code()
+            .built_in(".")
+            .handlers(Handlers::new().with(parse).with(misspelt).with(stamp))
+            .main();
     }
     App::new("probe.yson", include_str!("probe.yson"))
         .handlers(Handlers::new().with(obey).with(parse).with(positive).with(small))

@@ -9,9 +9,9 @@ fn run(sandbox: &Sandbox, arguments: &str) -> Outcome {
 #[test]
 fn check_graph_and_help_show_what_the_code_declares() {
     let sandbox = Sandbox::new();
-    run(&sandbox, "check").exits(0).says("the pipeline reads `raeding` and `line`, and gives `reading`");
+    run(&sandbox, "check").exits(0).says("the pipeline reads `raeding` and `line`, and gives `stamp`");
     run(&sandbox, "graph").exits(0).prints("flowchart LR").prints("misspelt");
-    run(&sandbox, "--help").exits(0).prints("--input line=line.csv --output reading=reading.parquet");
+    run(&sandbox, "--help").exits(0).prints("--input line=line.csv --output stamp=stamp.parquet");
     run(&sandbox, "--flow-bin flow_server").exits(2).says("spec > pipeline.yson");
 }
 
@@ -36,6 +36,18 @@ fn a_spec_file_that_is_not_used_gets_a_warning() {
         .says("pipeline.yson is not used, and the spec comes from the code it was not there when this program was built")
         .says("pipline.yson is not used, and the spec comes from the code to use it, rename it");
     run(&sandbox, "check --config pipline.yson").exits(0).never_says("is not used");
+}
+
+#[test]
+fn an_emitted_row_with_no_valid_time_fails_the_run_for_any_workers() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "line\na=5\nb=0\n");
+    sandbox.write("none.csv", "sensor,value\n");
+    for workers in [1, 3] {
+        let arguments =
+            format!("run -i line=in.csv -i raeding=none.csv -o stamp=out.csv --workers {workers}");
+        run(&sandbox, &arguments).exits(1).says("`stamp` emitted {at = 0}").says("found 0");
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use flow_core::check::ParamKind;
 use flow_core::schema::{Column, ColumnType, Schema};
 use flow_core::spec::{Computation, TimeType};
 use flow_core::time::seconds_up;
@@ -213,6 +214,17 @@ fn own_streams(spec: &Computation) -> impl Iterator<Item = &String> {
 }
 
 impl Node {
+    /// Whether its rows take their event time from a column, by an assigner or by `#[flow(event_time)]`.
+    pub(crate) fn reads_event_times(&self) -> bool {
+        let handlers = self.program.iter().flat_map(|program| &program.entries);
+        let mut params = handlers.flat_map(|entry| entry.handler.info.params);
+        self.spec.assigner.is_some()
+            || params.any(|param| {
+                let sets_a_time = param.ty.kind == ParamKind::Output || self.spec.kind.is_source();
+                sets_a_time && param.ty.row.is_some_and(|row| row.event_time.is_some())
+            })
+    }
+
     /// Whether anything is kept for a key.
     pub(crate) fn is_keyed(&self) -> bool {
         self.program.as_ref().is_some_and(|it| !it.states.is_empty() || !self.spec.timers.is_empty())

@@ -122,7 +122,7 @@ impl SourceDriver {
         let mut driver = Self {
             name: input.name,
             node,
-            goes_first: spec.assigner.is_none() && how.plan.feeds_a_table(node),
+            goes_first: !how.plan.nodes[node].reads_event_times() && how.plan.feeds_a_table(node),
             is_final: how.mode == Mode::Finite || stored.ended,
             rejects: Vec::new(),
             has_changed: false,

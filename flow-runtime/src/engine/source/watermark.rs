@@ -79,7 +79,7 @@ impl SourceWatermark {
     /// Takes note of the event times that some records of a step gave, and returns the latest.
     pub(super) fn observe(&mut self, output: &SourceOutput, records: Range<u32>, node: &Node) -> u64 {
         let times = &output.latest[records.start as usize..records.end as usize];
-        if node.program.is_some() && node.spec.assigner.is_some() {
+        if node.program.is_some() && node.reads_event_times() {
             self.silence.observe(&node.spec.id, times);
         }
         let event_time = times.iter().copied().max().unwrap_or(0);

@@ -279,10 +279,11 @@ impl<'a> RunningTask<'a> {
     fn write(&mut self, all: bool) -> Result<(), Error> {
         for (output, writers) in self.task.direct.iter().enumerate() {
             let Some(writers) = writers else { continue };
-            for EmittedBatch { batch, .. } in self.shard.operator.take_emitted(output, all)? {
+            for EmittedBatch { batch, marks, .. } in self.shard.operator.take_emitted(output, all)? {
                 // Nobody reads these rows' event times, but a bad one is refused as it would be in a merge.
-                if self.node.spec.assigner.is_some() {
-                    assign_emitted(&self.node.spec, output, &batch, Default::default, self.task.now)?;
+                if self.node.reads_event_times() {
+                    let own = || marks.iter().map(|meta| u64::from(meta.event_time)).collect();
+                    assign_emitted(&self.node.spec, output, &batch, own, self.task.now)?;
                 }
                 self.result.written[output] += batch.num_rows() as u64;
                 writers.iter().try_for_each(|writer| writer.push(&batch))?;

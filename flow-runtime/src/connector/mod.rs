@@ -23,7 +23,7 @@ use self::sink::{Sink, SinkContext};
 use self::source::{Source, SourceContext};
 use crate::error::Error;
 
-/// Opens one input, which may be made of several places.
+/// Opens one input, which may be made of several locations.
 pub(crate) fn open_source(
     locations: &[Location],
     options: &FileOptions,

@@ -27,7 +27,7 @@ pub(crate) struct SinkContext {
 pub(crate) enum Delivery {
     /// Staged once, at the end; with no rows, that gives an empty table.
     Once,
-    /// As `Once`, but always one file, which replaces the last run's.
+    /// Staged once, and always as one file, which replaces the last run's.
     Replace,
     /// Staged now and then without checkpoints, by a run that follows its input. No rows give no file.
     Rolling,
@@ -72,19 +72,19 @@ pub(crate) trait Sink: Send {
         false
     }
 
-    /// A standing trouble that the sink is waiting out, for the operator's eyes.
+    /// Describes an outage that the sink is waiting out, if there is one.
     fn status(&self) -> Status {
         Box::new(|| None)
     }
 }
 
-/// Can be asked while the sink itself is busy, which it may be for as long as the trouble lasts.
+/// It can be called while the sink itself is busy, which it may be for as long as an outage lasts.
 pub(crate) type Status = Box<dyn Fn() -> Option<String> + Send + Sync>;
 
 pub(crate) type Encoded = Box<dyn Any + Send>;
 
 pub(crate) trait Encoder: Send + Sync {
-    /// How many rows, or bytes of Arrow data, it likes to be given at once, whichever comes first.
+    /// How many rows, or bytes of Arrow data, to give it at once, whichever limit comes first.
     fn appetite(&self) -> Appetite;
 
     /// The batches are in the stored Arrow form of the sink's schema.

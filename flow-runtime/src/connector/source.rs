@@ -27,7 +27,7 @@ pub(crate) struct SourceContext {
     pub durable: bool,
     /// Where an earlier run stopped, by partition id.
     pub resumed: Vec<(String, StoredPosition)>,
-    /// Woken when [`Source::changes`] or a [`Read::Pending`] reader has news.
+    /// It is woken when [`Source::changes`] or a reader that said [`Read::Pending`] has something new.
     pub waker: Waker,
 }
 
@@ -78,12 +78,12 @@ pub(crate) trait Source: Send {
     /// Tells the source which positions are now durable.
     fn committed(&mut self, _positions: &[(String, Position)]) {}
 
-    /// For an input with no schema, the columns that its files name, which are known even if they have no rows.
+    /// Returns the columns that the files of an input with no schema name, even if they have no rows.
     fn columns(&self) -> Option<Schema> {
         None
     }
 
-    /// A standing trouble that the source is waiting out, for the operator's eyes.
+    /// Describes an outage that the source is waiting out, if there is one.
     fn status(&self) -> Option<String> {
         None
     }
@@ -160,9 +160,9 @@ pub(crate) enum Read {
     Piece(Box<dyn Piece>),
     /// Records are on their way; the waker will tell.
     Pending,
-    /// Nothing more for now. Never in [`Mode::Finite`].
+    /// There are no more records for now. This never happens in [`Mode::Finite`].
     CaughtUp,
-    /// Nothing more, ever.
+    /// There will be no more records.
     End,
 }
 
@@ -196,12 +196,14 @@ pub(crate) trait Origin: Send + Sync {
     fn locate(&self, row: usize) -> String;
 
     /// The record's text, where it has one.
-    fn raw(&self, row: usize) -> Option<Vec<u8>>;
+    fn raw(&self, _row: usize) -> Option<Vec<u8>> {
+        None
+    }
 
-    /// Right after the first `rows` good rows, and so before any reject that follows them.
+    /// The position right after the first `rows` good rows, and so before any bad row that follows them.
     fn position_after(&self, rows: usize) -> Position;
 
-    /// After all rows and rejects.
+    /// The position after all rows, good and bad.
     fn end(&self) -> Position;
 
     /// How many lines that are no rows, such as a repeated header, stand before any of these rows, or after them

@@ -13,7 +13,7 @@ pub(crate) struct ConvertedRows {
     pub bad: Vec<(usize, String)>,
 }
 
-/// `convert` fails for a whole range if one row is bad. An error that names no row is everyone's.
+/// `convert` fails for a whole range if one row is bad. An error that names no row fails the whole batch.
 pub(super) fn convert_rows(
     rows: usize,
     keep_going: bool,

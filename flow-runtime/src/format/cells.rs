@@ -28,7 +28,7 @@ pub(super) enum Values<'a> {
     Unsigned(&'a [u64]),
     Signed(ScalarBuffer<i64>),
     Bool(&'a BooleanBuffer),
-    /// With whether all of it is UTF-8 that JSON need not escape.
+    /// The flag says that all of it is UTF-8 that JSON need not escape.
     Strings(Strings<'a>, bool),
     Float(&'a [f32]),
     Double(&'a [f64]),
@@ -40,7 +40,7 @@ pub(super) enum Values<'a> {
     List(&'a [i32], Box<Cells<'a>>),
     /// A dict with text for keys.
     Object(&'a [i32], Box<[Cells<'a>; 2]>),
-    /// With whether it is a variant, whose null members are left out.
+    /// The flag says that it is a variant, whose null members are left out.
     Struct(&'a [ColumnPlan], Vec<Cells<'a>>, bool),
     Tuple(Vec<Cells<'a>>),
     Null,
@@ -256,7 +256,7 @@ impl<'a> Cells<'a> {
     }
 }
 
-/// ISO 8601, from the unit of the Arrow column.
+/// Writes a value in the unit of its Arrow column as ISO 8601.
 fn write_instant(value: i64, ty: SimpleType, out: &mut Vec<u8>) {
     let micros_per_day = SECONDS_PER_DAY * MICROS_PER_SECOND;
     let unit = ty.micros_per_unit().unwrap_or(1) / ty.arrow_scale();

@@ -20,7 +20,7 @@ use super::token::{Form, Token};
 pub(crate) struct TableLayout {
     /// The file's columns that must be read, in its order.
     pub projection: Vec<usize>,
-    /// Its fields count within the projection.
+    /// Its field numbers are positions in the projection, and not in the file.
     binding: ColumnBinding,
     plans: Vec<ColumnPlan>,
     keep_going: bool,

@@ -16,7 +16,7 @@ pub(super) const SAMPLE: usize = 64 << 10;
 pub(super) struct SchemaInference {
     /// The type that holds any value.
     any: ColumnType,
-    /// With the types that hold all its values, the best first, unless it has had only nulls.
+    /// Each column's name, and the types that hold all its values, best first. It has none while it is all nulls.
     columns: Vec<(String, Option<Vec<ColumnType>>)>,
     positions: HashMap<Vec<u8>, usize>,
 }

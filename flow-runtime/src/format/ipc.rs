@@ -12,9 +12,7 @@ use arrow::ipc::{Endianness, root_as_message};
 use super::columnar::TableLayout;
 use super::request::ReadRequest;
 use super::shared_values::shared_bytes;
-use super::table::{
-    BATCH_BYTES, OpenError, OpenTable, PendingRows, RangeReader, TableReader, batch_rows, damaged,
-};
+use super::table::{BATCH_BYTES, OpenedTable, PendingRows, RangeReader, TableReader, batch_rows, damaged};
 
 const MAGIC: &[u8] = b"ARROW1";
 const END_OF_STREAM: &[u8] = b"\xff\xff\xff\xff\0\0\0\0";
@@ -26,22 +24,20 @@ pub(crate) fn open(
     wanted: &ReadRequest,
     skipped: u64,
     last: bool,
-) -> Result<Option<OpenTable>, OpenError> {
-    let marker =
-        |offset| file.bytes.bytes_at(offset, 8).map_err(|error| OpenError::Refused(error.to_string()));
+) -> Result<OpenedTable, String> {
+    let marker = |offset| file.bytes.bytes_at(offset, 8).map_err(|error| error.to_string());
     let (start, end) = (marker(0)?, marker(file.size.saturating_sub(8))?);
     let has_footer = start.starts_with(MAGIC);
     // A stream need not mark its end, but then only the end of the input shows that it is whole.
     let is_whole = if has_footer { end.ends_with(MAGIC) } else { last || end == END_OF_STREAM };
     if start.len() == 8 && !has_footer && !start.starts_with(&END_OF_STREAM[..4]) {
-        let reason = "it is not Arrow IPC; put its format before its name, as in parquet:NAME";
-        return Err(OpenError::Refused(reason.to_owned()));
+        return Err("it is not Arrow IPC; put its format before its name, as in parquet:NAME".to_owned());
     }
     if !is_whole || file.size <= 8 {
-        return Err(OpenError::Unfinished("the Arrow footer is missing; the file is incomplete".to_owned()));
+        return Ok(OpenedTable::Unfinished("the Arrow footer is missing; the file is incomplete"));
     }
     if !has_footer && is_big_endian_stream(&file) {
-        return Err(OpenError::Refused(BIG_ENDIAN.to_owned()));
+        return Err(BIG_ENDIAN.to_owned());
     }
     let reader = |projection| {
         let file = BufReader::new(file.clone());
@@ -50,24 +46,24 @@ pub(crate) fn open(
             false => StreamReader::try_new(file, projection).map(|reader| Box::new(reader) as _),
         };
         reader.map_err(|error| match error {
-            ArrowError::IpcError(reason) if reason.contains("endianness") => {
-                OpenError::Refused(BIG_ENDIAN.to_owned())
-            }
-            error => OpenError::Refused(damaged(error)),
+            ArrowError::IpcError(reason) if reason.contains("endianness") => BIG_ENDIAN.to_owned(),
+            error => damaged(error),
         })
     };
     let mut whole = reader(None)?;
     let layout = match TableLayout::new(&whole.schema(), wanted) {
         Ok(layout) => Arc::new(layout),
-        Err(_) if whole.all(|batch| batch.is_ok_and(|batch| batch.num_rows() == 0)) => return Ok(None),
-        Err(reason) => return Err(OpenError::Refused(reason)),
+        Err(_) if whole.all(|batch| batch.is_ok_and(|batch| batch.num_rows() == 0)) => {
+            return Ok(OpenedTable::Empty);
+        }
+        Err(reason) => return Err(reason),
     };
     let batches = reader(Some(layout.projection.clone()))?;
     let batches: Batches =
         Box::new(batches.filter(|batch| !batch.as_ref().is_ok_and(|batch| batch.num_rows() == 0)));
     let table =
         IpcTable { batches: batches.peekable(), current: None, to_skip: skipped, size: file.size, weight: 0 };
-    Ok(Some((Box::new(table), layout)))
+    Ok(OpenedTable::Rows(Box::new(table), layout))
 }
 
 /// The library checks this for a file with a footer, but would read a stream with its bytes the wrong way round.

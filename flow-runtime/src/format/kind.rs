@@ -61,11 +61,17 @@ const COMPRESSIONS: [(&str, Compression); 4] = [
     ("zstd", Compression::Zstd),
 ];
 
+impl Format {
+    pub(crate) fn name(self) -> &'static str {
+        name_of(&FORMATS, self)
+    }
+}
+
 impl FileKind {
     pub(crate) const JSON: Self = Self { format: Format::Text(TextFormat::Json), compression: None };
     pub(crate) const PARQUET: Self = Self { format: Format::Parquet, compression: None };
 
-    /// From `csv` or `csv.gz`.
+    /// Parses a name such as `csv` or `csv.gz`.
     pub(crate) fn named(name: &str) -> Option<Self> {
         let (format, compression) = match name.split_once('.') {
             Some((format, compression)) => (format, Some(by_name(&COMPRESSIONS, compression)?)),
@@ -74,7 +80,7 @@ impl FileKind {
         Some(Self { format: by_name(&FORMATS, format)?, compression })
     }
 
-    /// From a file's name, past the number or date that log rotation adds: `hits.csv.2.gz`.
+    /// Reads a file's extension, past the number or date that log rotation adds, as in `hits.csv.2.gz`.
     pub(crate) fn of_path(path: &Path) -> Option<Self> {
         let format = by_name(&FORMATS, &Self::extension_of(path)?)?;
         Some(Self { format, compression: None }.compressed_like(path))
@@ -91,14 +97,14 @@ impl FileKind {
         Some(stem.rsplit_once('.')?.1.to_ascii_lowercase())
     }
 
-    /// With the compression that the name ends in, unless it has one.
+    /// Adds the compression that the path ends in, unless one is set.
     pub(crate) fn compressed_like(self, path: &Path) -> Self {
         let by_extension = || by_name(&COMPRESSIONS, path.extension()?.to_str()?);
         Self { compression: self.compression.or_else(by_extension), ..self }
     }
 
     pub(crate) fn extension(self) -> String {
-        let format = name_of(&FORMATS, self.format);
+        let format = self.format.name();
         match self.compression {
             Some(compression) => format!("{format}.{}", name_of(&COMPRESSIONS, compression)),
             None => format.to_owned(),

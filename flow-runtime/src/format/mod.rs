@@ -43,13 +43,13 @@ use self::scan::{BYTE_ORDER_MARK, without_mark};
 pub(crate) use self::syntax::{FatalRecord, MAX_ROW_BYTES, Syntax, TextStart};
 use self::syntax::{OpenSyntax, Printer};
 pub(crate) use self::table::{
-    ByteRanges, FETCHED_AHEAD, OpenError, OpenTable, PendingRows, RangeReader, catch_panic, damaged,
+    ByteRanges, FETCHED_AHEAD, OpenedTable, PendingRows, RangeReader, catch_panic, damaged,
 };
 pub(crate) use self::unpack::{
     ByteStream, HOLE, Packing, StreamState, decompressed, starts_with_hole, unpacked,
 };
 
-/// Nothing, if it takes more text to tell.
+/// Reads the header. Returns `None` if more text is needed for that.
 pub(crate) fn open_syntax(
     format: TextFormat,
     head: TextStart<'_>,

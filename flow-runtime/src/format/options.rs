@@ -4,9 +4,9 @@ use encoding_rs::Encoding;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TextOptions {
-    /// A byte-order mark outranks it.
+    /// The encoding of inputs that have no byte-order mark.
     pub encoding: Option<&'static Encoding>,
-    /// Without it, the separator of a CSV input is found from the header.
+    /// The separator of CSV inputs. By default it is found from the header.
     pub delimiter: Option<u8>,
     pub quote: Quote,
     pub escape: Escape,

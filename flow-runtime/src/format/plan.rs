@@ -9,7 +9,7 @@ use super::keys::KeyBinder;
 
 pub(super) struct ColumnPlan {
     pub field: FieldRef,
-    /// For messages.
+    /// What messages say was expected.
     pub expected: String,
     pub shape: Shape,
 }
@@ -33,7 +33,7 @@ pub(super) enum Shape {
         scale: i8,
     },
     List(Box<ColumnPlan>),
-    /// With the tuple of a key and its value.
+    /// The plan is that of an entry, which is a tuple of a key and its value.
     Dict(Box<ColumnPlan>),
     Struct(Vec<ColumnPlan>, KeyBinder),
     Variant(Vec<ColumnPlan>, KeyBinder),
@@ -45,7 +45,7 @@ impl ColumnPlan {
         schema.to_stored_arrow().fields().iter().map(Self::new).collect()
     }
 
-    /// From a field of a schema's stored form.
+    /// The field must come from a schema's stored form.
     pub(super) fn new(field: &FieldRef) -> Self {
         let alone = Schema::from_arrow(&datatypes::Schema::new([Arc::clone(field)]));
         let column = alone.expect("the stored form inverts").columns.remove(0);

@@ -20,7 +20,7 @@ use super::token::{Form, Token, column_of};
 const BATCH_ROWS: usize = 4 << 10;
 const BATCH_TOKENS: usize = 64 << 10;
 const BATCH_BYTES: usize = 1 << 20;
-/// For guessing how many records a text has.
+/// The assumed size of a record, for reserving memory.
 pub(super) const SHORT_RECORD_BYTES: usize = 16;
 
 /// The columns that records become.
@@ -56,14 +56,14 @@ impl RecordLayout {
 
 pub(super) struct TokenBuffer<'a> {
     table: &'a RecordLayout,
-    /// Row after row. Those past the rows that have spans belong to the record that is being read.
+    /// The tokens lie row after row. Those past the rows that have spans belong to the record that is being read.
     tokens: Vec<Token<'a>>,
     spans: Vec<Range<u32>>,
     bad_records: Vec<BadRecord>,
     skipped: Vec<u32>,
     batch_rows: usize,
     done: Vec<ParsedBatch>,
-    /// There was a fault, and nobody cares what follows it.
+    /// Whether a bad record has ended the reading.
     stopped: bool,
 }
 
@@ -171,7 +171,7 @@ impl<'a> TokenBuffer<'a> {
             reasons
                 .extend(changed.map(|(row, value)| (row, infer::unlike_first_rows(plan, &value.describe()))));
         }
-        reasons.extend(bad.into_iter().map(|bad| (bad.row, bad.message())));
+        reasons.extend(bad.into_iter().map(|bad| (bad.row().unwrap_or(0), bad.without_row().to_string())));
         if !reasons.is_empty() {
             remove_rows(&mut parsed, reasons);
             self.stopped |= !keep_going;
@@ -182,7 +182,7 @@ impl<'a> TokenBuffer<'a> {
     }
 }
 
-/// Turns rows into faults, each with the first of its reasons.
+/// Turns rows into bad records, each with the first of its reasons.
 fn remove_rows(parsed: &mut ParsedBatch, bad: Vec<(usize, String)>) {
     let mut keep = vec![true; parsed.spans.len()];
     let spans = std::mem::take(&mut parsed.spans);
@@ -193,7 +193,7 @@ fn remove_rows(parsed: &mut ParsedBatch, bad: Vec<(usize, String)>) {
     add_bad_records(parsed, &spans, firsts);
 }
 
-/// Adds the faults of records that had the given `spans`, and puts all in their places among the rows.
+/// Adds bad records, which had the given `spans`, and works out where each one stands among the rows.
 pub(super) fn add_bad_records(parsed: &mut ParsedBatch, spans: &[Range<u32>], bad: Vec<(usize, String)>) {
     parsed.bad_records.extend(bad.into_iter().map(|(row, reason)| BadRecord {
         before_row: 0,

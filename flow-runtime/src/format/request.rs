@@ -11,10 +11,10 @@ use super::token::{Form, Token, listed, quoted};
 
 #[derive(Clone)]
 pub(crate) struct ReadRequest {
-    /// Without one, whatever there is.
+    /// Without a schema, rows have the columns that the input has.
     pub schema: Option<Schema>,
     pub options: TextOptions,
-    /// Whether anyone cares what follows a bad row.
+    /// Whether reading goes on after a bad row.
     pub keep_going: bool,
     /// What `key=value` directories say of every row.
     pub constants: Vec<(String, Option<Vec<u8>>)>,
@@ -74,7 +74,7 @@ impl ReadRequest {
         Ok(schema)
     }
 
-    /// By column of the schema.
+    /// Returns the constant, if there is one, of each column of the schema.
     pub(super) fn constants_for(&self, schema: &Schema) -> Vec<Option<Constant>> {
         let (names, mut constants) = (ColumnIndex::of(schema), vec![None; schema.columns.len()]);
         for (name, value) in &self.constants {
@@ -149,7 +149,7 @@ pub(super) fn check_width(columns: usize) -> Result<(), String> {
 /// Finds columns by name, however it is capitalised and spaced.
 pub(super) struct ColumnIndex {
     exact: HashMap<Vec<u8>, usize>,
-    /// Nothing where two columns have one loose name.
+    /// The entry is `None` where two columns have the same loose name.
     loose: HashMap<String, Option<usize>>,
 }
 
@@ -187,7 +187,7 @@ impl ColumnIndex {
     }
 }
 
-/// Other punctuation stays, since `price` and `price %` are different things.
+/// Drops case, spaces and word separators. Other punctuation stays, since `price` and `price %` differ.
 fn loosened(name: &[u8]) -> String {
     let is_spacing = |char: &char| char.is_whitespace() || "_-.\u{feff}\u{200b}".contains(*char);
     String::from_utf8_lossy(name)
@@ -197,5 +197,5 @@ fn loosened(name: &[u8]) -> String {
         .collect()
 }
 
-/// As in YTsaurus.
+/// YTsaurus has the same limit.
 pub(super) const MAX_COLUMNS: usize = 32 << 10;

@@ -21,28 +21,28 @@ pub(crate) trait Syntax: Send + Sync {
         Ok(())
     }
 
-    /// Reads what `cut` gave.
+    /// Decodes whole records, as `cut` found them.
     fn decode(&self, text: &[u8]) -> Result<Vec<ParsedBatch>, FatalRecord>;
 
-    /// Whether places are better told by line than by byte.
+    /// Whether messages should locate a record by its line, rather than by its byte.
     fn has_lines(&self) -> bool {
         true
     }
 }
 
-/// A run of records.
+/// Consecutive records, decoded.
 pub(crate) struct ParsedBatch {
     pub batch: RecordBatch,
     /// Where each row of the batch stood.
     pub spans: Vec<Range<u32>>,
     pub bad_records: Vec<BadRecord>,
-    /// Where each line starts that is neither a row nor a fault, such as a repeated header.
+    /// Where each line starts that is neither a row nor a bad record, such as a repeated header.
     pub skipped: Vec<u32>,
-    /// Where the next run starts.
+    /// Where the next batch starts in the text.
     pub end: usize,
 }
 
-/// A record that is no row.
+/// A record that could not be read as a row.
 pub(crate) struct BadRecord {
     /// How many of the batch's rows come before it.
     pub before_row: usize,

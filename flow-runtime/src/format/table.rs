@@ -9,7 +9,7 @@ use arrow::array::RecordBatch;
 use super::columnar::TableLayout;
 use crate::operator::panics;
 
-/// A batch ends at the first of these.
+/// A batch ends at whichever of these two limits it reaches first.
 const BATCH_ROWS: usize = 8 << 10;
 pub(crate) const BATCH_BYTES: usize = 512 << 10;
 
@@ -33,13 +33,11 @@ pub(crate) struct PendingRows {
     pub load: Box<dyn FnOnce() -> Result<Vec<RecordBatch>, String> + Send>,
 }
 
-pub(crate) type OpenTable = (Box<dyn TableReader>, Arc<TableLayout>);
-
-/// Why a file does not open.
-pub(crate) enum OpenError {
-    /// It lacks its end, as one does that is being written.
-    Unfinished(String),
-    Refused(String),
+pub(crate) enum OpenedTable {
+    Rows(Box<dyn TableReader>, Arc<TableLayout>),
+    Empty,
+    /// Its end is missing, as while it is being written. The text is the error to give if it will not grow.
+    Unfinished(&'static str),
 }
 
 /// The libraries trust some of what a file says about itself, and panic when it is wrong.

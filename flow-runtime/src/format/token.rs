@@ -6,7 +6,7 @@ use super::unescape::{unescape_csv, unescape_json};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Token<'a> {
-    /// Without its quotes.
+    /// The value as it is written, without its quotes.
     pub bytes: &'a [u8],
     pub form: Form,
 }
@@ -40,7 +40,7 @@ impl<'a> Token<'a> {
     pub(super) const ABSENT: Self = Self { bytes: b"", form: Form::Absent };
     pub(super) const MASKED: Self = Self { bytes: b"", form: Form::Masked };
 
-    /// With escapes undone.
+    /// Returns the value with its escapes undone.
     pub(super) fn text(self) -> Result<Cow<'a, [u8]>, &'static str> {
         Ok(match self.form {
             Form::Escaped => Cow::Owned(unescape_json(self.bytes)?),
@@ -70,7 +70,7 @@ impl<'a> Token<'a> {
         )
     }
 
-    /// For a message: what was found.
+    /// Says what was found, for a message.
     pub(super) fn describe(self) -> String {
         match self.form {
             Form::Null => "null".to_owned(),

@@ -1,4 +1,4 @@
-//! Bytes that may run dry and flow again, and the layers that unpack them into UTF-8.
+//! Turns compressed or encoded bytes into UTF-8. A stream may end and later go on, as a growing file does.
 
 use std::io;
 
@@ -24,6 +24,13 @@ pub(crate) enum StreamState {
     Closed,
     /// A file ends here, in the middle of compressed data.
     Truncated,
+}
+
+impl StreamState {
+    /// Whether no byte will ever follow. `last` says that a file will not grow.
+    pub(crate) fn is_end(self, last: bool) -> bool {
+        self == Self::Closed || (last && self == Self::EndOfFile)
+    }
 }
 
 pub(crate) trait ByteStream: Send {
@@ -76,7 +83,7 @@ pub(crate) fn unpacked(
 pub(crate) enum Packing {
     None,
     Zstd,
-    /// gzip, or an encoding.
+    /// It is gzip, or text in an encoding other than UTF-8.
     Other,
 }
 
@@ -111,9 +118,7 @@ impl ByteStream for HoleSkipper {
             let state = self.inner.pull(start, if self.is_in_hole { CHUNK } else { want }, last)?;
             self.is_in_hole |= starts_with_hole(start);
             let zeros = start.iter().take_while(|&&byte| byte == 0).count();
-            let is_over = zeros < start.len()
-                || state == StreamState::Closed
-                || (last && state == StreamState::EndOfFile);
+            let is_over = zeros < start.len() || state.is_end(last);
             start.drain(..if self.is_in_hole { zeros } else { 0 });
             if is_over {
                 out.append(start);
@@ -148,7 +153,7 @@ type ChooseTransform = Box<dyn Fn(&[u8]) -> io::Result<Option<Box<dyn Transform>
 /// Applies the transform that the first bytes call for, if any.
 struct TransformStream {
     inner: Box<dyn ByteStream>,
-    /// Until the first bytes have come.
+    /// This is `None` once the first bytes have come and the transform is chosen.
     choose: Option<ChooseTransform>,
     transform: Option<Box<dyn Transform>>,
     held: Vec<u8>,
@@ -165,8 +170,7 @@ impl ByteStream for TransformStream {
     fn pull(&mut self, out: &mut Vec<u8>, want: usize, last: bool) -> io::Result<StreamState> {
         if let Some(choose) = &self.choose {
             let state = self.inner.fill(&mut self.held, 6, last)?;
-            let ended = state == StreamState::Closed || (last && state == StreamState::EndOfFile);
-            if state != StreamState::Data && !ended && !self.held.contains(&b'\n') {
+            if state != StreamState::Data && !state.is_end(last) && !self.held.contains(&b'\n') {
                 return Ok(state);
             }
             self.transform = choose(&self.held)?;
@@ -235,7 +239,7 @@ fn decompressor(head: &[u8]) -> io::Result<Option<Box<dyn Transform>>> {
     }
 }
 
-/// Empty between members.
+/// The decoder is `None` between the members of a file.
 struct Gzip(Option<Decompress>);
 
 impl Transform for Gzip {

@@ -176,7 +176,7 @@ fn record_end(text: &[u8], mut at: usize) -> Option<usize> {
     }
 }
 
-/// Nothing for a control record, such as `<row_index=0>#`.
+/// Returns `None` for a control record, such as `<row_index=0>#`.
 fn parse_row(record: &[u8]) -> Result<Option<Map>, String> {
     let nodes = yson::parse_list_fragment(record).map_err(|error| format!("not valid YSON: {error}"))?;
     match nodes.into_iter().next() {
@@ -188,7 +188,7 @@ fn parse_row(record: &[u8]) -> Result<Option<Map>, String> {
     }
 }
 
-/// By column.
+/// One value for each column.
 type YsonRow = Vec<Option<Node>>;
 
 /// Rows that all lack the same columns, of those that may be lacking.

@@ -1,4 +1,4 @@
-//! Refuses places that would spoil each other.
+//! Refuses inputs and outputs whose locations overlap.
 
 use std::path::Path;
 

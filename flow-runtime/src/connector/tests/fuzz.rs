@@ -19,7 +19,7 @@ const SAMPLES: [(&str, &str); 7] = [
     ("a.yson", "{s=\"a\\\"\";n=1;l=[1;2]};\n<row_index=1>#;\n{s=\x01\x04b;;n=\x02\x04;x=<a=%true>1.5};\n"),
 ];
 
-const SPLINTERS: [&[u8]; 24] = [
+const FRAGMENTS: [&[u8]; 24] = [
     b"\"",
     b"\"\"",
     b",",
@@ -46,11 +46,11 @@ const SPLINTERS: [&[u8]; 24] = [
     b"\x1a",
 ];
 
-fn seeds(usual: u64) -> std::ops::Range<u64> {
+pub(super) fn seeds(usual: u64) -> std::ops::Range<u64> {
     0..std::env::var("FLOW_FUZZ_ROUNDS").map_or(usual, |rounds| rounds.parse().unwrap())
 }
 
-fn damage(rng: &mut Rng, sample: &[u8]) -> Vec<u8> {
+pub(super) fn damage(rng: &mut Rng, sample: &[u8]) -> Vec<u8> {
     let mut bytes = sample.to_vec();
     for _ in 0..rng.usize(1..5) {
         let start = rng.usize(..=bytes.len());
@@ -59,16 +59,16 @@ fn damage(rng: &mut Rng, sample: &[u8]) -> Vec<u8> {
             0 => drop(bytes.drain(start..end)),
             1 => drop(bytes.splice(start..start, bytes[start..end].to_vec())),
             2 => bytes[start..end].iter_mut().take(1).for_each(|byte| *byte = rng.u8(..)),
-            _ => drop(bytes.splice(start..start, SPLINTERS[rng.usize(..SPLINTERS.len())].iter().copied())),
+            _ => drop(bytes.splice(start..start, FRAGMENTS[rng.usize(..FRAGMENTS.len())].iter().copied())),
         }
     }
     bytes
 }
 
 /// Shows the input of a round that panics.
-struct Witness<'a>(u64, &'a [u8]);
+struct InputReporter<'a>(u64, &'a [u8]);
 
-impl Drop for Witness<'_> {
+impl Drop for InputReporter<'_> {
     fn drop(&mut self) {
         if std::thread::panicking() {
             eprintln!("seed {}: {}", self.0, self.1.escape_ascii());
@@ -77,14 +77,14 @@ impl Drop for Witness<'_> {
 }
 
 #[test]
-fn damaged_text_reads_alike_however_it_is_cut() {
+pub(super) fn damaged_text_reads_alike_however_it_is_cut() {
     let (folder, mut columns) = (TestFolder::new(), schema("s:utf8? n:int64?"));
     columns.columns.push(Column::new("l", optional(ColumnType::List(Box::new(ColumnType::Int8)))));
     for seed in seeds(400) {
         let mut rng = Rng::with_seed(seed);
         let (name, sample) = SAMPLES[rng.usize(..SAMPLES.len())];
         let bytes = damage(&mut rng, sample.as_bytes());
-        let _witness = Witness(seed, &bytes);
+        let _reporter = InputReporter(seed, &bytes);
         let location = folder.write(name, &bytes);
         if let Err(message) = Setup::of(rng.bool().then(|| columns.clone())).read_every_way(&location) {
             assert_mentions(&message, &[name]);
@@ -99,7 +99,7 @@ fn a_json_line_gives_what_another_parser_finds_in_it() {
     let folder = TestFolder::new();
     for seed in seeds(400) {
         let line = damage(&mut Rng::with_seed(seed), sample);
-        let _witness = Witness(seed, &line);
+        let _reporter = InputReporter(seed, &line);
         let Ok(Value::Object(object)) = serde_json::from_slice(&line) else { continue };
         let (Some(Value::String(s)), Some(n)) = (object.get("s"), object.get("n").and_then(Value::as_i64))
         else {
@@ -126,7 +126,7 @@ fn a_damaged_table_is_read_or_refused_by_name() {
         let mut bytes = fs::read(fixture("same").join(name)).unwrap();
         let at = rng.usize(..bytes.len());
         bytes[at] = rng.u8(..);
-        let _witness = Witness(seed, name.as_bytes());
+        let _reporter = InputReporter(seed, name.as_bytes());
         if let Err(message) = Setup::new(COLUMNS).read(&folder.write(name, &bytes)) {
             assert_mentions(&message, &[name]);
         }

@@ -1,6 +1,6 @@
 //! Which file is which, case by case. `life` tries the cases in combination.
 
-use super::resume::{Job, lines};
+use super::resume::{RecurringRun, lines};
 use super::*;
 
 #[test]
@@ -12,7 +12,7 @@ fn a_new_file_that_starts_like_a_removed_one_is_read_whole() {
         ("app.jsonl", "app-east.jsonl"),
     ] {
         for count in [1, 1000] {
-            let mut job = Job::after(old, lines(0..count));
+            let mut job = RecurringRun::after(old, lines(0..count));
             job.folder.remove(old);
             job.folder.write(new, lines(0..=count));
             assert_eq!(job.rows().len(), count as usize + 1, "{old} and {new}");
@@ -23,7 +23,8 @@ fn a_new_file_that_starts_like_a_removed_one_is_read_whole() {
 #[test]
 fn a_copy_beside_its_original_is_read_once_whenever_it_is_first_seen() {
     for is_original_known in [false, true] {
-        let mut job = Job::after("a.jsonl.1", if is_original_known { lines([1]) } else { String::new() });
+        let mut job =
+            RecurringRun::after("a.jsonl.1", if is_original_known { lines([1]) } else { String::new() });
         job.folder.write("a.jsonl.1", lines([1, 2]));
         job.folder.write("a.jsonl.1.gz", gzip(lines([1, 2])));
         assert_eq!(job.rows(), &["1", "2"][usize::from(is_original_known)..]);
@@ -35,7 +36,7 @@ fn a_copy_beside_its_original_is_read_once_whenever_it_is_first_seen() {
 #[test]
 fn a_rotated_file_may_be_renumbered_and_compressed_or_moved_below() {
     for (known, packed) in [("a.jsonl.1", "a.jsonl.2.gz"), ("a.jsonl", "old/a.jsonl.1.gz")] {
-        let mut job = Job::after(known, lines([1]));
+        let mut job = RecurringRun::after(known, lines([1]));
         job.folder.write(packed, gzip(lines([1, 2])));
         job.folder.remove(known);
         assert_eq!(job.rows(), ["2"], "{packed}");
@@ -44,7 +45,7 @@ fn a_rotated_file_may_be_renumbered_and_compressed_or_moved_below() {
 
 #[test]
 fn a_closing_run_accepts_rotation() {
-    let mut job = Job::after("a.csv", "n\n1\n");
+    let mut job = RecurringRun::after("a.csv", "n\n1\n");
     job.folder.rename("a.csv", "a.csv.1");
     job.folder.write("a.csv", "n\n2\n");
     job.setup.mode = Mode::Finite;
@@ -53,7 +54,7 @@ fn a_closing_run_accepts_rotation() {
 
 #[test]
 fn an_edit_is_refused_although_the_editor_kept_the_old_version() {
-    let mut job = Job::after("a.jsonl", lines([1, 2]));
+    let mut job = RecurringRun::after("a.jsonl", lines([1, 2]));
     job.folder.rename("a.jsonl", "a.jsonl.bak");
     job.folder.write("a.jsonl", lines([1, 3]));
     assert_mentions(&job.run().unwrap_err(), &["a.jsonl has changed"]);
@@ -61,7 +62,7 @@ fn an_edit_is_refused_although_the_editor_kept_the_old_version() {
 
 #[test]
 fn a_file_rewritten_between_runs_is_refused_unless_it_plainly_was_truncated() {
-    let mut job = Job::after("a.jsonl", lines([1]));
+    let mut job = RecurringRun::after("a.jsonl", lines([1]));
     job.folder.write("a.jsonl", lines([2]));
     assert_mentions(&job.run().unwrap_err(), &["a.jsonl has changed"]);
     job.folder.write("a.jsonl", [vec![0; 8], lines([3]).into_bytes()].concat());
@@ -92,7 +93,7 @@ fn a_listed_file_that_is_gone_unread_is_refused_until_it_is_given_up() {
 
 #[test]
 fn rows_that_were_not_read_may_be_corrected() {
-    let mut job = Job::after("a.jsonl", lines([1]) + "{\"n\": \"never closed, and long");
+    let mut job = RecurringRun::after("a.jsonl", lines([1]) + "{\"n\": \"never closed, and long");
     job.folder.write("a.jsonl", lines([1, 2]));
     assert_eq!(job.rows(), ["2"]);
 }
@@ -104,7 +105,7 @@ fn a_hole_at_the_start_is_passed_over() {
     assert_eq!(setup.rows("a.jsonl", &holed), ["1", "2"]);
     assert_eq!(setup.rows("a.jsonl.gz", gzip(&holed)), ["1", "2"]);
 
-    let mut job = Job::after("a.jsonl", "");
+    let mut job = RecurringRun::after("a.jsonl", "");
     fs::File::options().write(true).open(job.folder.path("a.jsonl")).unwrap().set_len(64 << 20).unwrap();
     assert_eq!(job.rows(), [""; 0]);
     for row in [3, 4] {
@@ -117,8 +118,8 @@ fn a_hole_at_the_start_is_passed_over() {
 #[test]
 fn names_are_bytes() {
     use std::os::unix::ffi::OsStrExt;
-    let mut job = Job::after("z.jsonl", "");
-    let path = |job: &Job, name: &[u8]| job.folder.path("").join(std::ffi::OsStr::from_bytes(name));
+    let mut job = RecurringRun::after("z.jsonl", "");
+    let path = |job: &RecurringRun, name: &[u8]| job.folder.path("").join(std::ffi::OsStr::from_bytes(name));
     // As text, these two names are the same.
     fs::write(path(&job, b"\xfe.jsonl"), lines([1])).unwrap();
     fs::write(path(&job, b"\xff.jsonl"), lines([2])).unwrap();
@@ -133,7 +134,7 @@ fn names_are_bytes() {
 #[test]
 fn a_shorter_file_that_shares_only_a_long_header_is_no_copy() {
     let header = format!("n,{}\n", "x".repeat(2000));
-    let mut job = Job::after("a.csv", format!("{header}1,\n2,\n"));
+    let mut job = RecurringRun::after("a.csv", format!("{header}1,\n2,\n"));
     job.folder.remove("a.csv");
     job.folder.write("a-2.csv", format!("{header}3,\n"));
     assert_eq!(job.rows(), ["3"]);

@@ -11,13 +11,13 @@ pub(super) fn lines(numbers: impl IntoIterator<Item = u32>) -> String {
 }
 
 /// A directory, and the runs over it.
-pub(super) struct Job {
+pub(super) struct RecurringRun {
     pub folder: TestFolder,
     pub setup: Setup,
     positions: Positions,
 }
 
-impl Job {
+impl RecurringRun {
     /// After a first run over the file.
     pub(super) fn after(name: &str, content: impl AsRef<[u8]>) -> Self {
         let mut job = Self { folder: TestFolder::new(), setup: recurring(), positions: Vec::new() };
@@ -40,7 +40,7 @@ impl Job {
 
 #[test]
 fn appended_rows_and_new_files_are_read_once() {
-    let mut job = Job::after("a.csv", "n\n1\n");
+    let mut job = RecurringRun::after("a.csv", "n\n1\n");
     assert_eq!(job.rows(), [""; 0]);
     job.folder.append("a.csv", "2\n");
     job.folder.write("b.jsonl", lines([3]));
@@ -62,7 +62,7 @@ fn a_file_that_grows_byte_by_byte_gives_only_whole_rows() {
         ("a.csv.gz", [gzip("n\n10\n2"), gzip("0\n")].concat()),
         ("a.jsonl.zst", zstd::encode_all(lines([10, 20]).as_bytes(), 1).unwrap()),
     ] {
-        let (mut job, mut rows) = (Job::after(name, ""), Vec::new());
+        let (mut job, mut rows) = (RecurringRun::after(name, ""), Vec::new());
         for byte in &content {
             job.folder.append(name, [*byte]);
             rows.extend(job.rows());
@@ -80,7 +80,7 @@ fn a_table_waits_for_its_footer() {
         let bytes = fs::read(source.path(name)).unwrap();
         let (start, end) = bytes.split_at(bytes.len() - 20);
         assert_mentions(&Setup::new("n:int64").refusal(name, start), &[name]);
-        let mut job = Job::after(name, start);
+        let mut job = RecurringRun::after(name, start);
         job.folder.append(name, end);
         assert_eq!(job.rows(), ["1", "2"]);
     }
@@ -99,7 +99,7 @@ fn a_change_in_the_consumed_part_is_refused() {
     ];
     for (index, edited) in edits.iter().enumerate() {
         for replace in [false, true] {
-            let mut job = Job::after("a.jsonl", &text);
+            let mut job = RecurringRun::after("a.jsonl", &text);
             if replace {
                 job.folder.write(".new", edited);
                 job.folder.rename(".new", "a.jsonl");
@@ -117,7 +117,7 @@ fn a_rewritten_table_is_refused_and_an_equal_one_is_not() {
         let batches = Setup::new("n:int64").output("a.csv", text).batches;
         write_once(&folder.location("a.parquet"), &schema("n:int64"), &FileOptions::default(), &batches);
     };
-    let mut job = Job::after("b.csv", "n\n");
+    let mut job = RecurringRun::after("b.csv", "n\n");
     write(&job.folder, "n\n1\n2\n3\n");
     assert_eq!(job.rows(), ["1", "2", "3"]);
     write(&job.folder, "n\n1\n2\n3\n");
@@ -128,7 +128,7 @@ fn a_rewritten_table_is_refused_and_an_equal_one_is_not() {
 
 #[test]
 fn a_file_restored_from_a_backup_is_the_same_file() {
-    let mut job = Job::after("a.jsonl", lines([1, 2]));
+    let mut job = RecurringRun::after("a.jsonl", lines([1, 2]));
     job.folder.remove("a.jsonl");
     job.folder.write("a.jsonl", lines([1, 2, 3]));
     assert_eq!(job.rows(), ["3"]);
@@ -146,7 +146,7 @@ fn rotation_between_runs_loses_and_repeats_nothing() {
         },
     ];
     for rotate in rotations {
-        let mut job = Job::after("a.jsonl", lines([1, 2]));
+        let mut job = RecurringRun::after("a.jsonl", lines([1, 2]));
         job.folder.append("a.jsonl", lines([3]));
         rotate(&job.folder);
         job.folder.write("a.jsonl", lines([4]));
@@ -168,7 +168,7 @@ fn a_single_named_file_is_finished_after_its_rotation() {
 
 #[test]
 fn only_a_fully_read_file_may_disappear() {
-    let mut job = Job::after("a.jsonl", lines([1]));
+    let mut job = RecurringRun::after("a.jsonl", lines([1]));
     job.folder.remove("a.jsonl");
     job.folder.write("b.jsonl", lines([1]) + "{\"n\":");
     assert_eq!(job.rows(), ["1"]);
@@ -186,7 +186,7 @@ fn only_a_fully_read_file_may_disappear() {
 
 #[test]
 fn another_spelling_of_the_path_is_the_same_input() {
-    let mut job = Job::after("data/a.jsonl", lines([1]));
+    let mut job = RecurringRun::after("data/a.jsonl", lines([1]));
     job.folder.append("data/a.jsonl", lines([2]));
     let rows =
         recurring().resume(&job.folder.location("data/../data/*.jsonl"), &mut job.positions).unwrap().rows;

@@ -17,15 +17,15 @@ const MAX_TITLE_LINES: usize = 100;
 pub(super) struct Header {
     pub delimiter: u8,
     pub padding: Option<Padding>,
-    /// Without the unnamed ones at the end.
+    /// The column names, without any empty ones at the end.
     pub names: Vec<Vec<u8>>,
     pub start: usize,
-    /// Before the line break.
+    /// Where the header ends, before its line break.
     pub end: usize,
     pub next: usize,
 }
 
-/// Nothing, if it takes more text to tell.
+/// Returns `None` if more text is needed to decide.
 pub(super) fn find(
     head: TextStart<'_>,
     usual: u8,
@@ -57,7 +57,7 @@ pub(super) fn find(
             .map(|&delimiter| split(head, start, Dialect::new(delimiter, true, &wanted.options)))
             .collect();
         let Some(readings) = readings else { return Ok(None) };
-        // Of equals, the last is taken.
+        // `max_by_key` takes the last of equals, so reversing makes the first delimiter win.
         let best = readings.into_iter().rev().max_by_key(|header| (matches(header), header.names.len()));
         let Some(header) = best else { break };
         check_width(header.names.len())?;
@@ -89,7 +89,7 @@ pub(super) fn find(
     bind(nearest, wanted).map(Some).map_err(|reason| format!("{hint}{reason}"))
 }
 
-/// From Excel's `sep=;`, which it may have quoted or padded with separators.
+/// Reads Excel's `sep=;` line, which Excel may have quoted or padded with separators.
 pub(super) fn declared_delimiter(line: &[u8]) -> Option<u8> {
     let (key, rest) = line.strip_prefix(b"\"").unwrap_or(line).split_at_checked(4)?;
     let (&delimiter, padding) = rest.split_first()?;
@@ -97,7 +97,7 @@ pub(super) fn declared_delimiter(line: &[u8]) -> Option<u8> {
     (is_declaration && padding.iter().all(|&byte| byte == delimiter || byte == b'"')).then_some(delimiter)
 }
 
-/// Nothing, if the record may go on past the head.
+/// Returns `None` if the record may go on past the text that is at hand.
 fn split(head: TextStart<'_>, start: usize, dialect: Dialect) -> Option<Header> {
     let (mut splitter, mut names) = (Splitter::new(head.bytes, start, dialect), Vec::new());
     let record = splitter.record(|index, token| {

@@ -28,13 +28,13 @@ struct CsvSyntax {
     table: RecordLayout,
     dialect: Dialect,
     padding: Option<Padding>,
-    /// By field: the column that it fills, if it is wanted.
+    /// For each field of a record, the column that it fills, if it is wanted.
     columns: Vec<Option<usize>>,
     /// The header's names, unless a row could look the same.
     header: Option<Vec<Vec<u8>>>,
     /// The lengths of lines that could be a header: with no quotes, as written, and with all quoted.
     header_lengths: [usize; 3],
-    /// By byte: whether such a line could start with it, whatever the order of the names.
+    /// For each byte, whether a header line could start with it, whatever the order of the names.
     header_starts: [bool; 256],
     /// Whether a record of empty fields is a row. If not, it is an empty row of a spreadsheet.
     takes_empty_rows: bool,
@@ -137,7 +137,7 @@ impl CsvSyntax {
         let is_whole = record.fields >= self.columns.len();
         match without_mark(line) {
             [] | [CONTROL_Z] => !(self.takes_empty_rows && is_whole && line.is_empty()),
-            // In a list of words, a space is one.
+            // In a file with one text column, a line of spaces is a value.
             _ if self.header.is_none() => false,
             line if line.iter().all(is_padding) => !(self.takes_empty_rows && is_whole),
             line => header::declared_delimiter(line).is_some(),
@@ -161,8 +161,8 @@ impl CsvSyntax {
                 records.skip(start);
                 continue;
             }
-            let is_sound = record.fields >= self.columns.len() && !has_excess && record.error.is_none();
-            if !(is_sound && self.looks_usual(line)) {
+            let is_well_formed = record.fields >= self.columns.len() && !has_excess && record.error.is_none();
+            if !(is_well_formed && self.looks_usual(line)) {
                 let is_skipped = match self.repeats_header(line) {
                     Some(true) => true,
                     Some(false) => return Err(FatalRecord { at: start, reason: REORDERED.to_owned() }),
@@ -176,7 +176,7 @@ impl CsvSyntax {
             if let Some(padding) = self.padding {
                 padding.remove(line, self.dialect, &self.columns, row);
             }
-            match is_sound {
+            match is_well_formed {
                 true => records.accept(start..splitter.at),
                 false => records.refuse(start..splitter.at, self.explain(&record)),
             }

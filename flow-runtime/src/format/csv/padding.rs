@@ -44,7 +44,7 @@ impl Padding {
         }
     }
 
-    /// Nothing, if the field lacks its padding.
+    /// Returns the field without its padding, or `None` if it has none.
     fn without<'a>(self, token: Token<'a>, field: usize, fields: usize) -> Option<&'a [u8]> {
         let mut text = token.bytes;
         if token.form == Form::Bare && !text.is_empty() && field > 0 {

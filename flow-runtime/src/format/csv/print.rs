@@ -13,7 +13,7 @@ pub(crate) struct CsvPrinter {
     plans: Vec<ColumnPlan>,
     delimiter: u8,
     spreadsheet_safe: bool,
-    /// Only then can a row spell the header.
+    /// A row can be mistaken for the header only if all its columns are text.
     is_all_text: bool,
     null: &'static [u8],
 }

@@ -51,7 +51,7 @@ pub(super) struct Splitter<'a> {
 
 pub(super) struct CsvRecord {
     pub fields: usize,
-    /// Before the line break.
+    /// Where the record ends, before its line break.
     pub end: usize,
     pub error: Option<QuoteError>,
 }
@@ -81,7 +81,7 @@ impl<'a> Splitter<'a> {
         record
     }
 
-    /// As [`Self::record`], for a dialect with no escapes.
+    /// Does what [`Self::record`] does, for a dialect with no escapes.
     #[inline(always)]
     pub(super) fn plain_record(&mut self, mut visit: impl FnMut(usize, Token<'a>)) -> CsvRecord {
         let text = self.text;

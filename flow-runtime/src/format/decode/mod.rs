@@ -15,47 +15,32 @@ use self::number::NumberStyle;
 use super::plan::{ColumnPlan, Shape};
 use super::token::{Form, Token, Tokens, column_of};
 
-/// A value that does not fit.
-pub(super) struct BadValue {
-    pub row: usize,
-    /// The column, and the members inside it.
-    path: Vec<String>,
-    reason: String,
-}
-
-impl BadValue {
-    pub(super) fn message(&self) -> String {
-        format!("column `{}`: {}", self.path.join("."), self.reason)
-    }
-}
-
-/// Decodes a column or a struct's member, whose name goes into the faults.
+/// Decodes a column or a struct's member, and names it in the errors that it adds to `bad`.
 pub(super) fn member(
     tokens: Tokens<'_, '_>,
     plan: &ColumnPlan,
     numbers: NumberStyle,
-    bad: &mut Vec<BadValue>,
+    bad: &mut Vec<RowError>,
 ) -> ArrayRef {
     let known = bad.len();
     let array = values(tokens, plan, numbers, bad);
-    bad[known..].iter_mut().for_each(|bad| bad.path.insert(0, plan.field.name().clone()));
+    let errors = bad.split_off(known);
+    bad.extend(errors.into_iter().map(|error| error.in_column(plan.field.name())));
     array
 }
 
-/// For callers that set bad rows aside themselves.
+/// Decodes a column and fails at its first bad value, for callers that set bad rows aside themselves.
 pub(super) fn strictly(tokens: &[Token<'_>], plan: &ColumnPlan) -> Result<ArrayRef, RowError> {
     let mut bad = Vec::new();
     let array = member(column_of(tokens, 0, 1), plan, NumberStyle::default(), &mut bad);
-    bad.iter()
-        .min_by_key(|bad| bad.row)
-        .map_or(Ok(array), |bad| Err(RowError::new(bad.message()).at_row(bad.row)))
+    bad.into_iter().min_by_key(RowError::row).map_or(Ok(array), Err)
 }
 
 fn values(
     tokens: Tokens<'_, '_>,
     plan: &ColumnPlan,
     numbers: NumberStyle,
-    bad: &mut Vec<BadValue>,
+    bad: &mut Vec<RowError>,
 ) -> ArrayRef {
     let decoder = ColumnDecoder { plan, numbers, nulls: NullBufferBuilder::new(tokens.len()), bad };
     match &plan.shape {
@@ -74,7 +59,7 @@ struct ColumnDecoder<'d> {
     plan: &'d ColumnPlan,
     numbers: NumberStyle,
     nulls: NullBufferBuilder,
-    bad: &'d mut Vec<BadValue>,
+    bad: &'d mut Vec<RowError>,
 }
 
 impl ColumnDecoder<'_> {
@@ -101,7 +86,7 @@ impl ColumnDecoder<'_> {
     fn note(&mut self, row: usize, token: Token<'_>, hint: &str) {
         let joint = if hint.is_empty() { "" } else { ": " };
         let reason = format!("expected {}, found {}{joint}{hint}", self.plan.expected, token.describe());
-        self.bad.push(BadValue { row, path: Vec::new(), reason });
+        self.bad.push(RowError::new(reason).at_row(row));
     }
 }
 
@@ -111,7 +96,7 @@ fn spells_null(text: &[u8]) -> bool {
     SPELLINGS.iter().any(|spelling| text.eq_ignore_ascii_case(spelling.as_bytes()))
 }
 
-/// Without the spaces around it, the non-breaking kind included.
+/// Removes the spaces around the text, the non-breaking kind included.
 fn trimmed(text: &[u8]) -> &[u8] {
     if text.is_ascii() {
         text.trim_ascii()

@@ -68,10 +68,10 @@ impl ColumnDecoder<'_> {
             Some(pair) => Arc::new(self.assemble(&items, pair, items.len() / 2, None)),
             None => values(column_of(&items, 0, 1), item, self.numbers, self.bad),
         };
-        for bad in &mut self.bad[known..] {
-            let row = offsets.partition_point(|&offset| offset as usize <= bad.row) - 1;
-            bad.path.insert(0, (bad.row - offsets[row] as usize).to_string());
-            bad.row = row;
+        for error in self.bad.split_off(known) {
+            let item = error.row().unwrap_or(0);
+            let row = offsets.partition_point(|&offset| offset as usize <= item) - 1;
+            self.bad.push(error.in_column(&(item - offsets[row] as usize).to_string()).at_row(row));
         }
         let (field, offsets, nulls) =
             (Arc::clone(&item.field), OffsetBuffer::new(offsets.into()), self.nulls.finish());
@@ -149,7 +149,7 @@ fn split_exactly<'a>(text: &'a [u8], count: usize, items: &mut Vec<Token<'a>>) -
     }
 }
 
-/// From an object, or from an array of pairs.
+/// Splits a dict that is written as an object, or as an array of pairs.
 fn split_dict<'a>(text: &'a [u8], parts: &mut Vec<Token<'a>>) -> Result<(), Hint> {
     if text.starts_with(b"{") {
         return Ok(for_each_part(text, |key, value| parts.extend([key, value]))?);

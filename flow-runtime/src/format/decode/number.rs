@@ -19,7 +19,7 @@ pub(crate) struct NumberStyle {
 }
 
 impl NumberStyle {
-    /// The text with a decimal point.
+    /// Rewrites a decimal comma as a point.
     pub(super) fn standard(self, text: &[u8]) -> Result<Cow<'_, [u8]>, Hint> {
         let is_numeric = || text.iter().all(|byte| byte.is_ascii_digit() || b"+-.,eE".contains(byte));
         match (self.decimal_comma, text.contains(&b','), text.contains(&b'.')) {
@@ -39,7 +39,7 @@ impl NumberStyle {
     }
 }
 
-/// One to nineteen digits and nothing else.
+/// Parses one to nineteen digits, and nothing else.
 #[inline(always)]
 pub(super) fn digits(text: &[u8]) -> Option<u64> {
     if let (9..=16, Some(first), Some(last)) = (text.len(), text.first_chunk(), text.last_chunk()) {
@@ -149,7 +149,7 @@ pub(super) fn integer(text: &[u8], ty: SimpleType) -> Result<i64, Hint> {
     within(whole(text)?, ty)
 }
 
-/// Microseconds, or nothing if the text is a number.
+/// Returns microseconds since 1970, or `None` if the text is a number.
 fn iso8601(text: &[u8]) -> Result<Option<i64>, Hint> {
     match parse_iso8601(text) {
         Ok(micros) => Ok(Some(micros)),
@@ -201,7 +201,7 @@ pub(crate) fn unix_time(text: &[u8]) -> Result<i64, Hint> {
     within(seconds, SimpleType::Uint64).map_err(|_| "it is before 1970".into())
 }
 
-/// In the unit of the Arrow column. A number is taken in YTsaurus' unit, if that is plausible.
+/// Parses a time into the unit of its Arrow column. A number is taken in YTsaurus' unit, if that is plausible.
 pub(super) fn instant(text: &[u8], ty: SimpleType) -> Result<i64, Hint> {
     let unit = ty.micros_per_unit().unwrap_or(1);
     let value = match iso8601(text)? {

@@ -16,7 +16,7 @@ pub(crate) struct ObjectReader<'n, 'a> {
 }
 
 struct Member<'a> {
-    /// Such as `, "key": `.
+    /// The text before the value, such as `, "key": `.
     lead: &'a [u8],
     key: Token<'a>,
     value: Token<'a>,

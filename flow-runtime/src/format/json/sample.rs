@@ -7,10 +7,10 @@ use crate::format::keys::KeyBinder;
 use crate::format::plan::{ColumnPlan, Shape};
 use crate::format::token::{Form, Token};
 
-/// The keys and values of a sound object, or the items of a sound array.
+/// The keys and values of a valid object, or the items of a valid array.
 pub(super) fn parts_of(text: &[u8]) -> Vec<(Cow<'_, [u8]>, Token<'_>)> {
     let mut parts = Vec::new();
-    // A fault is reported when its row is read.
+    // An error is reported when its row is read.
     let _ = for_each_part(text, |key, value| parts.push((key.text().unwrap_or_default(), value)));
     parts
 }

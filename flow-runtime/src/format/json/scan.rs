@@ -14,7 +14,7 @@ pub(crate) enum JsonError {
         expected: &'static str,
     },
     TooDeep,
-    /// It is sound JSON, but its keys do not suit.
+    /// It is valid JSON, but its keys do not fit the columns.
     Keys(String),
 }
 
@@ -84,7 +84,7 @@ fn literal(text: &[u8], at: usize) -> Result<(Token<'_>, usize), JsonError> {
     let end = find(text, at, *b",}] \n\r\t\"").unwrap_or(text.len());
     let bytes = &text[at..end];
     match bytes {
-        // Python writes the last two.
+        // Python's `json` module writes `NaN` and `Infinity`.
         [b'0'..=b'9' | b'-', ..] | b"true" | b"false" | b"NaN" | b"Infinity" => {
             Ok((Token { bytes, form: Form::Literal }, end))
         }

@@ -3,7 +3,7 @@
 /// The one key of an object that stands for bytes which are not UTF-8.
 pub(super) const HEX: &str = "$hex";
 
-/// It never stops early, which lets the compiler use vector instructions.
+/// This looks at every byte and never stops early, which lets the compiler use vector instructions.
 pub(crate) fn needs_escapes(text: &[u8]) -> bool {
     text.iter().fold(false, |found, &byte| found | is_escaped(byte))
 }
@@ -13,7 +13,7 @@ fn is_escaped(byte: u8) -> bool {
     (byte < b' ') | (byte == b'"') | (byte == b'\\')
 }
 
-/// The text is UTF-8.
+/// Writes text, which must be UTF-8, in quotes and with escapes.
 pub(crate) fn write_string(mut text: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
     while let Some(at) = text.iter().position(|&byte| is_escaped(byte)) {

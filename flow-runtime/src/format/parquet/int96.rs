@@ -34,7 +34,7 @@ pub(super) fn check_no_nanoseconds(file: &RangeReader, metadata: &ArrowReaderMet
     };
     for group in metadata.metadata().row_groups() {
         for chunk in group.columns().iter().filter(|chunk| chunk.column_type() == Type::INT96) {
-            // A fault is reported when the column is read.
+            // An error is reported when the column is read.
             if has_nanoseconds(chunk, rows_of(group)).unwrap_or(false) {
                 return Err(format!("column `{}`: {NANOSECONDS}", chunk.column_path().string()));
             }

@@ -1,7 +1,7 @@
 //! Reads Parquet a few pages at a time, however large its row groups are.
 //!
-//! A column of a row group can only be decoded in order, so the pieces of a group share its readers. The
-//! columns are dealt into lanes, each with a lock of its own, so that two pieces seldom wait for each other.
+//! A column of a row group can only be decoded in order, so the pieces of a row group share its readers. The columns
+//! are split into a few groups, each with its own lock, so that two pieces seldom wait for each other.
 
 use std::collections::HashMap;
 use std::io::BufReader;
@@ -24,8 +24,7 @@ use super::size::{decoded_bytes, rows_of};
 use crate::format::columnar::TableLayout;
 use crate::format::request::ReadRequest;
 use crate::format::table::{
-    FETCHED_AHEAD, OpenError, OpenTable, PendingRows, RangeReader, TableReader, batch_rows, catch_panic,
-    damaged,
+    FETCHED_AHEAD, OpenedTable, PendingRows, RangeReader, TableReader, batch_rows, catch_panic, damaged,
 };
 use crate::row::with_plain_types;
 use crate::system::lock;
@@ -34,37 +33,28 @@ const MAX_COLUMN_GROUPS: usize = 4;
 const MAX_FETCHED_GROUPS: usize = 16;
 const MAGIC: &[u8] = b"PAR1";
 
-pub(crate) fn open(
-    file: RangeReader,
-    wanted: &ReadRequest,
-    skipped: u64,
-) -> Result<Option<OpenTable>, OpenError> {
-    let marker =
-        |offset| file.bytes.bytes_at(offset, 4).map_err(|error| OpenError::Refused(error.to_string()));
+pub(crate) fn open(file: RangeReader, wanted: &ReadRequest, skipped: u64) -> Result<OpenedTable, String> {
+    let marker = |offset| file.bytes.bytes_at(offset, 4).map_err(|error| error.to_string());
     match (&marker(0)?[..], &marker(file.size.saturating_sub(4))?[..]) {
-        (_, b"PARE") => return Err(OpenError::Refused("it is encrypted, which is not supported".to_owned())),
+        (_, b"PARE") => return Err("it is encrypted, which is not supported".to_owned()),
         (_, MAGIC) if file.size > 4 => {}
         (start, _) if MAGIC.starts_with(start) => {
-            return Err(OpenError::Unfinished(
-                "the Parquet footer is missing; the file is incomplete".to_owned(),
-            ));
+            return Ok(OpenedTable::Unfinished("the Parquet footer is missing; the file is incomplete"));
         }
         _ => {
-            let reason = "it is not Parquet; put its format before its name, as in csv:NAME";
-            return Err(OpenError::Refused(reason.to_owned()));
+            return Err("it is not Parquet; put its format before its name, as in csv:NAME".to_owned());
         }
     }
     let metadata = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new());
-    let metadata = with_plain_types(metadata.map_err(|error| OpenError::Refused(damaged(error)))?);
+    let metadata = with_plain_types(metadata.map_err(damaged)?);
     let rows = metadata.metadata().row_groups().iter().map(|group| rows_of(group) as u64).sum();
     // This comes first so that an input with no schema learns the columns of a table with no rows.
     let layout = TableLayout::new(metadata.schema(), wanted);
     if rows <= skipped {
-        return Ok(None);
+        return Ok(OpenedTable::Empty);
     }
-    let layout = Arc::new(layout.map_err(OpenError::Refused)?);
-    let schema =
-        metadata.schema().project(&layout.projection).map_err(|error| OpenError::Refused(damaged(error)))?;
+    let layout = Arc::new(layout?);
+    let schema = metadata.schema().project(&layout.projection).map_err(damaged)?;
     let file = Arc::new(ParquetFile {
         cursor: file,
         metadata,
@@ -74,7 +64,7 @@ pub(crate) fn open(
     if wanted.schema.is_none() && skipped == 0 {
         // Declaring a schema for the sake of the times would not help with an encrypted column.
         int96::check_no_nanoseconds(&file.cursor, &file.metadata)
-            .map_err(|reason| OpenError::Refused(file.explain_encryption(0).unwrap_or(reason)))?;
+            .map_err(|reason| file.explain_encryption(0).unwrap_or(reason))?;
     }
     let table = ParquetTable {
         file,
@@ -86,13 +76,13 @@ pub(crate) fn open(
         is_fresh: true,
         unfetched: 0,
     };
-    Ok(Some((Box::new(table), layout)))
+    Ok(OpenedTable::Rows(Box::new(table), layout))
 }
 
 struct ParquetFile {
     cursor: RangeReader,
     metadata: ArrowReaderMetadata,
-    /// Of the projection.
+    /// The schema of the columns that are read.
     schema: SchemaRef,
     layout: Arc<TableLayout>,
 }
@@ -144,7 +134,7 @@ struct ParquetTable {
     done: u64,
     group: usize,
     before_group: u64,
-    /// With the number of its next batch.
+    /// The current scan, and the number of its next batch.
     scan: Option<(Arc<RowGroupScan>, usize)>,
     is_fresh: bool,
     /// The first group that has not been fetched.
@@ -242,7 +232,7 @@ struct RowGroupScan {
 }
 
 struct ColumnGroup {
-    /// Within the projection.
+    /// These are positions in the projection.
     columns: Range<usize>,
     reader: Option<ParquetRecordBatchReader>,
     /// The number of the batch that the reader is at.

@@ -13,10 +13,10 @@ use super::stream::FileStream;
 use super::text::skip_to_end_of;
 use crate::format::{ByteRanges, ByteStream, Format, StreamState, decompressed, starts_with_hole, unpacked};
 
-/// Consumed text up to this long is summed again even if the file's times are the same, as those are coarse.
-const ALWAYS_SUMMED: u64 = 64 << 10;
-/// In a file that has only grown, consumed text up to this long is summed again.
-const SUMMED_AFTER_GROWTH: u64 = 64 << 20;
+/// The checksum of consumed text up to this long is verified even if the file's times, which are coarse, are unchanged.
+const ALWAYS_VERIFIED: u64 = 64 << 10;
+/// In a file that has only grown, the checksum of consumed text up to this long is verified.
+const VERIFIED_AFTER_GROWTH: u64 = 64 << 20;
 /// How much of a file is searched for a row that was read.
 const SEARCHED: usize = 16 << 20;
 const CHUNK: usize = 256 << 10;
@@ -24,7 +24,7 @@ const CHUNK: usize = 256 << 10;
 /// How much a file has of the bytes that were consumed.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Overlap {
-    /// All of them, and nothing else.
+    /// It has all of them, and nothing else.
     Exact,
     All,
     /// It starts as they do, and ends before them.
@@ -68,7 +68,7 @@ impl FileContents<'_> {
             // Rows that were not read may be corrected, so it is enough that one of those seen is still there.
             return Ok(all_if(then == now || seen.first_line.is_none() || self.has_row_of(seen)?));
         }
-        if then == now && seen.length > ALWAYS_SUMMED {
+        if then == now && seen.length > ALWAYS_VERIFIED {
             return Ok(Overlap::All);
         }
         if !matches!(self.format, Format::Text(_)) {
@@ -82,7 +82,7 @@ impl FileContents<'_> {
             return Ok(if text.len() < seen.head.length { Overlap::Start } else { Overlap::None });
         }
         let has_only_grown = then.identity == now.identity && now.size > then.size;
-        match seen.whole.filter(|_| !has_only_grown || seen.length <= SUMMED_AFTER_GROWTH) {
+        match seen.whole.filter(|_| !has_only_grown || seen.length <= VERIFIED_AFTER_GROWTH) {
             Some(whole) => {
                 let (mut hasher, mut left) = (Hasher::new(), seen.length);
                 // One byte more shows whether it ends there.

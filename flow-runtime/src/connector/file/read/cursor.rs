@@ -26,7 +26,7 @@ pub(super) struct FileCursor {
     pub lines: u64,
     /// Whether no record followed it when the file was as `stat` says.
     pub done: bool,
-    /// This and the stat are absent for a pipe.
+    /// A pipe's cursor has neither a format nor a stat.
     pub format: Option<String>,
     #[serde(rename = "stamp")]
     pub stat: Option<FileStat>,
@@ -41,7 +41,7 @@ pub(super) struct FilePosition {
     /// The exact path, where the cursor's cannot be because it is not UTF-8.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub raw_path: Option<OsString>,
-    /// Likewise, the name under which the file was first seen.
+    /// The name under which the file was first seen, if that is not UTF-8.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_name: Option<OsString>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -67,7 +67,7 @@ pub(super) struct Checksums {
     pub whole: Option<u32>,
     pub head: BlockChecksum,
     pub tail: BlockChecksum,
-    /// Of the first and the last line of records. They tell an edited file from a new one of its name.
+    /// The checksums of the first and the last line of records. They tell an edited file from a new one of its name.
     pub first_line: Option<u32>,
     pub last_line: Option<u32>,
     /// Where the first line of records is, however long the header. It tells a short copy from another file.

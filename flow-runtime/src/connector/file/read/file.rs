@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use super::cursor::{FileCursor, FilePosition};
 use super::handle::{FileHandle, FileStat};
@@ -13,8 +13,8 @@ use super::watch::ChangeQueue;
 use crate::connector::file::FileOptions;
 use crate::connector::source::{Mode, Position};
 use crate::error::Error;
-use crate::format::{FileKind, Format, ReadRequest};
-use crate::system::lock;
+use crate::format::{Format, ReadRequest};
+use crate::system::{lock, since_epoch};
 
 const IDLE_AFTER: Duration = Duration::from_secs(10);
 /// A writer that is in the middle of a row finishes it well within this time.
@@ -38,16 +38,16 @@ pub(super) struct InputFile {
     pub format: Format,
     pub settings: Arc<SourceSettings>,
     pub state: Mutex<FileState>,
-    /// Only where `id` cannot tell it, because it is not UTF-8.
+    /// The name under which it was first seen, if `id` cannot hold that because it is not UTF-8.
     first_name: Option<Box<OsStr>>,
 }
 
 pub(super) struct FileState {
     /// The source replaces it when the content moves to another file.
     pub handle: Arc<FileHandle>,
-    /// As the source last saw it.
+    /// The file as the source last saw it.
     pub stat: FileStat,
-    /// Which of the input's places lists it.
+    /// Which of the input's locations lists it.
     pub selection: Option<usize>,
     pub presence: Presence,
     /// A reader did not find what it had read, and waits for the source to look for it.
@@ -155,7 +155,7 @@ impl InputFile {
 
     pub(super) fn position_of(&self, cursor: FileCursor) -> Position {
         let (path, presence) = (self.path(), lock(&self.state).presence);
-        let format = Some(FileKind { format: self.format, compression: None }.extension());
+        let format = Some(self.format.name().to_owned());
         let position = FilePosition {
             cursor: FileCursor { path: path.display().to_string(), format, ..cursor },
             raw_path: path.to_str().is_none().then(|| path.into()),
@@ -180,9 +180,8 @@ impl InputFile {
         let (state, idle_after) = (lock(&self.state), self.settings.options.idle_after);
         match self.settings.mode {
             Mode::Follow => state.grew_at.is_some_and(|at| at.elapsed() < idle_after.unwrap_or(IDLE_AFTER)),
-            Mode::KeepOpen => idle_after.is_some_and(|idle_after| {
-                SystemTime::now().duration_since(state.stat.modified()).unwrap_or_default() < idle_after
-            }),
+            Mode::KeepOpen => idle_after
+                .is_some_and(|idle_after| since_epoch().saturating_sub(state.stat.modified()) < idle_after),
             Mode::Finite => false,
         }
     }
@@ -203,7 +202,7 @@ impl InputFile {
 }
 
 impl FileState {
-    /// Takes note of how the file looks now, and says whether that is news.
+    /// Records how the file looks now, and says whether that has changed.
     pub(super) fn observe(&mut self, stat: FileStat, is_watched: bool) -> bool {
         if is_watched && stat.identity == self.stat.identity && stat.size > self.stat.size {
             self.grew_at = Some(Instant::now());

@@ -17,7 +17,7 @@ use crate::system::lock;
 /// A quarter of the lowest limit that systems commonly set.
 const MAX_OPEN_FILES: usize = 64;
 
-/// Process-wide, as the limit is.
+/// The open files of the whole process, since the system's limit is for the process.
 static OPEN: Mutex<VecDeque<Weak<FileHandle>>> = Mutex::new(VecDeque::new());
 
 /// What stays the same when a file is renamed or written to. The birth time tells a reused inode.
@@ -28,7 +28,7 @@ pub(super) struct FileId {
     born: u64,
 }
 
-/// What changes whenever a file does.
+/// A file's identity, size and times. Any write changes it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct FileStat {
     pub identity: FileId,
@@ -39,7 +39,7 @@ pub(super) struct FileStat {
 }
 
 impl FileStat {
-    /// Of the file or directory at `path`, whose metadata is at hand.
+    /// Describes the file or directory at `path`, whose metadata is at hand.
     #[cfg_attr(unix, expect(unused_variables))]
     pub(super) fn of(path: &Path, metadata: &Metadata) -> io::Result<Self> {
         #[cfg(unix)]
@@ -83,13 +83,14 @@ impl FileStat {
         }
     }
 
-    /// Of a regular file.
+    /// Returns `None` unless there is a regular file at the path.
     pub(super) fn at(path: &Path) -> Option<Self> {
         Self::of(path, &path.metadata().ok().filter(Metadata::is_file)?).ok()
     }
 
-    pub(super) fn modified(self) -> SystemTime {
-        UNIX_EPOCH + Duration::from_nanos(self.modified)
+    /// The time of the last write, counted from 1970.
+    pub(super) fn modified(self) -> Duration {
+        Duration::from_nanos(self.modified)
     }
 }
 
@@ -105,7 +106,7 @@ impl FileHandle {
         Arc::new(Self { identity, path: Mutex::new(path), file: Mutex::new(None) })
     }
 
-    /// For a file that has no name to be opened by again.
+    /// Keeps a file open for good, because it has no name to be opened by again.
     pub(super) fn pinned(name: PathBuf, file: File) -> Arc<Self> {
         let file = Mutex::new(Some(Arc::new(file)));
         Arc::new(Self { identity: FileId::default(), path: Mutex::new(name), file })
@@ -243,7 +244,7 @@ pub(super) fn siblings(path: &Path) -> impl Iterator<Item = (PathBuf, FileStat)>
     })
 }
 
-/// What was being read is no longer there.
+/// The error for a file whose bytes are no longer those that were being read.
 pub(super) fn displaced() -> io::Error {
     io::Error::new(io::ErrorKind::NotFound, "it was removed or rewritten while it was being read")
 }

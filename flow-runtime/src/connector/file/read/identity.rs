@@ -44,7 +44,7 @@ pub(super) struct KnownFile<'a> {
     pub is_suspect: bool,
 }
 
-/// What has become of a known file. The numbers are places in the list of files.
+/// What has become of a known file. The numbers are indices into the list of files.
 pub(super) enum FileMatch {
     Found(usize),
     /// Found, with exactly the bytes that were consumed.
@@ -69,7 +69,7 @@ impl FileMatch {
 
 #[derive(Default)]
 pub(super) struct Matches {
-    /// One for each known file.
+    /// There is one outcome for each known file.
     pub outcomes: Vec<FileMatch>,
     pub new: Vec<usize>,
     /// Each copy, and the file that it repeats.
@@ -122,7 +122,7 @@ struct Matcher<'a> {
 
 impl Matcher<'_> {
     fn run(mut self, known_copies: &HashSet<FileStat>) -> Result<Matches, Error> {
-        // Where one file starts as another does, the longer agreement is the surer.
+        // Two files may start alike, so the one of which more was read is matched first.
         let mut missing: Vec<_> = (0..self.known.len()).collect();
         missing.sort_by_key(|&number| Reverse(self.known[number].seen.length));
         self.find(&mut missing, Self::same_inode)?;
@@ -131,7 +131,7 @@ impl Matcher<'_> {
             self.names.add(file, &self.files[file].path);
         }
         self.find(&mut missing, Self::same_path)?;
-        // Where no byte was seen, only the name speaks, so such a file gets what nothing else explains.
+        // A file of which no byte was seen can be matched only by name, so it is matched after all others.
         let is_seen = |&number: &usize| {
             self.known[number].seen.length > 0 || self.known[number].seen.first_line.is_some()
         };
@@ -146,7 +146,7 @@ impl Matcher<'_> {
         Ok(self.matches)
     }
 
-    /// Applies one part of the rule to all files, so that surer evidence always goes first.
+    /// Applies one part of the rule to all files, so that stronger evidence always goes first.
     fn find(
         &mut self,
         missing: &mut Vec<usize>,
@@ -372,7 +372,7 @@ impl Matcher<'_> {
         relatives
     }
 
-    /// In the order of the listing.
+    /// Returns the listed files that match no known one, in the order of the listing.
     fn unclaimed_inputs(&self) -> Vec<usize> {
         let is_free = |&number: &usize| {
             let ListedFile { stat, selection, .. } = &self.files[number];

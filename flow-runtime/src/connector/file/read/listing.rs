@@ -1,4 +1,4 @@
-//! Which files a place stands for.
+//! Lists the files that a path, a directory or a glob stands for.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -23,7 +23,7 @@ pub(in crate::connector) struct Selection {
 
 enum GlobPart {
     Name(Pattern),
-    /// `**`.
+    /// This is `**`, which matches any number of directories.
     AnyDepth,
 }
 
@@ -32,7 +32,7 @@ pub(super) struct ListedFile {
     pub path: PathBuf,
     pub stat: FileStat,
     pub format: Format,
-    /// Which of the input's places lists it, if any does.
+    /// Which of the input's locations lists it, if any does.
     pub selection: Option<usize>,
 }
 

@@ -14,7 +14,7 @@ use super::table::TableChunker;
 use super::text::{TextChunker, TextRead};
 use crate::connector::source::{Mode, Partition, Position, Read, Reader};
 use crate::error::Error;
-use crate::format::{ByteStream, Format, ReadRequest, StreamState, unpacked};
+use crate::format::{ByteStream, Format, ReadRequest, StreamState};
 
 /// Reads of [`CHUNK`] bytes that may wait for the engine.
 const QUEUE: usize = 16;
@@ -48,9 +48,10 @@ impl InputPipe {
         let (sender, receiver) = mpsc::sync_channel(QUEUE);
         let (path, id, queue) = (self.path.clone(), self.name.clone(), Arc::clone(&self.settings.queue));
         let run = move || {
+            let wake = || queue.post(|it| _ = it.readable_pipes.insert(id.clone()));
             let send = |sender: &SyncSender<_>, item| {
                 let wanted = sender.send(item).is_ok();
-                queue.report_pipe_data(&id);
+                wake();
                 wanted
             };
             let hand_over = |item| send(&sender, Ok(item));
@@ -63,7 +64,7 @@ impl InputPipe {
                 send(&sender, Err(error));
             }
             drop(sender);
-            queue.report_pipe_data(&id);
+            wake();
         };
         let thread = thread::Builder::new().name("flow-pipe".to_owned());
         thread.spawn(run).map_err(Error::io("start reading", self.name.as_ref()))?;
@@ -89,14 +90,8 @@ impl Partition for InputPipe {
         let content = match self.format {
             Format::Text(format) => {
                 let raw = Box::new(PipeStream { chunks: self.spawn(forward)?, progress: 0 });
-                let stream = unpacked(raw, format, wanted.options.encoding);
-                PipeContent::Text(Box::new(TextChunker::new(
-                    stream,
-                    format,
-                    wanted,
-                    FileCursor::default(),
-                    false,
-                )))
+                let chunker = TextChunker::new(raw, format, wanted, FileCursor::default(), false);
+                PipeContent::Text(Box::new(chunker))
             }
             format => PipeContent::Arriving(self.spawn(spool)?, format, wanted),
         };

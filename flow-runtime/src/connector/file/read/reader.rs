@@ -12,7 +12,7 @@ use super::table::TableChunker;
 use super::text::{TextChunker, TextRead};
 use crate::connector::source::{Mode, Partition, Piece, Position, Read, Reader};
 use crate::error::Error;
-use crate::format::{ByteRanges, FileKind, Format, Packing, unpacked};
+use crate::format::{ByteRanges, Format, Packing};
 use crate::system::lock;
 
 /// A file that can only be read from its start is worth closing midway up to this size.
@@ -152,7 +152,7 @@ impl Reader for FileReader {
             {
                 (self.chunker, self.displacements) = (None, self.displacements + 1);
                 lock(&self.file.state).is_suspect = true;
-                settings.queue.report_displaced();
+                settings.queue.post(|it| it.displaced = true);
                 return Ok(Read::Pending);
             }
             Err(error) => return Err(error),
@@ -206,16 +206,15 @@ impl FileReader {
 
     fn open_chunker(&self, name: &str, stat: FileStat, last: bool) -> Result<Option<Chunker>, Error> {
         let (InputFile { format, settings, .. }, wanted) = (&*self.file, self.file.wanted());
-        let extension = Some(FileKind { format: *format, compression: None }.extension());
-        let mut from =
-            FileCursor { path: name.to_owned(), format: extension, stat: Some(stat), ..self.cursor.clone() };
+        let mut from = FileCursor { path: name.to_owned(), stat: Some(stat), ..self.cursor.clone() };
+        from.format = Some(format.name().to_owned());
         if let Format::Text(format) = *format {
-            let stream = unpacked(FileStream::new(Arc::clone(&self.handle)), format, wanted.options.encoding);
+            let stream = FileStream::new(Arc::clone(&self.handle));
             let chunker = TextChunker::new(stream, format, wanted, from, settings.durable);
             return Ok(Some(Chunker::Text(Box::new(chunker))));
         }
         if settings.durable || settings.mode != Mode::Finite {
-            // A table is summed once, however often it is opened.
+            // A table's checksums are computed once, however often it is opened.
             let known = self.file.as_known(true, false);
             from.seen = match known.stat == stat && known.seen.length == stat.size {
                 true => known.seen,
@@ -230,7 +229,7 @@ impl FileReader {
         Ok(chunker.map(|chunker| Chunker::Table(Box::new(chunker), stat)))
     }
 
-    /// `unfinished` is the place of the row or footer that has no end yet, and whether it has several lines.
+    /// `unfinished` says where the row or footer is that has no end yet, and whether it has several lines.
     fn wait_for(&self, unfinished: Option<(String, bool)>, file_size: u64) {
         let mut state = lock(&self.file.state);
         let Some((location, has_lines)) = unfinished else {
@@ -238,14 +237,14 @@ impl FileReader {
             return;
         };
         match self.file.settings.mode {
-            Mode::KeepOpen => tracing::warn!(
-                "{location} ends in a half-written row or footer, which waits for the next run{}",
-                if has_lines {
-                    "; if it is whole, look for a quote or bracket that is never closed"
-                } else {
-                    ""
-                }
-            ),
+            Mode::KeepOpen => {
+                let hint =
+                    has_lines.then_some("; if it is whole, look for a quote or bracket that is never closed");
+                let hint = hint.unwrap_or_default();
+                tracing::warn!(
+                    "{location} ends in a half-written row or footer, which waits for the next run{hint}"
+                );
+            }
             Mode::Follow if matches!(self.file.format, Format::Text(_)) => {
                 let new = || UnfinishedRow {
                     location,

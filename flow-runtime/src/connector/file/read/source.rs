@@ -31,15 +31,15 @@ const COPY_WARNING: Duration = Duration::from_secs(3);
 pub(in crate::connector) struct FileSource {
     name: String,
     settings: Arc<SourceSettings>,
-    /// Until the first scan.
+    /// The pipes that have not yet been announced as partitions.
     pipes: Vec<InputPipe>,
     has_scanned: bool,
     files: Vec<Arc<InputFile>>,
     /// Places in `files`, while they are followed.
     by_identity: HashMap<FileId, usize>,
-    /// Gone, but the engine may still be reading them, so their ids are not free.
-    leaving: Vec<Arc<InputFile>>,
-    /// Listed and not read: empty so far, or the copy of another file.
+    /// These files are gone, but the engine may still be reading them, so their ids are not free.
+    removed: Vec<Arc<InputFile>>,
+    /// These files are listed and not read, because they are empty so far or are copies.
     passed_over: HashSet<FileId>,
     /// Each copy, and since when it has been as it is.
     copies: HashMap<FileStat, Instant>,
@@ -94,7 +94,7 @@ impl FileSource {
             has_scanned: false,
             files,
             by_identity: HashMap::new(),
-            leaving: Vec::new(),
+            removed: Vec::new(),
             passed_over: HashSet::new(),
             copies: HashMap::new(),
             skipped: HashSet::new(),
@@ -127,14 +127,14 @@ impl FileSource {
             let watcher = self.watcher.insert(watcher);
             watcher.note_scan(listing_time);
             if watcher.watch(listing.directories) {
-                self.settings.queue.ask_for_rescan();
+                self.settings.queue.post(|it| it.rescan = true);
             }
         }
         self.has_scanned = true;
         Ok(())
     }
 
-    /// Also says how long one listing takes.
+    /// Lists the files and matches them with the known ones. Also returns how long one listing took.
     fn list_and_match(&self) -> Result<(Listing, Matches, Duration), Error> {
         let (mut unsure, mut listings) = (HashSet::new(), 0);
         loop {
@@ -166,7 +166,7 @@ impl FileSource {
                 && self.files.is_empty()
                 && listing.dangling.is_empty()
             {
-                self.explain_nothing(selection, listing.unknown.get(unknown))?;
+                self.check_empty_location(selection, listing.unknown.get(unknown))?;
             }
         }
         match listing.dangling.first() {
@@ -178,8 +178,8 @@ impl FileSource {
         }
     }
 
-    /// Decides whether a place with no files is a mistake.
-    fn explain_nothing(&self, selection: &Selection, unknown: Option<&PathBuf>) -> Result<(), Error> {
+    /// Decides whether a location with no files is a mistake.
+    fn check_empty_location(&self, selection: &Selection, unknown: Option<&PathBuf>) -> Result<(), Error> {
         let (path, mode) = (&selection.location.path, self.settings.mode);
         let may_come = mode == Mode::Follow && directory_of(&selection.root).exists();
         match (unknown, crate::disk::or_current(&selection.root).metadata()) {
@@ -245,7 +245,7 @@ impl FileSource {
                     self.give_up_rows(&path)?;
                 }
                 changes.push(Change::Gone(file.id.to_string()));
-                self.leaving.push(file);
+                self.removed.push(file);
                 return Ok(());
             }
         };
@@ -300,12 +300,12 @@ impl FileSource {
     }
 
     fn add_partitions(&mut self, new: &[&ListedFile], changes: &mut Vec<Change>) {
-        self.leaving.retain(|file| Arc::strong_count(file) > 1 || !self.has_scanned);
+        self.removed.retain(|file| Arc::strong_count(file) > 1 || !self.has_scanned);
         if new.is_empty() {
             return;
         }
         let mut ids: HashSet<_> =
-            self.files.iter().chain(&self.leaving).map(|file| file.id.clone()).collect();
+            self.files.iter().chain(&self.removed).map(|file| file.id.clone()).collect();
         for file in new {
             let path = file.path.display();
             let numbered = (2..).map(|generation| format!("{path}#{generation}"));

@@ -9,18 +9,17 @@ use super::handle::FileHandle;
 use crate::connector::source::{Decoded, Origin, Piece, Position, Reject};
 use crate::error::Error;
 use crate::format::{
-    ConvertedRows, Format, OpenError, OpenTable, PendingRows, RangeReader, ReadRequest, TableLayout,
-    catch_panic, damaged, ipc, parquet,
+    ConvertedRows, Format, OpenedTable, PendingRows, RangeReader, ReadRequest, TableLayout, catch_panic,
+    damaged, ipc, parquet,
 };
 
 pub(super) struct TableChunker {
-    /// Nothing if there are no rows.
-    table: Option<OpenTable>,
+    table: OpenedTable,
     cursor: FileCursor,
 }
 
 impl TableChunker {
-    /// Nothing if the file is unfinished and may yet grow.
+    /// Returns `None` if the file is unfinished and may yet grow.
     pub(super) fn open(
         handle: &Arc<FileHandle>,
         format: Format,
@@ -31,26 +30,24 @@ impl TableChunker {
         let size = handle.stat().map_err(Error::io("read", &from.path()))?.size;
         if size == 0 && last {
             tracing::warn!("{} is empty: it has not even the names of columns", from.path);
-            return Ok(Some(Self { table: None, cursor: from }));
+            return Ok(Some(Self { table: OpenedTable::Empty, cursor: from }));
         }
         let file = RangeReader { bytes: Arc::new(Arc::clone(handle)), size, offset: 0 };
-        let opened = catch_panic(|| {
-            Ok(match format {
-                Format::Parquet => parquet::read::open(file, wanted, from.offset),
-                _ => ipc::open(file, wanted, from.offset, last),
-            })
+        let opened = catch_panic(|| match format {
+            Format::Parquet => parquet::read::open(file, wanted, from.offset),
+            _ => ipc::open(file, wanted, from.offset, last),
         });
-        match opened.unwrap_or_else(|reason| Err(OpenError::Refused(reason))) {
-            Ok(table) => Ok(Some(Self { table, cursor: from })),
-            Err(OpenError::Unfinished(_)) if !last => Ok(None),
-            Err(OpenError::Unfinished(reason) | OpenError::Refused(reason)) => {
-                Err(Error::Data { location: from.path, reason })
+        match opened.map_err(|reason| Error::Data { location: from.path.clone(), reason })? {
+            OpenedTable::Unfinished(_) if !last => Ok(None),
+            OpenedTable::Unfinished(reason) => {
+                Err(Error::Data { location: from.path, reason: reason.to_owned() })
             }
+            table => Ok(Some(Self { table, cursor: from })),
         }
     }
 
     pub(super) fn step(&mut self, bytes: usize) -> Result<Option<Box<TablePiece>>, Error> {
-        let Some((table, layout)) = &mut self.table else { return Ok(None) };
+        let OpenedTable::Rows(table, layout) = &mut self.table else { return Ok(None) };
         let pending = catch_panic(|| table.next(bytes));
         let pending = pending.map_err(|reason| Error::Data { location: self.cursor.path.clone(), reason })?;
         Ok(pending.map(|pending| {
@@ -103,9 +100,9 @@ impl Piece for TablePiece {
 struct TableOrigin {
     piece_end: Arc<FileCursor>,
     first: u64,
-    /// Good and bad.
+    /// This counts both good and bad rows.
     rows: usize,
-    /// By bad row: how many good ones come before it.
+    /// For each bad row, how many good ones come before it.
     gaps: Vec<usize>,
     weight: u64,
 }
@@ -130,10 +127,6 @@ impl TableOrigin {
 impl Origin for TableOrigin {
     fn locate(&self, row: usize) -> String {
         self.location(self.index_of(row))
-    }
-
-    fn raw(&self, _row: usize) -> Option<Vec<u8>> {
-        None
     }
 
     fn position_after(&self, rows: usize) -> Position {

@@ -14,13 +14,13 @@ use crate::error::Error;
 /// The directories that hold a log. Iceberg's has a name that anyone might use.
 const LOGS: [&str; 4] = ["_delta_log", ".hoodie", "metadata", "_spark_metadata"];
 
-/// For a directory that is being listed, with the names in it.
+/// Checks a directory that is being listed, given the names in it.
 pub(super) fn check_directory(directory: &Path, names: &[OsString]) -> Result<(), Error> {
     let logs = LOGS.iter().filter(|log| names.iter().any(|name| name == **log));
     logs.into_iter().try_for_each(|log| check_log(directory, log))
 }
 
-/// For the directory that a listing starts at, which may be one partition of a table.
+/// Checks above the directory that a listing starts at, which may be one partition of a table.
 pub(super) fn check_parents(root: &Path) -> Result<(), Error> {
     // A directory that does not exist is the listing's to report.
     let Ok(root) = or_current(root).canonicalize() else { return Ok(()) };

@@ -12,7 +12,7 @@ use crate::connector::source::{Decoded, Origin, Piece, Position, Reject};
 use crate::error::Error;
 use crate::format::{
     ByteStream, FatalRecord, MAX_ROW_BYTES, ReadRequest, StreamState, Syntax, TextFormat, TextStart,
-    open_syntax,
+    open_syntax, unpacked,
 };
 
 /// Read past a piece's end, to learn whether it is the last.
@@ -31,7 +31,7 @@ pub(super) struct TextChunker {
     stream: Box<dyn ByteStream>,
     format: TextFormat,
     wanted: Arc<ReadRequest>,
-    /// Known once the header has come.
+    /// This is `None` until the header has been read.
     layout: Option<TextLayout>,
     /// Text that is read and not consumed.
     buffer: Vec<u8>,
@@ -47,11 +47,17 @@ struct TextLayout {
     line_break: u8,
 }
 
+impl TextLayout {
+    fn may_end_with(&self, rest: &[u8]) -> bool {
+        self.syntax.is_blank(rest) && self.syntax.check_end(rest).is_ok()
+    }
+}
+
 #[derive(Clone, Default)]
 struct Consumed {
     length: u64,
     lines: u64,
-    /// Kept only when cursors are stored.
+    /// The checksum is kept only if cursors are stored.
     crc: Option<u32>,
     /// The first [`BLOCK_BYTES`] bytes.
     head: Vec<u8>,
@@ -96,12 +102,13 @@ impl Consumed {
 impl TextChunker {
     /// Nothing is read until the first step, which starts at `from`.
     pub(super) fn new(
-        stream: Box<dyn ByteStream>,
+        raw: Box<dyn ByteStream>,
         format: TextFormat,
         wanted: Arc<ReadRequest>,
         from: FileCursor,
         durable: bool,
     ) -> Self {
+        let stream = unpacked(raw, format, wanted.options.encoding);
         let consumed = Consumed { crc: durable.then_some(0), ..Consumed::default() };
         Self { stream, format, wanted, layout: None, buffer: Vec::new(), consumed, cursor: from }
     }
@@ -119,13 +126,12 @@ impl TextChunker {
         loop {
             let filled = self.stream.fill(&mut self.buffer, goal + LOOK_AHEAD, last);
             let state = filled.map_err(|error| self.failed(error))?;
-            let ended = state == StreamState::Closed || (last && state == StreamState::EndOfFile);
             let window = goal.min(self.buffer.len());
             let sees_all = state != StreamState::Data && window == self.buffer.len();
             let progressed = match self.layout.clone() {
-                None => self.read_header(state, ended, last)?,
+                None => self.read_header(state, last)?,
                 Some(layout) => {
-                    let cut = layout.syntax.cut(&self.buffer[..window], ended && sees_all);
+                    let cut = layout.syntax.cut(&self.buffer[..window], state.is_end(last) && sees_all);
                     let cut = cut.map_err(|reason| self.refuse(reason))?;
                     if !layout.syntax.is_blank(&self.buffer[..cut]) {
                         return Ok(TextRead::Piece(self.piece(cut, layout, state)));
@@ -137,7 +143,7 @@ impl TextChunker {
             if progressed {
                 goal = want.clamp(1, MAX_ROW_BYTES);
             } else if sees_all {
-                return self.stop(state, ended, last);
+                return self.stop(state, last);
             } else if goal >= MAX_ROW_BYTES {
                 return Err(self.refuse(format!(
                     "a row is longer than the limit of {} MiB; look for a quote or bracket that is never closed",
@@ -150,8 +156,9 @@ impl TextChunker {
     }
 
     /// Says whether the header was there.
-    fn read_header(&mut self, state: StreamState, ended: bool, last: bool) -> Result<bool, Error> {
-        let head = TextStart { bytes: &self.buffer, ended, paused: state != StreamState::Data };
+    fn read_header(&mut self, state: StreamState, last: bool) -> Result<bool, Error> {
+        let (ended, paused) = (state.is_end(last), state != StreamState::Data);
+        let head = TextStart { bytes: &self.buffer, ended, paused };
         let opened = open_syntax(self.format, head, &self.wanted)
             .map_err(|reason| Error::Data { location: self.cursor.path.clone(), reason })?;
         let Some((syntax, header_length)) = opened else { return Ok(false) };
@@ -193,38 +200,33 @@ impl TextChunker {
         let before = self.consumed.clone();
         self.consumed.extend(&bytes, layout.line_break);
         let mut end = self.consumed.cursor(&bytes, &layout, &self.cursor);
-        end.done = matches!(state, StreamState::EndOfFile | StreamState::Closed)
-            && layout.syntax.is_blank(&self.buffer)
-            && layout.syntax.check_end(&self.buffer).is_ok();
+        end.done = state.is_end(true) && layout.may_end_with(&self.buffer);
         // Packed text is longer than its file, and plain text is read ahead.
         let weight = if end.done { self.stream.progress() } else { self.stream.progress().min(end.offset) };
         let start = std::mem::replace(&mut self.cursor, end.clone());
         Box::new(TextPiece { bytes, layout, before, start, end, weight })
     }
 
-    fn stop(&mut self, state: StreamState, ended: bool, last: bool) -> Result<TextRead, Error> {
+    fn stop(&mut self, state: StreamState, last: bool) -> Result<TextRead, Error> {
         // Thousands of readers may be waiting at once.
         self.buffer.shrink_to_fit();
-        match (state, &self.layout) {
-            (StreamState::Pending, _) => Ok(TextRead::Pending),
+        let is_whole = match (state, &self.layout) {
+            (StreamState::Pending, _) => return Ok(TextRead::Pending),
             (StreamState::Truncated, _) if last => {
-                Err(self.refuse("the compressed data stops short; the file is incomplete".to_owned()))
+                return Err(self.refuse("the compressed data stops short; the file is incomplete".to_owned()));
             }
-            (_, Some(layout)) => {
-                if ended {
-                    layout.syntax.check_end(&self.buffer).map_err(|reason| self.refuse(reason))?;
-                }
-                let is_whole =
-                    layout.syntax.is_blank(&self.buffer) && layout.syntax.check_end(&self.buffer).is_ok();
-                Ok(TextRead::CaughtUp { waiting: state == StreamState::Truncated || !is_whole })
+            (StreamState::Truncated, _) => false,
+            (_, Some(layout)) if state.is_end(last) => {
+                layout.syntax.check_end(&self.buffer).map_err(|reason| self.refuse(reason))?;
+                layout.syntax.is_blank(&self.buffer)
             }
-            (_, None) => Ok(TextRead::CaughtUp {
-                waiting: state == StreamState::Truncated || !self.buffer.trim_ascii().is_empty(),
-            }),
-        }
+            (_, Some(layout)) => layout.may_end_with(&self.buffer),
+            (_, None) => self.buffer.trim_ascii().is_empty(),
+        };
+        Ok(TextRead::CaughtUp { waiting: !is_whole })
     }
 
-    /// The place of the row that the text ends in, and whether that row has more than one line.
+    /// Says where the row starts that the text ends in, and whether that row has more than one line.
     pub(super) fn unfinished_row(&self) -> (String, bool) {
         let row = self.buffer.trim_ascii_start();
         let line = self.consumed.lines + count(b'\n', &self.buffer[..self.buffer.len() - row.len()]) + 1;
@@ -297,7 +299,7 @@ impl TextPiece {
         self.location(at, count(self.layout.line_break, &self.bytes[..at]))
     }
 
-    /// The place of byte `at`, which has `lines` line breaks of this piece before it.
+    /// Locates byte `at`, which has `lines` line breaks of this piece before it.
     fn location(&self, at: usize, lines: u64) -> String {
         match self.layout.syntax.has_lines() {
             true => format!("{}, line {}", self.end.path, self.before.lines + lines + 1),

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use notify::event::{EventKind, ModifyKind};
@@ -14,7 +13,7 @@ use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher as _};
 
 use super::handle::{FileId, FileStat};
 use crate::error::Error;
-use crate::system::lock;
+use crate::system::{lock, spawn};
 
 /// What may have changed.
 #[derive(Default)]
@@ -28,10 +27,10 @@ pub(super) struct PendingChanges {
     pub readable_pipes: HashSet<String>,
 }
 
-/// Where news waits for the source.
+/// Collects changes until the source takes them.
 pub(super) struct ChangeQueue {
     pending: Mutex<PendingChanges>,
-    pub waker: Waker,
+    waker: Waker,
 }
 
 impl ChangeQueue {
@@ -39,18 +38,9 @@ impl ChangeQueue {
         Arc::new(Self { pending: Mutex::default(), waker })
     }
 
-    pub(super) fn ask_for_rescan(&self) {
-        lock(&self.pending).rescan = true;
-        self.waker.wake_by_ref();
-    }
-
-    pub(super) fn report_displaced(&self) {
-        lock(&self.pending).displaced = true;
-        self.waker.wake_by_ref();
-    }
-
-    pub(super) fn report_pipe_data(&self, id: &str) {
-        lock(&self.pending).readable_pipes.insert(id.to_owned());
+    /// Records a change, and wakes the source.
+    pub(super) fn post(&self, change: impl FnOnce(&mut PendingChanges)) {
+        change(&mut lock(&self.pending));
         self.waker.wake_by_ref();
     }
 
@@ -62,10 +52,9 @@ impl ChangeQueue {
         match event {
             Ok(Event { kind: EventKind::Access(_), .. }) => {}
             Ok(Event { kind: EventKind::Modify(ModifyKind::Data(_)), paths, .. }) => {
-                lock(&self.pending).written.extend(paths);
-                self.waker.wake_by_ref();
+                self.post(|it| it.written.extend(paths));
             }
-            _ => self.ask_for_rescan(),
+            _ => self.post(|it| it.rescan = true),
         }
     }
 }
@@ -91,15 +80,12 @@ impl Watcher {
             loop {
                 match next_delay.recv_timeout(delay) {
                     Ok(next) => delay = next,
-                    Err(RecvTimeoutError::Timeout) => polled.ask_for_rescan(),
+                    Err(RecvTimeoutError::Timeout) => polled.post(|it| it.rescan = true),
                     Err(RecvTimeoutError::Disconnected) => return,
                 }
             }
         };
-        thread::Builder::new()
-            .name("flow-poll".to_owned())
-            .spawn(poll)
-            .map_err(|error| Error::Failed(format!("cannot start a thread: {error}")))?;
+        spawn("flow-poll", poll)?;
         let told = Arc::clone(queue);
         let system = notify::recommended_watcher(move |event| told.receive(event)).ok();
         Ok(Self {

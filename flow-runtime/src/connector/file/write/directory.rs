@@ -14,7 +14,7 @@ const PREFIX: &str = "part-";
 pub(super) struct OutputDirectory {
     pub path: PathBuf,
     kind: FileKind,
-    /// Only with checkpoints.
+    /// The id of the state directory, in a run that has one.
     owner: Option<String>,
     /// The checkpoint that the run started from.
     committed: u64,

@@ -20,7 +20,7 @@ pub(super) enum OutputTarget {
 }
 
 pub(super) struct FileSink {
-    /// First, so that the file is removed while the directory is still locked.
+    /// This field is dropped first, so that the file is removed while the directory is still locked.
     open: Option<FormatWriter<HiddenFile>>,
     target: OutputTarget,
     encoder: Arc<FormatEncoder>,
@@ -55,7 +55,7 @@ impl FileSink {
             sink.prepare_directory()?;
             remove_leftovers(&*sink.disk, sink.directory());
         }
-        // Begun now, so that a place that cannot be written fails before any work is done.
+        // The file is created now, so that a path that cannot be written fails before any work is done.
         if matches!(sink.delivery, Delivery::Once | Delivery::Replace) {
             sink.open = Some(sink.begin()?);
         }
@@ -77,7 +77,7 @@ impl FileSink {
         }
     }
 
-    /// Done for each file, since a consumer may have taken the whole directory since the last one.
+    /// This runs for each file, since a consumer may have taken the whole directory since the last one.
     fn prepare_directory(&mut self) -> Result<(), Error> {
         if !self.directory().is_dir() {
             self.disk.create_dir(self.directory()).map_err(Error::io("create", self.directory()))?;
@@ -184,7 +184,7 @@ enum Publication {
     Replace,
     /// It is added to a directory, and replaces nothing.
     Part,
-    /// As `Part`, once a checkpoint holds the receipt.
+    /// It is added to a directory once a checkpoint holds the receipt.
     CommittedPart(PartReceipt),
 }
 

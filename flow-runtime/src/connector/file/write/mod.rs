@@ -78,7 +78,7 @@ pub(crate) fn open_files(
     FileSink::open(target, open_encoder(kind, &context.schema, options)?, context)
 }
 
-/// Writes a small document, such as the summary, to a file or a pipe, or with no place to standard output.
+/// Writes a small document, such as the summary, to a file or a pipe. `None` stands for standard output.
 pub(crate) fn write_document(location: Option<&FileLocation>, bytes: &[u8]) -> Result<(), Error> {
     if let Some(file) = location.filter(|location| !location.is_stream()) {
         return file::replace_file(&link_target(&file.path), bytes);

@@ -16,7 +16,7 @@ pub(super) struct StreamSink {
     path: Option<PathBuf>,
     format: Format,
     encoder: Arc<FormatEncoder>,
-    /// Whether the one staging is the end.
+    /// Whether the sink is staged only once, at the end of the run.
     once: bool,
     /// Opened late, since a named pipe waits for its reader and a refused run should print nothing.
     writer: Option<FormatWriter<OutputPipe>>,

@@ -13,7 +13,7 @@ use crate::connector::{FileOptions, Location, open_sink};
 use crate::disk::RealDisk;
 use crate::error::Error;
 
-struct Folder(TempDir);
+struct OutputFolder(TempDir);
 
 fn schema() -> Schema {
     Schema::new(vec![Column::new("n", SimpleType::Int64.into())])
@@ -23,7 +23,7 @@ fn durable(checkpoint: u64) -> Delivery {
     Delivery::Durable { owner: "me".to_owned(), checkpoint }
 }
 
-impl Folder {
+impl OutputFolder {
     fn new() -> Self {
         Self(TempDir::new().unwrap())
     }
@@ -74,14 +74,14 @@ fn refused<T>(outcome: Result<T, Error>, reason: &str) {
 fn a_directory_takes_one_run_at_a_time_also_after_it_was_swapped() {
     for first in [Delivery::Once, Delivery::Rolling, durable(0)] {
         for second in [Delivery::Once, Delivery::Rolling, durable(0)] {
-            let folder = Folder::new();
+            let folder = OutputFolder::new();
             let sink = folder.open("out/", first.clone());
             refused(folder.resume("out/", second.clone(), None), "another process is writing");
             drop(sink);
             folder.open("out/", second);
         }
     }
-    let folder = Folder::new();
+    let folder = OutputFolder::new();
     let mut sink = folder.open("out/", Delivery::Rolling);
     stage(&mut *sink, 1).publish().unwrap();
     fs::rename(folder.path("out"), folder.path("batch")).unwrap();
@@ -96,7 +96,7 @@ fn a_part_never_replaces_a_file() {
     for (delivery, name) in
         [(Delivery::Once, "1.csv"), (Delivery::Rolling, "1.csv"), (durable(0), "1-me.csv")]
     {
-        let folder = Folder::new();
+        let folder = OutputFolder::new();
         let mut sink = folder.open("out/", delivery);
         fs::write(folder.path(&format!("out/part-000000000{name}")), "theirs").unwrap();
         refused(stage(&mut *sink, 1).publish(), "something else has written");
@@ -109,7 +109,7 @@ fn a_staged_file_that_is_removed_or_cut_before_its_commit_is_an_error() {
     let outputs = [Delivery::Once, Delivery::Replace, Delivery::Rolling, durable(0)].map(|it| ("out/", it));
     for (name, delivery) in outputs.into_iter().chain([("out/a.csv", Delivery::Once)]) {
         for fate in ["removed", "changed"] {
-            let folder = Folder::new();
+            let folder = OutputFolder::new();
             let mut sink = folder.open(name, delivery.clone());
             let staged = stage(&mut *sink, 1);
             let hidden = &folder.list("out").0[0];
@@ -123,7 +123,7 @@ fn a_staged_file_that_is_removed_or_cut_before_its_commit_is_an_error() {
 #[cfg(unix)]
 #[test]
 fn a_part_whose_directory_is_removed_after_its_commit_is_written_again() {
-    let folder = Folder::new();
+    let folder = OutputFolder::new();
     let mut sink = folder.open("out/", durable(0));
     let mut staged = stage(&mut *sink, 1);
     staged.sync().unwrap();
@@ -135,7 +135,7 @@ fn a_part_whose_directory_is_removed_after_its_commit_is_written_again() {
 
 #[test]
 fn recovery_refuses_a_committed_part_that_has_vanished_until_it_is_back() {
-    let folder = Folder::new();
+    let folder = OutputFolder::new();
     let receipt = stage(&mut *folder.open("out/", durable(0)), 1).sync().unwrap();
     let hidden = &folder.list("out").0[0];
     fs::rename(hidden, folder.path("elsewhere")).unwrap();
@@ -147,7 +147,7 @@ fn recovery_refuses_a_committed_part_that_has_vanished_until_it_is_back() {
 
 #[test]
 fn a_receipt_of_version_1_is_published_or_else_taken_as_consumed() {
-    let folder = Folder::new();
+    let folder = OutputFolder::new();
     let receipt = br#"{"directory":"/nowhere/out","hidden":".me.0-1.unfinished","name":"part-0000000001-me.csv","size":4}"#;
     fs::create_dir(folder.path("out")).unwrap();
     fs::write(folder.path("out/.me.0-1.unfinished"), "n\n1\n").unwrap();
@@ -162,7 +162,7 @@ fn a_receipt_of_version_1_is_published_or_else_taken_as_consumed() {
 fn a_killed_runs_files_are_removed_and_a_living_runs_are_not() {
     for (name, delivery) in [("out/b.csv", Delivery::Once), ("out/", Delivery::Rolling), ("out/", durable(0))]
     {
-        let folder = Folder::new();
+        let folder = OutputFolder::new();
         let mut living = folder.open("out/a.csv", Delivery::Once);
         let leftover = folder.path("out/.flow.0123456789abcdef.unfinished");
         fs::write(&leftover, "n\n").unwrap();
@@ -179,7 +179,7 @@ fn a_replaced_file_keeps_its_mode_and_is_no_more_open_while_it_is_written() {
     let mode_of = |path: &Path| path.metadata().unwrap().permissions().mode() & 0o777;
     for (name, delivery) in [("n.csv", Delivery::Once), ("", Delivery::Replace)] {
         for mode in [0o600, 0o666] {
-            let folder = Folder::new();
+            let folder = OutputFolder::new();
             fs::write(folder.path("n.csv"), "old").unwrap();
             fs::set_permissions(folder.path("n.csv"), fs::Permissions::from_mode(mode)).unwrap();
             let staged = stage(&mut *folder.open(name, delivery.clone()), 1);
@@ -281,14 +281,14 @@ mod noting {
     fn output_without_checkpoints_is_synced_before_and_after_its_rename() {
         let outputs = [Delivery::Once, Delivery::Replace, Delivery::Rolling].map(|delivery| ("", delivery));
         for (name, delivery) in outputs.into_iter().chain([("a.csv", Delivery::Once)]) {
-            let notes = publish(&NotingDisk::default(), &Folder::new().path(name), delivery);
+            let notes = publish(&NotingDisk::default(), &OutputFolder::new().path(name), delivery);
             assert_eq!(notes, ["sync", "rename", "sync directory"]);
         }
     }
 
     #[test]
     fn a_file_that_is_a_mount_point_is_overwritten() {
-        let folder = Folder::new();
+        let folder = OutputFolder::new();
         fs::write(folder.path("a.csv"), "something longer").unwrap();
         let disk = NotingDisk { is_mounted: true, ..NotingDisk::default() };
         assert_eq!(publish(&disk, &folder.path("a.csv"), Delivery::Once), ["sync", "rename", "sync"]);
@@ -302,5 +302,5 @@ mod noting {
 fn a_directory_that_cannot_be_synced_is_no_failure_but_a_missing_one_is() {
     use crate::disk::Disk;
     RealDisk.sync_dir("/proc".as_ref()).unwrap();
-    assert!(RealDisk.sync_dir(&Folder::new().path("missing")).is_err());
+    assert!(RealDisk.sync_dir(&OutputFolder::new().path("missing")).is_err());
 }

@@ -1,4 +1,4 @@
-//! A directory leads a random life while runs in every mode read it, stop, crash and start again. Each row must be
+//! A directory changes at random while runs in every mode read it, stop, crash and start again. Each row must be
 //! delivered exactly once, and a run may be refused only because rows were destroyed before they were delivered.
 
 use std::collections::{BTreeSet, VecDeque};
@@ -9,37 +9,37 @@ use super::*;
 use crate::connector::file::read::source::FileSource;
 
 /// Its place among all rows that were written, and its text. Files that start alike have rows with equal texts.
-type Row = (usize, String);
+type NumberedRow = (usize, String);
 
 #[derive(Clone)]
-struct Log {
+struct LogFile {
     name: String,
-    rows: Vec<Row>,
+    rows: Vec<NumberedRow>,
     /// Only a file that was not rotated gets more rows.
     is_current: bool,
 }
 
 /// One system call of a longer operation. The run may do anything between two of them.
 #[derive(Debug)]
-enum Step {
+enum FileOperation {
     Write(String, Vec<u8>),
-    Append(String, Vec<u8>, Vec<Row>),
+    Append(String, Vec<u8>, Vec<NumberedRow>),
     Rename(String, String),
     Remove(String),
-    Destroy(Vec<Row>),
+    Destroy(Vec<NumberedRow>),
     /// The rule follows a file through one unrelated name, so a checkpoint must see that before the next change.
     Checkpoint,
 }
 
 #[derive(Clone, Default)]
-struct Progress {
+struct DeliveryState {
     positions: BTreeMap<String, Position>,
     delivered: Vec<String>,
     /// The rows that were on the disk at some scan.
     listed: BTreeSet<usize>,
 }
 
-struct Reading {
+struct OpenPartition {
     partition: Arc<dyn Partition>,
     reader: Option<Box<dyn Reader>>,
     decoded: VecDeque<Decoded>,
@@ -49,14 +49,14 @@ struct Reading {
     is_gone: bool,
 }
 
-struct Life {
+struct Simulation {
     rng: Rng,
     folder: TestFolder,
     header: String,
-    logs: Vec<Log>,
+    logs: Vec<LogFile>,
     /// The texts of files that exist or existed, for new ones to start with.
-    history: Vec<Vec<Row>>,
-    written: Vec<Row>,
+    history: Vec<Vec<NumberedRow>>,
+    written: Vec<NumberedRow>,
     on_disk: BTreeSet<usize>,
     destroyed: BTreeSet<usize>,
     /// Written between a copy and its truncation, and so lost by the rotation itself unless they were read by then.
@@ -64,22 +64,22 @@ struct Life {
     /// The first row of each file that was copied and truncated.
     truncated: BTreeSet<usize>,
     names: usize,
-    run: Option<(FileSource, Vec<Reading>)>,
-    progress: Progress,
-    committed: Progress,
+    run: Option<(FileSource, Vec<OpenPartition>)>,
+    progress: DeliveryState,
+    committed: DeliveryState,
     has_half_row: bool,
 }
 
-fn text(rows: &[Row]) -> Vec<u8> {
+fn text(rows: &[NumberedRow]) -> Vec<u8> {
     rows.iter().flat_map(|(_, text)| format!("{text}\n").into_bytes()).collect()
 }
 
-impl Life {
-    fn file(&self, rows: &[Row]) -> Vec<u8> {
+impl Simulation {
+    fn file(&self, rows: &[NumberedRow]) -> Vec<u8> {
         [self.header.clone().into_bytes(), text(rows)].concat()
     }
 
-    fn new_rows(&mut self, alike: &[Row]) -> Vec<Row> {
+    fn new_rows(&mut self, alike: &[NumberedRow]) -> Vec<NumberedRow> {
         // Some files pass the size up to which the first bytes are compared.
         let count = if self.rng.u8(..5) == 0 { 150 } else { self.rng.usize(1..4) };
         let first = self.written.len();
@@ -89,25 +89,28 @@ impl Life {
         self.written[first..].to_vec()
     }
 
-    fn append(&mut self, log: usize) -> Step {
+    fn append(&mut self, log: usize) -> FileOperation {
         let rows = self.new_rows(&[]);
         self.logs[log].rows.extend(rows.clone());
-        Step::Append(self.logs[log].name.clone(), text(&rows), rows)
+        FileOperation::Append(self.logs[log].name.clone(), text(&rows), rows)
     }
 
-    fn create(&mut self, name: String, alike: &[Row]) -> Vec<Step> {
+    fn create(&mut self, name: String, alike: &[NumberedRow]) -> Vec<FileOperation> {
         let rows = self.new_rows(alike);
-        self.logs.push(Log { name: name.clone(), rows: rows.clone(), is_current: true });
-        vec![Step::Write(name.clone(), Vec::new()), Step::Append(name, self.file(&rows), rows)]
+        self.logs.push(LogFile { name: name.clone(), rows: rows.clone(), is_current: true });
+        vec![
+            FileOperation::Write(name.clone(), Vec::new()),
+            FileOperation::Append(name, self.file(&rows), rows),
+        ]
     }
 
-    fn next_operation(&mut self) -> Vec<Step> {
+    fn next_operation(&mut self) -> Vec<FileOperation> {
         self.names += 1;
         let fresh = format!("{}part-{}.csv", ["", "", "sub/"][self.rng.usize(..3)], self.names);
         let Some(at) = (!self.logs.is_empty()).then(|| self.rng.usize(..self.logs.len())) else {
             return self.create(fresh, &[]);
         };
-        let Log { name, rows, is_current } = self.logs[at].clone();
+        let LogFile { name, rows, is_current } = self.logs[at].clone();
         let is_packed = name.ends_with(".gz");
         let rotated = match self.rng.bool() {
             true => format!("{name}.{}", self.names),
@@ -121,13 +124,16 @@ impl Life {
                 self.create(fresh, &alike)
             }
             2 if is_current => {
-                let Step::Append(name, mut start, rows) = self.append(at) else { unreachable!() };
+                let FileOperation::Append(name, mut start, rows) = self.append(at) else { unreachable!() };
                 let end = start.split_off(3);
-                vec![Step::Append(name.clone(), start, Vec::new()), Step::Append(name, end, rows)]
+                vec![
+                    FileOperation::Append(name.clone(), start, Vec::new()),
+                    FileOperation::Append(name, end, rows),
+                ]
             }
             3 if is_current => {
-                self.logs[at] = Log { name: rotated.clone(), rows, is_current: false };
-                let mut steps = vec![Step::Rename(name.clone(), rotated)];
+                self.logs[at] = LogFile { name: rotated.clone(), rows, is_current: false };
+                let mut steps = vec![FileOperation::Rename(name.clone(), rotated)];
                 steps.extend(self.rng.bool().then(|| self.append(at)));
                 steps.extend(self.create(name, &[]));
                 steps
@@ -136,58 +142,65 @@ impl Life {
                 self.truncated.insert(rows[0].0);
                 let copy = self.file(&rows);
                 let mut steps = vec![
-                    Step::Write(rotated.clone(), copy[..self.rng.usize(..copy.len())].to_vec()),
-                    Step::Write(rotated.clone(), copy),
+                    FileOperation::Write(rotated.clone(), copy[..self.rng.usize(..copy.len())].to_vec()),
+                    FileOperation::Write(rotated.clone(), copy),
                 ];
                 if self.rng.u8(..3) == 0 {
                     steps.push(self.append(at));
                     let gap = self.logs[at].rows.split_off(rows.len());
                     self.in_gap.extend(gap.iter().map(|(row, _)| row));
-                    steps.push(Step::Destroy(gap));
+                    steps.push(FileOperation::Destroy(gap));
                 }
-                self.logs[at] = Log { name: rotated, rows, is_current: false };
+                self.logs[at] = LogFile { name: rotated, rows, is_current: false };
                 steps.extend(self.create(name, &[]));
                 steps
             }
             5 if !is_packed => {
                 let (to, packed) = (format!("{name}.gz"), gzip(self.file(&rows)));
-                self.logs[at] = Log { name: to.clone(), rows, is_current: false };
+                self.logs[at] = LogFile { name: to.clone(), rows, is_current: false };
                 let start = packed[..self.rng.usize(..packed.len())].to_vec();
-                vec![Step::Write(to.clone(), start), Step::Write(to, packed), Step::Remove(name)]
+                vec![
+                    FileOperation::Write(to.clone(), start),
+                    FileOperation::Write(to, packed),
+                    FileOperation::Remove(name),
+                ]
             }
             6 => {
                 self.logs.remove(at);
-                vec![Step::Destroy(rows), Step::Remove(name)]
+                vec![FileOperation::Destroy(rows), FileOperation::Remove(name)]
             }
             7 => {
                 let bytes = fs::read(self.folder.path(&name)).unwrap();
-                vec![Step::Write(".backup".to_owned(), bytes), Step::Rename(".backup".to_owned(), name)]
+                vec![
+                    FileOperation::Write(".backup".to_owned(), bytes),
+                    FileOperation::Rename(".backup".to_owned(), name),
+                ]
             }
             8 if !is_packed => {
                 self.logs[at].name.clone_from(&fresh);
-                vec![Step::Checkpoint, Step::Rename(name, fresh), Step::Checkpoint]
+                vec![FileOperation::Checkpoint, FileOperation::Rename(name, fresh), FileOperation::Checkpoint]
             }
             _ if is_current => vec![self.append(at)],
             _ => Vec::new(),
         }
     }
 
-    fn take(&mut self, step: Step) -> Result<(), Error> {
+    fn take(&mut self, step: FileOperation) -> Result<(), Error> {
         println!("{:.120}", format!("{step:?}"));
         match step {
-            Step::Write(name, bytes) => drop(self.folder.write(&name, bytes)),
-            Step::Append(name, bytes, rows) => {
+            FileOperation::Write(name, bytes) => drop(self.folder.write(&name, bytes)),
+            FileOperation::Append(name, bytes, rows) => {
                 self.has_half_row = rows.is_empty();
                 self.folder.append(&name, bytes);
                 self.on_disk.extend(rows.iter().map(|(row, _)| row));
             }
-            Step::Rename(from, to) => self.folder.rename(&from, &to),
-            Step::Remove(name) => self.folder.remove(&name),
-            Step::Destroy(rows) => {
+            FileOperation::Rename(from, to) => self.folder.rename(&from, &to),
+            FileOperation::Remove(name) => self.folder.remove(&name),
+            FileOperation::Destroy(rows) => {
                 rows.iter().for_each(|(row, _)| _ = self.on_disk.remove(row));
                 self.destroyed.extend(rows.iter().map(|(row, _)| row));
             }
-            Step::Checkpoint => {
+            FileOperation::Checkpoint => {
                 self.stop();
                 self.start(Mode::KeepOpen)?;
                 self.stop();
@@ -216,7 +229,7 @@ impl Life {
                 Change::Added(partition) => {
                     let taken = self.progress.positions.get(partition.id()).cloned();
                     let decoded = VecDeque::new();
-                    readings.push(Reading {
+                    readings.push(OpenPartition {
                         partition,
                         reader: None,
                         decoded,
@@ -292,7 +305,7 @@ impl Life {
 
     fn commit(&mut self) {
         let Some((_, readings)) = &self.run else { return };
-        for Reading { partition, taken, .. } in readings {
+        for OpenPartition { partition, taken, .. } in readings {
             self.progress
                 .positions
                 .insert(partition.id().to_owned(), partition.position(taken.clone()).unwrap());
@@ -334,7 +347,7 @@ impl Life {
         for _ in 0..25 {
             for step in self.next_operation() {
                 // Such a step only tells the model what the next step does.
-                let is_call = !matches!(step, Step::Destroy(_));
+                let is_call = !matches!(step, FileOperation::Destroy(_));
                 self.take(step)?;
                 for _ in 0..if is_call { self.rng.usize(..4) } else { 0 } {
                     self.act()?;
@@ -364,7 +377,7 @@ fn each_row_is_delivered_once_or_the_run_is_refused_with_the_reason() {
     let rounds = std::env::var("FLOW_FUZZ_ROUNDS").map_or(150, |rounds| rounds.parse().unwrap());
     let mut finished = 0;
     for seed in 0..rounds {
-        let mut life = Life {
+        let mut simulation = Simulation {
             rng: Rng::with_seed(seed),
             folder: TestFolder::new(),
             // With a long title, the first bytes of all files are the same.
@@ -378,24 +391,27 @@ fn each_row_is_delivered_once_or_the_run_is_refused_with_the_reason() {
             truncated: BTreeSet::new(),
             names: 0,
             run: None,
-            progress: Progress::default(),
-            committed: Progress::default(),
+            progress: DeliveryState::default(),
+            committed: DeliveryState::default(),
             has_half_row: false,
         };
-        fs::create_dir(life.folder.path("sub")).unwrap();
+        fs::create_dir(simulation.folder.path("sub")).unwrap();
         // What is printed shows only if the test fails.
         println!("seed {seed}");
-        let outcome = life.live();
-        let of_all = life.shortfall(|_| true);
+        let outcome = simulation.live();
+        let of_all = simulation.shortfall(|_| true);
         assert_eq!(of_all.iter().find(|(_, missing)| **missing < 0), None, "seed {seed}: a row came twice");
         if let Err(refusal) = outcome {
             // Between two runs, a truncation whose copy is gone too cannot be told from an edit.
-            if refusal.to_string().contains("has changed") && !life.truncated.is_disjoint(&life.destroyed) {
+            if refusal.to_string().contains("has changed")
+                && !simulation.truncated.is_disjoint(&simulation.destroyed)
+            {
                 continue;
             }
-            let is_lost = |(row, text): &Row| life.destroyed.contains(row) && of_all[&**text] > 0;
+            let is_lost =
+                |(row, text): &NumberedRow| simulation.destroyed.contains(row) && of_all[&**text] > 0;
             assert!(
-                life.written.iter().any(is_lost),
+                simulation.written.iter().any(is_lost),
                 "seed {seed}: refused although nothing is lost: {refusal}"
             );
             assert_mentions(&refusal.to_string(), &["is gone, and not all of its rows were read"]);
@@ -403,11 +419,11 @@ fn each_row_is_delivered_once_or_the_run_is_refused_with_the_reason() {
         }
         // No reader can know of rows that came and went between two of its looks.
         let is_owed = |row| {
-            !life.destroyed.contains(&row)
-                || (life.progress.listed.contains(&row) && !life.in_gap.contains(&row))
+            !simulation.destroyed.contains(&row)
+                || (simulation.progress.listed.contains(&row) && !simulation.in_gap.contains(&row))
         };
         assert_eq!(
-            life.shortfall(is_owed).into_iter().find(|(_, missing)| *missing > 0),
+            simulation.shortfall(is_owed).into_iter().find(|(_, missing)| *missing > 0),
             None,
             "seed {seed}: lost"
         );

@@ -5,6 +5,7 @@
 
 extern crate self as flow_runtime;
 
+mod app;
 mod cli;
 #[cfg(feature = "companion")]
 mod companion;
@@ -22,13 +23,14 @@ pub mod prelude;
 pub mod row;
 mod segmented;
 mod server;
+mod setting;
 mod size;
 mod status;
 mod system;
 pub mod testing;
 
+pub use app::App;
 pub use arrow;
-pub use cli::App;
 pub use counter::Counter;
 pub use flow_core::row::{Decimal, FlowRow, Json, Payload};
 pub use flow_core::time::{Timestamp, UnixTime};

@@ -1,6 +1,6 @@
 //! The arguments, and the help that explains them.
 
-mod options;
+pub(super) mod options;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -16,10 +16,10 @@ use flow_core::yson::duration;
 
 use self::options::{KafkaArguments, TextArguments};
 use super::names::{FlagNames, InputTarget, NamedLocation};
-use super::status::Address;
 use crate::connector::Location;
 use crate::engine::Content;
 use crate::operator::Setting;
+use crate::status::Address;
 
 /// A stateful stream pipeline, built with Flow for Rust
 #[derive(clap::Parser)]

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use flow_core::spec::{Diagnostics, Severity};
 use flow_core::yson::{self, Node};
 
-use super::{accept, console};
+use super::console::{self, accept};
 use crate::companion::{launch, tables};
 use crate::error::Error;
 use crate::operator::Pipeline;

@@ -3,12 +3,11 @@
 //! A failure to write to standard error is ignored: it must not end a run, and there is nowhere to report it.
 
 use std::borrow::Cow;
-use std::env;
-use std::fmt;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Mutex};
+use std::{env, fmt};
 
 use clap::builder::styling::{AnsiColor, Style};
 use flow_core::spec::{Diagnostics, SpecSource};
@@ -20,8 +19,8 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
-use super::human;
 use crate::error::Error;
+use crate::human;
 use crate::system::{lock, unix_now};
 
 const ERROR: Style = AnsiColor::Red.on_default().bold();
@@ -85,6 +84,19 @@ pub(super) fn diagnostics(diagnostics: &Diagnostics, source: &SpecSource) {
     if !diagnostics.is_empty() {
         write((diagnostics.render(source, *COLOR) + "\n").as_bytes());
     }
+}
+
+/// Shows the diagnostics, and gives the value if none of them is an error.
+pub(super) fn accept<T>(
+    value: Option<T>,
+    diagnostics: &Diagnostics,
+    source: &SpecSource,
+) -> Result<T, Error> {
+    self::diagnostics(diagnostics, source);
+    value.filter(|_| !diagnostics.has_errors()).ok_or_else(|| {
+        let errors = human::counted(diagnostics.errors().count() as u64, "error");
+        Error::Failed(format!("cannot use {} because of {errors}", source.name))
+    })
 }
 
 /// Writes what a command was asked for to standard output.

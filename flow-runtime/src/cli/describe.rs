@@ -5,10 +5,10 @@ use flow_core::spec::{Diagnostics, Severity};
 use flow_core::yson;
 
 use super::args::SpecFormat;
-use super::human::counted;
+use super::console::{self, accept};
 use super::names::FlagNames;
-use super::{accept, console};
 use crate::error::Error;
+use crate::human::counted;
 use crate::operator::{Definition, Pipeline};
 
 pub(super) fn check(pipeline: &Pipeline) -> Result<(), Error> {

@@ -20,58 +20,16 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use flow_core::spec::{Diagnostics, MAX_SPEC_BYTES, SpecSource};
+use flow_core::spec::{MAX_SPEC_BYTES, SpecSource};
 
+pub(crate) use self::args::options::spell_settings_as_flags;
 use self::args::{Arguments, Command};
+use self::console::accept;
+use crate::app::App;
 use crate::error::Error;
-use crate::operator::{Definition, Handlers, Pipeline, panics};
-use crate::{human, status};
-
-/// A pipeline as a program: a spec, its handlers and the command line.
-///
-/// [`main!`](crate::main) makes one. Build it by hand to do something first, such as installing a `tracing`
-/// subscriber of your own, or to choose the handlers.
-///
-/// ```no_run
-/// fn main() -> std::process::ExitCode {
-///     flow_runtime::App::from_code().main()
-/// }
-/// ```
-#[derive(Debug)]
-#[must_use = "an app does nothing until `main` is called"]
-pub struct App {
-    definition: Definition,
-    /// The directory of the `Cargo.toml` beside which `main!` found no spec file.
-    package: Option<&'static str>,
-}
+use crate::operator::{Pipeline, panics};
 
 impl App {
-    /// An app with every handler that is linked into the program, and a spec file.
-    ///
-    /// `spec` is the YSON config to use when there is no `--config`, and messages call it `spec_name`.
-    pub fn new(spec_name: &str, spec: impl Into<Vec<u8>>) -> Self {
-        Self {
-            definition: Definition::new(Some(SpecSource::new(spec_name, spec)), Handlers::all()),
-            package: None,
-        }
-    }
-
-    /// An app with every handler that is linked into the program, whose spec comes from those handlers.
-    pub fn from_code() -> Self {
-        Self { definition: Definition::new(None, Handlers::all()), package: None }
-    }
-
-    #[doc(hidden)]
-    pub fn built_in(self, package: &'static str) -> Self {
-        Self { package: Some(package), ..self }
-    }
-
-    /// Uses only these handlers.
-    pub fn handlers(mut self, handlers: Handlers) -> Self {
-        self.definition.handlers = handlers;
-        self
-    }
-
     /// Does what the process's arguments ask. The status is 0 when done, 1 after a failure, and 2 for a wrong call.
     ///
     /// Started by a YTsaurus Flow worker, it serves that worker instead, and never returns.
@@ -81,6 +39,7 @@ impl App {
     #[must_use = "return the status from `main`"]
     pub fn main(self) -> ExitCode {
         panics::install_hook();
+        spell_settings_as_flags();
         self.dispatch().unwrap_or_else(|error| {
             let status = match error {
                 Error::OutputClosed => return ExitCode::SUCCESS,
@@ -152,15 +111,6 @@ impl App {
             ));
         }
     }
-}
-
-/// Shows the diagnostics, and gives the value if none of them is an error.
-fn accept<T>(value: Option<T>, diagnostics: &Diagnostics, source: &SpecSource) -> Result<T, Error> {
-    console::diagnostics(diagnostics, source);
-    value.filter(|_| !diagnostics.has_errors()).ok_or_else(|| {
-        let errors = human::counted(diagnostics.errors().count() as u64, "error");
-        Error::Failed(format!("cannot use {} because of {errors}", source.name))
-    })
 }
 
 fn read_spec(path: &Path) -> Result<SpecSource, Error> {

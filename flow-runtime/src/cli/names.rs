@@ -5,10 +5,10 @@ use std::ffi::{OsStr, OsString};
 use flow_core::names::{list, nearest};
 use flow_core::spec::{Computation, Spec};
 
-use super::human;
 use crate::connector::{Location, Topic};
 use crate::engine::Content;
 use crate::error::Error;
+use crate::human;
 
 /// A `NAME=PLACE` as it was typed. It is taken apart once the names are known, so that a mistake can list them.
 #[derive(Clone)]

@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::args::{Arguments, RunArguments, program_name};
+use super::console::accept;
 use super::plan::RunPlan;
 use super::progress::{ProgressDisplay, ProgressMode};
+use super::signals;
 use super::summary::{Summary, SummaryFile};
-use super::{accept, signals};
-use crate::connector;
 use crate::engine::{self, Monitor};
 use crate::error::Error;
 use crate::operator::Pipeline;
-use crate::status;
+use crate::{connector, status};
 
 pub(super) fn run(pipeline: &Pipeline, arguments: &RunArguments, common: &Arguments) -> Result<(), Error> {
     let started = Instant::now();

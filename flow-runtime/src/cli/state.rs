@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::args::StateArguments;
-use super::human::{self, counted};
 use super::names::FlagNames;
 use super::{console, plan};
 use crate::connector::source::Position;
@@ -12,6 +11,7 @@ use crate::connector::{self, Location};
 use crate::disk::RealDisk;
 use crate::engine::{ComputationContents, Content, DirectoryContents, Import, StateEdit, StoredCheckpoint};
 use crate::error::Error;
+use crate::human::{self, counted};
 use crate::operator::Pipeline;
 use crate::system::unix_now;
 

@@ -8,12 +8,12 @@ use flow_core::spec::Spec;
 use serde::Serialize;
 
 use super::args::RunArguments;
-use super::human::{self, counted};
 use super::{console, progress};
 use crate::connector::{self, FileLocation, Location};
 use crate::counter;
 use crate::engine::{Late, Phase, Report};
 use crate::error::Error;
+use crate::human::{self, counted};
 
 #[derive(Serialize)]
 pub(super) struct Summary {

@@ -17,8 +17,6 @@ use self::file::write;
 pub(crate) use self::file::write::{stop_waiting_for_pipes, write_document};
 pub(crate) use self::kafka::Topic;
 pub(crate) use self::location::Location;
-#[cfg(test)]
-pub(crate) use self::location::Location as Place;
 use self::sink::{Sink, SinkContext};
 use self::source::{Source, SourceContext};
 use crate::error::Error;

@@ -85,14 +85,14 @@ pub(crate) type Encoded = Box<dyn Any + Send>;
 
 pub(crate) trait Encoder: Send + Sync {
     /// How many rows, or bytes of Arrow data, to give it at once, whichever limit comes first.
-    fn appetite(&self) -> Appetite;
+    fn batch_size(&self) -> BatchSizeHint;
 
     /// The batches are in the stored Arrow form of the sink's schema.
     fn encode(&self, batches: &[RecordBatch]) -> Result<Encoded, Error>;
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Appetite {
+pub(crate) struct BatchSizeHint {
     pub rows: usize,
     pub bytes: usize,
 }

@@ -8,10 +8,11 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use arrow::array::RecordBatch;
+use flow_core::row::RowError;
 use flow_core::schema::Schema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::Error;
+use crate::error::{Error, ErrorLocation};
 
 /// How to open a source.
 #[derive(Clone)]
@@ -21,7 +22,7 @@ pub(crate) struct SourceContext {
     /// The columns to read, by name. Without one, rows have the columns that the input has.
     pub schema: Option<Schema>,
     pub mode: Mode,
-    /// Whether a bad row becomes a [`Reject`] among good ones, rather than ending its partition.
+    /// Whether a bad row becomes a [`BadRow`] among good ones, rather than ending its partition.
     pub keep_going: bool,
     /// Whether positions will be stored. If not, a connector may skip what only guards a resumed run.
     pub durable: bool,
@@ -175,25 +176,30 @@ pub(crate) struct Decoded {
     /// The good rows, in the stored Arrow form of the schema that was asked for. It may be empty.
     pub batch: RecordBatch,
     /// The bad ones, in order. Unless the source keeps going, nothing needs to follow the first.
-    pub rejects: Vec<Reject>,
+    pub rejects: Vec<BadRow>,
     pub origin: Arc<dyn Origin>,
 }
 
 /// A record that could not be read.
-pub(crate) struct Reject {
+pub(crate) struct BadRow {
     /// How many of the batch's rows come before it.
     pub before_row: usize,
-    /// Such as `hits.csv, line 12`.
-    pub location: String,
+    pub location: ErrorLocation,
     /// The column, what was expected and what was found, and the fix.
     pub reason: String,
     pub raw: Vec<u8>,
 }
 
+impl BadRow {
+    pub(crate) fn new(before_row: usize, location: ErrorLocation, error: &RowError, raw: Vec<u8>) -> Self {
+        let (location, reason) = (location.in_column(error.column()), error.without_row().to_string());
+        Self { before_row, location, reason, raw }
+    }
+}
+
 /// Where the rows of one [`Decoded`] came from. It is asked rarely, so it may work its answers out slowly.
 pub(crate) trait Origin: Send + Sync {
-    /// As [`Reject::location`].
-    fn locate(&self, row: usize) -> String;
+    fn locate(&self, row: usize) -> ErrorLocation;
 
     /// The record's text, where it has one.
     fn raw(&self, _row: usize) -> Option<Vec<u8>> {

@@ -10,7 +10,7 @@ pub(crate) struct ConvertedRows {
     /// Unless the source keeps going, it ends at the first bad row.
     pub batch: RecordBatch,
     /// The numbers of the bad rows, in order, with the reasons.
-    pub bad: Vec<(usize, String)>,
+    pub bad: Vec<(usize, RowError)>,
 }
 
 /// `convert` fails for a whole range if one row is bad. An error that names no row fails the whole batch.
@@ -33,7 +33,7 @@ pub(super) fn convert_rows(
                 None => return Err(error.to_string()),
                 Some(row @ 1..) if row < end - start => length = row,
                 Some(_) => {
-                    bad.push((start, error.without_row().to_string()));
+                    bad.push((start, error));
                     (start, length) = (start + 1, 1);
                 }
             },

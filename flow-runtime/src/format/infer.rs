@@ -3,6 +3,7 @@
 //! A column gets the first type that holds each of its first values exactly. A later value that this type would
 //! change is refused.
 
+use flow_core::row::RowError;
 use flow_core::schema::{Column, ColumnType, Schema};
 use foldhash::HashMap;
 
@@ -85,12 +86,12 @@ pub(super) fn would_change(value: Token<'_>, plan: &ColumnPlan) -> bool {
     }
 }
 
-pub(super) fn unlike_first_rows(plan: &ColumnPlan, found: &str) -> String {
-    format!(
-        "column `{}`: expected {}, as in the first rows, found {found}: declare the stream's schema",
-        plan.field.name(),
+pub(super) fn unlike_first_rows(plan: &ColumnPlan, found: &str) -> RowError {
+    let reason = format!(
+        "expected {}, as in the first rows, found {found}: declare the stream's schema",
         plan.expected
-    )
+    );
+    RowError::new(reason).in_column(plan.field.name())
 }
 
 /// Passing over the key would lose data that was to be kept whole.

@@ -6,15 +6,15 @@ use std::sync::Arc;
 use arrow::array::{BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::SchemaRef;
+use flow_core::row::RowError;
 use flow_core::schema::Schema;
 
-use super::decode;
 use super::decode::number::NumberStyle;
-use super::infer;
 use super::plan::ColumnPlan;
 use super::request::{Constant, ReadRequest};
 use super::syntax::{BadRecord, ParsedBatch};
 use super::token::{Form, Token, column_of};
+use super::{decode, infer};
 
 /// A batch ends at the first of these, so that its tokens and text stay in a core's cache.
 const BATCH_ROWS: usize = 4 << 10;
@@ -124,7 +124,11 @@ impl<'a> TokenBuffer<'a> {
 
     #[cold]
     pub(super) fn refuse(&mut self, span: Range<usize>, reason: String) {
-        self.bad_records.push(BadRecord { before_row: self.spans.len(), span, reason });
+        self.bad_records.push(BadRecord {
+            before_row: self.spans.len(),
+            span,
+            reason: RowError::new(reason),
+        });
         self.stopped |= !self.table.keep_going;
     }
 
@@ -171,7 +175,7 @@ impl<'a> TokenBuffer<'a> {
             reasons
                 .extend(changed.map(|(row, value)| (row, infer::unlike_first_rows(plan, &value.describe()))));
         }
-        reasons.extend(bad.into_iter().map(|bad| (bad.row().unwrap_or(0), bad.without_row().to_string())));
+        reasons.extend(bad.into_iter().map(|bad| (bad.row().unwrap_or(0), bad)));
         if !reasons.is_empty() {
             remove_rows(&mut parsed, reasons);
             self.stopped |= !keep_going;
@@ -183,7 +187,7 @@ impl<'a> TokenBuffer<'a> {
 }
 
 /// Turns rows into bad records, each with the first of its reasons.
-fn remove_rows(parsed: &mut ParsedBatch, bad: Vec<(usize, String)>) {
+fn remove_rows(parsed: &mut ParsedBatch, bad: Vec<(usize, RowError)>) {
     let mut keep = vec![true; parsed.spans.len()];
     let spans = std::mem::take(&mut parsed.spans);
     let firsts: Vec<_> = bad.into_iter().filter(|(row, _)| std::mem::take(&mut keep[*row])).collect();
@@ -194,7 +198,7 @@ fn remove_rows(parsed: &mut ParsedBatch, bad: Vec<(usize, String)>) {
 }
 
 /// Adds bad records, which had the given `spans`, and works out where each one stands among the rows.
-pub(super) fn add_bad_records(parsed: &mut ParsedBatch, spans: &[Range<u32>], bad: Vec<(usize, String)>) {
+pub(super) fn add_bad_records(parsed: &mut ParsedBatch, spans: &[Range<u32>], bad: Vec<(usize, RowError)>) {
     parsed.bad_records.extend(bad.into_iter().map(|(row, reason)| BadRecord {
         before_row: 0,
         span: spans[row].start as usize..spans[row].end as usize,

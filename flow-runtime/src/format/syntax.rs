@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use flow_core::row::RowError;
 
 pub(crate) const MAX_ROW_BYTES: usize = 32 << 20;
 
@@ -47,7 +48,7 @@ pub(crate) struct BadRecord {
     /// How many of the batch's rows come before it.
     pub before_row: usize,
     pub span: Range<usize>,
-    pub reason: String,
+    pub reason: RowError,
 }
 
 /// A record after which no row can be trusted.

@@ -200,7 +200,7 @@ struct YsonBatch {
 }
 
 impl YsonSyntax {
-    fn bind(&self, map: Map) -> Result<YsonRow, String> {
+    fn bind(&self, map: Map) -> Result<YsonRow, RowError> {
         let mut row = vec![None; self.plans.len()];
         let mut entries: Vec<_> =
             map.entries.into_iter().map(|entry| (self.names.find(&entry.key), entry)).collect();
@@ -208,12 +208,12 @@ impl YsonSyntax {
             |(found, entry): &(Option<_>, Entry)| found.is_none() && !self.names.resembles_column(&entry.key);
         if !row.is_empty() && !entries.is_empty() && entries.iter().all(is_unrelated) {
             let keys = listed(entries.iter().map(|(_, entry)| &entry.key));
-            return Err(format!("no key of the row is a wanted column: it has {keys}"));
+            return Err(RowError::new(format!("no key of the row is a wanted column: it has {keys}")));
         }
         entries.sort_by_key(|(found, _)| found.is_none_or(|found| !found.exact));
         for (found, Entry { key, mut node, .. }) in entries {
             if let Some(found) = found.filter(|found| !found.exact) {
-                self.names.check_inexact(&key, found, row[found.column].is_some())?;
+                self.names.check_inexact(&key, found, row[found.column].is_some()).map_err(RowError::new)?;
             }
             match found {
                 Some(found) if row[found.column].is_none() => {
@@ -222,11 +222,13 @@ impl YsonSyntax {
                         return Err(unlike_first_rows(plan, &node.describe().to_string()));
                     }
                     read_times(&mut node, plan)
-                        .map_err(|reason| format!("column `{}`: {reason}", plan.field.name()))?;
+                        .map_err(|reason| RowError::new(reason).in_column(plan.field.name()))?;
                     row[found.column] = Some(node);
                 }
-                Some(found) if found.exact => return Err(format!("the key {} is there twice", quoted(&key))),
-                _ if self.names.is_guessed => return Err(unknown_key(&key)),
+                Some(found) if found.exact => {
+                    return Err(RowError::new(format!("the key {} is there twice", quoted(&key))));
+                }
+                _ if self.names.is_guessed => return Err(RowError::new(unknown_key(&key))),
                 _ => {}
             }
         }
@@ -285,7 +287,8 @@ impl Syntax for YsonSyntax {
     fn decode(&self, text: &[u8]) -> Result<Vec<ParsedBatch>, FatalRecord> {
         let (mut done, mut run) = (Vec::new(), YsonBatch::default());
         for span in records(text, true) {
-            match parse_row(&text[span.clone()]).and_then(|map| map.map(|map| self.bind(map)).transpose()) {
+            let map = parse_row(&text[span.clone()]).map_err(RowError::new);
+            match map.and_then(|map| map.map(|map| self.bind(map)).transpose()) {
                 Ok(Some(row)) => {
                     let differs = |first| {
                         (0..row.len()).any(|column| self.lacks(first, column) != self.lacks(&row, column))

@@ -40,5 +40,4 @@ pub(crate) use flow_core::row::{Payload, misfits};
 pub use flow_core::schema::{Column, ColumnType, Schema};
 
 pub(crate) use self::any_row::{AnyRow, describe_row};
-pub(crate) use self::parquet::with_plain_types;
 pub use self::parquet::{FileError, from_parquet, to_parquet};

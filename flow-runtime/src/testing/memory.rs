@@ -5,12 +5,12 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use arrow::array::RecordBatch;
 use flow_core::schema::{Absent, Schema, conform};
 
-use crate::connector::sink::{Appetite, Encoded, Encoder, Sink, Staged};
+use crate::connector::sink::{BatchSizeHint, Encoded, Encoder, Sink, Staged};
 use crate::connector::source::{
     Change, Decoded, Mode, Origin, Partition, Piece, Position, Read, Reader, Source, SourceContext,
 };
 use crate::engine::{Content, Input, Output};
-use crate::error::Error;
+use crate::error::{Error, ErrorLocation, RecordNumber};
 use crate::system::lock;
 
 /// Batches that one side appends to and the other reads.
@@ -125,12 +125,8 @@ struct PushedRows {
 }
 
 impl Origin for PushedRows {
-    fn locate(&self, row: usize) -> String {
-        format!("{}, row {}", self.name, self.first + row + 1)
-    }
-
-    fn raw(&self, _row: usize) -> Option<Vec<u8>> {
-        None
+    fn locate(&self, row: usize) -> ErrorLocation {
+        ErrorLocation::new(&self.name, RecordNumber::Row((self.first + row + 1) as u64))
     }
 
     fn position_after(&self, rows: usize) -> Position {
@@ -177,8 +173,8 @@ impl Sink for SharedBatches {
 struct Unencoded;
 
 impl Encoder for Unencoded {
-    fn appetite(&self) -> Appetite {
-        Appetite { rows: 1, bytes: 1 }
+    fn batch_size(&self) -> BatchSizeHint {
+        BatchSizeHint { rows: 1, bytes: 1 }
     }
 
     fn encode(&self, batches: &[RecordBatch]) -> Result<Encoded, Error> {

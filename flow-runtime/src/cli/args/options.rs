@@ -7,6 +7,7 @@ use encoding_rs::Encoding;
 use crate::connector::FileOptions;
 use crate::connector::kafka::options::{DEFAULT_MARKER_TOPIC, KafkaOptions, parse_topic_name};
 use crate::format::{Escape, Quote, TextOptions, can_separate};
+use crate::setting::SPELLING;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Text files")]
@@ -84,6 +85,18 @@ impl KafkaArguments {
         let (config, marker_topic) = (self.kafka_config.clone(), self.kafka_marker_topic.clone());
         KafkaOptions { config, marker_topic, reset: self.kafka_reset }
     }
+}
+
+/// Makes every message name a setting by its flag: `KeepOpen` is `--keep-open`.
+pub(crate) fn spell_settings_as_flags() {
+    SPELLING.get_or_init(|| {
+        |name| {
+            let dashed = name
+                .chars()
+                .flat_map(|letter| letter.is_uppercase().then_some('-').into_iter().chain([letter]));
+            format!("-{}", String::from_iter(dashed).to_lowercase())
+        }
+    });
 }
 
 fn parse_encoding(label: &str) -> Result<&'static Encoding, &'static str> {

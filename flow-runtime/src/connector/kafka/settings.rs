@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 
 use super::topic::Topic;
 use crate::error::Error;
+use crate::setting::Setting;
 
 /// The properties that the guarantees rest on, each with what to do instead.
 const OWNED: &[(&str, &str)] = &[
@@ -20,7 +21,7 @@ const OWNED: &[(&str, &str)] = &[
     ("transactional.id", "use the parameter `transactional_id_prefix`"),
     ("transaction.timeout.ms", "use the parameter `transaction_timeout`"),
     ("queued.max.messages.kbytes", "use the parameter `max_buffer_bytes`"),
-    ("auto.offset.reset", "reading starts at the stored offset or the earliest record; see --kafka-reset"),
+    ("auto.offset.reset", "reading starts at the stored offset or the earliest record"),
     ("enable.auto.commit", "offsets are committed after each checkpoint"),
     ("enable.auto.offset.store", "offsets are committed after each checkpoint"),
     ("enable.partition.eof", "remove it"),
@@ -76,7 +77,7 @@ impl Topic {
     }
 
     pub(super) fn failure(&self, reason: impl std::fmt::Display) -> Error {
-        Error::Failed(format!("{self}: {reason}"))
+        Error::connector(self, format!("{self}: {reason}"))
     }
 }
 
@@ -92,7 +93,12 @@ impl ClientProperties {
         all.remove("metadata.broker.list");
         all.extend(topic.properties.clone());
         if let Some((key, instead)) = OWNED.iter().find(|(key, _)| all.contains_key(*key)) {
-            return Err(topic.usage_error(format!("the property `{key}` cannot be set: {instead}")));
+            let see = if *key == "auto.offset.reset" {
+                format!("; see {}", Setting::KafkaReset)
+            } else {
+                String::new()
+            };
+            return Err(topic.usage_error(format!("the property `{key}` cannot be set: {instead}{see}")));
         }
         if ["acks", "request.required.acks"].iter().any(|key| all.get(*key).is_some_and(|acks| acks == "0")) {
             return Err(topic.usage_error("with `acks=0` a lost row would go unnoticed; remove it"));

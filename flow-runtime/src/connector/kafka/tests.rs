@@ -53,6 +53,7 @@ struct TestCluster {
 
 impl TestCluster {
     fn new(partitions: i32) -> Self {
+        crate::cli::spell_settings_as_flags();
         let mock = MockCluster::new(1).unwrap();
         mock.create_topic("rows", partitions, 1).unwrap();
         mock.create_topic(DEFAULT_MARKER_TOPIC, 1, 1).unwrap();
@@ -243,7 +244,8 @@ fn bad_records_are_named_and_each_position_resumes_at_the_next_record() {
         panic!("one batch")
     };
     assert_eq!(batch["n"].as_primitive::<Int64Type>().values(), &[0, 3]);
-    let places: Vec<_> = rejects.iter().map(|reject| (reject.before_row, reject.location.clone())).collect();
+    let places: Vec<_> =
+        rejects.iter().map(|reject| (reject.before_row, reject.location.to_string())).collect();
     assert_eq!(
         places,
         [(1, 1), (1, 2), (2, 4)].map(|(row, at)| (row, format!("rows, partition 0, offset {at}")))

@@ -10,6 +10,7 @@ use percent_encoding::percent_decode_str;
 
 use super::options::{KafkaOptions, parse_topic_name};
 use crate::error::Error;
+use crate::setting::Setting;
 
 /// What the id of a topic's partition starts with.
 pub(super) const PARTITION_PREFIX: &str = "kafka:";
@@ -81,7 +82,8 @@ impl Topic {
             } else if is_secret(key) {
                 return Err(usage_error(&format!(
                     "other users can read a command line, so `{key}` is not taken there: set KAFKA_SASL_PASSWORD, \
-                     add `sasl_password_file=FILE`, or put it in a --kafka-config file"
+                     add `sasl_password_file=FILE`, or put it in a {} file",
+                    Setting::KafkaConfig
                 )));
             } else if key.contains('.') || key == "partitioner" {
                 &mut topic.properties
@@ -115,9 +117,8 @@ impl Topic {
             if sink.parameters.get("message_id_header").is_some_and(|header| !header.is_entity()) {
                 return Err(Error::Usage(format!(
                     "`{}` in the spec: the embedded engine does not implement `message_id_header`; remove it, \
-                     or give the stream an --output",
-                    sink.id
-                )));
+                     or give the stream an {output}",
+                    sink.id, output = Setting::Output)));
             }
             if at_least_once {
                 topic.parameters.insert("delivery_guarantee".to_owned(), "at_least_once".to_owned());

@@ -3,6 +3,7 @@
 use super::resume::lines;
 use super::*;
 use crate::connector::{check_apart, check_overlaps};
+use crate::error::{ErrorLocation, RecordNumber};
 
 fn read(location: &Location) -> Result<Vec<String>, String> {
     Ok(Setup::new("n:int64").read(location)?.rows)
@@ -100,4 +101,19 @@ fn a_state_directory_keeps_clear_of_inputs_and_outputs() {
     assert_mentions(&check("out").unwrap_err().to_string(), &["is also the state directory"]);
     check("in/.state").unwrap();
     check("state").unwrap();
+}
+
+#[test]
+fn a_bad_row_has_its_file_line_and_column_as_fields() {
+    for (name, text) in
+        [("a.csv", "n\n1\nx\n"), ("a.jsonl", "\n{\"n\":1}\n{\"n\":[]}"), ("a.yson", "\n{n=1};\n{n=x};")]
+    {
+        let folder = TestFolder::new();
+        let location = folder.write(name, text);
+        let mut run = Setup::new("n:int64").start(std::slice::from_ref(&location), &Vec::new()).unwrap();
+        run.drain().unwrap();
+        let expected = ErrorLocation::new(&location.to_string(), RecordNumber::Line(3)).in_column(Some("n"));
+        let rejects = run.decoded.iter().flat_map(|(_, decoded)| &decoded.rejects);
+        assert_eq!(rejects.map(|reject| &reject.location).collect::<Vec<_>>(), [&expected]);
+    }
 }

@@ -84,6 +84,7 @@ struct TestFolder(tempfile::TempDir);
 
 impl TestFolder {
     fn new() -> Self {
+        crate::cli::spell_settings_as_flags();
         Self(tempfile::Builder::new().prefix("flow").tempdir().unwrap())
     }
 
@@ -318,7 +319,8 @@ impl TestRun {
                 for decoded in piece.decode()? {
                     output.rows.extend(shown(&decoded.batch));
                     for reject in &decoded.rejects {
-                        let file = Path::new(&reject.location).file_name().unwrap().display();
+                        let location = reject.location.to_string();
+                        let file = Path::new(&location).file_name().unwrap().display();
                         output.rejects.push(format!("{file}: {}", reject.reason));
                         output.raw_rejects.push(reject.raw.clone());
                     }

@@ -184,7 +184,7 @@ fn good_rows_know_their_lines_among_bad_ones() {
     run.drain().unwrap();
     let [(_, Decoded { rejects, origin, .. })] = &run.decoded[..] else { panic!("expected one batch") };
     assert_eq!(rejects.iter().map(|reject| reject.before_row).collect::<Vec<_>>(), [0, 1]);
-    assert!(origin.locate(1).ends_with("a.csv, line 5"));
+    assert!(origin.locate(1).to_string().ends_with("a.csv, line 5"));
     assert_eq!(origin.raw(1).unwrap(), b"c,3");
 }
 

@@ -10,6 +10,7 @@ use super::log::Segment;
 use super::manifest::{Manifest, StoredComputation};
 use crate::disk::{Disk, DiskFile};
 use crate::error::Error;
+use crate::setting::Setting;
 
 const MANIFEST: &str = "manifest";
 const NEXT_MANIFEST: &str = "manifest.next";
@@ -131,8 +132,9 @@ fn segment_number(name: &str) -> Option<u32> {
 pub(super) fn existing_manifest(directory: &Path) -> Result<Manifest, Error> {
     read_manifest(directory)?.ok_or_else(|| {
         Error::Failed(format!(
-            "{} holds no checkpoint; give the directory that `run --state` used",
-            directory.display()
+            "{} holds no checkpoint; give the directory that `run {state}` used",
+            directory.display(),
+            state = Setting::State
         ))
     })
 }

@@ -11,6 +11,7 @@ use super::manifest::{Manifest, StoredComputation, StoredState};
 use crate::engine::graph::Node;
 use crate::engine::store::{KeyCodec, Keys};
 use crate::error::Error;
+use crate::setting::Setting;
 
 /// What is carried over to a computation whose layout has changed.
 #[derive(Default)]
@@ -88,8 +89,9 @@ pub(super) fn plan(
     if !strangers.is_empty() {
         return Err(Error::Failed(format!(
             "{directory} holds the state of another pipeline: this spec has no computation {}. Give each pipeline its \
-             own directory; if a computation was removed on purpose, discard what it kept with `--drop COMPUTATION`",
-            strangers.join(" or ")
+             own directory; if a computation was removed on purpose, discard what it kept with `{drop} COMPUTATION`",
+            strangers.join(" or "),
+            drop = Setting::Drop
         )));
     }
     if check.problems.is_empty() {
@@ -98,11 +100,13 @@ pub(super) fn plan(
     let lines = check
         .problems
         .iter()
-        .map(|(problem, name)| format!("\n  {problem}; to discard the data, add `--drop {name}`"));
+        .map(|(problem, name)| format!("\n  {problem}; to discard the data, add `{} {name}`", Setting::Drop));
     Err(Error::Failed(format!(
         "the state in {directory} does not fit this program, and nothing was changed:{}\nTo keep a state's data \
-         instead, export it with `state {directory} --output NAME=FILE`, edit the file, and import it with `--input`",
-        lines.collect::<String>()
+         instead, export it with `state {directory} {output} NAME=FILE`, edit the file, and import it with `{input}`",
+        lines.collect::<String>(),
+        output = Setting::Output,
+        input = Setting::Input
     )))
 }
 

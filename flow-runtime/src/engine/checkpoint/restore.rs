@@ -16,6 +16,7 @@ use crate::engine::pool::Pool;
 use crate::engine::stage::Stage;
 use crate::engine::store::{Block, KeyedStore, Keys};
 use crate::error::Error;
+use crate::setting::Setting;
 
 /// This much is read before the workers decode and apply it.
 const GROUP_BYTES: usize = 8 << 20;
@@ -121,6 +122,7 @@ fn migrate(migration: &Migration, block: &mut Block<Keys>) -> Result<(), Error> 
 fn unreadable(name: &str, reason: impl std::fmt::Display) -> Error {
     Error::Failed(format!(
         "the stored `{name}` cannot be read as it is declared now: {reason}; undo the change to its type, or discard \
-         it with `--drop {name}`. Nothing was changed"
+         it with `{} {name}`. Nothing was changed",
+        Setting::Drop
     ))
 }

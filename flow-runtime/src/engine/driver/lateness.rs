@@ -10,6 +10,7 @@ use crate::engine::ids::{NodeId, StreamId};
 use crate::engine::report::{Late, Pusher};
 use crate::error::Error;
 use crate::row::describe_row;
+use crate::setting::Setting;
 
 pub(super) struct Lateness {
     is_fatal: bool,
@@ -80,10 +81,12 @@ impl Lateness {
             }
             if let Some(bound) = late.needed_bound_seconds {
                 reason += &format!(
-                    "; `out_of_orderness_bound = \"{bound}s\"` would have kept it, as would --unsorted"
+                    "; `out_of_orderness_bound = \"{bound}s\"` would have kept it, as would {}",
+                    Setting::Unsorted
                 );
             }
-            let location = part.chunk.locate(row).unwrap_or_else(|| describe_row(&part.chunk.batch, row));
+            let location =
+                part.chunk.locate(row).unwrap_or_else(|| describe_row(&part.chunk.batch, row).into());
             return Err(Error::Data { location, reason });
         }
         let earliest = part.event_times().iter().copied().min().unwrap_or(watermark);

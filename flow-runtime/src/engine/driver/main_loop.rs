@@ -9,6 +9,7 @@ use crate::engine::job::{Clock, Job};
 use crate::engine::report::{Monitor, Phase};
 use crate::error::Error;
 use crate::operator::Pipeline;
+use crate::setting::Setting;
 use crate::system::{since_epoch, spawn};
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
@@ -22,9 +23,8 @@ pub(crate) fn run(pipeline: &Pipeline, job: Job, monitor: &Arc<Monitor>) -> Resu
     let outcome = work(&mut engine, monitor, mode, &clock).and_then(|phase| {
         if phase == Phase::Stopped && !can_stop && engine.phase != Phase::WaitingForClock {
             return Err(Error::Failed(
-                "stopped before the end of the input, so no output file was written; with --state DIR a stopped run \
-                 keeps its work and goes on later"
-                    .to_owned(),
+                format!("stopped before the end of the input, so no output file was written; with {} DIR a stopped run \
+                 keeps its work and goes on later", Setting::State),
             ));
         }
         engine.close(phase != Phase::Stopped)?;
@@ -92,7 +92,9 @@ fn announce_wait(engine: &Engine, seconds: u64) -> bool {
         let timers: u64 = engine.report().computations.iter().map(|it| it.timers).sum();
         tracing::info!(
             "the input has ended; waiting {seconds} s for the next wall-clock timer ({timers} pending). To stop \
-             instead, press Ctrl-C, or run with --state DIR --keep-open, which saves timers for the next run"
+             instead, press Ctrl-C, or run with {} DIR {}, which saves timers for the next run",
+            Setting::State,
+            Setting::KeepOpen
         );
     }
     seconds > 0

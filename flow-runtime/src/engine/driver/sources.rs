@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use super::dataflow::Dataflow;
-use crate::connector::source::Reject;
+use crate::connector::source::BadRow;
 use crate::engine::checkpoint::Manifest;
 use crate::engine::exchange::Round;
 use crate::engine::graph::Plan;
@@ -24,7 +24,7 @@ pub(super) struct Sources {
     /// They are in the order of their computations' ids, which breaks ties between equal watermarks.
     pub all: Vec<SourceDriver>,
     /// The bad rows that have not been written yet, each after its step and the name of its input or stream.
-    rejects: Vec<(usize, String, Reject)>,
+    rejects: Vec<(usize, String, BadRow)>,
 }
 
 /// Why a round has no more steps.

@@ -26,7 +26,7 @@ impl Envelope for MessageEnvelope<'_> {
     }
 
     fn locate(&self, row: usize) -> Option<String> {
-        self.chunk.locate(row)
+        self.chunk.locate(row).map(|location| location.to_string())
     }
 }
 

@@ -4,8 +4,9 @@ use arrow::array::RecordBatch;
 use flow_core::key::farm_fingerprint;
 
 use super::chunk::{Chunk, Lineage, RecordLineage};
-use crate::connector::source::Reject;
+use crate::connector::source::BadRow;
 use crate::engine::store::QueuedTimer;
+use crate::error::ErrorLocation;
 use crate::operator::IdSuffix;
 use crate::row::{AnyRow, describe_row};
 
@@ -43,7 +44,7 @@ impl Chunk {
     }
 
     /// Where the row's record was read, unless a transform came between.
-    pub(crate) fn locate(&self, row: usize) -> Option<String> {
+    pub(crate) fn locate(&self, row: usize) -> Option<ErrorLocation> {
         match self.ancestor(row) {
             (Self { lineage: Lineage::Records(records), .. }, row) => Some(records.origin.locate(row)),
             _ => None,
@@ -59,10 +60,10 @@ impl Chunk {
     }
 
     /// A row with the place and text of the record that it came from or, past a transform, with its id and values.
-    pub(crate) fn reject(&self, row: usize, reason: String) -> Reject {
-        Reject {
+    pub(crate) fn reject(&self, row: usize, reason: String) -> BadRow {
+        BadRow {
             before_row: row,
-            location: self.locate(row).unwrap_or_else(|| format!("the message {}", self.id(row))),
+            location: self.locate(row).unwrap_or_else(|| format!("the message {}", self.id(row)).into()),
             reason,
             raw: self.raw(row).unwrap_or_else(|| describe_row(&self.batch, row).into_bytes()),
         }

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::chunk::{Chunk, StepRows};
-use crate::connector::source::Reject;
+use crate::connector::source::BadRow;
 use crate::engine::graph::Plan;
 use crate::engine::ids::{ByStream, ByWatermark, StreamId};
 use crate::engine::report::Pusher;
@@ -20,7 +20,7 @@ pub(crate) struct Round {
     /// What the sources and the passes so far have emitted, in their order.
     pub rows: Vec<StepRows>,
     /// The rows that handlers have rejected, each after its step and its stream.
-    pub rejected: Vec<(usize, StreamId, Reject)>,
+    pub rejected: Vec<(usize, StreamId, BadRow)>,
     /// For each step, the record with the latest event time that its source had given before.
     pub max_time_rows: Vec<Option<MaxTimeRow>>,
     /// The last step in which each stream had rows, and how many. Rows are numbered within their step for their ids.
@@ -42,7 +42,7 @@ impl MaxTimeRow {
     pub(crate) fn describe(&self) -> Option<Pusher> {
         match self {
             Self::Read { records, row, event_time } => {
-                Some(Pusher { location: records.locate(*row)?, event_time: *event_time })
+                Some(Pusher { location: records.locate(*row)?.to_string(), event_time: *event_time })
             }
             Self::Stored(row) => Some(Pusher::clone(row)),
         }

@@ -16,6 +16,7 @@ use crate::engine::job::{Content, OpenSink, Output};
 use crate::engine::pool::{Notify, Pool, guarded};
 use crate::engine::report::OutputReport;
 use crate::error::Error;
+use crate::setting::Setting;
 use crate::size::batch_bytes;
 use crate::system::lock;
 
@@ -73,7 +74,8 @@ impl OutputWriter {
         let name = output.content.name().to_owned();
         if schema.is_none() && matches!(delivery, Delivery::Durable { .. }) {
             return Err(Error::Failed(format!(
-                "nothing says which columns `{name}` has; with --state, give the stream a schema in the spec"
+                "nothing says which columns `{name}` has; with {}, give the stream a schema in the spec",
+                Setting::State
             )));
         }
         let context = SinkContext { name, schema: Schema::default(), delivery, disk };
@@ -143,18 +145,18 @@ impl OutputWriter {
         }
         let mut rest =
             conform(batch, &opened.schema, Absent::Null).map_err(|error| refusal(&error.without_row()))?;
-        let appetite = opened.encoder.appetite();
+        let batch_size = opened.encoder.batch_size();
         while rest.num_rows() > 0 {
             let mut queue = lock(&self.queue);
             queue.failure.take().map_or(Ok(()), Err)?;
-            let rows = rest.num_rows().min(appetite.rows.saturating_sub(queue.rows).max(1));
+            let rows = rest.num_rows().min(batch_size.rows.saturating_sub(queue.rows).max(1));
             let part = rest.slice(0, rows);
             rest = rest.slice(rows, rest.num_rows() - rows);
             queue.rows += rows;
             queue.total_rows += rows as u64;
             queue.bytes += batch_bytes(&part);
             queue.batches.push(part);
-            if queue.rows >= appetite.rows || queue.bytes >= appetite.bytes {
+            if queue.rows >= batch_size.rows || queue.bytes >= batch_size.bytes {
                 self.send(queue);
             }
         }

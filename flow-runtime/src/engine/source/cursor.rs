@@ -8,7 +8,7 @@ use super::decode::{BatchDecoder, DecodedBatch};
 use super::output::SourceOutput;
 use super::read_ahead::{Halt, NextPiece, ReadAhead, ReadContext, ReadPace};
 use super::rejects::fatal;
-use crate::connector::source::{Mode, Origin, Partition, Position, Reject};
+use crate::connector::source::{BadRow, Mode, Origin, Partition, Position};
 use crate::engine::checkpoint::StoredPartition;
 use crate::engine::exchange::Chunk;
 use crate::error::Error;
@@ -190,7 +190,7 @@ impl PartitionCursor {
     }
 
     /// Takes the batches at the front that have no good record, so that any number of them fits in memory.
-    pub(super) fn skip_empty(&mut self, rejects: &mut Vec<Reject>) {
+    pub(super) fn skip_empty(&mut self, rejects: &mut Vec<BadRow>) {
         let count = self.batches.iter().take_while(|decoded| decoded.len() == 0).count();
         self.take(&vec![0..0; count], rejects);
     }
@@ -260,7 +260,7 @@ impl PartitionCursor {
     }
 
     /// Moves past these records, and past the bad ones among them.
-    pub(super) fn take(&mut self, ranges: &[Range<u32>], rejects: &mut Vec<Reject>) {
+    pub(super) fn take(&mut self, ranges: &[Range<u32>], rejects: &mut Vec<BadRow>) {
         for range in ranges {
             self.has_moved = true;
             let (decoded, end) = (&mut self.batches[0], range.end as usize);

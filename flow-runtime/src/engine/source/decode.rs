@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use arrow::buffer::ScalarBuffer;
 
 use super::output::SourceOutput;
-use crate::connector::source::{Decoded, Origin, Reject};
+use crate::connector::source::{BadRow, Decoded, Origin};
 use crate::engine::exchange::{Chunk, Lineage, RecordLineage};
 use crate::engine::graph::{Node, Plan};
 use crate::engine::ids::NodeId;
@@ -28,7 +28,7 @@ pub(super) struct DecodedBatch {
     pub records: Arc<Chunk>,
     pub origin: Arc<dyn Origin>,
     /// They are in reverse order, so that the next is popped off the end.
-    pub rejects: Vec<Reject>,
+    pub rejects: Vec<BadRow>,
     /// `None` if the handler must wait for the step.
     pub output: Option<SourceOutput>,
 }

@@ -17,7 +17,7 @@ use super::partitions::{FEW_PARTITIONS, PartitionSet};
 use super::read_ahead::{Halt, ReadContext};
 use super::rejects::fatal;
 use super::watermark::SourceWatermark;
-use crate::connector::source::{Mode, Position, Reject, Source, SourceContext};
+use crate::connector::source::{BadRow, Mode, Position, Source, SourceContext};
 use crate::engine::checkpoint::{CheckpointRecord, PartitionLog, PendingCheckpoint, StoredSource};
 use crate::engine::exchange::{MaxTimeRow, Round};
 use crate::engine::graph::Plan;
@@ -28,6 +28,7 @@ use crate::engine::report::{Holder, InputReport};
 use crate::engine::stage::Shard;
 use crate::engine::time::Watermark;
 use crate::error::Error;
+use crate::setting::Setting;
 
 pub(in crate::engine) struct SourceDriver {
     pub name: String,
@@ -37,7 +38,7 @@ pub(in crate::engine) struct SourceDriver {
     /// Whether the end of the data is the end of the input.
     pub is_final: bool,
     /// Bad records that have been passed, until the engine takes them.
-    pub rejects: Vec<Reject>,
+    pub rejects: Vec<BadRow>,
     /// Whether a checkpoint would differ from the last, even if no step was taken.
     pub has_changed: bool,
     context: Arc<ReadContext>,
@@ -206,8 +207,10 @@ impl SourceDriver {
             if had_ended {
                 return Err(Error::Failed(format!(
                     "{} has new data, but the state directory holds a run that read `{}` to its end and closed its \
-                     windows; to add data over time, start a new directory and run with --keep-open each time",
-                    cursor.name, self.name
+                     windows; to add data over time, start a new directory and run with {keep_open} each time",
+                    cursor.name,
+                    self.name,
+                    keep_open = Setting::KeepOpen
                 )));
             }
             if cursor.is_fresh() {
@@ -335,7 +338,7 @@ impl SourceDriver {
     }
 
     /// The bad records passed so far. Unless the run keeps going, the first is an error.
-    pub(in crate::engine) fn take_rejects(&mut self) -> Result<Vec<Reject>, Error> {
+    pub(in crate::engine) fn take_rejects(&mut self) -> Result<Vec<BadRow>, Error> {
         if let Some(first) = self.rejects.first().filter(|_| !self.context.decoder.keep_going) {
             return Err(fatal(first));
         }

@@ -11,7 +11,7 @@ use flow_core::row::RowError;
 use flow_core::schema::{Absent, conform};
 
 use super::decode::BatchDecoder;
-use crate::connector::source::Reject;
+use crate::connector::source::BadRow;
 use crate::engine::exchange::{Chunk, Lineage, RowRef, StepRows};
 use crate::engine::ids::StreamId;
 use crate::engine::stage::Shard;
@@ -78,7 +78,10 @@ impl SourceOutput {
             let batch = match &stream.schema {
                 Some(schema) => {
                     conform(&records.batch, schema, Absent::Null).map_err(|error| Error::Data {
-                        location: records.locate(error.row().unwrap_or(0)).unwrap_or_default(),
+                        location: records
+                            .locate(error.row().unwrap_or(0))
+                            .unwrap_or_default()
+                            .in_column(error.column()),
                         reason: error.without_row().to_string(),
                     })?
                 }
@@ -214,7 +217,7 @@ impl SourceOutput {
         before(records.end) - before(records.start)
     }
 
-    pub(super) fn rejects(&self, records: Range<u32>) -> impl Iterator<Item = Reject> {
+    pub(super) fn rejects(&self, records: Range<u32>) -> impl Iterator<Item = BadRow> {
         self.bad.range(records).map(|(&record, reason)| self.records.reject(record as usize, reason.clone()))
     }
 }

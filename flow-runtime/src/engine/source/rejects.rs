@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BinaryArray, RecordBatch, StringArray};
 use flow_core::schema::{Column, ColumnType, Schema};
 
-use crate::connector::source::Reject;
+use crate::connector::source::BadRow;
 use crate::error::Error;
 
-pub(super) fn fatal(reject: &Reject) -> Error {
+pub(super) fn fatal(reject: &BadRow) -> Error {
     Error::Data { location: reject.location.clone(), reason: reject.reason.clone() }
 }
 
@@ -18,12 +18,12 @@ pub(in crate::engine) fn rejects_schema() -> Schema {
 }
 
 pub(in crate::engine) fn rejects_batch<'a>(
-    rejects: impl Iterator<Item = (&'a str, &'a Reject)>,
+    rejects: impl Iterator<Item = (&'a str, &'a BadRow)>,
 ) -> RecordBatch {
     let (inputs, rejects): (Vec<_>, Vec<_>) = rejects.unzip();
     let columns: Vec<ArrayRef> = vec![
         Arc::new(StringArray::from_iter_values(inputs)),
-        Arc::new(StringArray::from_iter_values(rejects.iter().map(|it| &it.location))),
+        Arc::new(StringArray::from_iter_values(rejects.iter().map(|it| it.location.to_string()))),
         Arc::new(StringArray::from_iter_values(rejects.iter().map(|it| &it.reason))),
         Arc::new(BinaryArray::from_iter_values(rejects.iter().map(|it| &it.raw))),
     ];

@@ -53,7 +53,8 @@ fn copy(plan: &Plan, node: &Node, span: &StepRows, now: u64) -> Result<Arc<Chunk
             location: error
                 .row()
                 .and_then(|row| span.chunk.locate(start + row))
-                .unwrap_or_else(|| node.spec.id.clone()),
+                .unwrap_or_else(|| node.spec.id.clone().into())
+                .in_column(error.column()),
             reason: format!("`{}` cannot hold a row: {}", stream.id, error.without_row()),
         })?,
         None => span.batch(),

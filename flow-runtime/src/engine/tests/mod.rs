@@ -21,7 +21,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{Content, Input, Job, Monitor, Output, Report};
-use crate::connector::{self, FileOptions, Place};
+use crate::connector::{self, FileOptions, Location};
 use crate::error::Error;
 use crate::handler::Handlers;
 use crate::operator::Pipeline;
@@ -67,12 +67,13 @@ fn transform(id: &str, key: &str, rest: &str) -> String {
     )
 }
 
-fn place(prefix: &str, directory: &Path) -> Place {
-    Place::parse(format!("{prefix}{}/", directory.display()).as_ref()).unwrap()
+fn place(prefix: &str, directory: &Path) -> Location {
+    Location::parse(format!("{prefix}{}/", directory.display()).as_ref()).unwrap()
 }
 
 impl Bench {
     fn new(pipeline: Pipeline, outputs: &[&'static str]) -> Self {
+        crate::cli::spell_settings_as_flags();
         Self { root: TempDir::new().unwrap(), pipeline, outputs: outputs.to_vec() }
     }
 

@@ -10,7 +10,7 @@ use super::pipeline::{Event, START, csv};
 use super::{Bench, checked, source, transform};
 use crate::connector::source::*;
 use crate::engine::{Clock, Engine, Input, Job};
-use crate::error::Error;
+use crate::error::{Error, ErrorLocation};
 use crate::handler::Handlers;
 use crate::prelude::*;
 
@@ -123,12 +123,8 @@ impl Piece for Record {
 }
 
 impl Origin for Record {
-    fn locate(&self, _: usize) -> String {
-        self.0.to_string()
-    }
-
-    fn raw(&self, _: usize) -> Option<Vec<u8>> {
-        None
+    fn locate(&self, _: usize) -> ErrorLocation {
+        self.0.to_string().into()
     }
 
     fn position_after(&self, _: usize) -> Position {

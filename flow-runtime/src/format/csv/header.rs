@@ -10,6 +10,7 @@ use crate::format::request::{
 };
 use crate::format::scan::line_end;
 use crate::format::syntax::TextStart;
+use crate::setting::Setting;
 
 /// How many lines may stand above the header.
 const MAX_TITLE_LINES: usize = 100;
@@ -80,11 +81,13 @@ pub(super) fn find(
     let Some(nearest) = nearest.filter(is_final) else { return Ok(None) };
     let hint = match (matches(&nearest), &nearest.names[..]) {
         (_, names) if names.iter().any(|name| str::from_utf8(name).is_err()) => {
-            "the header is not UTF-8, so name its encoding with --encoding: "
+            format!("the header is not UTF-8, so name its encoding with {}: ", Setting::Encoding)
         }
-        (0, [_]) => "no header was found; if the separator is unusual, name it with --delimiter: ",
-        (0, _) => "no header was found, and a CSV file needs one: ",
-        _ => "",
+        (0, [_]) => {
+            format!("no header was found; if the separator is unusual, name it with {}: ", Setting::Delimiter)
+        }
+        (0, _) => "no header was found, and a CSV file needs one: ".to_owned(),
+        _ => String::new(),
     };
     bind(nearest, wanted).map(Some).map_err(|reason| format!("{hint}{reason}"))
 }
@@ -134,7 +137,9 @@ fn bind_names(names: &[Vec<u8>], wanted: &ReadRequest) -> Result<ColumnBinding, 
     let schema = wanted.schema_or(|| {
         let columns =
             names.iter().map(|name| str::from_utf8(name).map(text_column)).collect::<Result<_, _>>();
-        Ok(Schema::new(columns.or(Err("the header is not UTF-8, so name its encoding with --encoding"))?))
+        Ok(Schema::new(columns.map_err(|_| {
+            format!("the header is not UTF-8, so name its encoding with {}", Setting::Encoding)
+        })?))
     })?;
     wanted.bind(&schema, names)
 }

@@ -14,6 +14,7 @@ use super::request::{ColumnSource, ReadRequest};
 use super::scan::without_mark;
 use super::syntax::{FatalRecord, OpenSyntax, ParsedBatch, Syntax, TextStart};
 use super::token::{Token, quoted};
+use crate::setting::Setting;
 
 /// Ends a DOS file.
 const CONTROL_Z: u8 = 0x1a;
@@ -188,10 +189,16 @@ impl CsvSyntax {
     fn explain(&self, record: &CsvRecord) -> String {
         let (expected, found) = (self.columns.len(), record.fields);
         match record.error {
-            Some(QuoteError::Unclosed) => "a quote is never closed; if the file has no quoting, pass --quote none".to_owned(),
+            Some(QuoteError::Unclosed) => {
+                format!("a quote is never closed; if the file has no quoting, pass {} none", Setting::Quote)
+            }
             Some(QuoteError::TextAfterQuote) => {
-                "text follows a closing quote; inside a quoted field, write each quote twice, or pass --escape \
-                 backslash if the file has \\\" for a quote, or --quote none if it has no quoting".to_owned()
+                format!(
+                    "text follows a closing quote; inside a quoted field, write each quote twice, or pass {} \
+                 backslash if the file has \\\" for a quote, or {} none if it has no quoting",
+                    Setting::Escape,
+                    Setting::Quote
+                )
             }
             None if found < expected => {
                 format!("expected {expected} fields, as in the header, found {found}")

@@ -5,12 +5,13 @@ use std::str::FromStr;
 
 use arrow::datatypes::i256;
 use flow_core::schema::SimpleType;
-use flow_core::time::{DATE_NUMBERS, MICROS_PER_SECOND, ParseTimeError, parse_iso8601, spells_date};
+use flow_core::time::{
+    DATE_NUMBERS, LATEST_EVENT_TIME, MICROS_PER_SECOND, ParseTimeError, finer_unit, parse_iso8601,
+    spells_date,
+};
 
 use crate::format::token::{Hint, NO_HINT};
-
-/// As seconds this is the year 5138, and as milliseconds 1973.
-const TOO_MANY_SECONDS: u64 = 100_000_000_000;
+use crate::setting::Setting;
 
 /// How a file writes numbers.
 #[derive(Clone, Copy, Default)]
@@ -29,12 +30,14 @@ impl NumberStyle {
                 Ok(text.iter().map(|&byte| if byte == b',' { b'.' } else { byte }).collect())
             }
             (true, _, true) => {
-                Err("with --decimal-comma, a number has no point; do not group its digits".into())
-            }
-            (false, true, _) => {
-                Err("if the comma is a decimal mark, pass --decimal-comma; if it groups digits, remove it"
+                Err(format!("with {}, a number has no point; do not group its digits", Setting::DecimalComma)
                     .into())
             }
+            (false, true, _) => Err(format!(
+                "if the comma is a decimal mark, pass {}; if it groups digits, remove it",
+                Setting::DecimalComma
+            )
+            .into()),
         }
     }
 }
@@ -159,14 +162,15 @@ fn iso8601(text: &[u8]) -> Result<Option<i64>, Hint> {
 }
 
 fn check_seconds(seconds: i128) -> Result<(), Hint> {
-    let unit = match seconds.unsigned_abs() / u128::from(TOO_MANY_SECONDS) {
-        0 if u64::try_from(seconds).is_ok_and(spells_date) => {
+    // Text has no "never" among huge numbers, so all of them count as nanoseconds.
+    let unit = match finer_unit(seconds.unsigned_abs().min(1 << 61) as u64) {
+        Some("milliseconds") => "milliseconds; divide it by 1,000",
+        Some("microseconds") => "microseconds; divide it by 1,000,000",
+        Some(_) => "nanoseconds; divide it by 1,000,000,000",
+        None if u64::try_from(seconds).is_ok_and(spells_date) => {
             "a date; write it as YYYY-MM-DD, or read the column as text"
         }
-        0 => return Ok(()),
-        1..1_000 => "milliseconds; divide it by 1,000",
-        1_000..1_000_000 => "microseconds; divide it by 1,000,000",
-        _ => "nanoseconds; divide it by 1,000,000,000",
+        None => return Ok(()),
     };
     Err(format!("it looks like {unit}").into())
 }
@@ -174,7 +178,7 @@ fn check_seconds(seconds: i128) -> Result<(), Hint> {
 /// Whether a number can be taken as a `UnixTime` with no closer look.
 #[inline(always)]
 pub(crate) fn is_usual_time(seconds: u64) -> bool {
-    (seconds < TOO_MANY_SECONDS) & !DATE_NUMBERS.contains(&seconds)
+    (seconds <= LATEST_EVENT_TIME) & !DATE_NUMBERS.contains(&seconds)
 }
 
 /// A number of seconds, without its fraction.

@@ -13,8 +13,7 @@ use crate::format::json::any::{spelled_bytes, to_node};
 use crate::format::json::scan::{is_literal, whole_value};
 use crate::format::plan::Shape;
 use crate::format::token::{Form, Hint, NO_HINT, Token, Tokens};
-
-const NOT_UTF8: &str = "it is not UTF-8; name the file's encoding, as in --encoding windows-1252";
+use crate::setting::Setting;
 
 impl ColumnDecoder<'_> {
     pub(super) fn strings(mut self, tokens: Tokens<'_, '_>) -> ArrayRef {
@@ -44,7 +43,14 @@ impl ColumnDecoder<'_> {
         }
         let checked = bytes.iter().zip(tokens).enumerate().map(|(row, (value, token))| {
             Some(str::from_utf8(value?).unwrap_or_else(|_| {
-                self.note(row, *token, NOT_UTF8);
+                self.note(
+                    row,
+                    *token,
+                    &format!(
+                        "it is not UTF-8; name the file's encoding, as in {} windows-1252",
+                        Setting::Encoding
+                    ),
+                );
                 ""
             }))
         });

@@ -1,5 +1,6 @@
 //! Parquet, on the `parquet` crate.
 
+pub(crate) mod footer;
 mod int96;
 pub(crate) mod read;
 mod size;

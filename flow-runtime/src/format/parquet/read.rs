@@ -19,6 +19,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 
+use super::footer::with_plain_types;
 use super::int96;
 use super::size::{decoded_bytes, rows_of};
 use crate::format::columnar::TableLayout;
@@ -26,7 +27,6 @@ use crate::format::request::ReadRequest;
 use crate::format::table::{
     FETCHED_AHEAD, OpenedTable, PendingRows, RangeReader, TableReader, batch_rows, catch_panic, damaged,
 };
-use crate::row::with_plain_types;
 use crate::system::lock;
 
 const MAX_COLUMN_GROUPS: usize = 4;

@@ -12,8 +12,9 @@ use super::listing::{ListedFile, Selection};
 use super::watch::ChangeQueue;
 use crate::connector::file::FileOptions;
 use crate::connector::source::{Mode, Position};
-use crate::error::Error;
+use crate::error::{Error, ErrorLocation};
 use crate::format::{Format, ReadRequest};
+use crate::setting::Setting;
 use crate::system::{lock, since_epoch};
 
 const IDLE_AFTER: Duration = Duration::from_secs(10);
@@ -77,7 +78,7 @@ pub(super) enum Presence {
 
 /// A row at the end of a followed file that has no end yet.
 pub(super) struct UnfinishedRow {
-    pub location: String,
+    pub location: ErrorLocation,
     pub since: Instant,
     pub file_size: u64,
     /// Text has been added, or a line has ended, without ending the row.
@@ -262,9 +263,11 @@ impl FileState {
 }
 
 pub(super) fn gone_unread(path: &Path) -> Error {
-    Error::Failed(format!(
-        "{path} is gone, and not all of its rows were read: put it back, or run with --drop {path} to go on without \
+    let message = format!(
+        "{path} is gone, and not all of its rows were read: put it back, or run with {drop} {path} to go on without \
          them",
-        path = path.display()
-    ))
+        path = path.display(),
+        drop = Setting::Drop
+    );
+    Error::connector(path.display(), message)
 }

@@ -11,7 +11,7 @@ use super::stream::FileStream;
 use super::table::TableChunker;
 use super::text::{TextChunker, TextRead};
 use crate::connector::source::{Mode, Partition, Piece, Position, Read, Reader};
-use crate::error::Error;
+use crate::error::{Error, ErrorLocation};
 use crate::format::{ByteRanges, Format, Packing};
 use crate::system::lock;
 
@@ -181,7 +181,7 @@ impl FileReader {
             self.chunker = self.open_chunker(&name, stat, last)?;
         }
         let unfinished = match &mut self.chunker {
-            None => Some((name, false)),
+            None => Some((name.into(), false)),
             Some(Chunker::Table(chunker, _)) => match chunker.step(bytes)? {
                 Some(piece) => {
                     self.cursor = piece.end.clone();
@@ -230,7 +230,7 @@ impl FileReader {
     }
 
     /// `unfinished` says where the row or footer is that has no end yet, and whether it has several lines.
-    fn wait_for(&self, unfinished: Option<(String, bool)>, file_size: u64) {
+    fn wait_for(&self, unfinished: Option<(ErrorLocation, bool)>, file_size: u64) {
         let mut state = lock(&self.file.state);
         let Some((location, has_lines)) = unfinished else {
             state.unfinished_row = None;

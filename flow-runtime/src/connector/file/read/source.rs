@@ -21,6 +21,7 @@ use crate::connector::location::Location;
 use crate::connector::source::{Change, Mode, Source, SourceContext};
 use crate::error::Error;
 use crate::format::{FileKind, ReadRequest};
+use crate::setting::Setting;
 use crate::system::lock;
 
 /// A directory may change while it is listed, so a surprising listing is checked by another, up to this many.
@@ -225,11 +226,14 @@ impl FileSource {
                 (&files[copy], Some(end))
             }
             FileMatch::Changed => {
-                return Err(Error::Failed(format!(
-                    "{} has changed in the part that was already read: restore it, or give it a new name if all its \
+                return Err(Error::connector(
+                    path.display(),
+                    format!(
+                        "{} has changed in the part that was already read: restore it, or give it a new name if all its \
                      rows are new, or start again with a new state directory",
-                    path.display()
-                )));
+                        path.display()
+                    ),
+                ));
             }
             FileMatch::Removed | FileMatch::Overwritten => {
                 if self.has_scanned {
@@ -258,11 +262,15 @@ impl FileSource {
         };
         if presence == Presence::Unlisted && !self.has_scanned && !is_finished {
             if !is_unread && !self.is_given_up(&path) {
-                return Err(Error::Failed(format!(
-                    "{path} was read only in part, and is no longer an input: name it again, or run with --drop \
+                return Err(Error::connector(
+                    path.display(),
+                    format!(
+                        "{path} was read only in part, and is no longer an input: name it again, or run with {drop} \
                      {path} to go on without its other rows",
-                    path = path.display()
-                )));
+                        path = path.display(),
+                        drop = Setting::Drop
+                    ),
+                ));
             }
             changes.push(Change::Gone(file.id.to_string()));
             return Ok(());

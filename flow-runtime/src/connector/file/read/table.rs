@@ -6,8 +6,8 @@ use arrow::array::RecordBatch;
 
 use super::cursor::FileCursor;
 use super::handle::FileHandle;
-use crate::connector::source::{Decoded, Origin, Piece, Position, Reject};
-use crate::error::Error;
+use crate::connector::source::{BadRow, Decoded, Origin, Piece, Position};
+use crate::error::{Error, ErrorLocation, RecordNumber};
 use crate::format::{
     ConvertedRows, Format, OpenedTable, PendingRows, RangeReader, ReadRequest, TableLayout, catch_panic,
     damaged, ipc, parquet,
@@ -37,11 +37,9 @@ impl TableChunker {
             Format::Parquet => parquet::read::open(file, wanted, from.offset),
             _ => ipc::open(file, wanted, from.offset, last),
         });
-        match opened.map_err(|reason| Error::Data { location: from.path.clone(), reason })? {
+        match opened.map_err(|reason| Error::data(from.path.clone(), reason))? {
             OpenedTable::Unfinished(_) if !last => Ok(None),
-            OpenedTable::Unfinished(reason) => {
-                Err(Error::Data { location: from.path, reason: reason.to_owned() })
-            }
+            OpenedTable::Unfinished(reason) => Err(Error::data(from.path, reason)),
             table => Ok(Some(Self { table, cursor: from })),
         }
     }
@@ -49,7 +47,7 @@ impl TableChunker {
     pub(super) fn step(&mut self, bytes: usize) -> Result<Option<Box<TablePiece>>, Error> {
         let OpenedTable::Rows(table, layout) = &mut self.table else { return Ok(None) };
         let pending = catch_panic(|| table.next(bytes));
-        let pending = pending.map_err(|reason| Error::Data { location: self.cursor.path.clone(), reason })?;
+        let pending = pending.map_err(|reason| Error::data(self.cursor.path.clone(), reason))?;
         Ok(pending.map(|pending| {
             let first = self.cursor.offset;
             (self.cursor.offset, self.cursor.done) = (first + pending.rows as u64, pending.is_last);
@@ -70,7 +68,7 @@ impl Piece for TablePiece {
     fn decode(self: Box<Self>) -> Result<Vec<Decoded>, Error> {
         let Self { pending, layout, mut first, end } = *self;
         let end = Arc::new(end);
-        let failed = |reason| Error::Data { location: end.path.clone(), reason };
+        let failed = |reason| Error::data(end.path.clone(), reason);
         let batches = catch_panic(pending.load).map_err(failed)?;
         if batches.iter().map(RecordBatch::num_rows).sum::<usize>() != pending.rows {
             return Err(failed(damaged("it does not have as many rows as it says")));
@@ -85,11 +83,8 @@ impl Piece for TablePiece {
                 weight: pending.weight,
             };
             first += loaded.num_rows() as u64;
-            let rejects = bad.into_iter().zip(&origin.gaps).map(|((row, reason), &before_row)| Reject {
-                before_row,
-                location: origin.location(row),
-                reason,
-                raw: TableLayout::show(&loaded, row),
+            let rejects = bad.into_iter().zip(&origin.gaps).map(|((row, reason), &before_row)| {
+                BadRow::new(before_row, origin.location(row), &reason, TableLayout::show(&loaded, row))
             });
             Ok(Decoded { batch, rejects: rejects.collect(), origin: Arc::new(origin) })
         });
@@ -113,8 +108,8 @@ impl TableOrigin {
         row + self.gaps.partition_point(|&gap| gap <= row)
     }
 
-    fn location(&self, index: usize) -> String {
-        format!("{}, row {}", self.piece_end.path, self.first + index as u64 + 1)
+    fn location(&self, index: usize) -> ErrorLocation {
+        ErrorLocation::new(&self.piece_end.path, RecordNumber::Row(self.first + index as u64 + 1))
     }
 
     fn position_at(&self, index: usize) -> Position {
@@ -125,7 +120,7 @@ impl TableOrigin {
 }
 
 impl Origin for TableOrigin {
-    fn locate(&self, row: usize) -> String {
+    fn locate(&self, row: usize) -> ErrorLocation {
         self.location(self.index_of(row))
     }
 

@@ -8,8 +8,8 @@ use crc32fast::Hasher;
 
 use super::cursor::{BLOCK_BYTES, BlockChecksum, Checksums, FileCursor, line_checksums};
 use super::handle::{FileStat, displaced};
-use crate::connector::source::{Decoded, Origin, Piece, Position, Reject};
-use crate::error::Error;
+use crate::connector::source::{BadRow, Decoded, Origin, Piece, Position};
+use crate::error::{Error, ErrorLocation, RecordNumber};
 use crate::format::{
     ByteStream, FatalRecord, MAX_ROW_BYTES, ReadRequest, StreamState, Syntax, TextFormat, TextStart,
     open_syntax, unpacked,
@@ -160,7 +160,7 @@ impl TextChunker {
         let (ended, paused) = (state.is_end(last), state != StreamState::Data);
         let head = TextStart { bytes: &self.buffer, ended, paused };
         let opened = open_syntax(self.format, head, &self.wanted)
-            .map_err(|reason| Error::Data { location: self.cursor.path.clone(), reason })?;
+            .map_err(|reason| Error::data(self.cursor.path.clone(), reason))?;
         let Some((syntax, header_length)) = opened else { return Ok(false) };
         let first_break = memchr::memchr2(b'\r', b'\n', &self.buffer).map(|at| &self.buffer[at..]);
         let line_break = match first_break {
@@ -227,14 +227,14 @@ impl TextChunker {
     }
 
     /// Says where the row starts that the text ends in, and whether that row has more than one line.
-    pub(super) fn unfinished_row(&self) -> (String, bool) {
+    pub(super) fn unfinished_row(&self) -> (ErrorLocation, bool) {
         let row = self.buffer.trim_ascii_start();
         let line = self.consumed.lines + count(b'\n', &self.buffer[..self.buffer.len() - row.len()]) + 1;
-        (format!("{}, line {line}", self.cursor.path), row.contains(&b'\n'))
+        (ErrorLocation::new(&self.cursor.path, RecordNumber::Line(line)), row.contains(&b'\n'))
     }
 
     fn refuse(&self, reason: String) -> Error {
-        Error::Data { location: self.unfinished_row().0, reason }
+        Error::data(self.unfinished_row().0, reason)
     }
 
     fn failed(&self, error: io::Error) -> Error {
@@ -295,16 +295,17 @@ impl TextPiece {
         consumed.cursor(&self.bytes[..at], &self.layout, &self.start)
     }
 
-    fn locate(&self, at: usize) -> String {
+    fn locate(&self, at: usize) -> ErrorLocation {
         self.location(at, count(self.layout.line_break, &self.bytes[..at]))
     }
 
     /// Locates byte `at`, which has `lines` line breaks of this piece before it.
-    fn location(&self, at: usize, lines: u64) -> String {
-        match self.layout.syntax.has_lines() {
-            true => format!("{}, line {}", self.end.path, self.before.lines + lines + 1),
-            false => format!("{}, byte {}", self.end.path, self.before.length + at as u64),
-        }
+    fn location(&self, at: usize, lines: u64) -> ErrorLocation {
+        let record = match self.layout.syntax.has_lines() {
+            true => RecordNumber::Line(self.before.lines + lines + 1),
+            false => RecordNumber::Byte(self.before.length + at as u64),
+        };
+        ErrorLocation::new(&self.end.path, record)
     }
 }
 
@@ -312,19 +313,14 @@ impl Piece for TextPiece {
     fn decode(self: Box<Self>) -> Result<Vec<Decoded>, Error> {
         let piece: Arc<Self> = Arc::from(self);
         let parsed = piece.layout.syntax.decode(&piece.bytes);
-        let parsed = parsed
-            .map_err(|FatalRecord { at, reason }| Error::Data { location: piece.locate(at), reason })?;
+        let parsed = parsed.map_err(|FatalRecord { at, reason }| Error::data(piece.locate(at), reason))?;
         let (mut start, mut counted, mut lines) = (0, 0, 0);
         let decoded = parsed.into_iter().map(|parsed| {
-            let rejects = parsed.bad_records.into_iter().map(|bad_record| {
-                lines += count(piece.layout.line_break, &piece.bytes[counted..bad_record.span.start]);
-                counted = bad_record.span.start;
-                Reject {
-                    before_row: bad_record.before_row,
-                    location: piece.location(counted, lines),
-                    reason: bad_record.reason,
-                    raw: without_line_break(&piece.bytes[bad_record.span]),
-                }
+            let rejects = parsed.bad_records.into_iter().map(|bad| {
+                lines += count(piece.layout.line_break, &piece.bytes[counted..bad.span.start]);
+                counted = bad.span.start;
+                let raw = without_line_break(&piece.bytes[bad.span]);
+                BadRow::new(bad.before_row, piece.location(counted, lines), &bad.reason, raw)
             });
             let rejects = rejects.collect();
             let span = std::mem::replace(&mut start, parsed.end)..parsed.end;
@@ -357,7 +353,7 @@ impl TextOrigin {
 }
 
 impl Origin for TextOrigin {
-    fn locate(&self, row: usize) -> String {
+    fn locate(&self, row: usize) -> ErrorLocation {
         self.piece.locate(self.row(row).start)
     }
 

@@ -6,15 +6,15 @@ use arrow::array::RecordBatch;
 use flow_core::schema::Schema;
 
 use crate::connector::file::FileOptions;
-use crate::connector::sink::{Appetite, Encoded, Encoder};
+use crate::connector::sink::{BatchSizeHint, Encoded, Encoder};
 use crate::error::Error;
 use crate::format::{EncodedChunk, FileKind, FormatEncoder};
 
 impl Encoder for FormatEncoder {
-    fn appetite(&self) -> Appetite {
+    fn batch_size(&self) -> BatchSizeHint {
         match self {
-            Self::Parquet(_) => Appetite { rows: 64 << 10, bytes: 8 << 20 },
-            _ => Appetite { rows: 8 << 10, bytes: 512 << 10 },
+            Self::Parquet(_) => BatchSizeHint { rows: 64 << 10, bytes: 8 << 20 },
+            _ => BatchSizeHint { rows: 8 << 10, bytes: 512 << 10 },
         }
     }
 

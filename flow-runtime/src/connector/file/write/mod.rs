@@ -24,6 +24,7 @@ use super::path::{FileLocation, resolve};
 use crate::connector::sink::{Delivery, Sink, SinkContext};
 use crate::error::Error;
 use crate::format::FileKind;
+use crate::setting::Setting;
 
 pub(crate) fn open_standard_output(
     kind: FileKind,
@@ -64,7 +65,7 @@ pub(crate) fn open_files(
             (kind, OutputTarget::Directory(OutputDirectory::open(path, kind, delivery)?))
         }
         (delivery, false) => {
-            let option = if matches!(delivery, Delivery::Rolling) { "--follow" } else { "--state" };
+            let option = if matches!(delivery, Delivery::Rolling) { Setting::Follow } else { Setting::State };
             let kind = location.forced.or_else(|| FileKind::of_path(path)).unwrap_or(FileKind::PARQUET);
             return Err(Error::Usage(format!(
                 "with {option}, `{}` is written as a series of files, so {} must be a directory: write {}:{}/",

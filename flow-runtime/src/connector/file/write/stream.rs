@@ -10,6 +10,7 @@ use crate::connector::file::FileOptions;
 use crate::connector::sink::{Delivery, Encoded, Encoder, Sink, SinkContext, Staged};
 use crate::error::Error;
 use crate::format::{FileKind, Format, FormatEncoder, FormatWriter};
+use crate::setting::Setting;
 
 pub(super) struct StreamSink {
     /// Standard output has none.
@@ -34,9 +35,11 @@ impl StreamSink {
             Format::ArrowFile => kind.format = Format::ArrowStream,
             Format::Parquet if !once => {
                 return Err(Error::Usage(format!(
-                    "Parquet cannot be read before it ends, so with --state or --follow `{}` cannot go to a pipe \
+                    "Parquet cannot be read before it ends, so with {state} or {follow} `{}` cannot go to a pipe \
                      as Parquet: choose jsonl, csv or arrow, or a directory",
-                    context.name
+                    context.name,
+                    state = Setting::State,
+                    follow = Setting::Follow
                 )));
             }
             _ => {}

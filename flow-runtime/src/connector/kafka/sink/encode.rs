@@ -6,7 +6,7 @@ use arrow::datatypes::DataType;
 use flow_core::names::list;
 
 use crate::connector::kafka::topic::Topic;
-use crate::connector::sink::{Appetite, Encoded, Encoder, SinkContext};
+use crate::connector::sink::{BatchSizeHint, Encoded, Encoder, SinkContext};
 use crate::error::Error;
 use crate::format::json::print::JsonPrinter;
 
@@ -134,8 +134,8 @@ fn as_bytes(column: &dyn Array) -> Result<BinaryArray, String> {
 }
 
 impl Encoder for RecordEncoder {
-    fn appetite(&self) -> Appetite {
-        Appetite { rows: 8 << 10, bytes: 512 << 10 }
+    fn batch_size(&self) -> BatchSizeHint {
+        BatchSizeHint { rows: 8 << 10, bytes: 512 << 10 }
     }
 
     fn encode(&self, batches: &[RecordBatch]) -> Result<Encoded, Error> {

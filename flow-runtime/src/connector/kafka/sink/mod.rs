@@ -23,6 +23,7 @@ use super::settings::ClientProperties;
 use super::topic::Topic;
 use crate::connector::sink::{Delivery, Encoded, Encoder, Receipt, Sink, SinkContext, Staged, Status};
 use crate::error::Error;
+use crate::setting::Setting;
 use crate::system::lock;
 
 pub(crate) fn open_sink(topic: &Topic, context: &SinkContext) -> Result<Box<dyn Sink>, Error> {
@@ -32,7 +33,9 @@ pub(crate) fn open_sink(topic: &Topic, context: &SinkContext) -> Result<Box<dyn 
     let durable = match &context.delivery {
         Delivery::Durable { owner, checkpoint } => Some((owner, *checkpoint)),
         _ if guarantee == Some("exactly_once") && !topic.declared => {
-            return Err(topic.usage_error("exactly once needs --state, and is for streams"));
+            return Err(
+                topic.usage_error(format!("exactly once needs {}, and is for streams", Setting::State))
+            );
         }
         _ => None,
     };
@@ -75,9 +78,10 @@ fn status_of(outage: &Arc<Outage>) -> Status {
 }
 
 fn unreadable(topic: &Topic) -> Error {
-    topic.failure(
-        "the checkpoint holds pending output that is not Kafka's; run once with the earlier --output",
-    )
+    topic.failure(format!(
+        "the checkpoint holds pending output that is not Kafka's; run once with the earlier {}",
+        Setting::Output
+    ))
 }
 
 struct DirectSink {

@@ -20,6 +20,7 @@ use crate::connector::kafka::client::{self, Consumer, ErrorRecorder, Outage};
 use crate::connector::kafka::settings::ClientProperties;
 use crate::connector::kafka::topic::Topic;
 use crate::error::Error;
+use crate::setting::Setting;
 
 /// All markers are in one partition, so that adding partitions moves none.
 const MARKER_PARTITION: i32 = 0;
@@ -85,7 +86,8 @@ impl Transactions {
         };
         Err(SendError::Permanent(format!(
             "exactly once needs the topic `{name}`, which cannot be created: {code}; create it with one partition and \
-             cleanup.policy=compact, or name another with --kafka-marker-topic"
+             cleanup.policy=compact, or name another with {}",
+            Setting::KafkaMarkerTopic
         )))
     }
 

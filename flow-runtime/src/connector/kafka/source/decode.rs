@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryArray, Int64Array, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::datatypes::SchemaRef;
+use flow_core::row::RowError;
 
 use super::format::RecordFormat;
 use super::queue::{KafkaRecord, QueueItem};
 use super::topic::TopicPartition;
-use crate::connector::source::{Decoded, Origin, Partition, Piece, Position, Reject};
-use crate::error::Error;
+use crate::connector::source::{BadRow, Decoded, Origin, Partition, Piece, Position};
+use crate::error::{Error, ErrorLocation, RecordNumber};
 use crate::format::TableLayout;
 use crate::format::json::JsonDecoder;
 
@@ -93,8 +94,8 @@ impl RecordBuffer {
         self.entries.iter().map(|entry| self.part(&entry.value).unwrap_or_default())
     }
 
-    fn locate(&self, record: usize) -> String {
-        format!("{}, offset {}", self.partition.name(), self.entries[record].offset)
+    fn locate(&self, record: usize) -> ErrorLocation {
+        ErrorLocation::new(&self.partition.name(), RecordNumber::Offset(self.entries[record].offset))
     }
 
     /// The next offset to read, once that many records are behind.
@@ -112,13 +113,12 @@ impl RecordBuffer {
         batch: RecordBatch,
         range: Range<usize>,
         rows: Vec<u32>,
-        bad: Vec<(usize, String)>,
+        bad: Vec<(usize, RowError)>,
     ) -> Decoded {
-        let reject = |(record, reason): (usize, String)| Reject {
-            before_row: rows.partition_point(|&row| (row as usize) < record),
-            location: self.locate(record),
-            reason,
-            raw: self.part(&self.entries[record].value).unwrap_or_default().to_vec(),
+        let reject = |(record, reason): (usize, RowError)| {
+            let before_row = rows.partition_point(|&row| (row as usize) < record);
+            let raw = self.part(&self.entries[record].value).unwrap_or_default().to_vec();
+            BadRow::new(before_row, self.locate(record), &reason, raw)
         };
         let rejects = bad.into_iter().map(reject).collect();
         Decoded { batch, rejects, origin: Arc::new(KafkaOrigin { records: self.clone(), range, rows }) }
@@ -127,11 +127,9 @@ impl RecordBuffer {
     fn decode_json(self: &Arc<Self>, decoder: &JsonDecoder) -> Vec<Decoded> {
         let mut start = 0;
         let runs = decoder.decode_values(self.values()).into_iter().map(|parsed| {
-            let bad = parsed.bad_records.into_iter().map(|bad_record| {
-                match self.entries[bad_record.span.start].value {
-                    Some(_) => (bad_record.span.start, bad_record.reason),
-                    None => (bad_record.span.start, TOMBSTONE.to_owned()),
-                }
+            let bad = parsed.bad_records.into_iter().map(|bad| match self.entries[bad.span.start].value {
+                Some(_) => (bad.span.start, bad.reason),
+                None => (bad.span.start, RowError::new(TOMBSTONE)),
             });
             let (range, rows) = (start..parsed.end, parsed.spans.iter().map(|span| span.start).collect());
             start = parsed.end;
@@ -162,7 +160,7 @@ impl RecordBuffer {
         for (_, reason) in
             converted.bad.iter_mut().filter(|(record, _)| self.entries[*record].value.is_none())
         {
-            reason.insert_str(0, "the record is a tombstone: ");
+            *reason = RowError::new(format!("the record is a tombstone: {}", reason.without_row()));
         }
         Ok(self.decoded(converted.batch, 0..rows.len() + converted.bad.len(), rows, converted.bad))
     }
@@ -189,7 +187,8 @@ impl Piece for RecordBuffer {
                 None => JsonDecoder::new(wanted, []).map(|decoder| records.decode_json(&decoder)),
             },
         };
-        let location = format!("{}, from offset {}", records.partition.name(), records.offsets.start);
+        let location =
+            ErrorLocation::new(&records.partition.name(), RecordNumber::FromOffset(records.offsets.start));
         decoded.map_err(|reason| Error::Data { location, reason })
     }
 }
@@ -209,7 +208,7 @@ impl KafkaOrigin {
 }
 
 impl Origin for KafkaOrigin {
-    fn locate(&self, row: usize) -> String {
+    fn locate(&self, row: usize) -> ErrorLocation {
         self.records.locate(self.rows[row] as usize)
     }
 

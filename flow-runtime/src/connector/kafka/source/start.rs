@@ -8,10 +8,11 @@ use rdkafka::Offset;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::KafkaResult;
 
-use super::topic::{OpenTopic, PartitionOffsets, PartitionStart, RESET_HELP, split_id};
+use super::topic::{OpenTopic, PartitionOffsets, PartitionStart, reset_help, split_id};
 use crate::connector::kafka::client::{self, Consumer};
 use crate::connector::source::{Mode, Position, StoredPosition};
 use crate::error::Error;
+use crate::setting::Setting;
 
 pub(super) struct StartFinder<'a> {
     shared: &'a OpenTopic,
@@ -42,13 +43,14 @@ impl<'a> StartFinder<'a> {
         if let Some(other) = other_cluster.filter(|_| stored.is_empty() && !reset) {
             return Err(topic.failure(format!(
                 "the stored offsets are those of the cluster `{other}`, and this is `{}`; if they hold here too, set \
-                 `cluster_name={other}`, or else {RESET_HELP}",
-                shared.cluster
+                 `cluster_name={other}`, or else {}",
+                shared.cluster, reset_help()
             )));
         }
         if let Some((number, _)) = stored.range(count..).next().filter(|_| !reset) {
             return Err(topic.failure(format!(
-                "an earlier run read partition {number}, which is gone, so the topic was made anew; {RESET_HELP}"
+                "an earlier run read partition {number}, which is gone, so the topic was made anew; {}",
+                reset_help()
             )));
         }
         Ok(Self { shared, stored })
@@ -87,7 +89,9 @@ impl<'a> StartFinder<'a> {
         if starts.iter().any(|start| start.offsets.end.is_some_and(|end| end < start.latest)) {
             tracing::warn!(
                 "{topic} has grown since this state directory's first run, whose end still holds; to take in records \
-                 over time, use --follow or --keep-open"
+                 over time, use {} or {}",
+                Setting::Follow,
+                Setting::KeepOpen
             );
         }
         Ok(starts)
@@ -155,7 +159,7 @@ impl<'a> StartFinder<'a> {
                 (next, end) = (earliest, end.min(latest));
             }
             Some(loss) => {
-                return Err(Error::Failed(format!("{topic}, partition {number}: {loss}; {RESET_HELP}")));
+                return Err(Error::Failed(format!("{topic}, partition {number}: {loss}; {}", reset_help())));
             }
             None => {}
         }

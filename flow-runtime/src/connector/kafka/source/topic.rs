@@ -13,6 +13,7 @@ use crate::connector::kafka::client::{self, Consumer, Outage};
 use crate::connector::kafka::topic::{PARTITION_PREFIX, Topic};
 use crate::connector::source::{Mode, Position};
 use crate::error::Error;
+use crate::setting::Setting;
 use crate::system::lock;
 
 /// What a topic's readers and its watcher share.
@@ -100,7 +101,9 @@ pub(super) struct PartitionStart {
     pub latest: i64,
 }
 
-pub(super) const RESET_HELP: &str = "add --kafka-reset to go on from the earliest record there is";
+pub(super) fn reset_help() -> String {
+    format!("add {} to go on from the earliest record there is", Setting::KafkaReset)
+}
 
 #[derive(Clone)]
 pub(super) struct TopicPartition {
@@ -151,7 +154,8 @@ impl TopicPartition {
         match code {
             Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation => {
                 Err(self.failure(format!(
-                    "offset {next} was deleted before it was read, or the partition was cut; {RESET_HELP}"
+                    "offset {next} was deleted before it was read, or the partition was cut; {}",
+                    reset_help()
                 )))
             }
             code if client::is_transient(code) => Ok(()),
@@ -160,6 +164,9 @@ impl TopicPartition {
     }
 
     pub(super) fn failure(&self, reason: impl std::fmt::Display) -> Error {
-        Error::Failed(format!("{}, partition {}: {reason}", self.shared.topic, self.number))
+        Error::connector(
+            &self.shared.topic,
+            format!("{}, partition {}: {reason}", self.shared.topic, self.number),
+        )
     }
 }

@@ -103,11 +103,13 @@ fn parse_encoding(label: &str) -> Result<&'static Encoding, &'static str> {
     // Python's names, such as latin-1 and utf_16_le, have other separators than the web's labels. Those labels in
     // which an underscore cannot be a dash stay as they are.
     let mut label = label.trim().to_ascii_lowercase();
-    if !label.contains(':') && !["ansi_", "gb_", "ks", "ms_"].iter().any(|start| label.starts_with(start)) {
+    let keep = ["ansi_", "elot_", "gb_", "ks", "ms_", "sun_"];
+    if !label.contains(':') && !keep.iter().any(|start| label.starts_with(start)) {
         label = label.replace('_', "-");
     }
-    for start in ["big", "cp", "gb", "ibm", "koi", "latin", "ms", "utf-16"] {
-        label = label.replace(&format!("{start}-"), start);
+    let joined = ["big-", "cp-", "gb-", "ibm-", "koi-", "latin-", "ms-", "s-", "utf-16-"];
+    if let Some(start) = joined.iter().find(|start| label.starts_with(*start)) {
+        label.remove(start.len() - 1);
     }
     Encoding::for_label_no_replacement(label.as_bytes())
         .ok_or("expected a name such as utf-8, utf-16le, windows-1252 or shift_jis")
@@ -126,7 +128,8 @@ fn an_encoding_goes_by_the_name_that_python_or_the_web_gives_it() {
     for (labels, name) in [
         ("latin-1 latin_1 Latin1 cp1252 iso8859_1 ISO_8859-1:1987 ANSI_X3.4-1968", "windows-1252"),
         ("utf_16_le utf-16-le UTF-16LE", "UTF-16LE"),
-        ("shift_jis ms_kanji ms-932", "Shift_JIS"),
+        ("shift_jis s_jis ms_kanji ms-932", "Shift_JIS"),
+        ("elot_928 sun_eu_greek", "ISO-8859-7"),
         ("euc_kr ks_c_5601-1987", "EUC-KR"),
     ] {
         labels

@@ -39,7 +39,7 @@ struct DeliveryState {
     listed: BTreeSet<usize>,
 }
 
-struct OpenPartition {
+struct PartitionState {
     partition: Arc<dyn Partition>,
     reader: Option<Box<dyn Reader>>,
     decoded: VecDeque<Decoded>,
@@ -64,7 +64,7 @@ struct Simulation {
     /// The first row of each file that was copied and truncated.
     truncated: BTreeSet<usize>,
     names: usize,
-    run: Option<(FileSource, Vec<OpenPartition>)>,
+    run: Option<(FileSource, Vec<PartitionState>)>,
     progress: DeliveryState,
     committed: DeliveryState,
     has_half_row: bool,
@@ -229,7 +229,7 @@ impl Simulation {
                 Change::Added(partition) => {
                     let taken = self.progress.positions.get(partition.id()).cloned();
                     let decoded = VecDeque::new();
-                    readings.push(OpenPartition {
+                    readings.push(PartitionState {
                         partition,
                         reader: None,
                         decoded,
@@ -305,7 +305,7 @@ impl Simulation {
 
     fn commit(&mut self) {
         let Some((_, readings)) = &self.run else { return };
-        for OpenPartition { partition, taken, .. } in readings {
+        for PartitionState { partition, taken, .. } in readings {
             self.progress
                 .positions
                 .insert(partition.id().to_owned(), partition.position(taken.clone()).unwrap());

@@ -9,7 +9,7 @@ use super::cursor::{FileCursor, FilePosition};
 use super::handle::{FileHandle, FileStat};
 use super::identity::KnownFile;
 use super::listing::{ListedFile, Selection};
-use super::watch::ChangeQueue;
+use super::watch::FileChangeQueue;
 use crate::connector::file::FileOptions;
 use crate::connector::source::{Mode, Position};
 use crate::error::{Error, ErrorLocation};
@@ -28,7 +28,7 @@ pub(super) struct SourceSettings {
     pub selections: Vec<Selection>,
     pub mode: Mode,
     pub durable: bool,
-    pub queue: Arc<ChangeQueue>,
+    pub queue: Arc<FileChangeQueue>,
 }
 
 /// What the source, the engine and the file's reader tell each other. One exists for every file of an input, however

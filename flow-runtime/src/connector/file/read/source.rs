@@ -14,7 +14,7 @@ use super::identity::{FileMatch, Matches, identify};
 use super::listing::{ListedFile, Listing, Selection};
 use super::pipe::InputPipe;
 use super::reader::FilePartition;
-use super::watch::{ChangeQueue, Watcher};
+use super::watch::{FileChangeQueue, Watcher};
 use crate::connector::file::FileOptions;
 use crate::connector::file::path::{directory_of, unknown_format};
 use crate::connector::location::Location;
@@ -74,7 +74,7 @@ impl FileSource {
             selections,
             mode,
             durable,
-            queue: ChangeQueue::new(waker),
+            queue: FileChangeQueue::new(waker),
         });
         let mut files = Vec::with_capacity(resumed.len());
         for (id, position) in resumed {

@@ -17,7 +17,7 @@ use crate::system::{lock, spawn};
 
 /// What may have changed.
 #[derive(Default)]
-pub(super) struct PendingChanges {
+pub(super) struct FileChanges {
     /// Names came or went, or it is time to look anyway.
     pub rescan: bool,
     /// A file is not as it was, and its reader cannot go on before a scan.
@@ -28,23 +28,23 @@ pub(super) struct PendingChanges {
 }
 
 /// Collects changes until the source takes them.
-pub(super) struct ChangeQueue {
-    pending: Mutex<PendingChanges>,
+pub(super) struct FileChangeQueue {
+    pending: Mutex<FileChanges>,
     waker: Waker,
 }
 
-impl ChangeQueue {
+impl FileChangeQueue {
     pub(super) fn new(waker: Waker) -> Arc<Self> {
         Arc::new(Self { pending: Mutex::default(), waker })
     }
 
     /// Records a change, and wakes the source.
-    pub(super) fn post(&self, change: impl FnOnce(&mut PendingChanges)) {
+    pub(super) fn post(&self, change: impl FnOnce(&mut FileChanges)) {
         change(&mut lock(&self.pending));
         self.waker.wake_by_ref();
     }
 
-    pub(super) fn take(&self) -> PendingChanges {
+    pub(super) fn take(&self) -> FileChanges {
         std::mem::take(&mut lock(&self.pending))
     }
 
@@ -72,7 +72,7 @@ pub(super) struct Watcher {
 }
 
 impl Watcher {
-    pub(super) fn start(queue: &Arc<ChangeQueue>) -> Result<Self, Error> {
+    pub(super) fn start(queue: &Arc<FileChangeQueue>) -> Result<Self, Error> {
         let (delays, next_delay) = mpsc::channel();
         let polled = Arc::clone(queue);
         let poll = move || {

@@ -13,4 +13,5 @@ pub mod row;
 pub mod schema;
 pub mod spec;
 pub mod time;
+pub mod window;
 pub mod yson;

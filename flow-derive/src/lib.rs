@@ -3,6 +3,7 @@
 mod attribute;
 mod computation;
 mod main_macro;
+mod merge;
 mod row;
 mod runtime_path;
 mod spec_file;
@@ -15,10 +16,16 @@ pub fn derive_flow_row(input: TokenStream) -> TokenStream {
     row::derive(&syn::parse_macro_input!(input)).into()
 }
 
+/// Implements `Merge` for a struct, field by field.
+#[proc_macro_derive(Merge)]
+pub fn derive_merge(input: TokenStream) -> TokenStream {
+    merge::derive(&syn::parse_macro_input!(input)).into()
+}
+
 /// Makes a function a handler of a computation.
 ///
-/// The first parameter says what calls the function: a `Message`, `Timer`, `Record`, `Batch` or `Visit`. The others,
-/// in any order, say what it needs: `State`, `Lookup`, `Output`, `Timers`, `Params`, `DynamicParams`, `Resource`,
+/// The first parameter says what calls the function: a `Message`, `Closed`, `Late`, `Timer`, `Record`, `Batch` or
+/// `Visit`. The others, in any order, say what it needs: `Window`, `State`, `Lookup`, `Output`, `Timers`, `Params`, `DynamicParams`, `Resource`,
 /// `Epoch` or `PerRow`. It returns `()`, `Result<(), Reject>`, or `Result<(), E>` with `E: Display`.
 /// Functions that share an id are one
 /// computation, and a function with several of these attributes serves several.
@@ -27,6 +34,9 @@ pub fn derive_flow_row(input: TokenStream) -> TokenStream {
 /// |---|---|
 /// | `id = "join"` | The computation's id. Required. |
 /// | `key = user`, `key = (user, page)`, `key = ()` | The fields that a `Message` or `Batch` handler's rows are grouped by. With no `key` and no spec file, the handler is a stateless map. |
+/// | `tumbling = "1m"` | Gives the computation windows of that length. With `zone = "Europe/Paris"` they follow that zone's clock. |
+/// | `sliding = "1m", every = "10s"` | Gives it windows that overlap. |
+/// | `session = "30m"` | Gives it windows of the rows that are at most that far apart. |
 /// | `spec = "join.yson"` | The spec file to check it against, from this source file. By default, `pipeline.yson` beside `Cargo.toml`, if there is one. |
 /// | `spec = false` | No checks until the program starts. For libraries and tests. |
 /// | `optional` | Leaves the handler out when the program runs with a spec that lacks the id. |

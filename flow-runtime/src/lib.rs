@@ -5,6 +5,7 @@
 
 extern crate self as flow_runtime;
 
+pub mod aggregate;
 mod app;
 mod cli;
 #[cfg(feature = "companion")]
@@ -29,15 +30,16 @@ mod status;
 mod system;
 pub mod testing;
 
+pub use aggregate::Merge;
 pub use app::App;
 pub use arrow;
 pub use counter::Counter;
 pub use flow_core::row::{Decimal, FlowRow, Json, Payload};
 pub use flow_core::time::{Timestamp, UnixTime};
-pub use flow_derive::{FlowRow, computation, main};
+pub use flow_derive::{FlowRow, Merge, computation, main};
 pub use handler::{
-    Batch, DynamicParams, EmitOptions, Epoch, FlowResource, Lookup, Message, Meta, Output, Params, PerRow,
-    Record, Reject, Resource, State, Timer, TimerOptions, Timers, Visit,
+    Batch, Closed, DynamicParams, EmitOptions, Epoch, FlowResource, Late, Lookup, Message, Meta, Output,
+    Params, PerRow, Record, Reject, Resource, State, Timer, TimerOptions, Timers, Visit, Window,
 };
 pub use operator::{Handlers, IdSuffix};
 pub use row::any_row::{AnyRow, ColumnError};
@@ -52,6 +54,7 @@ pub mod __private {
     #[cfg(feature = "kafka")]
     pub use rdkafka;
 
-    pub use crate::handler::{HandlerResult, Once, Param, Trigger};
+    pub use crate::handler::{HandlerResult, MergeProbe, Once, Param, Trigger, Unmerged};
+    pub use crate::operator::window::NewColumn;
     pub use crate::operator::{Handler, Hook, Registered};
 }

@@ -30,6 +30,7 @@ fn obey(order: Message<Order>, mut out: Output<Done>) -> Result<(), String> {
             tracing::info!(id = order.id, "some news");
             tracing::warn!(id = order.id, "a worry");
         }
+        "add a fraction" => assert_eq!(order.time + std::time::Duration::from_millis(100), order.time),
         "hang" => {
             tracing::info!("hanging");
             loop {

@@ -1,8 +1,9 @@
 //! The rules as the compiler runs them.
 
 use super::findings::Findings;
-use super::{ComputationView, ParamInfo, attributes, rules};
+use super::{ComputationView, ParamInfo, attributes, rules, windows};
 use crate::const_text::ConstText;
+use crate::window::WindowShape;
 use crate::yson::Span;
 
 /// A spec's file, for citing its lines in a compile error.
@@ -69,6 +70,12 @@ pub enum Subject {
     KeyField(usize),
     /// `key = …` as a whole.
     Key,
+    /// The window that is written on the handler.
+    Window(&'static WindowShape<'static>),
+    /// The parameter at this position, where the computation is known to have no window.
+    WithoutWindow(usize),
+    /// The parameter at this position beside a window that merges, and whether it has an accumulator that can.
+    Merging(usize, bool),
 }
 
 const fn check<'a>(
@@ -90,6 +97,10 @@ const fn check<'a>(
                 (None, _) => {}
             }
         }
+        (Subject::Window(shape), _) => windows::declaration(params, shape, findings),
+        (Subject::WithoutWindow(position), _) => windows::undeclared(&params[position], findings),
+        (Subject::Merging(position, false), _) => windows::unmerged(&params[position], findings),
+        (Subject::Merging(_, true), _) => {}
         (Subject::KeyField(position), Some(fields)) => {
             attributes::key_field(trigger, fields[position], findings)
         }

@@ -139,7 +139,8 @@ pub(super) const fn listed(mut names: &[&str]) -> ConstText {
 /// With no spec file, only `key` can say what a state, a lookup or a timer belongs to.
 pub(super) const fn keyed(trigger: &ParamInfo<'_>, param: &ParamInfo<'_>, findings: &mut Findings) {
     let is_row = takes_a_key(trigger) || matches!(trigger.ty.kind, ParamKind::Record);
-    let belongs_to_a_key = matches!(param.ty.kind, ParamKind::State | ParamKind::Lookup | ParamKind::Timers);
+    let belongs_to_a_key =
+        matches!(param.ty.kind, ParamKind::State | ParamKind::Lookup | ParamKind::Timers | ParamKind::Window);
     if !is_row || !belongs_to_a_key || trigger.key.is_some() {
         return;
     }

@@ -1,6 +1,7 @@
 //! What `#[computation]` knows of a function.
 
 use crate::schema::RowInfo;
+use crate::window::WindowShape;
 
 /// The types that a handler's parameter can have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,6 +12,9 @@ pub enum ParamKind {
     Record,
     Batch,
     Visit,
+    Closed,
+    Late,
+    Window,
     State,
     Lookup,
     Output,
@@ -30,6 +34,9 @@ impl ParamKind {
             Self::Record => "Record",
             Self::Batch => "Batch",
             Self::Visit => "Visit",
+            Self::Closed => "Closed",
+            Self::Late => "Late",
+            Self::Window => "Window",
             Self::State => "State",
             Self::Lookup => "Lookup",
             Self::Output => "Output",
@@ -43,22 +50,35 @@ impl ParamKind {
 
     /// Whether it is a first parameter, which says what calls the handler.
     pub const fn is_trigger(self) -> bool {
-        matches!(self, Self::Message | Self::Timer | Self::Record | Self::Batch | Self::Visit)
+        matches!(
+            self,
+            Self::Message
+                | Self::Timer
+                | Self::Record
+                | Self::Batch
+                | Self::Visit
+                | Self::Closed
+                | Self::Late
+        )
     }
 
     /// Whether it is a first parameter that brings one row, which its handler can then reject.
     pub const fn can_reject(self) -> bool {
-        matches!(self, Self::Message | Self::Record)
+        matches!(self, Self::Message | Self::Record | Self::Late)
     }
 
     /// The key of `#[flow(…)]` that says what such a parameter stands for, if there can be a choice.
     pub const fn override_key(self) -> Option<OverrideKey> {
         match self {
-            Self::Message | Self::Batch | Self::Visit | Self::Output => Some(OverrideKey::Stream),
+            Self::Message | Self::Batch | Self::Late | Self::Visit | Self::Output => {
+                Some(OverrideKey::Stream)
+            }
             Self::State | Self::Lookup => Some(OverrideKey::State),
             Self::Timer | Self::Timers => Some(OverrideKey::Timer),
             Self::Resource => Some(OverrideKey::Resource),
-            Self::Record | Self::Params | Self::DynamicParams | Self::Epoch => None,
+            Self::Record | Self::Closed | Self::Window | Self::Params | Self::DynamicParams | Self::Epoch => {
+                None
+            }
         }
     }
 }
@@ -116,7 +136,7 @@ pub struct ParamInfo<'a> {
 }
 
 /// What each parameter of a handler stands for. The first has every stream that calls the handler; `Params`,
-/// `DynamicParams` and `Epoch` have none; a `Resource` has its alias.
+/// `DynamicParams`, `Epoch`, `Window` and `Closed` have none; a `Resource` has its alias.
 pub type ParamNames = Vec<Vec<String>>;
 
 /// One `#[computation]` function.
@@ -130,6 +150,8 @@ pub struct HandlerInfo<'a> {
     pub file: &'a str,
     /// Its line in that file.
     pub line: u32,
+    /// The window that its attribute gives the computation.
+    pub window: Option<WindowShape<'a>>,
     /// Never empty. The first is the only [trigger](ParamKind::is_trigger).
     pub params: &'a [ParamInfo<'a>],
 }

@@ -102,7 +102,7 @@ pub(super) fn schemas<'a>(
     let is_source =
         |usage: &Usage<'_>| spec.computation(usage.handler.computation).is_some_and(|it| it.kind.is_source());
     let (records, readers): (Vec<_>, Vec<_>) =
-        usages(bindings, &[ParamKind::Message, ParamKind::Batch, ParamKind::Record])
+        usages(bindings, &[ParamKind::Message, ParamKind::Batch, ParamKind::Record, ParamKind::Late])
             .into_iter()
             .partition(is_source);
     let users = StreamUsers { spec, readers, writers: usages(bindings, &[ParamKind::Output]) };

@@ -5,7 +5,8 @@
 //! compiler run them through [`assert_param`]; [`link`] runs the same functions at start-up. `link` then adds
 //! what needs every handler (`program`) and works out the schemas that the spec leaves to the code (`infer`).
 //!
-//! A program with no spec file gets its document from [`generate`], and is then linked in the same way.
+//! A program with no spec file gets its document from [`generate`], and is then linked in the same way. Before any spec
+//! is linked, [`add_windows`] gives it the state and timers that windows are built on.
 
 mod assert;
 mod attributes;
@@ -24,9 +25,13 @@ mod rules;
 #[cfg(test)]
 mod tests;
 mod view;
+mod window_spec;
+mod windows;
 
 pub use assert::{SpecText, Subject, assert_param};
 pub use generate::generate;
 pub use handler::{HandlerInfo, OverrideKey, ParamInfo, ParamKind, ParamNames, ParamType};
 pub use link::{Linked, find_computation, link, link_computation};
 pub use view::{ColumnView, ComputationView, EntryView, Need, NeedPurpose, SectionView, TableView, TimeView};
+pub use window_spec::add_windows;
+pub use windows::window_mismatch;

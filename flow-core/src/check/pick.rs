@@ -80,7 +80,7 @@ impl<'a> Iterator for Picks<'a> {
 
 const fn section<'a>(view: &ComputationView<'a>, kind: ParamKind) -> Option<SectionView<'a>> {
     Some(match kind {
-        ParamKind::Message | ParamKind::Record | ParamKind::Batch => view.inputs,
+        ParamKind::Message | ParamKind::Record | ParamKind::Batch | ParamKind::Late => view.inputs,
         ParamKind::Timer | ParamKind::Timers => view.timers,
         ParamKind::Visit => view.visitors,
         ParamKind::State => view.states,
@@ -88,13 +88,17 @@ const fn section<'a>(view: &ComputationView<'a>, kind: ParamKind) -> Option<Sect
         ParamKind::Output => view.outputs,
         ParamKind::Resource => view.resources,
         ParamKind::Params | ParamKind::DynamicParams | ParamKind::Epoch => return None,
+        // A computation has one window, so there is nothing to choose.
+        ParamKind::Window | ParamKind::Closed => return None,
     })
 }
 
 const fn implied_name<'a>(view: &ComputationView<'_>, param: &ParamInfo<'a>) -> Option<&'a str> {
     match (param.ty.kind, param.ty.row) {
         (ParamKind::Batch, _) if view.kind.is_source() => None,
-        (ParamKind::Message | ParamKind::Batch | ParamKind::Output, Some(row)) => Some(row.stream),
+        (ParamKind::Message | ParamKind::Batch | ParamKind::Late | ParamKind::Output, Some(row)) => {
+            Some(row.stream)
+        }
         (ParamKind::State | ParamKind::Lookup, Some(row)) => row.state,
         _ => None,
     }

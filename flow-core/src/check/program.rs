@@ -123,8 +123,10 @@ impl<'a> BoundHandler<'a> {
             .collect()
     }
 
+    /// A `Late` handler only stands in for the one that serves its stream.
     fn serves(&self, stream: &str) -> bool {
-        self.params[0].entries.iter().any(|entry| entry.name == stream)
+        self.handler.params[0].ty.kind != ParamKind::Late
+            && self.params[0].entries.iter().any(|entry| entry.name == stream)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::findings::{Findings, NOWHERE};
 use super::pick::{self, Picks};
-use super::{ComputationView, EntryView, ParamInfo, ParamKind, attributes, columns};
+use super::{ComputationView, EntryView, ParamInfo, ParamKind, attributes, columns, windows};
 use crate::const_text::same;
 use crate::schema::Access;
 use crate::spec::Kind;
@@ -20,6 +20,7 @@ pub(super) const fn check<'a>(
         return;
     }
     overrides(param, findings);
+    windows::placement(params, position, findings);
     per_row(trigger, param, findings);
     owned_state(param, findings);
     named_columns(param, findings);
@@ -40,7 +41,9 @@ pub(super) const fn check<'a>(
         attributes::wall_clock(param, entry, findings);
         row(view, param, entry, findings);
     }
-    if let (ParamKind::Timer | ParamKind::Visit, Some(row)) = (param.ty.kind, param.ty.row) {
+    if let (ParamKind::Timer | ParamKind::Visit | ParamKind::Closed, Some(row)) =
+        (param.ty.kind, param.ty.row)
+    {
         if row.positional {
             attributes::positional_key(row, &view.plain_key, findings);
         } else {
@@ -117,7 +120,7 @@ const fn owned_state(param: &ParamInfo<'_>, findings: &mut Findings) {
 
 const fn named_columns(param: &ParamInfo<'_>, findings: &mut Findings) {
     if matches!(param.ty.row, Some(row) if row.positional)
-        && !matches!(param.ty.kind, ParamKind::Timer | ParamKind::Visit)
+        && !matches!(param.ty.kind, ParamKind::Timer | ParamKind::Visit | ParamKind::Closed)
     {
         findings
             .add(
@@ -143,6 +146,9 @@ const fn class(
         ParamKind::Record if !is_source => ("has no source", "take a `Message` of one of its input streams"),
         ParamKind::Timer | ParamKind::Timers if is_source => {
             ("cannot have timers", "emit rows to a transform, and set the timers there")
+        }
+        ParamKind::Window | ParamKind::Closed | ParamKind::Late if !matches!(view.kind, Kind::Transform) => {
+            ("cannot have windows", "emit rows to a transform, and give that the window")
         }
         ParamKind::Visit if is_source => ("has no keys to visit", "visit keys in a transform"),
         ParamKind::Output if is_keyed_call && matches!(view.kind, Kind::SwiftMap) => {
@@ -278,7 +284,7 @@ const fn row<'a>(
     }
     match (param.ty.kind, param.ty.row) {
         _ if findings.count > before => {}
-        (ParamKind::Message | ParamKind::Record | ParamKind::Batch, Some(row)) => {
+        (ParamKind::Message | ParamKind::Record | ParamKind::Batch | ParamKind::Late, Some(row)) => {
             columns::check_stream(row, entry, Access::Read, findings);
         }
         (ParamKind::Output, Some(row)) => columns::check_stream(row, entry, Access::Write, findings),

@@ -128,6 +128,8 @@ pub struct Computation {
     pub copies: BTreeMap<String, Vec<(String, String)>>,
     /// In a cluster's job that stands in for a passthrough source: the assigner that the cluster could not apply.
     pub own_assigner: Option<Assigner>,
+    /// The window that its handlers have, as a [`WindowShape`](crate::window::WindowShape) shows itself.
+    pub window: Option<String>,
     /// `timer_streams`.
     pub timers: Vec<TimerStream>,
     /// `key_visitor_streams`.
@@ -168,6 +170,11 @@ impl Computation {
     /// Whether its work is done by the app's handlers.
     pub fn has_handlers(&self) -> bool {
         !self.passthrough && !self.native
+    }
+
+    /// Whether a state or a timer stream of this name is the one that its windows are built on.
+    pub fn keeps_windows_in(&self, name: &str) -> bool {
+        self.window.is_some() && name == crate::window::OPEN_WINDOWS
     }
 
     /// The key's plain columns, under the names that they have in an input stream.

@@ -5,6 +5,8 @@ mod timestamp;
 
 use std::fmt;
 use std::ops::{Add, AddAssign, Sub, SubAssign};
+use std::panic::Location;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 pub use iso8601::{DATE_NUMBERS, ParseTimeError, parse_iso8601, spells_date};
@@ -34,7 +36,8 @@ pub fn finer_unit(seconds: u64) -> Option<&'static str> {
 
 /// Whole seconds since 1970-01-01 UTC. As a field, it is a `uint64` column.
 ///
-/// Arithmetic saturates, and a [`Duration`] counts in whole seconds: its fraction is ignored.
+/// Arithmetic saturates, and a [`Duration`] counts in whole seconds: its fraction is ignored, and a run warns of
+/// that once. For finer times, use [`Timestamp`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct UnixTime(u64);
@@ -58,7 +61,7 @@ impl UnixTime {
     }
 
     /// The start of the window of that length which holds this time. Windows are counted from 1970, and
-    /// one shorter than a second leaves the time as it is.
+    /// a fraction of a second in the length is ignored, with no warning. [`Timestamp::floor`] is exact.
     #[inline]
     #[must_use]
     pub const fn floor(self, window: Duration) -> Self {
@@ -69,12 +72,34 @@ impl UnixTime {
     }
 }
 
+static DROPPED_FRACTION: OnceLock<&'static Location<'static>> = OnceLock::new();
+
+/// The first place at which the arithmetic of a [`UnixTime`] ignored a fraction of a second, if it ever has.
+pub fn dropped_fraction() -> Option<&'static Location<'static>> {
+    DROPPED_FRACTION.get().copied()
+}
+
+#[inline(always)]
+#[track_caller]
+fn whole_seconds(duration: Duration) -> u64 {
+    #[cold]
+    fn note(place: &'static Location<'static>) {
+        DROPPED_FRACTION.get_or_init(|| place);
+    }
+
+    if duration.subsec_nanos() != 0 {
+        note(Location::caller());
+    }
+    duration.as_secs()
+}
+
 impl Add<Duration> for UnixTime {
     type Output = Self;
 
     #[inline]
+    #[track_caller]
     fn add(self, duration: Duration) -> Self {
-        Self(self.0.saturating_add(duration.as_secs()))
+        Self(self.0.saturating_add(whole_seconds(duration)))
     }
 }
 
@@ -82,8 +107,9 @@ impl Sub<Duration> for UnixTime {
     type Output = Self;
 
     #[inline]
+    #[track_caller]
     fn sub(self, duration: Duration) -> Self {
-        Self(self.0.saturating_sub(duration.as_secs()))
+        Self(self.0.saturating_sub(whole_seconds(duration)))
     }
 }
 
@@ -99,6 +125,7 @@ impl Sub for UnixTime {
 
 impl AddAssign<Duration> for UnixTime {
     #[inline]
+    #[track_caller]
     fn add_assign(&mut self, duration: Duration) {
         *self = *self + duration;
     }
@@ -106,6 +133,7 @@ impl AddAssign<Duration> for UnixTime {
 
 impl SubAssign<Duration> for UnixTime {
     #[inline]
+    #[track_caller]
     fn sub_assign(&mut self, duration: Duration) {
         *self = *self - duration;
     }

@@ -3,14 +3,14 @@
 //! A macro sees only how a type is spelled, so it cannot compare columns itself. It writes out what the spec
 //! says, and the rules run in a constant, where the type's columns are known.
 
-use flow_core::check::{ComputationView, find_computation};
+use flow_core::check::{ComputationView, find_computation, window_mismatch};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use syn::Error;
 
 use super::expand::call_at;
 use super::parse::{HandlerFn, SpecChoice};
-use super::view;
+use super::{view, window};
 use crate::spec_file::{MacroUse, SpecFile, describe};
 
 /// Items for the block that has `__flow` and `__FLOW_INFO`.
@@ -34,6 +34,7 @@ pub(super) fn assertions(handler: &HandlerFn) -> TokenStream {
         assertions.extend(fields.map(|(position, field)| assertion(field, quote!(KeyField(#position)))));
         assertions.push(assertion(&key.tokens, quote!(Key)));
     }
+    assertions.extend(window_assertions(handler));
     quote! {
         #error
         const __FLOW_SPEC: __flow::core::check::SpecText<'static> =
@@ -41,6 +42,19 @@ pub(super) fn assertions(handler: &HandlerFn) -> TokenStream {
         const __FLOW_VIEW: ::core::option::Option<&__flow::core::check::ComputationView<'static>> = #view;
         #(#assertions)*
     }
+}
+
+fn window_assertions(handler: &HandlerFn) -> Vec<TokenStream> {
+    let params = handler.params.iter().map(|param| &param.tokens).enumerate();
+    let Some(window) = &handler.window else {
+        let is_absent = window::is_absent_from_file(&handler.id);
+        let others = params.skip(1).filter(|_| is_absent);
+        return others.map(|(position, param)| assertion(param, quote!(WithoutWindow(#position)))).collect();
+    };
+    let merging = params.filter(|_| window.shape.merges()).map(|(position, param)| {
+        assertion(param, quote!(Merging(#position, __FLOW_MERGING[#position].is_some())))
+    });
+    merging.chain([assertion(&window.key, quote!(Window(__FLOW_INFO.window.as_ref().unwrap())))]).collect()
 }
 
 /// The spec's file, and what it says of the handler's computation.
@@ -56,6 +70,14 @@ fn against_spec(handler: &HandlerFn) -> syn::Result<(Option<SpecFile>, Option<To
     let Some(SpecFile { parsed: Some((spec, source)), .. }) = &file else { return Ok((file, None)) };
     let computation = find_computation(spec, &id)
         .map_err(|problem| Error::new(handler.id.span(), describe(&problem, source)))?;
+    if let (Some(window), Some(written)) = (&handler.window, &computation.window)
+        && window.shape.to_string() != *written
+    {
+        return Err(Error::new_spanned(
+            &window.key,
+            describe(&window_mismatch(computation, &window.shape), source),
+        ));
+    }
     let view = ComputationView::with(spec, computation, view::computation);
     Ok((file, Some(view)))
 }

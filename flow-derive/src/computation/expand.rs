@@ -26,6 +26,14 @@ pub(super) fn handler(handler: &HandlerFn) -> TokenStream {
         SpecChoice::Path(path) => quote!(::core::option::Option::Some(#path)),
         SpecChoice::Default | SpecChoice::None => quote!(::core::option::Option::None),
     };
+    let window = handler.window.as_ref().map_or_else(
+        || quote!(::core::option::Option::None),
+        |window| {
+            let shape = window.constant();
+            quote!(::core::option::Option::Some(#shape))
+        },
+    );
+    let merging = merging(handler);
     let run = run(handler);
     let assertions = super::check::assertions(handler);
     quote! {
@@ -38,13 +46,16 @@ pub(super) fn handler(handler: &HandlerFn) -> TokenStream {
                 function: #name,
                 file: ::core::file!(),
                 line: #line,
+                window: #window,
                 params: &[#(#infos),*],
             };
+            const __FLOW_MERGING: &[::core::option::Option<__flow::NewColumn>] = #merging;
             static __FLOW_HANDLER: __flow::Handler = __flow::Handler {
                 info: __FLOW_INFO,
                 optional: #optional,
                 spec_file: #spec_file,
                 hooks: &[#(__FLOW_PARAMS[#positions].1),*],
+                merging: __FLOW_MERGING,
                 function: || ::core::any::Any::type_id(&#function),
                 run: #run,
             };
@@ -52,6 +63,18 @@ pub(super) fn handler(handler: &HandlerFn) -> TokenStream {
             #assertions
         };
     }
+}
+
+/// For each parameter, how to make a window's state that merges, if the handler's window needs that and its type can.
+fn merging(handler: &HandlerFn) -> TokenStream {
+    if !handler.window.as_ref().is_some_and(|window| window.shape.merges()) {
+        return quote!(&[]);
+    }
+    let types = handler.params.iter().map(|param| &param.ty);
+    quote!({
+        use __flow::Unmerged as _;
+        &[#(__flow::MergeProbe::<#types>::MERGING),*]
+    })
 }
 
 /// `<Type as Trigger>` or `<Type as Param>`. The compiler reports an unmet bound at the type, once.

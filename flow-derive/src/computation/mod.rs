@@ -7,6 +7,7 @@ mod expand;
 mod parse;
 mod validate;
 mod view;
+mod window;
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};

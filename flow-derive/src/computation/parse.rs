@@ -12,6 +12,7 @@ use syn::{
     Type,
 };
 
+use super::window::{DeclaredWindow, WindowKeys};
 use crate::attribute::{each_flow_key, flag, key, set_once, text};
 
 pub(super) struct HandlerFn {
@@ -20,6 +21,7 @@ pub(super) struct HandlerFn {
     /// Whether it is left out when the program runs with a spec that lacks its computation.
     pub optional: bool,
     pub key: Option<KeyFields>,
+    pub window: Option<DeclaredWindow>,
     pub function: Ident,
     /// Never empty.
     pub params: Vec<Parameter>,
@@ -38,6 +40,7 @@ struct Arguments {
     spec: Option<SpecChoice>,
     optional: Option<()>,
     key: Option<KeyFields>,
+    window: Option<DeclaredWindow>,
 }
 
 /// Which spec a handler is checked against while it compiles.
@@ -61,6 +64,8 @@ pub(super) struct Parameter {
     pub wall_clock: bool,
 }
 
+const KEYS: [&str; 9] = ["id", "key", "tumbling", "zone", "sliding", "every", "session", "optional", "spec"];
+
 const OVERRIDES: [(&str, OverrideKey); 4] = [
     ("stream", OverrideKey::Stream),
     ("state", OverrideKey::State),
@@ -74,7 +79,7 @@ pub(super) fn handler(
     function: &mut ItemFn,
     errors: &mut Vec<Error>,
 ) -> Option<HandlerFn> {
-    let Arguments { id, spec, optional, key } = self::arguments(arguments, errors);
+    let Arguments { id, spec, optional, key, window } = self::arguments(arguments, errors);
     let mut params = Vec::new();
     // A function may serve several computations; the last of its attributes tidies up.
     let is_computation =
@@ -90,16 +95,26 @@ pub(super) fn handler(
         ReturnType::Type(_, ty) => Some(infer_lifetimes(ty)),
     };
     let (spec, optional) = (spec.unwrap_or(SpecChoice::Default), optional.is_some());
-    Some(HandlerFn { id: id?, spec, optional, key, function: function.sig.ident.clone(), params, returns })
+    Some(HandlerFn {
+        id: id?,
+        spec,
+        optional,
+        key,
+        window,
+        function: function.sig.ident.clone(),
+        params,
+        returns,
+    })
 }
 
 fn arguments(tokens: TokenStream, errors: &mut Vec<Error>) -> Arguments {
-    let Arguments { mut id, mut spec, mut optional, key: mut fields } = Arguments::default();
-    let parser = syn::meta::parser(|meta| match key(&meta, &["id", "key", "optional", "spec"])? {
-        0 => set_once(&mut id, text(&meta)?, &meta),
-        1 => set_once(&mut fields, key_fields(&meta)?, &meta),
-        2 => set_once(&mut optional, (), &meta),
-        _ => {
+    let Arguments { mut id, mut spec, mut optional, key: mut fields, mut window } = Arguments::default();
+    let mut window_keys = WindowKeys::default();
+    let parser = syn::meta::parser(|meta| match KEYS[key(&meta, &KEYS)?] {
+        "id" => set_once(&mut id, text(&meta)?, &meta),
+        "key" => set_once(&mut fields, key_fields(&meta)?, &meta),
+        "optional" => set_once(&mut optional, (), &meta),
+        "spec" => {
             let choice = match meta.value().and_then(|value| value.parse()) {
                 Ok(Lit::Str(path)) => SpecChoice::Path(path),
                 Ok(Lit::Bool(flag)) if !flag.value => SpecChoice::None,
@@ -111,8 +126,10 @@ fn arguments(tokens: TokenStream, errors: &mut Vec<Error>) -> Arguments {
             };
             set_once(&mut spec, choice, &meta)
         }
+        word => window_keys.read(word, &meta),
     });
-    let parsed = parser.parse2(tokens.clone());
+    let parsed =
+        parser.parse2(tokens.clone()).and_then(|()| window_keys.finish()).map(|found| window = found);
     if let Ok(bare) = syn::parse2::<LitStr>(tokens) {
         errors.push(Error::new(bare.span(), format!("write `id = {}`", bare.token())));
     } else if let Err(error) = parsed {
@@ -121,7 +138,7 @@ fn arguments(tokens: TokenStream, errors: &mut Vec<Error>) -> Arguments {
         let message = "say which computation this belongs to: `#[computation(id = \"…\")]`";
         errors.push(Error::new(Span::call_site(), message));
     }
-    Arguments { id, spec, optional, key: fields }
+    Arguments { id, spec, optional, key: fields, window }
 }
 
 fn key_fields(meta: &ParseNestedMeta<'_>) -> syn::Result<KeyFields> {

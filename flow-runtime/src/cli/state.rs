@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use flow_core::window::OPEN_WINDOWS;
+
 use super::args::StateArguments;
 use super::names::FlagNames;
 use super::{console, plan};
@@ -116,6 +118,19 @@ fn computation(contents: &ComputationContents) -> Option<String> {
             columns.collect::<Vec<_>>().join(", "),
         ]
     });
+    let windows = contents.windows.iter().map(|windows| {
+        let columns = windows.fields.columns.iter().map(|column| format!("{}: {}", column.name, column.ty));
+        let mut remark = format!("{}; {}", windows.shape, columns.collect::<Vec<_>>().join(", "));
+        if let Some(time) = windows.earliest.filter(|_| windows.open > 0) {
+            remark += &format!("; none closes before {}", human::time(time));
+        }
+        [
+            "windows".to_owned(),
+            OPEN_WINDOWS.to_owned(),
+            format!("{} open", human::count(windows.open)),
+            remark,
+        ]
+    });
     let timers = contents.timers.iter().map(|timers| {
         let earliest = timers
             .earliest
@@ -139,7 +154,7 @@ fn computation(contents: &ComputationContents) -> Option<String> {
         };
         ["partition".to_owned(), partition.name.clone(), counted(partition.rows, "row"), position]
     });
-    let rows: Vec<_> = states.chain(timers).chain(partitions).collect();
+    let rows: Vec<_> = windows.chain(states).chain(timers).chain(partitions).collect();
     let keys = if contents.keys > 0 { format!(", {}", counted(contents.keys, "key")) } else { String::new() };
     (!rows.is_empty()).then(|| format!("Computation {}{keys}\n{}", contents.id, human::table(&rows, &[2])))
 }

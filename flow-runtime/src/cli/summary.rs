@@ -130,7 +130,11 @@ impl Summary {
     fn show_open_windows(&self, state: Option<&Path>) {
         let keys = self.report.computations.iter().map(|computation| computation.keys).sum();
         let timers = self.report.computations.iter().map(|computation| computation.timers).sum();
-        let open = format!("{} and {} are still open", counted(keys, "key"), counted(timers, "timer"));
+        // A window's timers are not the user's, so they are shown only where there is no window.
+        let windows =
+            self.report.computations.iter().filter_map(|computation| computation.open_windows).sum();
+        let waiting = if windows > 0 { counted(windows, "window") } else { counted(timers, "timer") };
+        let open = format!("{} and {waiting} are still open", counted(keys, "key"));
         match state {
             _ if keys == 0 && timers == 0 => {}
             None => console::warning(&format!(
@@ -155,9 +159,10 @@ fn destination(location: &str) -> &str {
 
 fn late_rows(stream: &str, producer: &str, late: &Late) -> String {
     let mut lines = vec![format!(
-        "{} of `{stream}` came late, up to {} behind the watermark; handlers saw `is_late()`",
+        "{} of `{stream}` came late, up to {} behind the watermark; {}",
         counted(late.rows, "row"),
         human::seconds(late.behind_seconds),
+        if late.missed_windows { "they are in no window" } else { "handlers saw `is_late()`" },
     )];
     lines.extend(late.needed_bound_seconds.map(|bound| {
         format!(

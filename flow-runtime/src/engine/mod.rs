@@ -22,6 +22,7 @@ mod table_input;
 #[cfg(test)]
 mod tests;
 mod time;
+mod window_table;
 
 pub(crate) use self::checkpoint::{
     ComputationContents, DirectoryContents, Import, StateEdit, StoredCheckpoint,

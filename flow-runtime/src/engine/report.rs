@@ -110,6 +110,9 @@ pub(crate) struct StreamReport {
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Late {
     pub rows: u64,
+    /// Whether they missed their windows, and so did not reach their `Message` handler.
+    #[serde(skip)]
+    pub missed_windows: bool,
     /// How far below the watermark the worst of them was.
     pub behind_seconds: u64,
     /// For a source's stream, the `out_of_orderness_bound` that would have kept them all.
@@ -131,6 +134,9 @@ pub(crate) struct ComputationReport {
     pub keys: u64,
     pub timers: u64,
     pub timers_fired: u64,
+    /// It is `None` if the computation has no window. A sliding window counts as its panes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub open_windows: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize)]

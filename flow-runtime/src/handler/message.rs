@@ -74,7 +74,13 @@ row_parameter! {
     Record
 }
 
-// These two stay outside the macro, since the compiler quotes them to whoever forgets `#[derive(FlowRow)]`.
+row_parameter! {
+    /// A row that came after all of its windows had closed, and so did not reach its [`Message`] handler. It derefs
+    /// to the row, and finds its stream as a `Message` does.
+    Late
+}
+
+// These stay outside the macro, since the compiler quotes them to whoever forgets `#[derive(FlowRow)]`.
 impl<T: Payload> Describe for Message<'_, T> {
     const INFO: ParamType<'static> = info(ParamKind::Message, T::INFO);
     const HOOK: Hook = Hook::Rows(misfits::<T>);
@@ -83,6 +89,18 @@ impl<T: Payload> Describe for Message<'_, T> {
 impl<T: Payload> Describe for Record<'_, T> {
     const INFO: ParamType<'static> = info(ParamKind::Record, T::INFO);
     const HOOK: Hook = Hook::Rows(misfits::<T>);
+}
+
+impl<T: Payload> Describe for Late<'_, T> {
+    const INFO: ParamType<'static> = info(ParamKind::Late, T::INFO);
+}
+
+impl<T> Late<'_, T> {
+    /// When the event happened.
+    #[inline]
+    pub fn event_time(&self) -> UnixTime {
+        self.meta.event_time()
+    }
 }
 
 impl<T> Message<'_, T> {

@@ -13,17 +13,19 @@ pub(crate) mod param;
 mod reject;
 mod state;
 mod timer;
+mod window;
 
 pub use batch::{Batch, PerRow};
 pub use context::{DynamicParams, Epoch, FlowResource, Params, Resource};
 pub use lookup::Lookup;
-pub use message::{Message, Record};
+pub use message::{Late, Message, Record};
 pub use meta::Meta;
 pub use output::{EmitOptions, Output};
 pub use param::{HandlerResult, Once, Param, Trigger};
 pub use reject::Reject;
 pub use state::State;
 pub use timer::{Timer, TimerOptions, Timers, Visit};
+pub use window::{Closed, MergeProbe, Unmerged, Window};
 
 #[allow(unused_imports, reason = "the former paths, until every host imports from `operator`")]
 pub(crate) use former::*;

@@ -16,8 +16,8 @@ pub trait Sealed {}
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a parameter of a handler",
     label = "not a handler parameter",
-    note = "a handler first takes a `Message`, `Timer`, `Record`, `Batch` or `Visit`, and then any of `State`, \
-            `Lookup`, `Output`, `Timers`, `Params`, `DynamicParams`, `Resource`, `Epoch` and `PerRow`"
+    note = "a handler first takes a `Message`, `Closed`, `Late`, `Timer`, `Record`, `Batch` or `Visit`, and then any \
+            of `Window`, `State`, `Lookup`, `Output`, `Timers`, `Params`, `DynamicParams`, `Resource`, `Epoch` and `PerRow`"
 )]
 pub trait Describe: Sealed {
     /// What the checks against the spec need to know.
@@ -30,7 +30,7 @@ pub trait Describe: Sealed {
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be the first parameter of a handler",
     label = "the first parameter says what calls the handler",
-    note = "start with a `Message`, `Timer`, `Record`, `Batch` or `Visit`"
+    note = "start with a `Message`, `Closed`, `Late`, `Timer`, `Record`, `Batch` or `Visit`"
 )]
 pub trait Trigger: Describe {
     /// `Describe`'s constants. Reached through this trait, a wrong parameter gives one error rather than two.
@@ -50,7 +50,7 @@ pub trait Trigger: Describe {
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot follow the first parameter of a handler",
     label = "expected something that the handler needs",
-    note = "use `State`, `Lookup`, `Output`, `Timers`, `Params`, `DynamicParams`, `Resource`, `Epoch` or `PerRow`"
+    note = "use `Window`, `State`, `Lookup`, `Output`, `Timers`, `Params`, `DynamicParams`, `Resource`, `Epoch` or `PerRow`"
 )]
 pub trait Param: Describe {
     /// As [`Trigger::DESCRIPTION`].

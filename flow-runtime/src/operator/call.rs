@@ -6,23 +6,37 @@ use std::fmt::Display;
 use std::sync::OnceLock;
 
 use arrow::array::RecordBatch;
+use flow_core::event_time::EventTimeInfo;
 use flow_core::key::KeySchema;
 use flow_core::row::RowError;
+use flow_core::time::Timestamp;
 
 use super::collector::OutputBuffer;
 use super::hook::Shared;
 use super::state_column::StateColumns;
+use super::window::WindowRoute;
 use crate::row::Payload;
 
 /// A batch, and the typed reader that its handler made of it.
 pub(crate) struct InputRows {
     pub batch: RecordBatch,
     reader: OnceLock<Result<Box<dyn Any + Send + Sync>, Failure>>,
+    exact_times: OnceLock<Result<Vec<Timestamp>, Failure>>,
+    /// The same batch for a `Late` handler, which may read it as another type.
+    late: OnceLock<Box<Self>>,
 }
 
 impl InputRows {
     pub(crate) fn new(batch: RecordBatch) -> Self {
-        Self { batch, reader: OnceLock::new() }
+        Self { batch, reader: OnceLock::new(), exact_times: OnceLock::new(), late: OnceLock::new() }
+    }
+
+    pub(super) fn exact_times(&self, field: EventTimeInfo<'_>) -> Result<&[Timestamp], Failure> {
+        self.exact_times.get_or_init(|| Ok(field.read(&self.batch)?)).as_deref().map_err(Failure::clone)
+    }
+
+    pub(super) fn for_late_handler(&self) -> &Self {
+        self.late.get_or_init(|| Box::new(Self::new(self.batch.clone())))
     }
 
     fn reader<T: Payload>(&self, key: &KeySchema) -> Result<&T::Reader, Failure> {
@@ -152,6 +166,8 @@ pub(crate) struct Route {
     /// The computation's key, by which a scalar or a tuple finds its columns.
     pub key: KeySchema,
     pub has_renamed_key: bool,
+    /// It is there if the handler takes a `Window` or a `Closed`.
+    pub window: Option<WindowRoute>,
 }
 
 /// One run of one handler.
@@ -187,13 +203,17 @@ impl<'a> Call<'a> {
         Cause { pick: pick as u32, slot, event_time: self.input.event_times[row], whole: false }
     }
 
+    pub(crate) fn reader<T: Payload>(&self) -> Result<&'a T::Reader, Failure> {
+        self.input.rows.reader::<T>(&self.route.key)
+    }
+
     /// The loop that every per-row handler runs in. `handle` gets each row with its position in the batch.
     #[inline(always)]
     pub(crate) fn each_row<'c, T: Payload>(
         &'c self,
         mut handle: impl FnMut(T::Of<'c>, usize, Cause) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let reader = self.input.rows.reader::<T>(&self.route.key)?;
+        let reader = self.reader::<T>()?;
         for (pick, &row) in self.input.picks.iter().enumerate() {
             self.current.set(Some(pick as u32));
             let row = row as usize;

@@ -30,9 +30,16 @@ impl Definition {
 
     /// The spec alone, which is `None` if any of the problems is an error.
     pub(crate) fn spec(&self) -> (Option<Spec>, Diagnostics) {
-        if let Some(file) = &self.file {
-            return Spec::parse(file);
-        }
+        let (spec, mut diagnostics) = self.file.as_ref().map_or_else(|| self.generated_spec(), Spec::parse);
+        let spec = spec.and_then(|spec| {
+            let handlers = self.used_handlers(self.file.as_ref().map(|_| &spec));
+            let infos: Vec<_> = handlers.0.iter().map(|handler| handler.info).collect();
+            check::add_windows(spec, &infos, &mut diagnostics)
+        });
+        (spec, diagnostics)
+    }
+
+    fn generated_spec(&self) -> (Option<Spec>, Diagnostics) {
         let infos: Vec<_> = self.used_handlers(None).0.iter().map(|handler| handler.info).collect();
         match check::generate(&infos) {
             (Some(document), _) => Spec::from_document(document),

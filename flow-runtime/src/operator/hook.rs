@@ -10,6 +10,7 @@ use flow_core::yson::{self, Node};
 use serde::de::{self, DeserializeOwned, Visitor};
 
 use super::state_column::StateColumn;
+use super::window::WindowHook;
 
 /// Parameters or a resource, with the type erased.
 pub(crate) type Shared = Arc<dyn Any + Send + Sync>;
@@ -28,6 +29,7 @@ pub enum Hook {
     /// Lists the rows of a batch that the type cannot hold.
     Rows(fn(&RecordBatch) -> Vec<(usize, RowError)>),
     State(fn(bool) -> Box<dyn StateColumn>),
+    Window(WindowHook),
     Params {
         parse: fn(&Node) -> Result<Shared, yson::Error>,
         fields: FieldNames,

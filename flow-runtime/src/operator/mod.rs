@@ -17,6 +17,7 @@ mod registry;
 mod run;
 mod setting;
 mod state_column;
+pub(crate) mod window;
 
 pub use call::{Call, Cause, Failure};
 pub(crate) use call::{CallInput, CallTime, Envelope, InputRows, JoinedRows, NewTimer};

@@ -33,6 +33,7 @@ impl Pipeline {
         check_parameters(&spec, &handlers, diagnostics);
         let pipeline = Self { source, spec, linked: linked?, handlers };
         pipeline.check_states(diagnostics);
+        pipeline.check_accumulators(diagnostics);
         pipeline.check_resources(diagnostics);
         (!diagnostics.has_errors()).then_some(pipeline)
     }
@@ -103,6 +104,23 @@ impl Pipeline {
                         diagnostics.push(error.help("use one type, or declare a state for each"));
                     }
                 }
+            }
+        }
+    }
+
+    fn check_accumulators(&self, diagnostics: &mut Diagnostics) {
+        for computation @ Computation { id, .. } in &self.spec.computations {
+            let mut users = self.handlers_of(computation).filter_map(|(handler, _)| {
+                let column = (handler.window_hook()?.new)(false);
+                let user = format!("`{}` is {}", column.type_name(), needed_by(handler));
+                Some(((&*column as &dyn Any).type_id(), user))
+            });
+            let Some((first_type, first_user)) = users.next() else { continue };
+            if let Some((_, other_user)) = users.find(|(ty, _)| *ty != first_type) {
+                let error =
+                    Diagnostic::error(format!("the window of `{id}` has more than one accumulator type"));
+                let help = "use one type; a struct can have a field for each stream";
+                diagnostics.push(error.note(first_user).note(other_user).help(help));
             }
         }
     }

@@ -8,11 +8,13 @@ use flow_core::check::ParamKind;
 use flow_core::key::with_copies;
 use flow_core::schema::Schema;
 use flow_core::spec::{Computation, Kind};
+use flow_core::window::{OPEN_WINDOWS, WindowShape};
 
 use super::call::{ParamTarget, Route};
 use super::hook::{Hook, LoadResource, Shared};
 use super::registry::Handler;
 use super::state_column::StateColumn;
+use super::window::WindowRoute;
 use crate::error::Error;
 
 /// What all operators of one computation share.
@@ -32,6 +34,8 @@ pub(crate) struct Program {
 pub(crate) struct StreamHandler {
     pub route: Route,
     pub handler: &'static Handler,
+    /// What gets the rows that miss their windows.
+    pub late: Option<Box<StreamHandler>>,
 }
 
 pub(crate) struct StateType {
@@ -67,17 +71,47 @@ impl Program {
             states: Vec::new(),
             joiners: Vec::new(),
         };
+        let handlers: Vec<_> = handlers.into_iter().collect();
+        let (window, mut late) =
+            (program.add_window_state(handlers.iter().map(|&(handler, _)| handler)), Vec::new());
         for (handler, names) in handlers {
             let targets = (0..names.len())
                 .map(|position| program.target(handler, position, &names[position], resources))
                 .collect::<Result<Vec<_>, _>>()?;
-            for stream in &names[0] {
-                program
-                    .entries
-                    .push(StreamHandler { route: route(computation, stream, targets.clone()), handler });
+            let kind = handler.info.params[0].ty.kind;
+            let streams = if kind == ParamKind::Closed { &[OPEN_WINDOWS.to_owned()] } else { &names[0][..] };
+            for stream in streams {
+                let window = window.filter(|_| handler.window_hook().is_some());
+                let window =
+                    window.map(|(shape, state)| WindowRoute::new(shape, state, computation, handler));
+                let route =
+                    Route { window: window.transpose()?, ..route(computation, stream, targets.clone()) };
+                let list = if kind == ParamKind::Late { &mut late } else { &mut program.entries };
+                list.push(StreamHandler { route, handler, late: None });
             }
         }
+        for entry in &mut program.entries {
+            let position = late.iter().position(|it| it.route.stream == entry.route.stream);
+            entry.late = position.map(|position| Box::new(late.swap_remove(position)));
+        }
         Ok(program)
+    }
+
+    /// Gives the window's shape and the position of its state, if the handlers have a window.
+    fn add_window_state(
+        &mut self,
+        mut handlers: impl Iterator<Item = &'static Handler>,
+    ) -> Option<(WindowShape<'static>, usize)> {
+        let (handler, shape) = handlers.find_map(|handler| Some((handler, handler.info.window?)))?;
+        let hook = handler.window_hook()?;
+        let new = handler.merging.iter().copied().flatten().next().unwrap_or(hook.new);
+        self.states.push(StateType {
+            name: OPEN_WINDOWS.to_owned(),
+            external: false,
+            schema: (hook.schema)(),
+            new,
+        });
+        Some((shape, self.states.len() - 1))
     }
 
     fn target(
@@ -162,10 +196,20 @@ impl StreamHandler {
         self.handler.info.params[0].ty.kind == ParamKind::Batch
     }
 
-    /// The columns that the first parameter reads; `None` if it takes whatever there is, or reads by position.
+    /// The window that its rows are added to, if they are.
+    pub(crate) fn fed_window(&self) -> Option<&WindowRoute> {
+        self.route.window.as_ref().filter(|_| self.handler.info.params[0].ty.kind == ParamKind::Message)
+    }
+
+    /// The columns that the first parameter reads; `None` if it takes whatever there is, or reads by position. So it
+    /// is beside a `Late` handler, which may need other columns.
     #[cfg(feature = "companion")]
     pub(crate) fn columns(&self) -> Option<Schema> {
-        self.handler.info.params[0].ty.row.filter(|row| !row.positional).map(|row| row.schema())
+        self.handler.info.params[0]
+            .ty
+            .row
+            .filter(|row| !row.positional && self.late.is_none())
+            .map(|row| row.schema())
     }
 }
 
@@ -197,5 +241,6 @@ fn route(computation: &Computation, stream: &str, targets: Vec<ParamTarget>) -> 
         in_source: !computation.sources.is_empty(),
         key: computation.key.clone(),
         has_renamed_key: computation.key_fields.contains_key(stream),
+        window: None,
     }
 }

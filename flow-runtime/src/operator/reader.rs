@@ -38,6 +38,7 @@ impl Handlers {
     pub(crate) fn with_readers(mut self) -> Self {
         for id in self.reader_ids() {
             let info = HandlerInfo {
+                window: None,
                 computation: id.leak(),
                 function: "pass_on",
                 file: file!(),
@@ -46,6 +47,7 @@ impl Handlers {
             };
             let (hooks, function) = (&[Hook::None; 2], TypeId::of::<()>);
             self.0.push(Box::leak(Box::new(Handler {
+                merging: &[],
                 info,
                 optional: false,
                 spec_file: None,

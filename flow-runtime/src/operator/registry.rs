@@ -7,6 +7,7 @@ use flow_core::check::HandlerInfo;
 
 use super::call::{Call, Failure};
 use super::hook::Hook;
+use super::window::{NewColumn, WindowHook};
 
 /// One `#[computation]` function.
 pub struct Handler {
@@ -18,10 +19,19 @@ pub struct Handler {
     pub spec_file: Option<&'static str>,
     /// One for each parameter.
     pub hooks: &'static [Hook],
+    /// Where its attribute has a window that merges: for each parameter, how to make that window's state.
+    pub merging: &'static [Option<NewColumn>],
     /// The type of the function item, by which a list of functions finds its handlers.
     pub function: fn() -> TypeId,
     /// Calls the function for each row of a call.
     pub run: fn(&Call<'_>) -> Result<(), Failure>,
+}
+
+impl Handler {
+    /// It is there if the handler takes a `Window` or a `Closed`.
+    pub(super) fn window_hook(&self) -> Option<WindowHook> {
+        self.hooks.iter().find_map(|hook| if let Hook::Window(hook) = hook { Some(*hook) } else { None })
+    }
 }
 
 /// A handler's entry in the program-wide list.

@@ -2,19 +2,20 @@
 
 use std::cell::{Cell, RefCell};
 use std::mem;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use arrow::array::RecordBatch;
 use flow_core::event_time::EventTimeInfo;
 use flow_core::row::RowError;
 use flow_core::schema::Schema;
-use flow_core::time::Timestamp;
+use flow_core::time::{self, Timestamp};
 
-use super::call::{Call, CallInput, Failure, NewTimer, RejectedRow, Workspace};
+use super::call::{Call, CallInput, Failure, JoinedRows, NewTimer, RejectedRow, Workspace};
 use super::collector::{EmittedBatch, OutputBuffer};
 use super::panics;
 use super::program::{Program, StreamHandler};
 use super::state_column::{StateColumn, StateColumns};
+use super::window::WindowRoute;
 use crate::error::Error;
 use crate::row::describe_row;
 
@@ -25,6 +26,8 @@ pub(crate) struct Operator {
     program: Arc<Program>,
     workspace: Workspace,
     causes: u32,
+    /// The cause numbers of the rows that missed their windows.
+    late: Vec<u32>,
 }
 
 impl Operator {
@@ -40,14 +43,55 @@ impl Operator {
             emitted: Cell::new(0),
             rejected: None,
         };
-        Self { program, workspace, causes: 0 }
+        Self { program, workspace, causes: 0, late: Vec::new() }
     }
 
     /// Runs the entry's handler over the input, whose picks get the next cause numbers.
     pub(crate) fn call(&mut self, entry: &StreamHandler, input: CallInput<'_>) -> Result<(), Error> {
-        if input.picks.is_empty() {
-            return Ok(());
+        match entry.fed_window() {
+            _ if input.picks.is_empty() => Ok(()),
+            Some(window) => self.call_by_lateness(entry, window, input),
+            None => self.run(entry, input),
         }
+    }
+
+    /// Keeps the rows that miss their windows from the handler, and gives them to its `Late` handler in their turn.
+    fn call_by_lateness(
+        &mut self,
+        entry: &StreamHandler,
+        window: &WindowRoute,
+        input: CallInput<'_>,
+    ) -> Result<(), Error> {
+        let clock = window.clock(&input);
+        let clock =
+            clock.map_err(|failure| Error::Failed(self.explain(entry, &input, &failure).join("\n  ")))?;
+        let mut start = 0;
+        while start < input.picks.len() {
+            let windows =
+                self.workspace.states[window.state].get_mut().windows().expect("it is the window state");
+            let (count, is_late) = clock.next_run(&input.picks[start..], &input.slots[start..], windows);
+            if count == input.picks.len() && !is_late {
+                return self.run(entry, input);
+            }
+            let part = start..start + count;
+            let joined = input.joined.iter().map(|joined| JoinedRows {
+                batch: joined.batch.clone(),
+                rows: joined.rows.get(part.clone()).unwrap_or_default().to_vec(),
+            });
+            let (picks, slots) = (&input.picks[part.clone()], &input.slots[part.clone()]);
+            let run = CallInput { picks, slots, joined: &joined.collect::<Vec<_>>(), ..input };
+            self.late.extend((self.causes..).take(if is_late { count } else { 0 }));
+            match &entry.late {
+                _ if !is_late => self.run(entry, run)?,
+                Some(late) => self.run(late, CallInput { rows: input.rows.for_late_handler(), ..run })?,
+                None => self.causes += count as u32,
+            }
+            start += count;
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, entry: &StreamHandler, input: CallInput<'_>) -> Result<(), Error> {
         let record_times = record_times(&self.program, entry, &input.rows.batch)?;
         let input = CallInput { event_times: record_times.as_deref().unwrap_or(input.event_times), ..input };
         let call = Call {
@@ -62,6 +106,7 @@ impl Operator {
         let outcome =
             panics::catch(|| (entry.handler.run)(&call)).unwrap_or_else(|panic| Err(Failure::new(panic)));
         self.causes += input.picks.len() as u32;
+        warn_of_dropped_fraction();
         let Some(failure) = call.fault.take().or(outcome.err()) else { return Ok(()) };
         let current = call.current.get().map(|pick| input.picks[pick as usize] as usize);
         let mut lines = self.explain(entry, &input, &failure.clone().at(current));
@@ -124,6 +169,11 @@ impl Operator {
         self.workspace.rejected.as_ref().map(RefCell::take).unwrap_or_default()
     }
 
+    /// The cause numbers of the rows that missed their windows since the last time, in order.
+    pub(crate) fn take_late(&mut self) -> impl Iterator<Item = u32> {
+        self.late.drain(..)
+    }
+
     /// The number that the next call's first pick gets.
     pub(crate) fn next_cause(&self) -> u32 {
         self.causes
@@ -132,6 +182,7 @@ impl Operator {
     /// Counts causes and emitted rows from zero again. Everything emitted must have been taken.
     pub(crate) fn restart_numbering(&mut self) {
         self.causes = 0;
+        self.late.clear();
         self.workspace.emitted.set(0);
     }
 
@@ -182,4 +233,16 @@ fn record_times(
         Error::Failed(format!("cannot read the event times of `{}`: {error}", entry.route.stream))
     })?;
     Ok(Some(times.into_iter().map(Timestamp::as_secs).collect()))
+}
+
+fn warn_of_dropped_fraction() {
+    static WARNING: Once = Once::new();
+    if let Some(place) = time::dropped_fraction() {
+        WARNING.call_once(|| {
+            tracing::warn!(
+                "at {place}, a fraction of a second was ignored, since a `UnixTime` counts whole seconds; for finer \
+                 times use `Timestamp`, and for finer windows `tumbling = \"100ms\"` or the like"
+            );
+        });
+    }
 }

@@ -6,6 +6,7 @@ use std::cell::RefCell;
 use arrow::array::RecordBatch;
 use flow_core::row::{FlowRow, RowError};
 
+use super::window::OpenWindows;
 use crate::prefetch::{hint_ends, prefetch, prefetch_exclusive};
 use crate::segmented::SegmentedVec;
 
@@ -41,6 +42,11 @@ pub trait StateColumn: Any + Send {
     fn import(&mut self, batch: &RecordBatch, places: &[(u32, u32)]) -> Result<(), RowError>;
 
     fn clear(&mut self, slots: &[u32]);
+
+    /// It is `None` unless this is the state that holds a computation's windows.
+    fn windows(&self) -> Option<&dyn OpenWindows> {
+        None
+    }
 }
 
 /// All states of a computation, in the order of its program's.

@@ -12,7 +12,8 @@ const ODD_NAME: &str = "<b>\"a\\b\"\n&";
 
 fn report(rows: u64) -> Report {
     let pushed_by = Some(Pusher { location: "hit.csv, line 9".to_owned(), event_time: 1_234_567_890 });
-    let late = Late { rows: 3, behind_seconds: 1, needed_bound_seconds: None, pushed_by };
+    let late =
+        Late { rows: 3, missed_windows: false, behind_seconds: 1, needed_bound_seconds: None, pushed_by };
     Report {
         phase: Phase::Running,
         inputs: vec![InputReport {

@@ -185,6 +185,14 @@ fn quiet_and_rust_log_choose_what_is_said() {
 }
 
 #[test]
+fn a_fraction_that_a_unix_time_ignores_gives_one_warning_with_its_place() {
+    let sandbox = orders("add a fraction");
+    let mut command = sandbox.command(PROBE, "run -i order=orders.csv -o done=- --quiet");
+    let outcome = Running::start(&mut command).wait().exits(0).says("apps/probe.rs:").says("use `Timestamp`");
+    assert_eq!(outcome.stderr.matches("a fraction of a second was ignored").count(), 1);
+}
+
+#[test]
 fn a_reader_that_has_had_enough_is_no_failure() {
     let sandbox = orders("pass");
     let mut command = sandbox.command(PROBE, "run -i order=orders.csv -o done=-");

@@ -67,7 +67,11 @@ fn alone<'a>(outline: &Outline<'a>, handler: &'a HandlerInfo<'a>, found: &mut Pr
                 let error = Diagnostic::error("`AnyRow` does not say what types the key's fields have");
                 errors.push(error.help("take a struct that derives `FlowRow`, or write a spec file"));
             }
-            ParamKind::Message | ParamKind::Batch | ParamKind::Output | ParamKind::Lookup
+            ParamKind::Message
+            | ParamKind::Batch
+            | ParamKind::Late
+            | ParamKind::Output
+            | ParamKind::Lookup
                 if declared(handler, param).is_empty() =>
             {
                 let error = Diagnostic::error(format!("`AnyRow` names no {word}"));
@@ -208,6 +212,7 @@ fn effects<'o, 'a>(outline: &'o Outline<'a>, cause: &Flow<'_>) -> Vec<(Flow<'a>,
     let is_caused = |it: &&Declaration<'a>| {
         let is_called = match it.handler.params[0].ty.kind {
             ParamKind::Timer => cause.0 == Some(it.handler.computation),
+            ParamKind::Closed | ParamKind::Late => cause.0.is_none(),
             kind => cause.0.is_none() && READERS.contains(&kind),
         };
         is_called && outline.callers(it.handler).contains(&cause.1)
@@ -289,13 +294,15 @@ fn timers_have_time(outline: &Outline<'_>, found: &mut ProblemList) {
         let streams =
             reached.filter(|(flow, _)| flow.0.is_none()).map(|(flow, _)| flow.1).chain([stream.to_owned()]);
         let readers = streams.flat_map(|stream| outline.named(&stream, READERS));
-        let mut setters =
-            readers.flat_map(|reader| outline.of(reader.handler.computation, &[ParamKind::Timers]));
+        let mut setters = readers.flat_map(|reader| {
+            outline.of(reader.handler.computation, &[ParamKind::Timers, ParamKind::Window])
+        });
         if let Some(setter) = setters.find(|setter| !setter.param.wall_clock) {
-            let id = setter.handler.computation;
+            let (id, is_window) = (setter.handler.computation, setter.param.ty.kind == ParamKind::Window);
+            let (what, verb) = if is_window { ("windows", "fills") } else { ("timers", "sets") };
             let error =
-                Diagnostic::error(format!("the timers of `{id}` follow event time, and `{stream}` has none"))
-                    .note(format!("{} sets them", place(setter.handler)))
+                Diagnostic::error(format!("the {what} of `{id}` follow event time, and `{stream}` has none"))
+                    .note(format!("{} {verb} them", place(setter.handler)))
                     .note(format!("`{stream}` enters the pipeline as {}", described(entrance)));
             let name = entrance.type_name();
             let finds_the_time = entrance.param.key.is_none()
@@ -306,6 +313,8 @@ fn timers_have_time(outline: &Outline<'_>, found: &mut ProblemList) {
                     .any(|it| !is_untimed(it));
             found.push(error.help(if finds_the_time {
                 format!("take a `Record<{name}>`, so that the watermark follows the times of the rows that it emits")
+            } else if is_window {
+                format!("put `#[flow(event_time)]` on the field of `{name}` that says when a row happened")
             } else {
                 format!(
                     "put `#[flow(event_time)]` on the field of `{name}` that says when a row happened; for timers that \

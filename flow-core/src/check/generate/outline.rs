@@ -7,6 +7,7 @@ use crate::check::pick::default_name;
 use crate::check::{HandlerInfo, ParamInfo, ParamKind};
 use crate::event_time::EventTimeInfo;
 use crate::schema::ColumnInfo;
+use crate::window::OPEN_WINDOWS;
 
 /// The kinds of parameter that read a stream.
 pub(super) const READERS: &[ParamKind] = &[ParamKind::Message, ParamKind::Batch];
@@ -42,13 +43,15 @@ pub(super) fn declared(handler: &HandlerInfo<'_>, param: &ParamInfo<'_>) -> Vec<
         return param.overrides.iter().map(|(_, name)| (*name).to_owned()).collect();
     }
     let name = match (param.ty.kind, param.ty.row) {
-        (ParamKind::Message | ParamKind::Batch | ParamKind::Record | ParamKind::Output, Some(row)) => {
-            Some(row.stream)
-        }
+        (
+            ParamKind::Message | ParamKind::Batch | ParamKind::Late | ParamKind::Record | ParamKind::Output,
+            Some(row),
+        ) => Some(row.stream),
         (ParamKind::Record, None) => Some(handler.computation),
         (ParamKind::State | ParamKind::Lookup, Some(row)) if row.state.is_some() => row.state,
         (ParamKind::Lookup, _) => return Vec::from_iter(default_name(param).map(|name| format!("/{name}"))),
         (ParamKind::Visit, _) => Some("sweep"),
+        (ParamKind::Window | ParamKind::Closed, _) => Some(OPEN_WINDOWS),
         _ => default_name(param),
     };
     Vec::from_iter(name.map(str::to_owned))
@@ -110,7 +113,7 @@ impl<'a> Outline<'a> {
         self.of(source, &[ParamKind::Record, ParamKind::Output])
     }
 
-    /// The streams, timer streams and visitors that call a handler.
+    /// The streams, timer streams and visitors that call a handler. For a `Closed`, they are those that fill its windows.
     pub fn callers(&self, handler: &HandlerInfo<'_>) -> BTreeSet<String> {
         let trigger = &handler.params[0];
         if trigger.ty.kind == ParamKind::Timer && trigger.overrides.is_empty() {
@@ -119,6 +122,11 @@ impl<'a> Outline<'a> {
                 .into_iter()
                 .map(str::to_owned)
                 .collect();
+        }
+        if trigger.ty.kind == ParamKind::Closed {
+            let feeders =
+                self.of(handler.computation, READERS).into_iter().filter(|it| it.handler.feeds_window());
+            return feeders.map(|it| it.name.clone()).collect();
         }
         declared(handler, trigger).into_iter().collect()
     }

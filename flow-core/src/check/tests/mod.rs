@@ -64,7 +64,14 @@ fn handler(
     function: &'static str,
     params: &[ParamInfo<'static>],
 ) -> HandlerInfo<'static> {
-    HandlerInfo { computation, function, file: "src/main.rs", line: 7, params: Vec::leak(params.to_vec()) }
+    HandlerInfo {
+        computation,
+        function,
+        file: "src/main.rs",
+        line: 7,
+        window: None,
+        params: Vec::leak(params.to_vec()),
+    }
 }
 
 /// A passthrough source, `read_STREAM`.

@@ -41,8 +41,9 @@ pub(super) fn read<'a, 'log>(
     let class = class(section).unwrap_or_else(|| Class::infer(&node));
     let parameters = section.parameters();
     let reserved = Section { node: Some(&parameters), ..section };
-    let extensions =
-        reserved.section(EXTENSIONS).knowing("key_fields is_map copies is_reader event_timestamp_assigner");
+    let extensions = reserved
+        .section(EXTENSIONS)
+        .knowing("key_fields is_map window copies is_reader event_timestamp_assigner");
     let mut own_parameters = parameters.clone();
     own_parameters.as_map_mut().and_then(|map| map.remove(EXTENSIONS));
     let strategy = section
@@ -69,6 +70,7 @@ pub(super) fn read<'a, 'log>(
         is_map: extensions.flag("is_map").unwrap_or(false),
         copies: extensions.section("copies").members().into_iter().map(copies).collect(),
         own_assigner: assigner(extensions.section("event_timestamp_assigner")),
+        window: extensions.text("window").map(str::to_owned),
         timers: Vec::new(),
         visitors: with_dynamic(section, dynamic, "key_visitor_streams", visitor),
         dependencies: BTreeMap::new(),

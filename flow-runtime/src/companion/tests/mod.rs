@@ -10,6 +10,7 @@ mod resources;
 mod states;
 mod transport;
 mod vectors;
+mod windows;
 
 use flow_core::yson;
 use prost::Message as _;

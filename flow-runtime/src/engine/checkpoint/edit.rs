@@ -134,6 +134,11 @@ fn load(stage: &mut Stage, Import { computation, state: name, input }: Import) -
     let (Some(state), fields) = stage.node().state_schema(&name)? else {
         return Err(Error::Usage(format!("no handler of `{computation}` uses the state `{name}`")));
     };
+    if stage.node().spec.keeps_windows_in(&name) {
+        return Err(Error::Usage(format!(
+            "the open windows of `{computation}` can be exported, but not imported"
+        )));
+    }
     let store = stage.stores_mut().next().expect("an import has one shard");
     let (mut slots, mut is_given, mut count) = (Vec::new(), Vec::new(), 0);
     read_table(input, Some(state_schema(&key, &fields)), &Monitor::default(), |rows, origin| {

@@ -5,6 +5,8 @@ use std::path::Path;
 
 use flow_core::schema::{Absent, Column, ColumnType, Schema, conform};
 
+use flow_core::window::OPEN_WINDOWS;
+
 use super::directory::OpenSegments;
 use super::inspect::StoredCounts;
 use super::manifest::{Manifest, StoredComputation, StoredState};
@@ -117,6 +119,7 @@ fn is_unchanged(stored: &StoredComputation, node: &Node) -> bool {
         now.is_some_and(|now| layout(&now.schema) == layout(&state.schema))
     };
     layout(&stored.key) == layout(&node.key)
+        && stored.window == node.spec.window
         && stored.states.iter().all(is_same)
         && stored.timers.iter().all(|id| node.spec.timers.iter().any(|timer| timer.id == *id))
 }
@@ -165,7 +168,24 @@ impl FitCheck<'_> {
             return Migration { drops_all: true, ..Migration::default() };
         }
         let mut migration = Migration { key, ..Migration::default() };
-        for (state, keys) in states {
+        // Windows of another shape would close at the wrong times, and their timers go with them.
+        let is_reshaped = stored.window != node.spec.window;
+        let is_discarded = |name: &str| is_reshaped && stored.keeps_windows_in(name);
+        if let Some(was) =
+            stored.window.as_ref().filter(|_| is_reshaped && counts.windows > 0 && !self.allows(id))
+        {
+            let is = node.spec.window.as_ref().map_or_else(|| "gone".to_owned(), |is| format!("`{is}`"));
+            let open = if counts.windows == 1 {
+                "1 window is".to_owned()
+            } else {
+                format!("{} windows are", counts.windows)
+            };
+            self.refuse(
+                OPEN_WINDOWS,
+                format!("the window of `{id}` was `{was}` and is now {is}, and {open} open"),
+            );
+        }
+        for (state, keys) in states.into_iter().filter(|(state, _)| !is_discarded(&state.name)) {
             let name = &state.name;
             let now = node.program.iter().flat_map(|program| &program.states).find(|now| now.name == *name);
             match now {
@@ -178,7 +198,7 @@ impl FitCheck<'_> {
                     .refuse(name, format!("`{id}` no longer has the state `{name}`, which {keys} keys have")),
             }
         }
-        for (stream, (count, _)) in &counts.timers {
+        for (stream, (count, _)) in counts.timers.iter().filter(|(stream, _)| !is_discarded(stream)) {
             if node.spec.timers.iter().any(|timer| timer.id == *stream) {
                 migration.timers.insert(stream.clone());
             } else if !self.allows(id) {

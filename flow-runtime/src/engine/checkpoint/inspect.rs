@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::{Array, BooleanArray};
+use arrow::array::{Array, AsArray, BooleanArray};
 use arrow::compute::filter_record_batch;
 use flow_core::schema::{Absent, Schema, conform};
+
+use flow_core::window::OPEN_WINDOWS;
 
 use super::block;
 use super::directory::{OpenSegments, SegmentFrame, existing_manifest};
@@ -15,10 +17,11 @@ use super::manifest::{Manifest, StoredComputation, StoredPartition, StoredState}
 use super::partitions::PartitionLog;
 use crate::connector::source::StoredPosition;
 use crate::disk::Disk;
-use crate::engine::batch::{beside, state_schema};
+use crate::engine::batch::beside;
 use crate::engine::job::OpenSink;
 use crate::engine::sink::{Emit, Sorter, write_table};
 use crate::engine::store::{Block, KeyCodec, KeyTable, Keys};
+use crate::engine::window_table::{StateTable, accumulator_columns};
 use crate::error::Error;
 
 /// The last checkpoint of a directory.
@@ -41,7 +44,9 @@ pub(crate) struct DirectoryContents {
 pub(crate) struct ComputationContents {
     pub id: String,
     pub keys: u64,
+    /// These and `timers` leave out what its windows are built on.
     pub states: Vec<StateContents>,
+    pub windows: Option<WindowContents>,
     pub timers: Vec<TimerContents>,
     pub partitions: Vec<PartitionContents>,
 }
@@ -50,6 +55,16 @@ pub(crate) struct StateContents {
     pub name: String,
     pub schema: Schema,
     pub keys: u64,
+}
+
+pub(crate) struct WindowContents {
+    pub shape: String,
+    /// A sliding window counts as its panes.
+    pub open: u64,
+    /// The columns of the accumulator.
+    pub fields: Schema,
+    /// No window closes before the watermark reaches this.
+    pub earliest: Option<u64>,
 }
 
 pub(crate) struct TimerContents {
@@ -103,7 +118,7 @@ impl StoredCheckpoint {
     pub(crate) fn contents(&self) -> Result<DirectoryContents, Error> {
         let Manifest { checkpoint, committed_at, finished, watermarks, computations, .. } = &self.manifest;
         let describe = |((stored, segments), partitions): (_, &Vec<_>)| {
-            Ok(describe(stored, partitions, &StoredCounts::take(segments)?))
+            describe(stored, partitions, &StoredCounts::take(segments)?)
         };
         Ok(DirectoryContents {
             checkpoint: *checkpoint,
@@ -133,8 +148,10 @@ impl StoredCheckpoint {
         disk: Arc<dyn Disk>,
     ) -> Result<u64, Error> {
         let (stored, _, state) = self.find(computation, name)?;
-        let schema = state_schema(&stored.key, &state.schema);
-        write_table(name, schema, open, disk, |emit| self.read_state(computation, name, emit))
+        let table = StateTable::new(&stored.key, &state.schema, stored.keeps_windows_in(name))?;
+        write_table(name, table.schema.clone(), open, disk, |emit| {
+            self.read_state(computation, name, &mut |rows| emit(table.rows(rows)?))
+        })
     }
 
     fn find(&self, id: &str, name: &str) -> Result<(&StoredComputation, &OpenSegments, &StoredState), Error> {
@@ -180,13 +197,21 @@ fn describe(
     stored: &StoredComputation,
     partitions: &[StoredPartition],
     counts: &StoredCounts,
-) -> ComputationContents {
-    let states = stored.states.iter().map(|state| StateContents {
-        name: state.name.clone(),
-        schema: state.schema.clone(),
-        keys: counts.states.get(&state.name).copied().unwrap_or(0),
+) -> Result<ComputationContents, Error> {
+    let windows = stored.window.as_ref().zip(stored.states.iter().find(|state| state.name == OPEN_WINDOWS));
+    let windows = windows.map(|(shape, state)| {
+        let earliest = counts.timers.get(OPEN_WINDOWS).map(|&(_, earliest)| earliest);
+        let (fields, _) = accumulator_columns(&state.schema)?;
+        Ok::<_, Error>(WindowContents { shape: shape.clone(), open: counts.windows, fields, earliest })
     });
-    let timers = stored.timers.iter().map(|stream| {
+    let states = stored.states.iter().filter(|state| !stored.keeps_windows_in(&state.name)).map(|state| {
+        StateContents {
+            name: state.name.clone(),
+            schema: state.schema.clone(),
+            keys: counts.states.get(&state.name).copied().unwrap_or(0),
+        }
+    });
+    let timers = stored.timers.iter().filter(|stream| !stored.keeps_windows_in(stream)).map(|stream| {
         let found = counts.timers.get(stream);
         TimerContents {
             stream: stream.clone(),
@@ -202,13 +227,16 @@ fn describe(
         position: it.position.clone(),
     });
     let (states, timers, partitions) = (states.collect(), timers.collect(), partitions.collect());
-    ComputationContents { id: stored.id.clone(), keys: counts.keys, states, timers, partitions }
+    let windows = windows.transpose()?;
+    Ok(ComputationContents { id: stored.id.clone(), keys: counts.keys, states, windows, timers, partitions })
 }
 
 /// How much a computation has stored.
 #[derive(Default)]
 pub(super) struct StoredCounts {
     pub keys: u64,
+    /// How many windows are open, if the computation has a window.
+    pub windows: u64,
     /// How many keys have each state.
     pub states: BTreeMap<String, u64>,
     /// How many keys have a value in each column of each state.
@@ -227,6 +255,10 @@ impl StoredCounts {
                     (0..state.keys.len()).filter(|&row| is_current[state.keys[row] as usize]).collect();
                 rows.iter().for_each(|&row| is_used[state.keys[row] as usize] = true);
                 *counts.states.entry(state.name.clone()).or_default() += rows.len() as u64;
+                let first_column = state.rows.columns().first().filter(|_| state.name == OPEN_WINDOWS);
+                if let Some(windows) = first_column.and_then(|column| column.as_list_opt::<i32>()) {
+                    counts.windows += rows.iter().map(|&row| windows.value_length(row) as u64).sum::<u64>();
+                }
                 for (field, column) in state.rows.schema_ref().fields().iter().zip(state.rows.columns()) {
                     let values = rows.iter().filter(|&&row| column.is_valid(row)).count();
                     *counts.values.entry((state.name.clone(), field.name().clone())).or_default() +=

@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 
 use flow_core::schema::Schema;
+use flow_core::window::OPEN_WINDOWS;
 use serde::{Deserialize, Serialize};
 
 use super::frame::{self, Frame, FrameReader, damaged};
@@ -40,6 +41,9 @@ pub(in crate::engine) struct StoredComputation {
     pub key: Schema,
     pub(super) states: Vec<StoredState>,
     pub timers: Vec<String>,
+    /// Its window, as a spec names it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<String>,
     /// How many messages it has been given.
     pub messages: u64,
     /// When each visitor sweeps next, or `None` once it has ended.
@@ -100,6 +104,11 @@ pub(in crate::engine) struct StoredOutput {
 }
 
 impl StoredComputation {
+    /// Whether the state of this name is the one that holds its windows.
+    pub(super) fn keeps_windows_in(&self, name: &str) -> bool {
+        self.window.is_some() && name == OPEN_WINDOWS
+    }
+
     /// Those of its keys, and that of its partitions.
     pub(super) fn all_segments(&self) -> impl Iterator<Item = &Segment> {
         self.segments.iter().chain(self.source.iter().flat_map(|source| &source.segment))

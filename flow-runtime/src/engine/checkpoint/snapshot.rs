@@ -59,6 +59,7 @@ pub(in crate::engine) fn snapshot(
             .map(|state| StoredState { name: state.name.clone(), schema: state.schema.clone() })
             .collect(),
         timers: node.spec.timers.iter().map(|timer| timer.id.clone()).collect(),
+        window: node.spec.window.clone(),
         messages: stage.next_seq,
         sweeps: node
             .spec

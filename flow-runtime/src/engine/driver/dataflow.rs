@@ -109,9 +109,10 @@ impl Dataflow {
         }
         for pass in &self.schedule.passes {
             let input = round.rows_of(&pass.inputs);
-            self.lateness.check(plan, round, Some(pass.node), &plan.nodes[pass.node].inputs, &input)?;
+            self.lateness.check_inputs(plan, round, pass.node, &input)?;
             let direct = self.direct_writers(pass, &input, outputs);
             self.stages[pass.node].run(pass, input, round, direct, pool)?;
+            self.lateness.take_missed_windows(plan, round, pass.node)?;
         }
         round.rows.iter().for_each(|part| self.rows[part.stream] += part.len() as u64);
         round.rejected.iter().for_each(|&(_, stream, _)| self.rejected[stream] += 1);

@@ -10,7 +10,7 @@ use super::dataflow::Dataflow;
 use super::sources::{RoundEnd, Sources};
 use crate::connector::sink::Delivery;
 use crate::connector::source::Mode;
-use crate::engine::batch::{state_schema, table_error, values_of};
+use crate::engine::batch::{table_error, values_of};
 use crate::engine::checkpoint::Manifest;
 use crate::engine::exchange::{MOST_STEPS, Round, StepRows};
 use crate::engine::graph::Plan;
@@ -106,8 +106,7 @@ impl Engine {
                 }
                 Content::Rejects => (Some(rejects_schema()), &of_streams),
                 Content::State { computation, state } => {
-                    let node = &plan.nodes[plan.node_named(computation)?];
-                    (Some(state_schema(&node.key, &node.state_schema(state)?.1)), &of_states)
+                    (Some(plan.nodes[plan.node_named(computation)?].state_table(state)?.schema), &of_states)
                 }
             };
             OutputWriter::open(output, schema, delivery.clone(), job.disk.clone(), (pool, notify))
@@ -235,7 +234,9 @@ impl Engine {
         for writer in self.outputs.all() {
             if let Content::State { computation, state } = &writer.content {
                 let stage = &mut self.dataflow.stages[self.dataflow.plan.node_named(computation)?];
-                stage.read_state(state, self.threads.pool(), &mut |batch| writer.push(&batch))?;
+                let table = stage.node().state_table(state)?;
+                stage
+                    .read_state(state, self.threads.pool(), &mut |batch| writer.push(&table.rows(batch)?))?;
                 states.extend(writer.stage(0)?);
             }
         }

@@ -1,6 +1,7 @@
-//! Counting the rows that come below the watermark.
+//! Counting the rows that come below the watermark or, where they go to windows, after those have closed.
 
 use std::collections::BTreeMap;
+use std::{mem, slice};
 
 use flow_core::time::seconds_up;
 
@@ -21,6 +22,31 @@ pub(super) struct Lateness {
 impl Lateness {
     pub(super) fn new(is_fatal: bool) -> Self {
         Self { is_fatal, counts: BTreeMap::new() }
+    }
+
+    /// Checks the rows that a computation is about to get. Only it can tell which rows miss their windows.
+    pub(super) fn check_inputs(
+        &mut self,
+        plan: &Plan,
+        round: &Round,
+        id: NodeId,
+        parts: &[StepRows],
+    ) -> Result<(), Error> {
+        let node = &plan.nodes[id];
+        let mut plain = parts.iter().filter(|part| node.window_watches(part.stream).is_none());
+        plain.try_for_each(|part| self.check(plan, round, Some(id), &node.inputs, slice::from_ref(part)))
+    }
+
+    /// Counts the rows that missed their windows in the pass that a computation has just had.
+    pub(super) fn take_missed_windows(
+        &mut self,
+        plan: &Plan,
+        round: &mut Round,
+        id: NodeId,
+    ) -> Result<(), Error> {
+        let late = mem::take(&mut round.late);
+        let watched = late.first().and_then(|row| plan.nodes[id].window_watches(row.stream));
+        self.check(plan, round, Some(id), &watched.unwrap_or_default(), &late)
     }
 
     /// Checks rows against the least watermark of `streams` before their step.
@@ -61,6 +87,8 @@ impl Lateness {
             let max_time_row = round.max_time_rows[part.step].as_ref().filter(|_| source.is_some());
             Late {
                 rows: 0,
+                missed_windows: consumer
+                    .is_some_and(|id| plan.nodes[id].window_watches(part.stream).is_some()),
                 behind_seconds,
                 needed_bound_seconds: source
                     .map(|it| seconds_up(it.out_of_orderness_bound).saturating_add(behind_seconds)),
@@ -98,12 +126,13 @@ impl Lateness {
         Ok(())
     }
 
+    /// Rows that missed their windows are lost, so they matter more than those that another consumer merely saw late.
     pub(super) fn of(&self, stream: StreamId) -> Option<Late> {
         self.counts
             .range((stream, None)..)
             .take_while(|((it, _), _)| *it == stream)
             .map(|(_, late)| late)
-            .max_by_key(|late| late.rows)
+            .max_by_key(|late| (late.missed_windows, late.rows))
             .cloned()
     }
 }

@@ -21,6 +21,8 @@ pub(crate) struct Round {
     pub rows: Vec<StepRows>,
     /// The rows that handlers have rejected, each after its step and its stream.
     pub rejected: Vec<(usize, StreamId, BadRow)>,
+    /// The rows that missed their windows in the pass that has just run, one by one.
+    pub late: Vec<StepRows>,
     /// For each step, the record with the latest event time that its source had given before.
     pub max_time_rows: Vec<Option<MaxTimeRow>>,
     /// The last step in which each stream had rows, and how many. Rows are numbered within their step for their ids.
@@ -57,6 +59,7 @@ impl Round {
             watermarks: RoundWatermarks::new(watermarks),
             rows: Vec::new(),
             rejected: Vec::new(),
+            late: Vec::new(),
             max_time_rows: Vec::new(),
             row_counts: plan.streams.map(|_| (0, 0)),
         }

@@ -9,6 +9,7 @@ use flow_core::time::seconds_up;
 
 use crate::engine::ids::{ByNode, ByStream, ByWatermark, NodeId, StreamId, WatermarkId};
 use crate::engine::store::{KeyCodec, LookupJoin, LookupTable, StoreLayout};
+use crate::engine::window_table::StateTable;
 use crate::error::Error;
 use crate::operator::{Pipeline, Program};
 
@@ -243,6 +244,18 @@ impl Node {
         let schema =
             self.program.as_ref().zip(number).map(|(program, number)| program.states[number].schema.clone());
         Ok((number, schema.unwrap_or_default()))
+    }
+
+    /// How one of its states is written out.
+    pub(crate) fn state_table(&self, name: &str) -> Result<StateTable, Error> {
+        StateTable::new(&self.key, &self.state_schema(name)?.1, self.spec.keeps_windows_in(name))
+    }
+
+    /// If this input's rows are added to windows, the inputs whose watermarks close those.
+    pub(crate) fn window_watches(&self, input: StreamId) -> Option<Vec<StreamId>> {
+        let name = &self.spec.inputs[self.inputs.iter().position(|&it| it == input)?];
+        let window = self.program.as_ref()?.entry(name)?.fed_window()?;
+        Some(window.watched.iter().map(|&position| self.inputs[position]).collect())
     }
 
     pub(crate) fn has_wall_clock(&self, timer: usize) -> bool {

@@ -160,7 +160,8 @@ impl Stage {
         let (plan, node, next_seq, now) = (self.plan.clone(), self.node, self.next_seq, round.now);
         let task = ShardTask { plan, node, steps, messages: messages.clone(), direct, next_seq, now };
 
-        let (mut outputs, mut holds, mut rejected) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut outputs, mut holds, mut rejected, mut late) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for result in
             self.each_shard(pool, amount < FEW_ROWS / 4, move |shard, number| task.run(shard, number))?
         {
@@ -176,7 +177,13 @@ impl Stage {
             outputs.push(result.output);
             holds.push(result.holds);
             rejected.extend(result.rejected);
+            late.extend(result.late);
         }
+        late.sort_unstable();
+        round.late.extend(late.into_iter().map(|seq| {
+            let (part, row) = Messages::find(&messages, seq);
+            StepRows { rows: row..row + 1, ..part.clone() }
+        }));
         rejected.sort_unstable();
         for (seq, reason) in rejected {
             let (part, row) = Messages::find(&messages, seq);
@@ -279,6 +286,18 @@ impl Stage {
 
     pub(crate) fn report(&self) -> ComputationReport {
         let (keys, timers) = (self.keys() as u64, self.timers() as u64);
-        ComputationReport { id: self.node().spec.id.clone(), keys, timers, timers_fired: self.timers_fired }
+        let open_windows = self
+            .node()
+            .spec
+            .window
+            .as_ref()
+            .map(|_| self.stores().map(KeyedStore::open_windows).sum::<usize>() as u64);
+        ComputationReport {
+            id: self.node().spec.id.clone(),
+            keys,
+            timers,
+            open_windows,
+            timers_fired: self.timers_fired,
+        }
     }
 }

@@ -61,6 +61,8 @@ pub(super) struct TaskResult {
     pub has_cut_a_chain: bool,
     /// The number of each message that a handler rejected, with the reason.
     pub rejected: Vec<(u64, String)>,
+    /// The number of each message that missed its windows.
+    pub late: Vec<u64>,
 }
 
 /// A task under way on one shard.
@@ -136,6 +138,9 @@ impl<'a> RunningTask<'a> {
             for row in self.shard.operator.take_rejected() {
                 self.result.rejected.push((seq((row.cause - first_cause) as usize), row.reason));
             }
+            self.result
+                .late
+                .extend(self.shard.operator.take_late().map(|cause| seq((cause - first_cause) as usize)));
             self.shard.store.remove_empty(&self.slots);
             if self.keeps_order {
                 let first = OrderKey::first(part.step, CauseKind::Message, 0);
@@ -208,7 +213,9 @@ impl<'a> RunningTask<'a> {
             joined: &[],
             time: CallTime { watermarks: &step.after, now: self.task.now },
         };
-        let has_ended = step.due[stream].max(Watermark(input.time.watermark())) == Watermark::END;
+        // Only a user's chain of timers can be endless. That of a key's windows ends with the last of them.
+        let has_ended = step.due[stream].max(Watermark(input.time.watermark())) == Watermark::END
+            && !self.node.spec.keeps_windows_in(name);
         self.shard.call(handler, input, |timer, pick| {
             let parent = timers[pick].1;
             let length = if has_ended { parent.chain_length() + 1 } else { 0 };

@@ -134,6 +134,11 @@ impl KeyedStore {
         self.state(state).import(rows, &slots.iter().copied().zip(0..).collect::<Vec<_>>())
     }
 
+    /// How many windows are open, or panes of sliding ones.
+    pub(crate) fn open_windows(&self) -> usize {
+        self.states.iter().filter_map(|state| Some(state.borrow().windows()?.count())).sum()
+    }
+
     /// The slots that have a value of this state, ascending.
     pub(crate) fn slots_with(&self, state: usize) -> Vec<u32> {
         let mut slots = self.keys.live_slots();

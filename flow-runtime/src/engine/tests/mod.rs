@@ -10,6 +10,7 @@ mod pipeline;
 mod properties;
 mod refusals;
 mod time;
+mod windows;
 
 use std::collections::BTreeMap;
 use std::fs;

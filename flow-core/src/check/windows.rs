@@ -1,0 +1,203 @@
+//! The rules about windows.
+
+use super::findings::{Findings, NOWHERE};
+use super::program::{BoundHandler, ProblemList, place, problems, usages};
+use super::{HandlerInfo, ParamInfo, ParamKind, graph};
+use crate::spec::{Computation, Diagnostic, EXTENSIONS, Kind, Spec};
+use crate::window::WindowShape;
+
+const KINDS: &str = "add `tumbling = \"1m\"`, `sliding = \"1m\", every = \"10s\"` or `session = \"30m\"` to its \
+                     `#[computation]`";
+
+const fn takes(mut params: &[ParamInfo<'_>], kind: ParamKind) -> bool {
+    while let [param, rest @ ..] = params {
+        if param.ty.kind as u8 == kind as u8 {
+            return true;
+        }
+        params = rest;
+    }
+    false
+}
+
+impl HandlerInfo<'_> {
+    /// Whether it adds its rows to the computation's window.
+    pub const fn feeds_window(&self) -> bool {
+        takes(self.params, ParamKind::Window)
+    }
+}
+
+/// A `Window` is that of one row, so it needs a `Message`.
+pub(super) const fn placement(params: &[ParamInfo<'_>], position: usize, findings: &mut Findings) {
+    let trigger = params[0].ty.kind;
+    if !matches!(params[position].ty.kind, ParamKind::Window) {
+        return;
+    }
+    if !matches!(trigger, ParamKind::Message) {
+        findings
+            .add(NOWHERE, "`Window` needs a `Message`, and this handler takes a `$0`", &[trigger.name()])
+            .help(
+                match trigger {
+                    ParamKind::Closed => "remove it: the `Closed` derefs to the window's accumulator",
+                    ParamKind::Late => "remove it: a late row has no window that is open",
+                    _ => "add rows to the window in a handler that takes a `Message`",
+                },
+                &[],
+            );
+    } else if takes(params.split_at(position).0, ParamKind::Window) {
+        findings
+            .add(NOWHERE, "a computation has one window, and this handler takes it twice", &[])
+            .help("make the two accumulators fields of one struct", &[]);
+    }
+}
+
+/// A parameter of a handler whose computation is known to have no window.
+pub(super) const fn undeclared(param: &ParamInfo<'_>, findings: &mut Findings) {
+    if matches!(param.ty.kind, ParamKind::Window) {
+        findings
+            .add(NOWHERE, "this handler takes a `Window`, and its computation has no window", &[])
+            .help(KINDS, &[])
+            .help("; if a handler in another file has the window, repeat it here", &[]);
+    }
+}
+
+/// A parameter that gives no way to merge, in a handler whose window needs one.
+pub(super) const fn unmerged(param: &ParamInfo<'_>, findings: &mut Findings) {
+    if matches!(param.ty.kind, ParamKind::Window | ParamKind::Closed) {
+        findings
+            .add(NOWHERE, "sliding and session windows merge accumulators, and this one is not `Merge`", &[])
+            .help(
+                "put `#[derive(Merge)]` on a struct of aggregates such as `Count`, or implement `Merge`",
+                &[],
+            );
+    }
+}
+
+/// The handler that a window is written on.
+pub(super) const fn declaration(params: &[ParamInfo<'_>], shape: &WindowShape<'_>, findings: &mut Findings) {
+    if takes(params, ParamKind::Window) {
+        exact_time(&params[0], shape, findings);
+    } else if !takes(params, ParamKind::Closed) {
+        findings
+            .add(NOWHERE, "this handler has a window, and takes no `Window` to add its rows to", &[])
+            .help("give it a parameter such as `mut count: Window<Count>`", &[]);
+    }
+}
+
+/// A host knows a row's time only in whole seconds, so anything finer must be in the row.
+const fn exact_time(trigger: &ParamInfo<'_>, shape: &WindowShape<'_>, findings: &mut Findings) {
+    let name = match trigger.ty.row {
+        Some(row) if row.invalid || row.event_time.is_some() => return,
+        Some(row) => row.type_name,
+        None => "AnyRow",
+    };
+    if shape.splits_seconds() {
+        findings
+            .add(NOWHERE, "this window is finer than whole seconds, and `$0` has no exact time", &[name])
+            .help("take a struct that has `#[flow(event_time)]` on a `Timestamp` field", &[]);
+    }
+}
+
+/// What needs all handlers of one computation.
+pub(super) fn check(computation: &Computation, bindings: &[BoundHandler<'_>], report: &mut ProblemList) {
+    let id = &computation.id;
+    let handlers = || bindings.iter().map(|binding| binding.handler);
+    let called_by = |kind| handlers().filter(|it| it.params[0].ty.kind == kind).collect::<Vec<_>>();
+    let (closers, feeders) =
+        (called_by(ParamKind::Closed), handlers().filter(|it| it.feeds_window()).collect::<Vec<_>>());
+    let in_spec = computation.locate(&["parameters", EXTENSIONS, "window"]);
+    let Some((first, shape)) = handlers().find_map(|handler| Some((handler, handler.window?))) else {
+        let users = [feeders, closers, called_by(ParamKind::Late)].concat();
+        let error = Diagnostic::error(format!("`{id}` has no window"))
+            .help(format!("on the handler that takes the `Window`, {KINDS}"));
+        users.iter().for_each(|user| report.about(error.clone(), user, None));
+        if let Some(written) =
+            computation.window.as_ref().filter(|_| users.is_empty() && !bindings.is_empty())
+        {
+            let error = format!("the spec gives `{id}` the window `{written}`, and its handlers have none");
+            let help = "remove `window` and every `open_windows` from the computation";
+            report.push(Diagnostic::error(error).at(in_spec).help(help));
+        }
+        return;
+    };
+
+    let has = |handler: &HandlerInfo<'_>| handler.window.map(|it| format!("{} has `{it}`", place(handler)));
+    if let Some(other) = handlers().find(|it| it.window.is_some_and(|other| other != shape)) {
+        let error = Diagnostic::error(format!("the handlers of `{id}` have different windows"))
+            .help("a computation has one window: write it once, or give one handler another id");
+        report.push([first, other].into_iter().filter_map(has).fold(error, Diagnostic::note));
+    } else if computation.kind == Kind::Transform && computation.window != Some(shape.to_string()) {
+        report.about(window_mismatch(computation, &shape), first, None);
+    }
+    if feeders.is_empty() {
+        let error = Diagnostic::error(format!("no handler of `{id}` adds rows to its window"));
+        report.about(error.help("give a `Window` parameter to a `Message` handler"), first, None);
+    }
+    for feeder in feeders {
+        let found = problems(|findings| exact_time(&feeder.params[0], &shape, findings));
+        found.into_iter().for_each(|problem| report.about(problem, feeder, None));
+    }
+    if closers.is_empty() {
+        let error = Diagnostic::error(format!("no handler of `{id}` reads its windows when they close"));
+        let help = format!("put `#[computation(id = \"{id}\")]` on a function that takes a `Closed`");
+        report.about(error.help(help), first, None);
+    } else if closers.len() > 1 {
+        let error = Diagnostic::error(format!("`{id}` has {} `Closed` handlers", closers.len()))
+            .help("keep one, and call the other functions from it");
+        closers.iter().for_each(|closer| report.about(error.clone(), closer, None));
+    }
+    late_handlers(id, bindings, report);
+}
+
+/// The error for a computation whose spec lacks the window of its code.
+pub fn window_mismatch(computation: &Computation, shape: &WindowShape<'_>) -> Diagnostic {
+    let id = &computation.id;
+    match &computation.window {
+        Some(written) => {
+            Diagnostic::error(format!("`{id}` has the window `{shape}`, but in the spec it is `{written}`"))
+                .at(computation.locate(&["parameters", EXTENSIONS, "window"]))
+                .help(format!("make the two agree: in the spec, write `window = \"{shape}\"`"))
+        }
+        None => Diagnostic::error(format!("the spec of `{id}` lacks what its window needs"))
+            .help("launch the pipeline with this program, or with the spec that its `spec` command prints"),
+    }
+}
+
+fn late_handlers(id: &str, bindings: &[BoundHandler<'_>], report: &mut ProblemList) {
+    let (readers, late) = (usages(bindings, &[ParamKind::Message]), usages(bindings, &[ParamKind::Late]));
+    for usage in &late {
+        let stream = usage.entry.name;
+        let error = if !readers.iter().any(|it| it.entry.name == stream && it.handler.feeds_window()) {
+            Diagnostic::error(format!("no handler of `{id}` adds the rows of `{stream}` to a window")).help(
+                "a `Late` handler gets the rows that miss their windows; elsewhere, ask `Message::is_late`",
+            )
+        } else if late.iter().filter(|other| other.entry.name == stream).count() > 1 {
+            Diagnostic::error(format!("stream `{stream}` has several `Late` handlers in `{id}`"))
+                .help("keep one, and call the other functions from it")
+        } else {
+            continue;
+        };
+        report.about(error, usage.handler, None);
+    }
+}
+
+/// A queue's rows have the time at which they were written, so a source with no assigner is only suspect.
+pub(super) fn warn_of_untimed_rows(spec: &Spec, bindings: &[BoundHandler<'_>], report: &mut ProblemList) {
+    for reader in usages(bindings, &[ParamKind::Message]).iter().filter(|it| it.handler.feeds_window()) {
+        let (id, stream) = (reader.handler.computation, reader.entry.name);
+        let is_timed = |stream: &str| spec.producer(stream).is_some_and(|it| it.assigner.is_some());
+        let producers =
+            graph::originals(spec, stream, is_timed).into_iter().filter_map(|it| spec.producer(it));
+        for source in producers.filter(|it| it.passthrough && it.kind.is_source() && it.assigner.is_none()) {
+            let warning = Diagnostic::warning(format!(
+                "the windows of `{id}` follow event time, and the spec gives `{stream}` none"
+            ));
+            let warning =
+                warning.at(source.locate(&[])).note("rows that are read from files all fall into one window");
+            let help = format!(
+                "give `{}` `watermark_strategy = {{event_timestamp_assigner = {{column = …}}}}`",
+                source.id
+            );
+            report.about(warning.help(help), reader.handler, None);
+        }
+    }
+}

@@ -1,0 +1,323 @@
+//! The code of `docs/windows.md`.
+
+use crate::testing::TestPipeline;
+use crate::{Handlers, UnixTime};
+
+#[test]
+fn the_page_shows_this_code() {
+    let words = |text: &str| text.split_whitespace().collect::<String>();
+    let (page, code) = (include_str!("../../../../../docs/windows.md"), words(include_str!("recipes.rs")));
+    let blocks: Vec<_> =
+        page.split("```rust\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
+    assert!(blocks.len() >= 6);
+    blocks.into_iter().for_each(|block| assert!(code.contains(&words(block)), "not compiled:\n{block}"));
+}
+
+fn at(second: u64) -> UnixTime {
+    UnixTime::from_secs(second)
+}
+
+mod counting {
+    use flow_runtime::aggregate::{Count, Top};
+    use flow_runtime::prelude::*;
+
+    use super::{Handlers, TestPipeline, at};
+
+    #[derive(FlowRow)]
+    struct Request<'a> {
+        #[flow(event_time, out_of_order = "10s")]
+        time: UnixTime,
+        page: &'a str,
+    }
+
+    #[derive(FlowRow)]
+    struct Total<'a> {
+        minute: Timestamp,
+        page: &'a str,
+        views: u64,
+    }
+
+    #[computation(id = "count", key = page, tumbling = "1m")]
+    fn on_request(_: Message<Request>, mut views: Window<Count>) {
+        views.add();
+    }
+
+    #[computation(id = "count")]
+    fn on_minute(minute: Closed<&str, Count>, mut out: Output<Total>) {
+        out.emit(Total { minute: minute.start(), page: minute.key(), views: minute.get() });
+    }
+
+    #[computation(id = "count")]
+    fn on_late(request: Late<Request>, #[flow(stream = "missed")] mut out: Output<Request>) {
+        out.emit(request.into_inner());
+    }
+
+    #[derive(FlowRow)]
+    struct Ranked<'a> {
+        minute: Timestamp,
+        rank: u64,
+        page: &'a str,
+        views: u64,
+    }
+
+    type Leaders = Top<(u64, String), 3>;
+
+    #[computation(id = "rank", key = (), tumbling = "1m")]
+    fn on_total(total: Message<Total>, mut leaders: Window<Leaders>) {
+        leaders.add((total.views, total.page.to_owned()));
+    }
+
+    #[computation(id = "rank")]
+    fn on_leaders(leaders: Closed<(), Leaders>, mut out: Output<Ranked>) {
+        for (rank, (views, page)) in (1..).zip(leaders.get()) {
+            out.emit(Ranked { minute: leaders.start(), rank, page, views: *views });
+        }
+    }
+
+    #[test]
+    fn a_minute_takes_rows_until_the_watermark_reaches_its_end() {
+        let request = |second| Request { time: at(second), page: "/" };
+        let mut test = TestPipeline::new(Handlers::new().with(on_request).with(on_minute).with(on_late));
+        test.push([request(60), request(129)]).push([request(61)]);
+        assert_eq!((test.output::<Total>().len(), test.late_rows("request")), (0, 0));
+        test.push([request(130)]).push([request(119)]).finish();
+        let totals: Vec<_> =
+            test.output::<Total>().iter().map(|it| (it.minute.as_secs(), it.views)).collect();
+        assert_eq!(totals, [(60, 2), (120, 2)]);
+        let missed: Vec<_> = test.output_of::<Request>("missed").iter().map(|it| it.time.as_secs()).collect();
+        assert_eq!((missed, test.late_rows("request")), (vec![119], 1));
+    }
+
+    #[test]
+    fn the_top_three_of_a_minute_come_as_it_closes() {
+        let handlers = Handlers::new().with(on_request).with(on_minute).with(on_total).with(on_leaders);
+        let mut test = TestPipeline::new(handlers);
+        test.push("a b b c c c d d d d".split(' ').map(|page| Request { time: at(70), page }));
+        let ranked = test.advance_watermark(120).output::<Ranked>();
+        let ranked: Vec<_> =
+            ranked.iter().map(|it| (it.minute.as_secs(), it.rank, it.page, it.views)).collect();
+        assert_eq!(ranked, [(60, 1, "d", 4), (60, 2, "c", 3), (60, 3, "b", 2)]);
+    }
+}
+
+mod bars {
+    use flow_runtime::aggregate::{First, Last, Max, Sum};
+    use flow_runtime::prelude::*;
+
+    use super::{Handlers, TestPipeline};
+
+    #[derive(FlowRow)]
+    struct Trade {
+        #[flow(event_time)]
+        time: Timestamp,
+        price: f64,
+        shares: u64,
+    }
+
+    #[derive(FlowRow, Default, Merge)]
+    struct Prices {
+        open: First<f64>,
+        close: Last<f64>,
+        high: Max<f64>,
+        volume: Sum<u64>,
+    }
+
+    #[computation(id = "bars", key = (), sliding = "200ms", every = "100ms")]
+    fn on_trade(trade: Message<Trade>, mut prices: Window<Prices>) {
+        prices.open.add(trade.time, trade.price);
+        prices.close.add(trade.time, trade.price);
+        prices.high.add(trade.price);
+        prices.volume.add(trade.shares);
+    }
+
+    #[derive(FlowRow)]
+    struct Bar {
+        start: Timestamp,
+        #[flow(flatten)]
+        prices: Prices,
+    }
+
+    #[computation(id = "bars")]
+    fn on_bar(bar: Closed<(), Prices>, mut out: Output<Bar>) {
+        out.emit(Bar { start: bar.start(), prices: bar.into_inner() });
+    }
+
+    #[test]
+    fn a_fraction_of_a_second_holds_exactly_its_rows_and_closes_with_the_next_second() {
+        let mut test = TestPipeline::new(Handlers::new().with(on_trade).with(on_bar));
+        let trades = [(5_100_000, 3.0), (5_099_999, 7.0), (5_950_000, 1.0)];
+        test.push(trades.map(|(micros, price)| Trade {
+            time: Timestamp::from_micros(micros),
+            price,
+            shares: 1,
+        }));
+        assert!(test.output::<Bar>().is_empty());
+        let shown = |Bar { start, prices: it }: Bar| {
+            (
+                start.as_millis(),
+                [it.open.get(), it.close.get(), it.high.get()].map(Option::unwrap),
+                it.volume.get(),
+            )
+        };
+        let bars: Vec<_> = test.advance_watermark(6).output::<Bar>().into_iter().map(shown).collect();
+        assert_eq!(
+            bars,
+            [(4900, [7.0; 3], 1), (5000, [7.0, 3.0, 7.0], 2), (5100, [3.0; 3], 1), (5800, [1.0; 3], 1)]
+        );
+    }
+}
+
+mod join {
+    use flow_runtime::prelude::*;
+
+    use super::{Handlers, TestPipeline, at};
+
+    #[derive(FlowRow)]
+    struct Person<'a> {
+        #[flow(event_time)]
+        time: UnixTime,
+        id: u64,
+        name: &'a str,
+    }
+
+    #[derive(FlowRow)]
+    struct Auction {
+        #[flow(event_time)]
+        time: UnixTime,
+        id: u64,
+        seller: u64,
+    }
+
+    #[derive(FlowRow, Debug, PartialEq)]
+    struct Debut<'a> {
+        name: &'a str,
+        auction: u64,
+    }
+
+    #[derive(FlowRow, Default)]
+    struct Sides {
+        name: Option<String>,
+        auctions: Vec<u64>,
+    }
+
+    #[computation(id = "debuts", key = id, tumbling = "1h")]
+    fn on_person(person: Message<Person>, mut sides: Window<Sides>) {
+        sides.name = Some(person.name.to_owned());
+    }
+
+    #[computation(id = "debuts", key = seller)]
+    fn on_auction(auction: Message<Auction>, mut sides: Window<Sides>) {
+        sides.auctions.push(auction.id);
+    }
+
+    #[computation(id = "debuts")]
+    fn on_hour(sides: Closed<u64, Sides>, mut out: Output<Debut>) {
+        let Some(name) = &sides.name else { return };
+        for &auction in &sides.auctions {
+            out.emit(Debut { name, auction });
+        }
+    }
+
+    #[test]
+    fn a_window_waits_for_both_streams() {
+        let mut test = TestPipeline::new(Handlers::new().with(on_person).with(on_auction).with(on_hour));
+        let auction = |second, id, seller| Auction { time: at(second), id, seller };
+        test.push([auction(10, 1, 7), auction(20, 2, 8), auction(30, 3, 7), auction(3600, 4, 7)]);
+        test.push([Person { time: at(3599), id: 7, name: "seven" }]).finish();
+        assert_eq!(test.output::<Debut>(), [1, 3].map(|auction| Debut { name: "seven", auction }));
+    }
+}
+
+mod failures {
+    use std::time::Duration;
+
+    use flow_runtime::prelude::*;
+
+    use super::{Handlers, TestPipeline, at};
+
+    #[derive(FlowRow)]
+    struct Failure<'a> {
+        #[flow(event_time)]
+        time: UnixTime,
+        client: &'a str,
+    }
+
+    #[derive(FlowRow, Debug, PartialEq)]
+    struct Alert<'a> {
+        time: UnixTime,
+        client: &'a str,
+    }
+
+    #[computation(id = "alerts", key = client, sliding = "1m", every = "1s")]
+    fn on_failure(failure: Message<Failure>, mut times: Window<Vec<UnixTime>>) {
+        times.push(failure.time);
+    }
+
+    #[computation(id = "alerts")]
+    fn on_minute(times: Closed<&str, Vec<UnixTime>>, mut out: Output<Alert>) {
+        let last_second = UnixTime::from(times.end() - Duration::from_secs(1));
+        if times.get(4) == Some(&last_second) {
+            out.emit(Alert { time: last_second, client: times.key() });
+        }
+    }
+
+    #[test]
+    fn the_fifth_failure_within_a_minute_gives_one_alert() {
+        let mut test = TestPipeline::new(Handlers::new().with(on_failure).with(on_minute));
+        let clients = [
+            ("slow", &[100, 115, 130, 145, 160][..]),
+            ("disordered", &[159, 100, 115, 130, 145]),
+            ("bursts", &[500, 500, 500, 500, 500, 500, 501, 502, 900, 901, 902, 903, 904]),
+        ];
+        let failures = |(client, seconds): (&'static str, &'static [u64])| {
+            seconds.iter().map(move |&second| Failure { time: at(second), client })
+        };
+        test.push(clients.into_iter().flat_map(failures)).finish();
+        let expected = [(159, "disordered"), (500, "bursts"), (904, "bursts")];
+        assert_eq!(
+            test.output::<Alert>(),
+            expected.map(|(second, client)| Alert { time: at(second), client })
+        );
+    }
+}
+
+mod days {
+    use flow_runtime::aggregate::Count;
+    use flow_runtime::prelude::*;
+
+    use super::{Handlers, TestPipeline, at};
+
+    #[derive(FlowRow)]
+    struct Hour {
+        #[flow(event_time)]
+        time: UnixTime,
+    }
+
+    #[derive(FlowRow)]
+    struct Day {
+        start: Timestamp,
+        hours: Count,
+    }
+
+    #[computation(id = "days", key = (), tumbling = "1d", zone = "America/New_York")]
+    fn on_hour(_: Message<Hour>, mut hours: Window<Count>) {
+        hours.add();
+    }
+
+    #[computation(id = "days")]
+    fn on_day(day: Closed<(), Count>, mut out: Output<Day>) {
+        out.emit(Day { start: day.start(), hours: *day });
+    }
+
+    #[test]
+    fn the_days_of_a_year_start_at_local_midnight() {
+        const NEW_YEAR: u64 = 1_704_085_200;
+        let mut test = TestPipeline::new(Handlers::new().with(on_hour).with(on_day));
+        test.push((0..366 * 24).map(|hour| Hour { time: at(NEW_YEAR + hour * 3600) })).finish();
+        let days = test.output::<Day>();
+        let odd = days.iter().filter(|day| day.hours.get() != 24).map(|day| (day.start, day.hours.get()));
+        let expected =
+            [(1_710_046_800, 23), (1_730_606_400, 25)].map(|(at, hours)| (Timestamp::from_secs(at), hours));
+        assert_eq!((days.len(), odd.collect::<Vec<_>>()), (366, expected.into()));
+    }
+}

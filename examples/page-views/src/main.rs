@@ -1,10 +1,7 @@
 //! Counts each page's views in each minute.
 
-use std::time::Duration;
-
+use flow_runtime::aggregate::Count;
 use flow_runtime::prelude::*;
-
-const MINUTE: Duration = Duration::from_secs(60);
 
 /// A line of the web server's log.
 #[derive(FlowRow)]
@@ -19,19 +16,13 @@ struct Request<'a> {
 struct View<'a> {
     time: UnixTime,
     page: &'a str,
-    minute: UnixTime,
 }
 
 #[computation(id = "filter")]
 fn on_request(request: Message<Request>, mut out: Output<View>) {
     if request.status == 200 {
-        out.emit(View { time: request.time, page: request.page, minute: request.time.floor(MINUTE) });
+        out.emit(View { time: request.time, page: request.page });
     }
-}
-
-#[derive(FlowRow, Default)]
-struct Count {
-    views: u64,
 }
 
 #[derive(FlowRow, Debug, PartialEq)]
@@ -41,20 +32,14 @@ struct Total<'a> {
     views: u64,
 }
 
-#[computation(id = "counter", key = (page, minute))]
-fn on_view(view: Message<View>, mut count: State<Count>, mut timers: Timers) {
-    if !view.is_late() {
-        count.get_or_default().views += 1;
-        timers.add(view.minute + MINUTE);
-    }
+#[computation(id = "counter", key = page, tumbling = "1m")]
+fn on_view(_: Message<View>, mut views: Window<Count>) {
+    views.add();
 }
 
 #[computation(id = "counter")]
-fn on_minute_end(timer: Timer<(&str, UnixTime)>, mut count: State<Count>, mut out: Output<Total>) {
-    let &(page, minute) = timer.key();
-    if let Some(Count { views }) = count.take() {
-        out.emit(Total { minute, page, views });
-    }
+fn on_minute(minute: Closed<&str, Count>, mut out: Output<Total>) {
+    out.emit(Total { minute: minute.start().into(), page: minute.key(), views: minute.get() });
 }
 
 flow_runtime::main!();

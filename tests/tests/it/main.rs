@@ -17,7 +17,6 @@ mod model;
 pub mod protocol;
 #[cfg(unix)]
 mod publishing;
-mod readme;
 mod rejects;
 mod rows;
 mod run;

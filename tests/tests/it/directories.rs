@@ -23,8 +23,9 @@ fn follow_outlasts_an_emptied_directory_and_a_dangling_link() {
     sandbox.write("in/a.csv", format!("{HEADER}a,1,pass\n"));
     let mut running = follow(&sandbox, "");
     wait_for(&sandbox, &mut running, 1);
-    fs::remove_dir_all(sandbox.path("in")).unwrap();
+    fs::remove_file(sandbox.path("in/a.csv")).unwrap();
     running.wait_until("no file", |_| !sandbox.run(PROBE, "state state").stdout.contains("a.csv"));
+    fs::remove_dir(sandbox.path("in")).unwrap();
     fs::create_dir(sandbox.path("in")).unwrap();
     std::os::unix::fs::symlink("../later.csv", sandbox.path("in/link.csv")).unwrap();
     running.wait_to_say("link.csv");
@@ -145,4 +146,14 @@ fn many_files_whose_times_overlap_give_no_late_row() {
     let count = rows.len();
     rows.dedup();
     assert_eq!((count, rows.len()), (60_000, 60_000));
+}
+
+#[test]
+fn a_one_off_run_reads_every_file_of_a_series_but_no_rotated_copy() {
+    let sandbox = Sandbox::new();
+    for name in ["in/batch.csv", "in/batch-2.csv", "in/batch.csv.1"] {
+        sandbox.write(name, format!("{HEADER}a,1,pass\n"));
+    }
+    sandbox.run(PROBE, "run -i order=in/ -o done=out.csv").exits(0).says("skipping in/batch.csv.1");
+    assert_eq!(sandbox.csv_rows("out.csv"), ["a", "a"]);
 }

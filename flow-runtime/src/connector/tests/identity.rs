@@ -152,3 +152,58 @@ fn a_file_may_grow_while_it_is_no_input_unless_it_was_read_in_part() {
     assert_eq!(setup.resume(&first, &mut positions).unwrap().rows, ["3"]);
     assert_mentions(&setup.resume(&second, &mut positions).unwrap_err(), &["a.jsonl was read only in part"]);
 }
+
+/// Writes a file as of a later time than any other so far, since the clock of a file system is coarse.
+fn write_later(folder: &TestFolder, name: &str, text: String, seconds: u64) {
+    folder.write(name, text);
+    let time = std::time::SystemTime::now() + Duration::from_secs(seconds);
+    fs::File::options().write(true).open(folder.path(name)).unwrap().set_modified(time).unwrap();
+}
+
+#[test]
+fn a_single_named_log_loses_no_generation_and_gains_no_older_one() {
+    for first in [String::new(), lines([1])] {
+        for (old, copies) in [("", false), ("", true), ("old/", false), ("old/", true)] {
+            let (folder, mut positions) = (TestFolder::new(), Vec::new());
+            let setup = Setup::new("n:int64").in_mode(Mode::KeepOpen);
+            folder.write(&format!("{old}a.jsonl.9"), lines([9]));
+            let log = folder.write("a.jsonl", &first);
+            setup.resume(&log, &mut positions).unwrap();
+            for (generation, text) in [(2, first.clone() + &lines([2])), (1, lines([3]))] {
+                let rotated = format!("{old}a.jsonl.{generation}");
+                write_later(&folder, if copies { &rotated } else { "a.jsonl" }, text, 10 - generation);
+                if !copies {
+                    folder.rename("a.jsonl", &rotated);
+                }
+            }
+            write_later(&folder, "a.jsonl", lines([4]), 10);
+            write_later(&folder, "a.jsonl.notes", lines([8]), 10);
+            let mut rows = setup.resume(&log, &mut positions).unwrap().rows;
+            rows.sort();
+            assert_eq!(rows, ["2", "3", "4"], "{first:?}, {old:?}, {copies}");
+            assert_eq!(setup.resume(&log, &mut positions).unwrap().rows, [""; 0]);
+        }
+    }
+}
+
+#[test]
+fn a_file_may_be_rotated_into_a_directory_beside_its_own() {
+    let mut job = RecurringRun::after("current/a.jsonl", lines([1]));
+    job.folder.write("old/a.jsonl.1.gz", gzip(lines([1, 2])));
+    job.folder.remove("current/a.jsonl");
+    assert_eq!(job.rows(), ["2"]);
+}
+
+#[test]
+fn files_are_not_forgotten_while_their_whole_directory_is_away() {
+    let (folder, mut positions) = (TestFolder::new(), Vec::new());
+    let setup = Setup::new("n:int64").in_mode(Mode::KeepOpen);
+    folder.write("in/a.jsonl", lines([1]));
+    let input = folder.location("in/");
+    setup.resume(&input, &mut positions).unwrap();
+    folder.rename("in", "away");
+    setup.resume(&input, &mut positions).unwrap();
+    folder.append("away/a.jsonl", lines([2]));
+    folder.rename("away", "in");
+    assert_eq!(setup.resume(&input, &mut positions).unwrap().rows, ["2"]);
+}

@@ -90,8 +90,12 @@ impl InputFile {
     pub(super) fn new(id: String, file: &ListedFile, settings: &Arc<SourceSettings>) -> Self {
         let cursor = FileCursor { stat: Some(file.stat), done: file.stat.size == 0, ..FileCursor::default() };
         let first_name = file.path.file_name().filter(|name| name.to_str().is_none()).map(OsString::from);
-        let position =
-            FilePosition { cursor, raw_path: Some(file.path.clone().into()), first_name, rotated_out: false };
+        let position = FilePosition {
+            cursor,
+            raw_path: Some(file.path.clone().into()),
+            first_name,
+            rotated_out: file.selection.is_none(),
+        };
         let new = Self::resume(id, position, file.format, settings);
         lock(&new.state).selection = file.selection;
         new
@@ -143,6 +147,7 @@ impl InputFile {
             seen: cursor.seen,
             is_finished: cursor.done,
             is_watched,
+            was_listed: state.presence == Presence::Listed,
             is_suspect: is_suspect || state.is_suspect,
         }
     }

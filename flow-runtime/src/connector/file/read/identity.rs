@@ -4,26 +4,25 @@
 //!
 //! 1. the same inode, or else
 //! 2. the same path, or else
-//! 3. the known file's name with a rotation suffix, in the same directory or one below.
+//! 3. the known file's name with a rotation suffix, in the same directory or one below or beside it.
 //!
 //! A file with such a name that only repeats the start of its original, while that still exists, is a copy and is
 //! not read. Every other file is new.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
-use std::hash::BuildHasher;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use encoding_rs::Encoding;
-use foldhash::quality::FixedState;
 
 use super::contents::{FileContents, Overlap};
 use super::cursor::{Checksums, FileCursor};
 use super::handle::{FileId, FileStat, is_displaced, siblings};
 use super::listing::ListedFile;
-use super::rotation::{EarlierName, earlier_names, is_backup, without_compression};
+use super::name_index::{NameIndex, RelatedFile};
+use super::rotation::{earlier_names, is_backup, is_numbered, name_of, without_compression};
 use crate::connector::file::path::directory_of;
 use crate::error::Error;
 use crate::format::Format;
@@ -40,6 +39,7 @@ pub(super) struct KnownFile<'a> {
     pub is_finished: bool,
     /// Whether this run has seen it before, and so witnesses what happens to it.
     pub is_watched: bool,
+    pub was_listed: bool,
     /// Whether its bytes must be compared even though it is watched and has not shrunk.
     pub is_suspect: bool,
 }
@@ -81,12 +81,15 @@ pub(super) struct Matches {
 }
 
 /// Files outside the input that lie beside a missing one are appended to `files`. `known_copies` spares comparing
-/// a copy again while it stays as it is.
+/// a copy with its original again while it stays as it is.
+///
+/// A run that `is_one_off` neither resumes nor follows, so it takes `a-2.csv` beside `a.csv` for the next of a series.
 pub(super) fn identify(
     known: &[KnownFile<'_>],
     files: &mut Vec<ListedFile>,
-    known_copies: &HashSet<FileStat>,
+    known_copies: &HashSet<(FileStat, FileId)>,
     encoding: Option<&'static Encoding>,
+    is_one_off: bool,
 ) -> Result<Matches, Error> {
     let mut by_identity = HashMap::with_capacity(files.len());
     for (number, file) in files.iter().enumerate() {
@@ -96,7 +99,9 @@ pub(super) fn identify(
         known,
         files,
         encoding,
+        is_one_off,
         by_identity,
+        adopted: HashSet::new(),
         claimed: HashSet::new(),
         searched: HashSet::new(),
         names: NameIndex::default(),
@@ -115,18 +120,23 @@ struct Matcher<'a> {
     /// A file with several names counts under the first.
     by_identity: HashMap<FileId, usize>,
     claimed: HashSet<usize>,
+    /// These files are not listed, but were inputs for a while between two scans.
+    adopted: HashSet<usize>,
+    is_one_off: bool,
     searched: HashSet<PathBuf>,
     names: NameIndex,
     matches: Matches,
 }
 
 impl Matcher<'_> {
-    fn run(mut self, known_copies: &HashSet<FileStat>) -> Result<Matches, Error> {
+    fn run(mut self, known_copies: &HashSet<(FileStat, FileId)>) -> Result<Matches, Error> {
         // Two files may start alike, so the one of which more was read is matched first.
         let mut missing: Vec<_> = (0..self.known.len()).collect();
         missing.sort_by_key(|&number| Reverse(self.known[number].seen.length));
         self.find(&mut missing, Self::same_inode)?;
-        missing.iter().for_each(|&number| self.search_beside(number));
+        let rotated: Vec<_> = (0..self.known.len()).filter(|&number| self.may_have_rotated(number)).collect();
+        rotated.iter().for_each(|&number| self.search_beside(number));
+        self.search_below(&rotated);
         for &file in self.by_identity.values().filter(|file| !self.claimed.contains(file)) {
             self.names.add(file, &self.files[file].path);
         }
@@ -139,6 +149,7 @@ impl Matcher<'_> {
         self.find(&mut missing, |it, number| it.rotated(number, false))?;
         self.find(&mut missing, |it, number| it.rotated(number, true))?;
         (0..self.known.len()).try_for_each(|number| self.check_replacement(number))?;
+        rotated.iter().for_each(|&number| self.adopt_successors(number));
         self.set_copies_aside(known_copies)?;
         self.find(&mut unseen, Self::rotated_unseen)?;
         self.matches.unsure.extend(missing.into_iter().chain(unseen));
@@ -188,9 +199,7 @@ impl Matcher<'_> {
     /// Whether a file in the known one's place has what was consumed. Its other rows may have been corrected.
     fn goes_on(&mut self, number: usize, file: usize) -> Result<Option<FileMatch>, Error> {
         let known = &self.known[number];
-        // A file that was empty has nothing to go on from, and may have become a copy since.
-        let was_empty = !known.is_watched && known.stat.size == 0 && known.seen.length == 0;
-        if was_empty || (!known.is_finished && self.files[file].stat.size == 0) {
+        if !known.is_finished && self.files[file].stat.size == 0 {
             return Ok(None);
         }
         Ok(match self.compare(file, known.format, |contents| contents.overlap(&known.seen, known.stat))? {
@@ -276,7 +285,35 @@ impl Matcher<'_> {
         Ok(())
     }
 
-    fn set_copies_aside(&mut self, known_copies: &HashSet<FileStat>) -> Result<(), Error> {
+    /// Whether a file has left its place or, having had no rows, may have been filled and emptied again.
+    fn may_have_rotated(&self, number: usize) -> bool {
+        let known = &self.known[number];
+        self.matches.outcomes[number].file().map(|file| &self.files[file]).is_none_or(|now| {
+            // An open reader may have followed a rename already.
+            let has_left = known.is_watched && known.was_listed && now.selection.is_none();
+            has_left || now.path != known.path || (known.seen.length == 0 && now.stat != known.stat)
+        })
+    }
+
+    /// A log may be rotated more than once between two scans, to names that the input does not cover. The files that
+    /// were written under its name in that time are those that are named after it and are newer.
+    fn adopt_successors(&mut self, number: usize) {
+        let known = &self.known[number];
+        for RelatedFile { file, is_renumbered, .. } in self.relatives(number) {
+            let ListedFile { path, stat, .. } = &self.files[file];
+            let is_rotated =
+                !is_renumbered && is_numbered(name_of(path), known.first_name.as_encoded_bytes());
+            self.adopted.extend(
+                (known.was_listed && is_rotated && stat.modified() > known.stat.modified()).then_some(file),
+            );
+        }
+    }
+
+    fn is_input(&self, file: usize) -> bool {
+        self.files[file].selection.is_some() || self.adopted.contains(&file)
+    }
+
+    fn set_copies_aside(&mut self, known_copies: &HashSet<(FileStat, FileId)>) -> Result<(), Error> {
         let new = self.unclaimed_inputs();
         if new.is_empty() {
             return Ok(());
@@ -286,7 +323,8 @@ impl Matcher<'_> {
             let path = &self.files[original].path;
             let of_present_name = self.names.relatives(path, name_of(path), self.files);
             for (at, &relative) in of_present_name.iter().chain(&self.relatives(number)).enumerate() {
-                let is_known = known_copies.contains(&self.files[relative.file].stat);
+                let pair = (self.files[relative.file].stat, self.files[original].stat.identity);
+                let is_known = known.seen.length > 0 && known_copies.contains(&pair);
                 let is_new =
                     self.set_aside_if_copy(relative, original, known.format, is_known)? == Some(false);
                 // It may be the copy after all, if the original has just been truncated and written again.
@@ -300,7 +338,9 @@ impl Matcher<'_> {
             for relative in self.names.relatives(&path, name_of(&path), self.files) {
                 // Of `a.csv` and `a.csv.gz`, each is named after the other, and only one may be set aside.
                 let name = name_of(&self.files[relative.file].path);
-                if (name.len(), name) > (name_of(&path).len(), name_of(&path)) {
+                let is_next_of_series =
+                    self.is_one_off && !name.starts_with(without_compression(name_of(&path)));
+                if !is_next_of_series && (name.len(), name) > (name_of(&path).len(), name_of(&path)) {
                     self.set_aside_if_copy(relative, original, format, false)?;
                 }
             }
@@ -316,13 +356,7 @@ impl Matcher<'_> {
         format: Format,
         is_known: bool,
     ) -> Result<Option<bool>, Error> {
-        let ListedFile { selection, stat, .. } = self.files[file];
-        if !is_renamed
-            || is_renumbered
-            || selection.is_none()
-            || stat.size == 0
-            || self.claimed.contains(&file)
-        {
+        if !is_renamed || is_renumbered || !self.is_input(file) || self.claimed.contains(&file) {
             return Ok(None);
         }
         let of_original =
@@ -375,9 +409,8 @@ impl Matcher<'_> {
     /// Returns the listed files that match no known one, in the order of the listing.
     fn unclaimed_inputs(&self) -> Vec<usize> {
         let is_free = |&number: &usize| {
-            let ListedFile { stat, selection, .. } = &self.files[number];
-            selection.is_some()
-                && self.by_identity[&stat.identity] == number
+            self.is_input(number)
+                && self.by_identity[&self.files[number].stat.identity] == number
                 && !self.claimed.contains(&number)
         };
         (0..self.files.len()).filter(is_free).collect()
@@ -391,67 +424,30 @@ impl Matcher<'_> {
         }
     }
 
+    /// Looks for the rotated forms of these files in the directories for old files that stand beside them.
+    fn search_below(&mut self, rotated: &[usize]) {
+        let known = || rotated.iter().map(|&number| &self.known[number]);
+        let names: HashSet<_> =
+            known().flat_map(|it| [name_of(&it.path), it.first_name.as_encoded_bytes()]).collect();
+        let directories: HashMap<_, _> = known().map(|it| (directory_of(&it.path), it.format)).collect();
+        let entries = |directory| std::fs::read_dir(directory).into_iter().flatten().flatten();
+        let mut found = Vec::new();
+        for (directory, format) in directories {
+            let below = entries(directory.to_owned()).filter(|it| it.file_type().is_ok_and(|it| it.is_dir()));
+            for path in below.flat_map(|it| entries(it.path())).map(|it| it.path()) {
+                if earlier_names(name_of(&path)).iter().skip(1).any(|earlier| names.contains(&*earlier.name))
+                {
+                    found.extend(FileStat::at(&path).map(|stat| (path, stat, format)));
+                }
+            }
+        }
+        found.into_iter().for_each(|(path, stat, format)| self.add_unlisted(path, stat, format));
+    }
+
     fn add_unlisted(&mut self, path: PathBuf, stat: FileStat, format: Format) {
         self.by_identity.entry(stat.identity).or_insert_with(|| {
             self.files.push(ListedFile { path, stat, format, selection: None });
             self.files.len() - 1
         });
     }
-}
-
-fn name_of(path: &Path) -> &[u8] {
-    path.file_name().unwrap_or_default().as_encoded_bytes()
-}
-
-/// A file that has a given name, or is named after it.
-#[derive(Clone, Copy)]
-struct RelatedFile {
-    file: usize,
-    is_renamed: bool,
-    is_renumbered: bool,
-}
-
-/// Finds files by the names that they may have had before, so that matching takes linear time.
-#[derive(Default)]
-struct NameIndex {
-    /// A hash of an earlier path, whether the file was renumbered since, and the file.
-    entries: BTreeSet<(u64, bool, usize)>,
-    /// One directory can be spelled in many ways.
-    real_directories: HashMap<PathBuf, PathBuf>,
-}
-
-impl NameIndex {
-    fn add(&mut self, file: usize, path: &Path) {
-        let directory = self.real_directory(path).to_owned();
-        // A `key=value` directory gives its rows a value, so it is no place that rotation moves old files to.
-        let above = directory.parent().filter(|_| !name_of(&directory).contains(&b'='));
-        for (at, EarlierName { name, is_renumbered }) in earlier_names(name_of(path)).into_iter().enumerate()
-        {
-            let directories = [Some(&*directory), above.filter(|_| at > 0)];
-            self.entries
-                .extend(directories.into_iter().flatten().map(|it| (hash(it, &name), is_renumbered, file)));
-        }
-    }
-
-    /// The files that are named after `name` in the directory of `path`.
-    fn relatives(&mut self, path: &Path, name: &[u8], files: &[ListedFile]) -> Vec<RelatedFile> {
-        let key = hash(self.real_directory(path), without_compression(name));
-        let entries = self.entries.range((key, false, 0)..=(key, true, usize::MAX));
-        let relative = |&(_, is_renumbered, file): &(u64, bool, usize)| RelatedFile {
-            file,
-            is_renamed: name_of(&files[file].path) != name,
-            is_renumbered,
-        };
-        entries.map(relative).collect()
-    }
-
-    fn real_directory(&mut self, path: &Path) -> &Path {
-        let directory = directory_of(path);
-        let real = || directory.canonicalize().unwrap_or_else(|_| directory.to_owned());
-        self.real_directories.entry(directory.to_owned()).or_insert_with(real)
-    }
-}
-
-fn hash(directory: &Path, name: &[u8]) -> u64 {
-    FixedState::default().hash_one((directory, name))
 }

@@ -71,6 +71,12 @@ impl Selection {
         Ok(selection)
     }
 
+    /// Whether a file at `path` cannot be seen because the whole directory of this input is not there.
+    pub(super) fn is_absent_for(&self, path: &Path) -> bool {
+        path.starts_with(&self.root)
+            && !or_current(if path == self.root { directory_of(path) } else { &self.root }).exists()
+    }
+
     pub(super) fn is_glob(&self) -> bool {
         !self.steps.is_empty()
     }

@@ -10,6 +10,7 @@ mod file;
 mod handle;
 mod identity;
 pub(super) mod listing;
+mod name_index;
 mod pipe;
 mod reader;
 mod rotation;

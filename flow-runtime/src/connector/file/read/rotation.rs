@@ -36,6 +36,21 @@ pub(super) fn earlier_names(name: &[u8]) -> Vec<EarlierName> {
     names
 }
 
+pub(super) fn name_of(path: &Path) -> &[u8] {
+    path.file_name().unwrap_or_default().as_encoded_bytes()
+}
+
+/// A `key=value` directory gives its rows a value, so rotation moves no file into or out of it.
+pub(super) fn is_partition_directory(directory: &Path) -> bool {
+    name_of(directory).contains(&b'=')
+}
+
+/// Whether `name` has a number or a date that `original` lacks.
+pub(super) fn is_numbered(name: &[u8], original: &[u8]) -> bool {
+    let digits = |name: &[u8]| name.iter().filter(|byte| byte.is_ascii_digit()).count();
+    digits(name) > digits(original)
+}
+
 pub(super) fn without_compression(name: &[u8]) -> &[u8] {
     let is_compressed =
         FileKind::JSON.compressed_like(Path::new(&*String::from_utf8_lossy(name))).compression.is_some();

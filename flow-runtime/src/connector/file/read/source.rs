@@ -40,10 +40,10 @@ pub(in crate::connector) struct FileSource {
     by_identity: HashMap<FileId, usize>,
     /// These files are gone, but the engine may still be reading them, so their ids are not free.
     removed: Vec<Arc<InputFile>>,
-    /// These files are listed and not read, because they are empty so far or are copies.
+    /// The files that are taken for copies so far. One that grows may turn out to be new.
     passed_over: HashSet<FileId>,
-    /// Each copy, and since when it has been as it is.
-    copies: HashMap<FileStat, Instant>,
+    /// Each copy with its original, and since when it has been as it is.
+    copies: HashMap<(FileStat, FileId), Instant>,
     /// What has been named in a warning, so that each scan does not name it again.
     skipped: HashSet<PathBuf>,
     watcher: Option<Watcher>,
@@ -110,14 +110,13 @@ impl FileSource {
         for (file, outcome) in std::mem::take(&mut self.files).into_iter().zip(outcomes) {
             self.apply(file, outcome, &listing.files, changes)?;
         }
-        // What an empty file will be is not known yet: a copy starts as one.
-        let is_ready = |file: &&ListedFile| file.stat.size > 0 || self.settings.mode == Mode::Finite;
-        let (new, empty): (Vec<_>, Vec<_>) = new.iter().map(|&file| &listing.files[file]).partition(is_ready);
-        self.add_partitions(&new, changes);
-        let since = |stat| (stat, self.copies.get(&stat).copied().unwrap_or_else(Instant::now));
-        self.copies = copies.iter().map(|&(copy, _)| since(listing.files[copy].stat)).collect();
-        let passed_over = empty.iter().map(|file| &file.stat).chain(self.copies.keys());
-        self.passed_over = passed_over.map(|stat| stat.identity).collect();
+        self.add_partitions(&new.iter().map(|&file| &listing.files[file]).collect::<Vec<_>>(), changes);
+        let pairs = copies
+            .iter()
+            .map(|&(copy, original)| (listing.files[copy].stat, listing.files[original].stat.identity));
+        self.copies =
+            pairs.map(|pair| (pair, self.copies.get(&pair).copied().unwrap_or_else(Instant::now))).collect();
+        self.passed_over = self.copies.keys().map(|(copy, _)| copy.identity).collect();
         self.report_skipped(&listing, &copies);
 
         if self.may_grow() {
@@ -146,8 +145,14 @@ impl FileSource {
             let known: Vec<_> =
                 known.map(|(at, file)| file.as_known(self.has_scanned, unsure.contains(&at))).collect();
             let encoding = self.settings.wanted.options.encoding;
-            let matches =
-                identify(&known, &mut listing.files, &self.copies.keys().copied().collect(), encoding)?;
+            let is_one_off = self.settings.mode == Mode::Finite && !self.settings.durable;
+            let matches = identify(
+                &known,
+                &mut listing.files,
+                &self.copies.keys().copied().collect(),
+                encoding,
+                is_one_off,
+            )?;
             let before = unsure.len();
             unsure.extend(matches.unsure.iter().copied());
             listings += 1;
@@ -235,6 +240,21 @@ impl FileSource {
                     ),
                 ));
             }
+            // A volume may be unmounted, or a directory moved away, and come back.
+            FileMatch::Removed
+                if is_finished && self.settings.selections.iter().any(|it| it.is_absent_for(&path)) =>
+            {
+                let mut state = lock(&file.state);
+                let was_waiting = std::mem::take(&mut state.is_suspect);
+                state.presence = Presence::Unlisted;
+                drop(state);
+                changes.extend(
+                    (!self.has_scanned).then(|| Change::Added(Arc::new(FilePartition(file.clone())))),
+                );
+                changes.extend(was_waiting.then(|| Change::Grew(file.id.to_string())));
+                self.files.push(file);
+                return Ok(());
+            }
             FileMatch::Removed | FileMatch::Overwritten => {
                 if self.has_scanned {
                     // The reader knows whether it can still get the rest.
@@ -303,7 +323,10 @@ impl FileSource {
         if !self.has_scanned && !self.is_given_up(path) {
             return Err(gone_unread(path));
         }
-        tracing::warn!("the last rows of {} are gone unread, and are in no copy of it", path.display());
+        tracing::warn!(
+            "{} was longer than any copy that is left of it, so its last rows may be lost",
+            path.display()
+        );
         Ok(())
     }
 
@@ -342,7 +365,8 @@ impl FileSource {
         }
         for &(copy, original) in copies {
             let ListedFile { path, stat, .. } = &listing.files[copy];
-            if (self.has_scanned && self.copies[stat].elapsed() < COPY_WARNING) || !is_new(&path) {
+            let since = self.copies[&(*stat, listing.files[original].stat.identity)];
+            if stat.size == 0 || (self.has_scanned && since.elapsed() < COPY_WARNING) || !is_new(&path) {
                 continue;
             }
             tracing::warn!(
@@ -361,6 +385,11 @@ impl Source for FileSource {
         if self.settings.mode == Mode::Follow {
             changes.extend(pending.readable_pipes.drain().map(Change::Grew));
         }
+        let may_scan = || self.watcher.as_ref().is_some_and(Watcher::may_scan);
+        // A scan must see how each file looked before, so writes are noted only when none follows.
+        if pending.displaced || (pending.rescan && may_scan()) {
+            (pending.displaced, pending.written) = (true, HashSet::new());
+        }
         for stat in pending.written.iter().filter_map(|path| FileStat::at(path)) {
             let Some(file) = self.by_identity.get(&stat.identity).map(|&at| &self.files[at]) else {
                 pending.rescan |= self.passed_over.contains(&stat.identity);
@@ -373,10 +402,7 @@ impl Source for FileSource {
                 changes.push(Change::Grew(file.id.to_string()));
             }
         }
-        if !self.has_scanned
-            || pending.displaced
-            || (pending.rescan && self.watcher.as_ref().is_some_and(Watcher::may_scan))
-        {
+        if !self.has_scanned || pending.displaced || (pending.rescan && may_scan()) {
             self.scan(&mut changes)?;
         }
         Ok(changes)

@@ -11,6 +11,7 @@ mod node;
 mod parse;
 mod print;
 mod ser;
+mod syntax;
 #[cfg(test)]
 mod tests;
 
@@ -21,16 +22,4 @@ pub use node::{Entry, Map, Node, Span, Value};
 pub use parse::{parse, parse_document, parse_list_fragment, parse_prefix};
 pub use print::{to_binary, to_pretty, to_text, write_binary, write_text};
 pub use ser::to_node;
-
-/// How deep lists, maps and attributes may nest.
-pub const MAX_DEPTH: usize = 128;
-
-/// The bytes that introduce binary scalars.
-mod marker {
-    pub const STRING: u8 = 1;
-    pub const INT: u8 = 2;
-    pub const DOUBLE: u8 = 3;
-    pub const FALSE: u8 = 4;
-    pub const TRUE: u8 = 5;
-    pub const UINT: u8 = 6;
-}
+pub use syntax::MAX_DEPTH;

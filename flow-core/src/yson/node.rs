@@ -182,21 +182,6 @@ impl Node {
             _ => None,
         }
     }
-
-    /// A few words for an error message: `the string "abc"`, `a list`.
-    pub fn describe(&self) -> String {
-        const LONGEST_QUOTED: usize = 60;
-        let text = || super::to_text(&self.value.clone().into());
-        match &self.value {
-            Value::Entity => "`#`".to_owned(),
-            Value::Bool(_) => format!("`{}`", text()),
-            Value::Int(_) | Value::Uint(_) | Value::Double(_) => format!("the number {}", text()),
-            Value::String(bytes) if bytes.len() <= LONGEST_QUOTED => format!("the string {}", text()),
-            Value::String(bytes) => format!("a string of {} bytes", bytes.len()),
-            Value::List(_) => "a list".to_owned(),
-            Value::Map(_) => "a map".to_owned(),
-        }
-    }
 }
 
 impl Map {

@@ -1,6 +1,7 @@
 //! One parser for text and binary YSON, which share their structure and may be mixed.
 
-use super::{Entry, Error, MAX_DEPTH, Map, Node, Span, Value, marker};
+use super::syntax::{MAX_DEPTH, continues_word, marker, starts_word};
+use super::{Entry, Error, Map, Node, Span, Value};
 
 /// Parses exactly one value.
 pub fn parse(bytes: &[u8]) -> Result<Node, Error> {
@@ -39,14 +40,6 @@ pub fn parse_list_fragment(bytes: &[u8]) -> Result<Vec<Node>, Error> {
         }
     }
     Ok(items)
-}
-
-pub(super) fn starts_word(byte: u8) -> bool {
-    byte.is_ascii_alphabetic() || byte == b'_'
-}
-
-pub(super) fn continues_word(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.')
 }
 
 struct Parser<'a> {

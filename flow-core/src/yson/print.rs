@@ -2,8 +2,25 @@
 
 use std::fmt::Write;
 
-use super::parse::{continues_word, starts_word};
-use super::{Entry, Node, Value, marker};
+use super::syntax::{continues_word, marker, starts_word};
+use super::{Entry, Node, Value};
+
+impl Node {
+    /// A few words for an error message: `the string "abc"`, `a list`.
+    pub fn describe(&self) -> String {
+        const LONGEST_QUOTED: usize = 60;
+        let text = || to_text(&self.value.clone().into());
+        match &self.value {
+            Value::Entity => "`#`".to_owned(),
+            Value::Bool(_) => format!("`{}`", text()),
+            Value::Int(_) | Value::Uint(_) | Value::Double(_) => format!("the number {}", text()),
+            Value::String(bytes) if bytes.len() <= LONGEST_QUOTED => format!("the string {}", text()),
+            Value::String(bytes) => format!("a string of {} bytes", bytes.len()),
+            Value::List(_) => "a list".to_owned(),
+            Value::Map(_) => "a map".to_owned(),
+        }
+    }
+}
 
 /// Text YSON with no whitespace.
 pub fn to_text(node: &Node) -> String {

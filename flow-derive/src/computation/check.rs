@@ -8,8 +8,8 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use syn::Error;
 
-use super::expand::call_at;
 use super::parse::{HandlerFn, SpecChoice};
+use super::spans::call_at;
 use super::{view, window};
 use crate::spec_file::{MacroUse, SpecFile, describe};
 

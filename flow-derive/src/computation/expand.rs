@@ -9,6 +9,7 @@ use syn::spanned::Spanned;
 use syn::{GenericArgument, PathArguments, Type};
 
 use super::parse::{HandlerFn, Parameter, SpecChoice};
+use super::spans::{call_at, spanning};
 use crate::runtime_path::runtime_path;
 
 pub(super) fn handler(handler: &HandlerFn) -> TokenStream {
@@ -156,21 +157,4 @@ fn run(handler: &HandlerFn) -> TokenStream {
             #trigger::for_each(#call, |#first, #cause| #outcome::into_result(#function(#first, #(#items),*)))
         }
     }
-}
-
-/// A call whose errors underline `place`.
-pub(super) fn call_at(place: &impl ToTokens, function: TokenStream, arguments: TokenStream) -> TokenStream {
-    let function = spanning(place, function);
-    spanning(place, quote!(#function(#arguments)))
-}
-
-/// Makes `tokens` start where `place` starts, and end where it ends. A macro cannot join spans, but the parser does.
-fn spanning(place: &impl ToTokens, tokens: TokenStream) -> TokenStream {
-    let spans: Vec<_> = place.to_token_stream().into_iter().map(|token| token.span()).collect();
-    let mut tokens: Vec<_> = tokens.into_iter().collect();
-    if let ([first, .., last], Some(&start), Some(&end)) = (&mut tokens[..], spans.first(), spans.last()) {
-        first.set_span(start);
-        last.set_span(end);
-    }
-    tokens.into_iter().collect()
 }

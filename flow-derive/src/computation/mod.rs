@@ -5,6 +5,7 @@
 mod check;
 mod expand;
 mod parse;
+mod spans;
 mod validate;
 mod view;
 mod window;

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::decode::{BatchDecoder, DecodedBatch};
+use super::batch::DecodedBatch;
+use super::decode::BatchDecoder;
 use super::output::SourceOutput;
 use super::read_ahead::{Halt, NextPiece, ReadAhead, ReadContext, ReadPace};
 use super::rejects::fatal;

@@ -1,8 +1,9 @@
 //! From an input's partitions to steps.
 //!
-//! Worker threads read, decode and route ahead (`read_ahead`, `decode`, `output`). The planning thread only cuts
+//! Worker threads read, decode and route ahead (`read_ahead`, `batch`, `output`). The planning thread only cuts
 //! what they made into steps (`cursor`, `driver`), by rules that no timing can affect.
 
+mod batch;
 mod cursor;
 mod decode;
 mod driver;

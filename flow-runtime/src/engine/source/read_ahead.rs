@@ -5,7 +5,8 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-use super::decode::{BatchDecoder, DecodedBatch};
+use super::batch::DecodedBatch;
+use super::decode::BatchDecoder;
 use crate::connector::source::{Partition, Piece, Position, Read, Reader};
 use crate::engine::pool::{Notify, Pool, guarded};
 use crate::error::Error;
@@ -190,7 +191,7 @@ impl ReadAheadShared {
             let batches = decoded?.into_iter().map(|decoded| {
                 let before = (before.clone(), offset);
                 offset += decoded.batch.num_rows() as u64;
-                self.context.decoder.load(decoded, (self.partition.id(), self.ordinal), before)
+                DecodedBatch::new(&self.context.decoder, decoded, (self.partition.id(), self.ordinal), before)
             });
             batches.collect()
         });

@@ -1,7 +1,7 @@
 //! The rules as the compiler runs them.
 
 use super::findings::Findings;
-use super::{ComputationView, ParamInfo, attributes, rules, windows};
+use super::{ComputationView, ParamInfo, attributes, rules, window_rules};
 use crate::const_text::ConstText;
 use crate::window::WindowShape;
 use crate::yson::Span;
@@ -97,9 +97,9 @@ const fn check<'a>(
                 (None, _) => {}
             }
         }
-        (Subject::Window(shape), _) => windows::declaration(params, shape, findings),
-        (Subject::WithoutWindow(position), _) => windows::undeclared(&params[position], findings),
-        (Subject::Merging(position, false), _) => windows::unmerged(&params[position], findings),
+        (Subject::Window(shape), _) => window_rules::declaration(params, shape, findings),
+        (Subject::WithoutWindow(position), _) => window_rules::undeclared(&params[position], findings),
+        (Subject::Merging(position, false), _) => window_rules::unmerged(&params[position], findings),
         (Subject::Merging(_, true), _) => {}
         (Subject::KeyField(position), Some(fields)) => {
             attributes::key_field(trigger, fields[position], findings)

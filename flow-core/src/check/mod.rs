@@ -25,6 +25,7 @@ mod rules;
 #[cfg(test)]
 mod tests;
 mod view;
+mod window_rules;
 mod window_spec;
 mod windows;
 

@@ -2,7 +2,7 @@
 
 use super::findings::{Findings, NOWHERE};
 use super::pick::{self, Picks};
-use super::{ComputationView, EntryView, ParamInfo, ParamKind, attributes, columns, windows};
+use super::{ComputationView, EntryView, ParamInfo, ParamKind, attributes, columns, window_rules};
 use crate::const_text::same;
 use crate::schema::Access;
 use crate::spec::Kind;
@@ -20,7 +20,7 @@ pub(super) const fn check<'a>(
         return;
     }
     overrides(param, findings);
-    windows::placement(params, position, findings);
+    window_rules::placement(params, position, findings);
     per_row(trigger, param, findings);
     owned_state(param, findings);
     named_columns(param, findings);

@@ -83,7 +83,7 @@ impl Program {
             for stream in streams {
                 let window = window.filter(|_| handler.window_hook().is_some());
                 let window =
-                    window.map(|(shape, state)| WindowRoute::new(shape, state, computation, handler));
+                    window.map(|(shape, state)| WindowRoute::new(shape, state, computation, &handler.info));
                 let route =
                     Route { window: window.transpose()?, ..route(computation, stream, targets.clone()) };
                 let list = if kind == ParamKind::Late { &mut late } else { &mut program.entries };

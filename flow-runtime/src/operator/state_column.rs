@@ -6,7 +6,6 @@ use std::cell::RefCell;
 use arrow::array::RecordBatch;
 use flow_core::row::{FlowRow, RowError};
 
-use super::window::OpenWindows;
 use crate::prefetch::{hint_ends, prefetch, prefetch_exclusive};
 use crate::segmented::SegmentedVec;
 
@@ -47,6 +46,15 @@ pub trait StateColumn: Any + Send {
     fn windows(&self) -> Option<&dyn OpenWindows> {
         None
     }
+}
+
+/// What can be asked of a window state without knowing its accumulator.
+pub trait OpenWindows {
+    /// How many panes all keys have.
+    fn count(&self) -> usize;
+
+    /// Whether a row at `time` is within `gap` of a session of this key that does not end before `watermark`.
+    fn joins_session(&self, slot: u32, time: u64, gap: u64, watermark: u64) -> bool;
 }
 
 /// All states of a computation, in the order of its program's.

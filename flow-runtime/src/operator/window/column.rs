@@ -13,7 +13,7 @@ use flow_core::schema::Schema;
 use super::assigner::{RowAssigner, WindowAssigner};
 use super::panes::{Pane, Panes, StoredPanes};
 use crate::aggregate::Merge;
-use crate::operator::StateColumn;
+use crate::operator::state_column::{OpenWindows, StateColumn};
 use crate::prefetch::hint_ends;
 use crate::segmented::SegmentedVec;
 
@@ -47,15 +47,6 @@ impl WindowHook {
 
 pub(crate) fn new_merging_column<A: Accumulator + Merge>(_external: bool) -> Box<dyn StateColumn> {
     WindowColumn::<A>::boxed(Some(|into, panes| panes.iter().for_each(|pane| into.merge(&pane.value))))
-}
-
-/// What can be asked of a window state without knowing its accumulator.
-pub trait OpenWindows {
-    /// How many panes all keys have.
-    fn count(&self) -> usize;
-
-    /// Whether a row at `time` is within `gap` of a session of this key that does not end before `watermark`.
-    fn joins_session(&self, slot: u32, time: u64, gap: u64, watermark: u64) -> bool;
 }
 
 /// It takes many panes, so that the loop is compiled with the accumulator's `merge` inside it.

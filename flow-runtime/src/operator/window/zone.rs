@@ -5,10 +5,9 @@
 
 use std::ops::Range;
 
+use flow_core::time::MICROS_PER_SECOND;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-
-use super::assigner::SECOND;
 
 /// The window that holds `time`.
 pub(super) fn window(zone: &TimeZone, size: u64, time: u64) -> Range<u64> {
@@ -23,13 +22,13 @@ struct LocalClock<'a> {
 
 /// Offsets change only on whole seconds.
 fn second_of(time: i64) -> Timestamp {
-    Timestamp::from_second(time.div_euclid(SECOND as i64))
+    Timestamp::from_second(time.div_euclid(MICROS_PER_SECOND))
         .expect("windows lie within a few centuries of 1970")
 }
 
 impl LocalClock<'_> {
     fn offset(&self, time: i64) -> i64 {
-        i64::from(self.zone.to_offset(second_of(time)).seconds()) * SECOND as i64
+        i64::from(self.zone.to_offset(second_of(time)).seconds()) * MICROS_PER_SECOND
     }
 
     /// When the window of `time` would have started, had the offset always been as it is then.
@@ -46,7 +45,7 @@ impl LocalClock<'_> {
     fn start(&self, mut time: i64) -> i64 {
         loop {
             let nominal = self.nominal_start(time);
-            let change = self.zone.preceding(second_of(time + SECOND as i64)).next();
+            let change = self.zone.preceding(second_of(time + MICROS_PER_SECOND)).next();
             match change.map(|change| change.timestamp().as_microsecond()).filter(|&at| at >= nominal) {
                 None => return nominal,
                 Some(change) if self.is_boundary(change) => return change,
@@ -72,7 +71,7 @@ impl LocalClock<'_> {
 mod tests {
     use super::*;
 
-    const MINUTE: u64 = 60 * SECOND;
+    const MINUTE: u64 = 60 * MICROS_PER_SECOND as u64;
     const HOUR: u64 = 60 * MINUTE;
 
     fn zone(name: &str) -> TimeZone {

@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, RecordBatc
 use arrow::compute::cast;
 use arrow::datatypes::{self, DataType, Int64Type, UInt64Type};
 
-use super::parse::{Operator, Term};
+use super::parse::{BinaryOperator, Term};
 use super::{KeyColumn, KeySchema, hash};
 use crate::schema::SimpleType;
 
@@ -14,7 +14,7 @@ impl KeySchema {
     /// Every key column, computed ones included, from a batch that has the plain ones by name in their stored
     /// form. Plain columns are shared, not copied.
     pub fn complete(&self, rows: &RecordBatch) -> Result<RecordBatch, String> {
-        let rows = Rows { key: self, batch: rows };
+        let rows = KeyEvaluator { key: self, batch: rows };
         let columns = self.columns.iter().map(|key| rows.key_column(key));
         let (fields, columns): (Vec<_>, Vec<_>) = columns.collect::<Result<_, _>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(rows.batch.num_rows()));
@@ -23,7 +23,7 @@ impl KeySchema {
     }
 }
 
-struct Rows<'a> {
+struct KeyEvaluator<'a> {
     key: &'a KeySchema,
     batch: &'a RecordBatch,
 }
@@ -34,7 +34,7 @@ struct Integers {
     signed: bool,
 }
 
-impl Rows<'_> {
+impl KeyEvaluator<'_> {
     fn key_column(&self, key: &KeyColumn) -> Result<(datatypes::Field, ArrayRef), String> {
         let name = &key.column.name;
         let Some(expression) = &key.expression else {
@@ -141,22 +141,22 @@ fn absent(name: &str) -> String {
 }
 
 /// Wraps on overflow. `None` for a division by zero.
-fn apply(operator: Operator, left: u64, right: u64, signed: bool) -> Option<u64> {
+fn apply(operator: BinaryOperator, left: u64, right: u64, signed: bool) -> Option<u64> {
     let (signed_left, signed_right) = (left.cast_signed(), right.cast_signed());
     Some(match operator {
-        Operator::Or => left | right,
-        Operator::Xor => left ^ right,
-        Operator::And => left & right,
-        Operator::ShiftLeft => left.wrapping_shl(right as u32),
-        Operator::ShiftRight if signed => signed_left.wrapping_shr(right as u32).cast_unsigned(),
-        Operator::ShiftRight => left.wrapping_shr(right as u32),
-        Operator::Add => left.wrapping_add(right),
-        Operator::Subtract => left.wrapping_sub(right),
-        Operator::Multiply => left.wrapping_mul(right),
-        Operator::Divide | Operator::Remainder if right == 0 => return None,
-        Operator::Divide if signed => signed_left.wrapping_div(signed_right).cast_unsigned(),
-        Operator::Divide => left / right,
-        Operator::Remainder if signed => signed_left.wrapping_rem(signed_right).cast_unsigned(),
-        Operator::Remainder => left % right,
+        BinaryOperator::Or => left | right,
+        BinaryOperator::Xor => left ^ right,
+        BinaryOperator::And => left & right,
+        BinaryOperator::ShiftLeft => left.wrapping_shl(right as u32),
+        BinaryOperator::ShiftRight if signed => signed_left.wrapping_shr(right as u32).cast_unsigned(),
+        BinaryOperator::ShiftRight => left.wrapping_shr(right as u32),
+        BinaryOperator::Add => left.wrapping_add(right),
+        BinaryOperator::Subtract => left.wrapping_sub(right),
+        BinaryOperator::Multiply => left.wrapping_mul(right),
+        BinaryOperator::Divide | BinaryOperator::Remainder if right == 0 => return None,
+        BinaryOperator::Divide if signed => signed_left.wrapping_div(signed_right).cast_unsigned(),
+        BinaryOperator::Divide => left / right,
+        BinaryOperator::Remainder if signed => signed_left.wrapping_rem(signed_right).cast_unsigned(),
+        BinaryOperator::Remainder => left % right,
     })
 }

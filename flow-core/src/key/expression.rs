@@ -1,18 +1,9 @@
-//! A computed column's expression, and what can be known of it without rows.
+//! What can be known of a computed column's expression without rows.
 
 use super::KeySchema;
-use super::parse::{Fault, Term, parse};
+use super::parse::{Expression, Fault, Term};
 use crate::schema::ColumnType;
 use crate::spec::Diagnostic;
-
-/// How a key column is computed from the others.
-///
-/// Any text is kept, since a cluster knows more of the language than [`KeySchema::complete`] does.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Expression {
-    text: String,
-    pub(super) term: Result<Term, Fault>,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Type {
@@ -22,16 +13,6 @@ enum Type {
 }
 
 impl Expression {
-    /// Reads an expression of YTsaurus' query language.
-    pub fn parse(text: &str) -> Self {
-        Self { text: text.to_owned(), term: parse(text) }
-    }
-
-    /// As it was written.
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
     /// Why a cluster would refuse it.
     pub(crate) fn mistake(&self, key: &KeySchema) -> Option<Diagnostic> {
         let error = |fault: &str| Diagnostic::error(format!("the expression `{}` {fault}", self.text));

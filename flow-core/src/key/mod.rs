@@ -11,9 +11,9 @@ mod rename;
 #[cfg(all(test, feature = "arrow"))]
 mod tests;
 
-pub use expression::Expression;
 #[cfg(feature = "arrow")]
 pub use hash::of_bytes as farm_fingerprint;
+pub use parse::Expression;
 #[cfg(feature = "arrow")]
 pub(crate) use rename::batch_of;
 #[cfg(feature = "arrow")]

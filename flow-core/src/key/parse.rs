@@ -14,11 +14,11 @@ pub(super) enum Term {
     Column(String),
     /// The name is in lower case.
     Call(String, Vec<Term>),
-    Binary(Operator, Box<[Term; 2]>),
+    Binary(BinaryOperator, Box<[Term; 2]>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Operator {
+pub(super) enum BinaryOperator {
     Or,
     Xor,
     And,
@@ -32,12 +32,12 @@ pub(super) enum Operator {
 }
 
 /// From the loosest to the tightest. `Xor` has no spelling; it stands for `~`.
-const PRECEDENCE: [&[(&str, Operator)]; 5] = [
-    &[("|", Operator::Or)],
-    &[("&", Operator::And)],
-    &[("<<", Operator::ShiftLeft), (">>", Operator::ShiftRight)],
-    &[("+", Operator::Add), ("-", Operator::Subtract)],
-    &[("*", Operator::Multiply), ("/", Operator::Divide), ("%", Operator::Remainder)],
+const PRECEDENCE: [&[(&str, BinaryOperator)]; 5] = [
+    &[("|", BinaryOperator::Or)],
+    &[("&", BinaryOperator::And)],
+    &[("<<", BinaryOperator::ShiftLeft), (">>", BinaryOperator::ShiftRight)],
+    &[("+", BinaryOperator::Add), ("-", BinaryOperator::Subtract)],
+    &[("*", BinaryOperator::Multiply), ("/", BinaryOperator::Divide), ("%", BinaryOperator::Remainder)],
 ];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,7 +49,7 @@ pub(super) enum Fault {
 }
 
 pub(super) fn parse(text: &str) -> Result<Term, Fault> {
-    let mut parser = Parser { rest: text, terms: 0 };
+    let mut parser = ExpressionParser { rest: text, terms: 0 };
     let term = parser.binary(0)?;
     match parser.rest.trim_start() {
         "" => Ok(term),
@@ -58,12 +58,12 @@ pub(super) fn parse(text: &str) -> Result<Term, Fault> {
     }
 }
 
-struct Parser<'a> {
+struct ExpressionParser<'a> {
     rest: &'a str,
     terms: usize,
 }
 
-impl<'a> Parser<'a> {
+impl<'a> ExpressionParser<'a> {
     fn binary(&mut self, loosest: usize) -> Result<Term, Fault> {
         let mut left = self.operand()?;
         while let Some((level, operator)) = self.operator(loosest) {
@@ -72,7 +72,7 @@ impl<'a> Parser<'a> {
         Ok(left)
     }
 
-    fn operator(&mut self, loosest: usize) -> Option<(usize, Operator)> {
+    fn operator(&mut self, loosest: usize) -> Option<(usize, BinaryOperator)> {
         if self.rest.trim_start().starts_with("||") {
             return None;
         }
@@ -92,10 +92,10 @@ impl<'a> Parser<'a> {
         } else if self.eat("-") {
             Ok(match self.operand()? {
                 Term::Double(value) => Term::Double(-value),
-                other => Term::Binary(Operator::Subtract, Box::new([Term::Int(0), other])),
+                other => Term::Binary(BinaryOperator::Subtract, Box::new([Term::Int(0), other])),
             })
         } else if self.eat("~") {
-            Ok(Term::Binary(Operator::Xor, Box::new([Term::Int(-1), self.operand()?])))
+            Ok(Term::Binary(BinaryOperator::Xor, Box::new([Term::Int(-1), self.operand()?])))
         } else if self.eat("(") {
             let inner = self.binary(0)?;
             self.close().map(|()| inner)
@@ -185,5 +185,26 @@ impl<'a> Parser<'a> {
             }
             Some(token) => Fault::Unsupported(format!("`{token}`")),
         }
+    }
+}
+
+/// How a key column is computed from the others.
+///
+/// Any text is kept, since a cluster knows more of the language than `KeySchema::complete` does.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Expression {
+    pub(super) text: String,
+    pub(super) term: Result<Term, Fault>,
+}
+
+impl Expression {
+    /// Reads an expression of YTsaurus' query language.
+    pub fn parse(text: &str) -> Self {
+        Self { text: text.to_owned(), term: parse(text) }
+    }
+
+    /// As it was written.
+    pub fn text(&self) -> &str {
+        &self.text
     }
 }

@@ -26,7 +26,7 @@ pub fn cells_from_yson(cells: &[&Node], column: &Column) -> Result<ArrayRef, Row
 }
 
 /// `None` where there is no value to look at.
-type Cells<'a> = [Option<&'a Node>];
+type YsonCells<'a> = [Option<&'a Node>];
 
 static ENTITY: Node = Node {
     attributes: yson::Map { entries: Vec::new() },
@@ -35,7 +35,7 @@ static ENTITY: Node = Node {
 };
 
 /// Takes off one level of `optional`, if the field has one.
-fn nullable(cells: &Cells<'_>, field: &Field) -> Result<ArrayRef, RowError> {
+fn nullable(cells: &YsonCells<'_>, field: &Field) -> Result<ArrayRef, RowError> {
     if !field.is_nullable() {
         return present(cells, field);
     }
@@ -50,7 +50,7 @@ fn nullable(cells: &Cells<'_>, field: &Field) -> Result<ArrayRef, RowError> {
 }
 
 /// Makes each `None` a null.
-fn present(cells: &Cells<'_>, field: &Field) -> Result<ArrayRef, RowError> {
+fn present(cells: &YsonCells<'_>, field: &Field) -> Result<ArrayRef, RowError> {
     let nulls = cells.iter().any(Option::is_none).then(|| cells.iter().map(Option::is_some).collect());
     if let Some(simple) = SimpleType::of_field(field) {
         return scalars(cells, simple, field.data_type(), nulls);
@@ -75,7 +75,7 @@ fn present(cells: &Cells<'_>, field: &Field) -> Result<ArrayRef, RowError> {
 }
 
 fn scalars(
-    cells: &Cells<'_>,
+    cells: &YsonCells<'_>,
     simple: SimpleType,
     data_type: &DataType,
     nulls: Option<NullBuffer>,
@@ -126,7 +126,7 @@ fn decimal(bytes: &[u8], precision: u8) -> Option<i256> {
     (units.checked_abs()? < i256::from_i128(10).checked_pow(precision.into())?).then_some(units)
 }
 
-fn dicts(cells: &Cells<'_>, entry: &FieldRef, nulls: Option<NullBuffer>) -> Result<ArrayRef, RowError> {
+fn dicts(cells: &YsonCells<'_>, entry: &FieldRef, nulls: Option<NullBuffer>) -> Result<ArrayRef, RowError> {
     let DataType::Struct(parts) = entry.data_type() else { unreachable!("a map's entry is a struct") };
     let dicts: Vec<Vec<(Node, &Node)>> = each(cells, "a list of pairs of key and value", |node| match &node
         .value
@@ -149,7 +149,7 @@ fn dicts(cells: &Cells<'_>, entry: &FieldRef, nulls: Option<NullBuffer>) -> Resu
 }
 
 fn structs(
-    cells: &Cells<'_>,
+    cells: &YsonCells<'_>,
     kind: StructKind,
     members: &Fields,
     nulls: Option<NullBuffer>,
@@ -207,7 +207,7 @@ fn each_member(
 
 /// What `convert` makes of each value, and the default where there is none.
 fn each<'a, T: Default>(
-    cells: &Cells<'a>,
+    cells: &YsonCells<'a>,
     wanted: &str,
     convert: impl Fn(&'a Node) -> Option<T>,
 ) -> Result<Vec<T>, RowError> {

@@ -1,10 +1,8 @@
 //! Rows as Rust values, to and from Arrow columns.
 
-pub(crate) mod arrays;
 mod batch;
 mod decimal;
 pub mod derived;
-pub(crate) mod error;
 mod event_time;
 mod from_yson;
 mod key;
@@ -16,13 +14,13 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 pub use batch::{Rows, from_batch, to_batch};
 pub use decimal::{Decimal, ParseDecimalError};
-pub use error::RowError;
 pub use from_yson::cells_from_yson;
 pub use payload::{Payload, misfits};
 pub use to_yson::{cell_to_named_yson, cell_to_yson};
 pub use value::Json;
 
-use crate::schema::{RowInfo, Schema};
+pub use crate::schema::row_error::RowError;
+use crate::schema::{RowInfo, Schema, arrays};
 
 /// A struct whose fields are columns. Only `#[derive(FlowRow)]` implements it.
 #[diagnostic::on_unimplemented(

@@ -13,7 +13,7 @@ use crate::yson::{self, Node};
 /// # Errors
 /// If the array is not of the type `ty`.
 pub fn cell_to_yson(array: &dyn Array, ty: &ColumnType, row: usize) -> Result<Node, RowError> {
-    Printer { named: false }.cell(array, ty, row).map_err(|error| error.at_row(row))
+    CellPrinter { named: false }.cell(array, ty, row).map_err(|error| error.at_row(row))
 }
 
 /// As [`cell_to_yson`], but as `yt read-table` prints it: a struct is a map, and a variant goes by its name.
@@ -21,7 +21,7 @@ pub fn cell_to_yson(array: &dyn Array, ty: &ColumnType, row: usize) -> Result<No
 /// # Errors
 /// If the array is not of the type `ty`.
 pub fn cell_to_named_yson(array: &dyn Array, ty: &ColumnType, row: usize) -> Result<Node, RowError> {
-    Printer { named: true }.cell(array, ty, row).map_err(|error| error.at_row(row))
+    CellPrinter { named: true }.cell(array, ty, row).map_err(|error| error.at_row(row))
 }
 
 /// The bytes in YTsaurus' binary form of a decimal.
@@ -35,11 +35,11 @@ pub(super) fn decimal_width(precision: u8) -> usize {
 }
 
 #[derive(Clone, Copy)]
-struct Printer {
+struct CellPrinter {
     named: bool,
 }
 
-impl Printer {
+impl CellPrinter {
     fn cell(self, array: &dyn Array, ty: &ColumnType, row: usize) -> Result<Node, RowError> {
         if array.is_null(row) || array.data_type() == &DataType::Null {
             return Ok(Node::default());

@@ -5,6 +5,8 @@
 //! for them; an [`Arena`] lends the first form out as the second.
 
 #[cfg(feature = "arrow")]
+pub(crate) mod arrays;
+#[cfg(feature = "arrow")]
 pub(crate) mod arrow;
 mod column;
 #[cfg(feature = "arrow")]
@@ -14,6 +16,8 @@ mod fit;
 mod info;
 #[cfg(all(test, feature = "arrow"))]
 pub(crate) mod random;
+#[cfg(feature = "arrow")]
+pub(crate) mod row_error;
 mod simple;
 
 #[cfg(feature = "arrow")]

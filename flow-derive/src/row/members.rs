@@ -5,9 +5,9 @@ use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use syn::LitStr;
 
+use super::event_time;
 use super::model::{Body, DerivedType, Field, kept};
-use super::verdict::{call_at, natural};
-use super::{event_time, locals};
+use super::verdict::{call_at, locals, natural};
 
 impl Field {
     /// `<Type as Value<…>>`

@@ -10,7 +10,7 @@ mod options;
 mod scalar;
 mod verdict;
 
-use proc_macro2::{Ident, Span, TokenStream};
+use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use syn::{DeriveInput, Error};
 
@@ -78,9 +78,4 @@ fn stand_ins(input: &DerivedType<'_>) -> TokenStream {
 
         #row
     }
-}
-
-/// Variables that the user's paths, such as that of a `default`, cannot refer to.
-fn locals<const N: usize>(names: [&str; N]) -> [Ident; N] {
-    names.map(|name| Ident::new(name, Span::mixed_site()))
 }

@@ -25,7 +25,7 @@ pub(super) enum Body {
     Newtype(Vec<Field>),
     /// The type that it is kept as, as if that were a field.
     Via(Box<Field>),
-    Enum(Vec<Variant>),
+    Enum(Vec<EnumVariant>),
 }
 
 pub(super) struct Field {
@@ -41,7 +41,7 @@ pub(super) struct Field {
     pub faulty: bool,
 }
 
-pub(super) struct Variant {
+pub(super) struct EnumVariant {
     pub ident: Ident,
     pub text: LitStr,
 }
@@ -197,7 +197,7 @@ fn fields(
     all
 }
 
-fn variants(data: &DataEnum, case: Option<Case>, errors: &mut Vec<Error>) -> Vec<Variant> {
+fn variants(data: &DataEnum, case: Option<Case>, errors: &mut Vec<Error>) -> Vec<EnumVariant> {
     if let Some(variant) = data.variants.iter().find(|variant| !variant.fields.is_empty()) {
         let message = "an enum is kept as the name of its variant, so a variant cannot have fields\n\
             to keep all of it, derive serde's `Serialize` and `Deserialize` in place of `FlowRow`, and put \
@@ -209,7 +209,7 @@ fn variants(data: &DataEnum, case: Option<Case>, errors: &mut Vec<Error>) -> Vec
     }
     let variant = |variant: &syn::Variant| {
         let options = Options::new(&variant.attrs, &AttributeSite::VARIANT, errors);
-        Variant { ident: variant.ident.clone(), text: outside_name(&variant.ident, &options, case) }
+        EnumVariant { ident: variant.ident.clone(), text: outside_name(&variant.ident, &options, case) }
     };
     let variants: Vec<_> = data.variants.iter().map(variant).collect();
     refuse_repeats(variants.iter().map(|it| (it.ident.unraw().to_string(), &it.text)), "kept as", errors);

@@ -3,9 +3,8 @@
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 
-use super::locals;
-use super::model::{DerivedType, Field, Variant, kept};
-use super::verdict::{call_at, natural};
+use super::model::{DerivedType, EnumVariant, Field, kept};
+use super::verdict::{call_at, locals, natural};
 
 pub(super) fn newtype(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
     let [value, stored] = locals(["value", "stored"]);
@@ -35,7 +34,7 @@ pub(super) fn via(input: &DerivedType<'_>, field: &Field) -> TokenStream {
     conversion.through_field(input, field)
 }
 
-pub(super) fn unit_enum(input: &DerivedType<'_>, variants: &[Variant]) -> TokenStream {
+pub(super) fn unit_enum(input: &DerivedType<'_>, variants: &[EnumVariant]) -> TokenStream {
     let [value, stored] = locals(["value", "stored"]);
     let idents: Vec<_> = variants.iter().map(|variant| &variant.ident).collect();
     let texts: Vec<_> = variants.iter().map(|variant| variant.text.value()).collect();

@@ -154,3 +154,8 @@ pub(super) fn spelled(ty: TokenStream) -> String {
     }
     text
 }
+
+/// Variables that the user's paths, such as that of a `default`, cannot refer to.
+pub(super) fn locals<const N: usize>(names: [&str; N]) -> [Ident; N] {
+    names.map(|name| Ident::new(name, Span::mixed_site()))
+}

@@ -5,9 +5,7 @@ use std::fmt::Display;
 use flow_core::check::{ParamKind, ParamType};
 use flow_core::schema::RowInfo;
 
-use crate::operator::{Call, Cause, Failure};
-#[allow(unused_imports, reason = "the former paths, until every host imports from `operator`")]
-pub(crate) use crate::operator::{Hook, LoadResource, Shared};
+use crate::operator::{Call, Cause, Failure, Hook};
 
 /// Out of reach of other crates, which seals the traits below.
 pub trait Sealed {}

@@ -32,8 +32,6 @@ pub(crate) use pipeline::Pipeline;
 pub(crate) use pipeline::{load_resource, resource_parameters};
 #[cfg(feature = "companion")]
 pub(crate) use program::StateType;
-#[allow(unused_imports, reason = "the former name, until every host uses the new one")]
-pub(crate) use program::StreamHandler as Entry;
 pub(crate) use program::{JoinerType, Program, StreamHandler};
 pub use registry::{Handler, Handlers, Registered};
 pub(crate) use run::Operator;

@@ -10,7 +10,7 @@ use flow_core::schema::Absent;
 use super::memory::SharedBatches;
 use super::names::{Declared, NameKind, Scope};
 use super::rows::{beside, to_batch};
-use super::{CLOCK_START, Seconds, TestComputation, TestPipeline, link, or_fail};
+use super::{CLOCK_START, Seconds, TestComputation, TestPipeline, TestSpec, definition, link, or_fail};
 use crate::engine::Job;
 use crate::operator::{Definition, Handlers, Pipeline};
 
@@ -27,8 +27,22 @@ pub struct TestPipelineBuilder {
     keeps_rejects: bool,
 }
 
+impl TestPipeline {
+    /// Starts a pipeline from `Handlers::all()`, or from the text of a spec file: `include_str!("../pipeline.yson")`.
+    #[track_caller]
+    #[must_use]
+    pub fn new(spec: impl TestSpec) -> Self {
+        Self::builder(spec).start()
+    }
+
+    /// As [`new`](Self::new), with a choice of handlers, joined tables and more.
+    pub fn builder(spec: impl TestSpec) -> TestPipelineBuilder {
+        TestPipelineBuilder::new(definition(spec))
+    }
+}
+
 impl TestPipelineBuilder {
-    pub(super) fn new(definition: Definition) -> Self {
+    fn new(definition: Definition) -> Self {
         Self { definition, tables: Vec::new(), workers: 0, now: CLOCK_START.as_secs(), keeps_rejects: false }
     }
 

@@ -17,7 +17,7 @@ use super::keys::KeyRow;
 use super::memory::SharedBatches;
 use super::names::{self, Declared, NameKind, Scope};
 use super::rows::{RowArena, owned, to_batch};
-use super::{PendingTimer, Seconds, TestPipelineBuilder, TestSpec, definition, or_fail};
+use super::{PendingTimer, Seconds, or_fail};
 use crate::connector::source::Mode;
 use crate::engine::{Clock, Content, Engine, IdleReason, Job, Output};
 use crate::operator::Pipeline;
@@ -42,18 +42,6 @@ pub struct TestPipeline {
 }
 
 impl TestPipeline {
-    /// Starts a pipeline from `Handlers::all()`, or from the text of a spec file: `include_str!("../pipeline.yson")`.
-    #[track_caller]
-    #[must_use]
-    pub fn new(spec: impl TestSpec) -> Self {
-        Self::builder(spec).start()
-    }
-
-    /// As [`new`](Self::new), with a choice of handlers, joined tables and more.
-    pub fn builder(spec: impl TestSpec) -> TestPipelineBuilder {
-        TestPipelineBuilder::new(definition(spec))
-    }
-
     /// Adds rows to the source that their type is for.
     #[track_caller]
     pub fn push<T: Payload>(&mut self, rows: impl IntoIterator<Item = T>) -> &mut Self {
@@ -129,7 +117,7 @@ impl TestPipeline {
         self.output_rows::<T>(Some(stream))
     }
 
-    /// The reason for each row that has been set aside under [`keep_rejects`](TestPipelineBuilder::keep_rejects).
+    /// The reason for each row that has been set aside under [`keep_rejects`](super::TestPipelineBuilder::keep_rejects).
     #[must_use]
     pub fn rejects(&self) -> Vec<String> {
         let batches = self.rejects.batches();

@@ -17,7 +17,6 @@ pub use arrow::datatypes::SchemaRef;
 use arrow::datatypes::{DataType, Fields};
 pub use verdict::{Invalid, Otherwise, Probe, Select, Verdict, check_field, check_names, refuse};
 
-use super::error::quoted;
 pub use super::event_time::{check_event_time, check_one_event_time, event_time, first_event_time};
 pub use super::key::{KeyPart, append_scalar};
 pub use super::value::{As, AsYson, Builder, ListItem, Read, Reader, Shape, Textual, Value, kind};
@@ -26,6 +25,7 @@ pub use crate::event_time::TimeFormat;
 pub use crate::scalar_key;
 use crate::schema::Absent;
 use crate::schema::conform::Rules;
+use crate::schema::row_error::quoted;
 pub use crate::schema::{ColumnInfo, FieldInfo, RowInfo, TypeInfo};
 
 /// The user's module may have another meaning for this name, as for those above.

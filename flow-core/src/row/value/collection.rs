@@ -150,16 +150,16 @@ lists! {
 }
 
 /// The readers or the builders of a dict's keys and values.
-pub struct Entries<K, V>(K, V);
+pub struct DictEntries<K, V>(K, V);
 
-impl<K: Reader, V: Reader> Reader for Entries<K, V> {
+impl<K: Reader, V: Reader> Reader for DictEntries<K, V> {
     fn new(array: &dyn Array) -> Result<Self, RowError> {
         let entries = array.as_struct();
         Ok(Self(unboxed(entries.column(0))?, V::new(entries.column(1))?))
     }
 }
 
-impl<K: Builder, V: Builder> Builder for Entries<K, V> {
+impl<K: Builder, V: Builder> Builder for DictEntries<K, V> {
     fn new(rows: usize) -> Self {
         Self(K::new(rows), V::new(rows))
     }
@@ -195,12 +195,12 @@ macro_rules! dicts {
             V: Value<As<Natural>>,
         {
             const TYPE: TypeInfo<'static> = TypeInfo::Dict(&K::TYPE, &V::TYPE);
-            type Reader = ListReader<Entries<K::Reader, V::Reader>>;
-            type Builder = ListBuilder<Entries<K::Builder, V::Builder>>;
+            type Reader = ListReader<DictEntries<K::Reader, V::Reader>>;
+            type Builder = ListBuilder<DictEntries<K::Builder, V::Builder>>;
 
             #[inline]
             fn append(builder: &mut Self::Builder, $value: &Self) -> Result<(), RowError> {
-                builder.append($iter, |Entries(keys, values), (key, value)| {
+                builder.append($iter, |DictEntries(keys, values), (key, value)| {
                     K::append(keys, key)?;
                     V::append(values, value)
                 })
@@ -213,7 +213,7 @@ macro_rules! dicts {
             V: Read<'r, As<Natural>>,
         {
             fn read(reader: &'r Self::Reader, row: usize) -> Result<Self, RowError> {
-                let (mut dict, Entries(keys, values)) = (Self::default(), &reader.items);
+                let (mut dict, DictEntries(keys, values)) = (Self::default(), &reader.items);
                 for entry in reader.range(row) {
                     if dict.insert(K::read(keys, entry)?, V::read(values, entry)?).is_some() {
                         return Err(RowError::new("the dict has one key twice, and a map would lose a value"));

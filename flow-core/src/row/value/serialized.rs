@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::kind::{self, Natural};
 use super::optional::{OptionBuilder, OptionReader};
-use super::text::{Bytes, Text};
+use super::text::{Bytes, TextBuilder};
 use super::{As, Builder, ListItem, Read, Value};
 use crate::row::RowError;
 use crate::schema::{SimpleType, TypeInfo};
@@ -71,9 +71,9 @@ macro_rules! json {
         impl<T: Serialize + DeserializeOwned> Value<As<$marker>> for Json<T> {
             const TYPE: TypeInfo<'static> = TypeInfo::Simple(SimpleType::Json);
             type Reader = StringArray;
-            type Builder = Text;
+            type Builder = TextBuilder;
 
-            fn append(builder: &mut Text, value: &Self) -> Result<(), RowError> {
+            fn append(builder: &mut TextBuilder, value: &Self) -> Result<(), RowError> {
                 builder.push(&serde_json::to_string(&value.0).map_err(RowError::new)?)
             }
         }

@@ -114,16 +114,16 @@ impl Builder for Bytes {
 }
 
 /// [`Bytes`] in which every value came from a `str`.
-pub struct Text(Bytes);
+pub struct TextBuilder(Bytes);
 
-impl Text {
+impl TextBuilder {
     #[inline(always)]
     pub(super) fn push(&mut self, value: &str) -> Result<(), RowError> {
         self.0.push(value.as_bytes())
     }
 }
 
-impl Builder for Text {
+impl Builder for TextBuilder {
     fn new(rows: usize) -> Self {
         Self(Bytes::new(rows))
     }
@@ -173,10 +173,10 @@ macro_rules! texts {
         impl<'r, K: Textual> Value<As<K>> for $text {
             const TYPE: TypeInfo<'static> = K::TYPE;
             type Reader = StringArray;
-            type Builder = Text;
+            type Builder = TextBuilder;
 
             #[inline(always)]
-            fn append(builder: &mut Text, value: &Self) -> Result<(), RowError> {
+            fn append(builder: &mut TextBuilder, value: &Self) -> Result<(), RowError> {
                 builder.push(value)
             }
 
@@ -198,9 +198,9 @@ macro_rules! texts {
         impl<'r> Value<As<kind::Json>> for $text {
             const TYPE: TypeInfo<'static> = TypeInfo::Simple(SimpleType::Json);
             type Reader = StringArray;
-            type Builder = Text;
+            type Builder = TextBuilder;
 
-            fn append(builder: &mut Text, value: &Self) -> Result<(), RowError> {
+            fn append(builder: &mut TextBuilder, value: &Self) -> Result<(), RowError> {
                 check_json(value)?;
                 builder.push(value)
             }

@@ -7,9 +7,9 @@ use arrow::datatypes::DataType;
 use serde::de::IgnoredAny;
 
 use super::{Converted, cast, each_value};
-use crate::row::error::quoted;
-use crate::row::{RowError, arrays};
 use crate::schema::SimpleType;
+use crate::schema::arrays;
+use crate::schema::row_error::{RowError, quoted};
 use crate::yson;
 
 pub(super) fn strings(array: &ArrayRef, simple: SimpleType, to: &DataType) -> Converted {

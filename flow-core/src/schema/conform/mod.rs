@@ -20,7 +20,7 @@ use arrow::datatypes::{self, DataType, Field, FieldRef, Fields};
 pub(crate) use self::bytes::check_json;
 use super::arrow::{StructKind, has_default, is_unix_time, type_of};
 use super::{Schema, SimpleType};
-use crate::row::RowError;
+use crate::schema::row_error::RowError;
 
 /// What to do about a column that the batch lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,8 +9,8 @@ use arrow::compute::{nullif, take};
 use arrow::datatypes::{ArrowNativeType, DataType, Field, FieldRef, Fields};
 
 use super::{Converted, Rules, describing};
-use crate::row::RowError;
 use crate::schema::arrow::StructKind;
+use crate::schema::row_error::RowError;
 
 impl Rules {
     pub(super) fn list(self, array: &ArrayRef, item: &FieldRef) -> Converted {

@@ -7,8 +7,9 @@ use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{DataType, Decimal256Type, Float64Type, Int64Type, UInt64Type, i256};
 
 use super::{Converted, cast, each_value};
-use crate::row::{RowError, arrays};
 use crate::schema::SimpleType;
+use crate::schema::arrays;
+use crate::schema::row_error::RowError;
 
 /// From here on, a double cannot tell neighbouring integers apart.
 const EXACT_DOUBLES: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;

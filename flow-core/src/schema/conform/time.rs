@@ -4,9 +4,9 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Int64Type, TimeUnit, UInt64Type};
 
 use super::{Converted, bytes, cast, each_value, number};
-use crate::row::error::quoted;
-use crate::row::{RowError, arrays};
 use crate::schema::SimpleType;
+use crate::schema::arrays;
+use crate::schema::row_error::{RowError, quoted};
 use crate::time::{DATE_NUMBERS, SECONDS_PER_DAY, finer_unit, parse_iso8601, spells_date};
 
 const NANOS_PER_SECOND: i64 = 1_000_000_000;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::ComputationRules;
+use super::rules::ComputationRules;
 use crate::schema::ColumnType;
 use crate::spec::{Diagnostic, EXTENSIONS, KeySchema, Kind, TimeType};
 use crate::yson::{Node, Value};

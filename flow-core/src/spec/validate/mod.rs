@@ -2,6 +2,7 @@
 
 mod computation;
 mod graph;
+mod rules;
 mod schemas;
 mod state;
 
@@ -9,7 +10,8 @@ use std::collections::HashSet;
 
 pub(crate) use schemas::check_schemas;
 
-use super::{Computation, Diagnostic, Diagnostics, Spec};
+use self::rules::ComputationRules;
+use super::{Diagnostics, Spec};
 
 /// Skips what involves an `unreadable` computation, since its first error would only echo.
 pub(super) fn spec(spec: &Spec, unreadable: &HashSet<String>, diagnostics: &mut Diagnostics) {
@@ -40,30 +42,4 @@ pub(super) fn spec(spec: &Spec, unreadable: &HashSet<String>, diagnostics: &mut 
     }
     graph::resource_dependencies(spec, diagnostics);
     state::table_writers(spec, diagnostics);
-}
-
-/// The rules for one computation.
-struct ComputationRules<'a> {
-    spec: &'a Spec,
-    computation: &'a Computation,
-    diagnostics: &'a mut Diagnostics,
-}
-
-impl ComputationRules<'_> {
-    /// Points the diagnostic at `path` within the computation.
-    fn report(&mut self, path: &[&str], diagnostic: Diagnostic) {
-        self.diagnostics.push(diagnostic.at(self.computation.locate(path)));
-    }
-
-    fn refuse(&mut self, path: &[&str], message: String, help: &str) {
-        self.report(path, Diagnostic::error(message).help(help));
-    }
-
-    /// Reports `name`, which stands at `path`, unless it is among `known`, which are each a `what`.
-    fn expect_among(&mut self, path: &[&str], name: &str, what: &str, known: &[&str]) {
-        if !known.contains(&name) {
-            let error = Diagnostic::error(format!("`{name}` is not {what} of `{}`", self.computation.id));
-            self.report(&[path, &[name]].concat(), error.suggest(name, known.iter().copied()));
-        }
-    }
 }

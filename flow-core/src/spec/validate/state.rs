@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use super::ComputationRules;
+use super::rules::ComputationRules;
 use crate::spec::read::{Section, join_on, without_attributes};
 use crate::spec::{Diagnostic, Diagnostics, KeySchema, Kind, Spec};
 

@@ -8,9 +8,9 @@ use flow_core::spec::SpecSource;
 use super::pipeline::{Event, START, csv};
 use super::{Bench, source};
 use crate::engine::{Job, Monitor};
-use crate::handler::{FlowResource, Handlers};
 use crate::operator::Pipeline;
 use crate::prelude::*;
+use crate::{FlowResource, Handlers};
 
 /// Writes a file when it is dropped, which says on what thread.
 #[derive(serde::Deserialize)]

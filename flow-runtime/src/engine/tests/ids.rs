@@ -7,7 +7,7 @@ use super::pipeline::START;
 use super::{Bench, MANAGED, checked, source};
 use crate::connector::source::Mode;
 use crate::engine::Job;
-use crate::handler::Handlers;
+use crate::operator::Handlers;
 use crate::prelude::*;
 
 const KEYS: u64 = 40;

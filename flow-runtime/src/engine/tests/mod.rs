@@ -24,7 +24,7 @@ use tempfile::TempDir;
 use super::{Content, Input, Job, Monitor, Output, Report};
 use crate::connector::{self, FileOptions, Location};
 use crate::error::Error;
-use crate::handler::Handlers;
+use crate::operator::Handlers;
 use crate::operator::Pipeline;
 
 /// A pipeline with a directory for each input and output, named after it.

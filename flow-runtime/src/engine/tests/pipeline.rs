@@ -8,7 +8,7 @@ use std::fmt::Write;
 use fastrand::Rng;
 
 use super::{Bench, checked, source, transform};
-use crate::handler::Handlers;
+use crate::operator::Handlers;
 use crate::prelude::*;
 
 pub(super) const START: u64 = 1_700_000_000;

@@ -11,7 +11,7 @@ use super::{Bench, checked, source, transform};
 use crate::connector::source::*;
 use crate::engine::{Clock, Engine, Input, Job};
 use crate::error::{Error, ErrorLocation};
-use crate::handler::Handlers;
+use crate::operator::Handlers;
 use crate::prelude::*;
 
 #[derive(FlowRow)]

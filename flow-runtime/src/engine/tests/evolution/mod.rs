@@ -7,9 +7,10 @@ use super::refusals::refusal;
 use super::{Bench, checked, source, transform};
 use crate::connector::source::Mode;
 use crate::engine::{Job, StoredCheckpoint};
-use crate::handler::{Handlers, describe_row};
+use crate::operator::Handlers;
 use crate::operator::Pipeline;
 use crate::prelude::*;
+use crate::row::describe_row;
 
 macro_rules! version {
     ($name:ident, $state:literal, { $($fields:tt)* }, |$total:ident| $update:expr) => {

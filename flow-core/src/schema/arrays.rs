@@ -6,9 +6,8 @@ use arrow::array::{Array, ArrayRef, BinaryArray, PrimitiveArray, StringArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{self as types, ArrowPrimitiveType, DataType, i256};
 
-use super::RowError;
-use super::error::quoted;
-use crate::schema::SimpleType;
+use super::SimpleType;
+use super::row_error::{RowError, quoted};
 
 /// Integers, dates, times or intervals, in YTsaurus' unit and within bounds. A `uint64` comes as its bits.
 pub(crate) fn whole_numbers(simple: SimpleType, values: Vec<i64>, nulls: Option<NullBuffer>) -> ArrayRef {

@@ -2,14 +2,14 @@
 
 use std::fmt;
 
-use crate::schema::SimpleType;
+use super::SimpleType;
 
 /// A column that is missing or has the wrong type, or a value that does not fit.
 #[derive(Clone, Debug)]
-pub struct RowError(Box<Details>);
+pub struct RowError(Box<RowErrorDetails>);
 
 #[derive(Clone, Debug)]
-struct Details {
+struct RowErrorDetails {
     row: Option<usize>,
     /// The column, then the members inside it.
     path: Vec<String>,
@@ -43,7 +43,7 @@ impl RowError {
     #[cold]
     #[doc(hidden)]
     pub fn new(reason: impl fmt::Display) -> Self {
-        Self(Box::new(Details {
+        Self(Box::new(RowErrorDetails {
             row: None,
             path: Vec::new(),
             reason: reason.to_string(),

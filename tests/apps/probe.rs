@@ -98,7 +98,41 @@ fn stamp(reading: Message<Reading>, mut out: Output<Stamp>) {
     out.emit(Stamp { at: reading.value });
 }
 
+#[derive(FlowRow, Default)]
+struct Total {
+    total: i64,
+}
+
+#[derive(FlowRow)]
+struct Alarm {
+    #[flow(event_time, unit = "s", out_of_order = "5s")]
+    at: i64,
+}
+
+#[derive(serde::Deserialize)]
+struct Limit {
+    limit: i64,
+}
+
+#[computation(id = "sum", key = sensor, spec = false)]
+fn sum(reading: Message<Reading>, limit: Params<Limit>, mut total: State<Total>, mut out: Output<Alarm>) {
+    total.get_or_default().total += reading.value;
+    if reading.value > limit.limit {
+        out.emit(Alarm { at: reading.value });
+    }
+}
+
+#[computation(id = "sum", key = line, spec = false)]
+fn add_one(_: Message<Line>, mut total: State<Total>) {
+    total.get_or_default().total += 1;
+}
+
 fn main() -> ExitCode {
+    match std::env::var("PROBE_FROM_CODE").as_deref() {
+        Ok("sum") => return App::from_code().handlers(Handlers::new().with(sum)).main(),
+        Ok("joined") => return App::from_code().handlers(Handlers::new().with(sum).with(add_one)).main(),
+        _ => {}
+    }
     // This is what `main!` makes in a package that has no spec file, here the current directory.
     if std::env::var_os("PROBE_FROM_CODE").is_some() {
         return App::from_code()

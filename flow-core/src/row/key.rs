@@ -133,10 +133,11 @@ macro_rules! scalar_key {
             type Of<$lifetime> = $borrowed;
         }
     };
-    (@payload [$($generics:tt)*] $ty:ty) => {
+    (@payload $(#[$attribute:meta])* [$($generics:tt)*] $ty:ty) => {
         const _: () = {
             use $crate::row::derived as __flow;
 
+            $(#[$attribute])*
             impl<$($generics)*> __flow::Payload for $ty {
                 type Of<'r> = <Self as __flow::KeyPart>::Of<'r>;
                 type Reader = <(Self,) as __flow::Payload>::Reader;
@@ -172,8 +173,12 @@ macro_rules! scalar_key {
     };
 }
 
+/// The attribute keeps these out of the compiler's list of row types. A user's crate may not be able to name it.
 macro_rules! owned_scalars {
-    ($($ty:ty),*) => {$(scalar_key!($ty);)*};
+    ($($ty:ty),*) => {$(
+        scalar_key!(@part $ty, 'r => $ty);
+        scalar_key!(@payload #[diagnostic::do_not_recommend] [] $ty);
+    )*};
 }
 
 owned_scalars!(
@@ -194,9 +199,9 @@ owned_scalars!(
     Timestamp
 );
 #[cfg(feature = "uuid")]
-scalar_key!(uuid::Uuid);
+owned_scalars!(uuid::Uuid);
 scalar_key!(@part &str, 'r => &'r str);
-scalar_key!(@payload [] &str);
+scalar_key!(@payload #[diagnostic::do_not_recommend] [] &str);
 scalar_key!(@part &[u8], 'r => &'r [u8]);
-scalar_key!(@payload [] &[u8]);
-scalar_key!(@payload [T: self::KeyPart] Option<T>);
+scalar_key!(@payload #[diagnostic::do_not_recommend] [] &[u8]);
+scalar_key!(@payload #[diagnostic::do_not_recommend] [T: self::KeyPart] Option<T>);

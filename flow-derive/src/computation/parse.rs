@@ -9,7 +9,7 @@ use syn::parse::Parser;
 use syn::visit_mut::VisitMut;
 use syn::{
     Attribute, Error, Expr, ExprLit, FnArg, Ident, ItemFn, Lifetime, Lit, LitStr, Pat, PatType, ReturnType,
-    Type,
+    Token, Type,
 };
 
 use super::window::{DeclaredWindow, WindowKeys};
@@ -144,7 +144,23 @@ fn arguments(tokens: TokenStream, errors: &mut Vec<Error>) -> Arguments {
 fn key_fields(meta: &ParseNestedMeta<'_>) -> syn::Result<KeyFields> {
     const FORMS: &str = "write `key = field`, `key = (field, other)`, or `key = ()` for one key for all rows";
     let value: Expr = meta.value().and_then(|value| value.parse()).map_err(|_| meta.error(FORMS))?;
+    let rest = meta.input.fork();
+    let next =
+        rest.parse::<Token![,]>().and_then(|_| rest.parse::<Ident>()).ok().filter(|_| !rest.peek(Token![=]));
+    if let Some(next) = next.filter(|next| !["optional", "ordered"].iter().any(|flag| next == flag)) {
+        let message =
+            format!("put several fields in parentheses: `key = ({}, {next})`", value.to_token_stream());
+        return Err(Error::new(next.span(), message));
+    }
     let parts = match &value {
+        Expr::Array(array) => {
+            let fields: Vec<_> =
+                array.elems.iter().map(|field| field.to_token_stream().to_string()).collect();
+            return Err(Error::new_spanned(
+                array,
+                format!("use parentheses: `key = ({})`", fields.join(", ")),
+            ));
+        }
         Expr::Tuple(tuple) => tuple.elems.iter().collect(),
         Expr::Paren(inner) => vec![&*inner.expr],
         other => vec![other],

@@ -7,6 +7,7 @@ use flow_core::yson;
 use super::args::SpecFormat;
 use super::console::{self, accept};
 use super::names::FlagNames;
+use crate::engine::Content;
 use crate::error::Error;
 use crate::human::counted;
 use crate::operator::{Definition, Pipeline};
@@ -21,9 +22,11 @@ pub(super) fn check(pipeline: &Pipeline) -> Result<(), Error> {
     let handlers = counted(pipeline.handlers.0.len() as u64, "handler");
     let text = if pipeline.is_generated() {
         let (inputs, outputs) = (FlagNames::inputs(&pipeline.spec), FlagNames::outputs(&pipeline.spec));
+        let is_state = |content: &Content| matches!(content, Content::State { .. });
+        let streams = outputs.expected().filter(|output| !is_state(&output.target));
+        let results = streams.chain(outputs.entries().filter(|output| is_state(&output.target)));
         let inputs = list(inputs.expected().map(|input| input.name()));
-        let outputs =
-            Some(list(outputs.expected().map(|output| output.name()))).filter(|names| !names.is_empty());
+        let outputs = Some(list(results.map(|output| output.name()))).filter(|names| !names.is_empty());
         format!(
             "{handlers}: the pipeline reads {inputs}, and gives {}",
             outputs.as_deref().unwrap_or("no rows")

@@ -67,6 +67,8 @@ impl App {
             self.definition.file = Some(read_spec(path)?);
         }
         self.definition.settings.clone_from(&arguments.set);
+        self.definition.is_draft =
+            self.definition.file.is_none() && matches!(arguments.command, Some(Command::Spec { .. }));
         #[cfg(feature = "companion")]
         if arguments.launch.are_meant(arguments.command.is_some(), arguments.config.is_some())? {
             return arguments.launch.launch(|| self.pipeline());

@@ -16,11 +16,13 @@ pub(crate) struct Definition {
     pub file: Option<SpecSource>,
     pub handlers: Handlers,
     pub settings: Vec<Setting>,
+    /// Whether the spec is only to be printed, so that parameters may still lack their values.
+    pub is_draft: bool,
 }
 
 impl Definition {
     pub(crate) fn new(file: Option<SpecSource>, handlers: Handlers) -> Self {
-        Self { file, handlers, settings: Vec::new() }
+        Self { file, handlers, settings: Vec::new(), is_draft: false }
     }
 
     /// What messages call the spec, and quote. A generated one has no text, so its problems name only handlers.
@@ -42,7 +44,11 @@ impl Definition {
     fn generated_spec(&self) -> (Option<Spec>, Diagnostics) {
         let infos: Vec<_> = self.used_handlers(None).0.iter().map(|handler| handler.info).collect();
         match check::generate(&infos) {
-            (Some(document), _) => Spec::from_document(document),
+            (Some(document), warnings) => {
+                let (spec, mut diagnostics) = Spec::from_document(document);
+                diagnostics.extend(warnings);
+                (spec, diagnostics)
+            }
             (None, diagnostics) => (None, diagnostics),
         }
     }
@@ -78,7 +84,7 @@ impl Definition {
             Some(linked) => spec = setting::apply(&self.settings, &spec, &handlers, linked)?,
             None => return Ok((None, diagnostics)),
         }
-        let pipeline = Pipeline::new(self.source(), spec, linked, handlers, &mut diagnostics);
+        let pipeline = Pipeline::new(self.source(), spec, linked, handlers, self.is_draft, &mut diagnostics);
         Ok((pipeline, diagnostics))
     }
 }

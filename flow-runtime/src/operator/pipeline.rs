@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use flow_core::check::{Linked, ParamKind};
-use flow_core::spec::{Computation, Diagnostic, Diagnostics, Resource, Spec, SpecSource};
+use flow_core::spec::{Computation, Diagnostic, Diagnostics, Resource, Severity, Spec, SpecSource};
 use flow_core::yson::{self, Node, Span};
 
 use super::hook::{Hook, LoadResource, Shared};
@@ -28,13 +28,15 @@ impl Pipeline {
         spec: Spec,
         linked: Option<Linked>,
         handlers: Handlers,
+        is_draft: bool,
         diagnostics: &mut Diagnostics,
     ) -> Option<Self> {
-        check_parameters(&spec, &handlers, diagnostics);
+        let severity = if is_draft { Severity::Warning } else { Severity::Error };
+        check_parameters(&spec, &handlers, severity, diagnostics);
         let pipeline = Self { source, spec, linked: linked?, handlers };
         pipeline.check_states(diagnostics);
         pipeline.check_accumulators(diagnostics);
-        pipeline.check_resources(diagnostics);
+        pipeline.check_resources(severity, diagnostics);
         (!diagnostics.has_errors()).then_some(pipeline)
     }
 
@@ -125,7 +127,7 @@ impl Pipeline {
         }
     }
 
-    fn check_resources(&self, diagnostics: &mut Diagnostics) {
+    fn check_resources(&self, severity: Severity, diagnostics: &mut Diagnostics) {
         let mut types = BTreeMap::new();
         for computation in &self.spec.computations {
             for (handler, names) in self.handlers_of(computation) {
@@ -146,6 +148,7 @@ impl Pipeline {
                                         id,
                                         &error,
                                         span,
+                                        severity,
                                     )
                                 })
                         }
@@ -165,7 +168,7 @@ impl Pipeline {
     }
 }
 
-fn check_parameters(spec: &Spec, handlers: &Handlers, diagnostics: &mut Diagnostics) {
+fn check_parameters(spec: &Spec, handlers: &Handlers, severity: Severity, diagnostics: &mut Diagnostics) {
     let mut reported = Vec::new();
     for handler in &handlers.0 {
         let computation = spec.computation(handler.info.computation).filter(|it| it.has_handlers());
@@ -181,7 +184,7 @@ fn check_parameters(spec: &Spec, handlers: &Handlers, diagnostics: &mut Diagnost
             let Err(error) = parse(node) else { continue };
             let span = spec.locate(&[section, "computations", id, "parameters"]);
             let span = if span == Span::default() { computation.locate(&[]) } else { span };
-            let problem = unreadable(&format!("the {what} of `{id}`"), id, &error, span);
+            let problem = unreadable(&format!("the {what} of `{id}`"), id, &error, span, severity);
             if !reported.contains(&problem) {
                 reported.push(problem.clone());
                 diagnostics.push(problem.note(needed_by(handler)));
@@ -191,16 +194,15 @@ fn check_parameters(spec: &Spec, handlers: &Handlers, diagnostics: &mut Diagnost
 }
 
 /// Points at the bad value or, if the fault is in the map as a whole, at `whole`.
-fn unreadable(what: &str, id: &str, error: &yson::Error, whole: Span) -> Diagnostic {
+fn unreadable(what: &str, id: &str, error: &yson::Error, whole: Span, severity: Severity) -> Diagnostic {
     let mut diagnostic = Diagnostic::from(error);
+    diagnostic.severity = severity;
     if whole == Span::default() && diagnostic.help.is_none() {
         let missing =
             error.message().strip_prefix("the key `").and_then(|rest| rest.strip_suffix("` is missing"));
         diagnostic.help = Some(match missing.filter(|_| error.path().is_empty()) {
             Some(field) => format!("add `--set {id}.{field}=VALUE`, or give the field a `#[serde(default)]`"),
-            None => format!(
-                "parameters are given as `--set {id}.KEY=VALUE`; put text that looks like a number in quotes"
-            ),
+            None => format!("parameters are given as `--set {id}.KEY=VALUE`"),
         });
     }
     diagnostic.message = format!("cannot read {what}: {}", diagnostic.message);

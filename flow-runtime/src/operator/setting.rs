@@ -43,6 +43,8 @@ struct Settable<'a> {
     /// The keys that are read from it; `None` if that may be any.
     keys: Option<&'static [&'static str]>,
     path: Vec<&'a str>,
+    /// What reads the map; `Hook::None` for a bound.
+    hook: Hook,
 }
 
 /// The spec with the settings written into its document. A later one wins.
@@ -61,10 +63,16 @@ pub(super) fn apply(
         if found.is_empty() {
             return Err(refuse(unknown(setting, &all)));
         }
-        for Settable { path, .. } in found {
+        for Settable { path, hook, .. } in found {
             let map = path.iter().fold(&mut document, |node, key| node.entry(key));
             if path.last() != Some(&"watermark_generator") {
-                *keys.iter().fold(map, |node, key| node.entry(key)) = parse_value(value);
+                // `123` is a number, unless the field that it is for takes only text.
+                for node in [parse_value(value), value.as_str().into(), parse_value(value)] {
+                    *keys.iter().fold(&mut *map, |node, key| node.entry(key)) = node;
+                    if !refuses(hook, map, &keys[0]) {
+                        break;
+                    }
+                }
             } else if keys.len() == 1
                 && value.ends_with(char::is_alphabetic)
                 && yson::duration::parse(value).is_some()
@@ -81,6 +89,16 @@ pub(super) fn apply(
     spec.ok_or_else(|| Error::Usage(format!("--set: {}", list(diagnostics.errors()))))
 }
 
+/// Whether what reads the map finds fault with the value of this key.
+fn refuses(hook: &Hook, map: &Node, key: &str) -> bool {
+    let error = match hook {
+        Hook::Params { parse, .. } => parse(map).err(),
+        Hook::Resource { check, .. } => check(map).err(),
+        _ => None,
+    };
+    error.is_some_and(|error| error.path().split(['.', '[', '/']).find(|part| !part.is_empty()) == Some(key))
+}
+
 fn settables<'a>(spec: &'a Spec, handlers: &Handlers, linked: &Linked) -> Vec<Settable<'a>> {
     let mut all = Vec::new();
     for source in spec.computations.iter().filter(|computation| computation.kind.is_source()) {
@@ -89,7 +107,12 @@ fn settables<'a>(spec: &'a Spec, handlers: &Handlers, linked: &Linked) -> Vec<Se
         let outputs = source.outputs.iter().filter(|_| source.passthrough);
         let names =
             outputs.chain(source.sources.iter().map(|it| &it.id)).chain([&source.id]).chain(&source.outputs);
-        all.extend(names.map(|name| Settable { name, keys: Some(&[BOUND]), path: path.clone() }));
+        all.extend(names.map(|name| Settable {
+            name,
+            keys: Some(&[BOUND]),
+            path: path.clone(),
+            hook: Hook::None,
+        }));
     }
     for (handler, names) in handlers.0.iter().zip(&linked.names) {
         let Some(computation) = spec.computation(handler.info.computation) else { continue };
@@ -109,7 +132,12 @@ fn settables<'a>(spec: &'a Spec, handlers: &Handlers, linked: &Linked) -> Vec<Se
                 }
                 _ => continue,
             };
-            all.push(Settable { name, keys: fields(), path: vec![section, group, name, "parameters"] });
+            all.push(Settable {
+                name,
+                keys: fields(),
+                path: vec![section, group, name, "parameters"],
+                hook: *hook,
+            });
         }
     }
     all

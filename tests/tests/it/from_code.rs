@@ -63,3 +63,34 @@ fn a_setting_overrides_a_spec_file() {
     run("--set join.wait_for_action=3s").exits(2).says("did you mean `join.wait_for_actions`?");
     sandbox.run(JOIN, "spec --set hit.out_of_order=1h").exits(0).prints("\"1h\"");
 }
+
+fn run_as(sandbox: &Sandbox, program: &str, arguments: &str) -> Outcome {
+    Running::start(sandbox.command(PROBE, arguments).env("PROBE_FROM_CODE", program)).wait()
+}
+
+#[test]
+fn stored_state_outlives_a_new_stream_whose_key_field_has_another_name() {
+    let sandbox = Sandbox::new();
+    sandbox.write("readings.csv", "sensor,value\na,5\n");
+    sandbox.write("lines.csv", "line\na\n");
+    let run = "run -i reading=readings.csv --set sum.limit=9 --state state --keep-open";
+    run_as(&sandbox, "sum", run).exits(0);
+    run_as(&sandbox, "joined", &format!("{run} -i line=lines.csv -o total=csv:-"))
+        .exits(0)
+        .prints("line_or_sensor,total a,6");
+}
+
+#[test]
+fn what_is_only_doubtful_is_a_warning() {
+    let sandbox = Sandbox::new();
+    run_as(&sandbox, "sum", "spec")
+        .exits(0)
+        .says("warning: cannot read the parameters of `sum`")
+        .prints("group_by_schema");
+    run_as(&sandbox, "sum", "check").exits(1).says("--set sum.limit=VALUE");
+    run_as(&sandbox, "sum", "check --set sum.limit=1")
+        .exits(0)
+        .says("the `out_of_order` of `Alarm` has no effect")
+        .says("the pipeline reads `Reading`")
+        .says("gives `alarm` and `total`");
+}

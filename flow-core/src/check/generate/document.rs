@@ -134,6 +134,10 @@ fn add_key(node: &mut Node, readers: &[&Declaration<'_>]) {
         *node.entry("parameters").entry(EXTENSIONS).entry("is_map") = true.into();
     }
 
+    *node.entry("group_by_schema") = with_hash(plain);
+}
+
+fn with_hash(plain: Vec<Column>) -> Node {
     // A cluster cuts partitions by the first column. Leaving a column out of it only makes them less even.
     let is_hashed = |column: &&Column| {
         !matches!(column.ty.required(), ColumnType::Decimal { .. }) && !column.name.contains(['[', ']'])
@@ -147,8 +151,8 @@ fn add_key(node: &mut Node, readers: &[&Declaration<'_>]) {
         expression: Some(Expression::parse(&expression)),
     };
     let plain = plain.into_iter().map(|column| KeyColumn { column, expression: None });
-    *node.entry("group_by_schema") =
-        key_schema_to_yson(&KeySchema { columns: [hash].into_iter().chain(plain).collect() });
+
+    key_schema_to_yson(&KeySchema { columns: [hash].into_iter().chain(plain).collect() })
 }
 
 fn add_states(node: &mut Node, outline: &Outline<'_>, id: &str) {
@@ -163,8 +167,36 @@ fn add_states(node: &mut Node, outline: &Outline<'_>, id: &str) {
         *node.entry("external_state_managers").entry(name) = table(name);
     }
     for name in outline.names(id, &[ParamKind::Lookup]) {
-        *node.entry("external_state_joiners").entry(name) = table(name);
+        let users: Vec<_> =
+            outline.of(id, &[ParamKind::Lookup]).into_iter().filter(|it| it.name == name).collect();
+        let is_renamed = node.at(&["parameters", EXTENSIONS, "key_fields"]).is_some();
+        let joiner = node.entry("external_state_joiners").entry(name);
+        *joiner = table(name);
+        if let Some(join_on) = own_key(outline, id, &users).filter(|_| is_renamed) {
+            *joiner.entry("join_on") = join_on;
+        }
     }
+}
+
+/// Lets a table call its key as the handlers that look rows up do, if they are all handlers of rows and agree.
+fn own_key(outline: &Outline<'_>, id: &str, users: &[&Declaration<'_>]) -> Option<Node> {
+    let all = outline.of(id, READERS);
+    let readers_of = |user: &Declaration<'_>| {
+        Vec::from_iter(all.iter().filter(|reader| std::ptr::addr_eq(reader.handler, user.handler)))
+    };
+    let readers: Vec<_> = users.iter().flat_map(|user| readers_of(user)).collect();
+    let key = |reader: &Declaration<'_>| {
+        Some(
+            reader.key()?.iter().map(|field| Column::new(field.name, field.ty.to_type())).collect::<Vec<_>>(),
+        )
+    };
+    let first = key(readers.first()?)?;
+    let all_agree = users.iter().all(|user| !readers_of(user).is_empty())
+        && readers.iter().all(|reader| key(reader).as_ref() == Some(&first));
+    let streams: BTreeSet<_> = readers.iter().map(|reader| reader.name.as_str()).collect();
+    all_agree.then(|| {
+        Node::map([("key_schema_override", with_hash(first)), ("key_provider_streams", Node::list(streams))])
+    })
 }
 
 /// Also adds the visitors, and what each stream may derive from where a cluster's default would not do.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::outline::{Declaration, Outline, READERS, declared};
 use crate::check::program::{ProblemList, check_key, place, problems};
 use crate::check::{HandlerInfo, ParamKind, attributes, rules};
+use crate::names::{list, nearest};
 use crate::spec::Diagnostic;
 use crate::yson::duration;
 
@@ -16,7 +17,7 @@ pub(super) fn find<'a>(outline: &Outline<'a>, handlers: &'a [HandlerInfo<'a>], f
         );
         found.push(error.help("put `#[computation(id = \"…\")]` on a function that takes a `Message`"));
     }
-    handlers.iter().for_each(|handler| alone(outline, handler, found));
+    handlers.iter().for_each(|handler| alone(outline, handlers, handler, found));
     if found.has_errors() {
         return;
     }
@@ -35,6 +36,7 @@ pub(super) fn find<'a>(outline: &Outline<'a>, handlers: &'a [HandlerInfo<'a>], f
     for stream in streams {
         producers(outline, stream, found);
         event_times(outline, stream, found);
+        idle_bounds(outline, stream, found);
     }
     if !found.has_errors() {
         cycles(outline, found);
@@ -50,8 +52,18 @@ fn described(declaration: &Declaration<'_>) -> String {
 }
 
 /// The compiler has applied most of these rules already, unless the handler has `spec = false`.
-fn alone<'a>(outline: &Outline<'a>, handler: &'a HandlerInfo<'a>, found: &mut ProblemList) {
+fn alone<'a>(
+    outline: &Outline<'a>,
+    all: &[HandlerInfo<'_>],
+    handler: &'a HandlerInfo<'a>,
+    found: &mut ProblemList,
+) {
     let (id, trigger) = (handler.computation, &handler.params[0]);
+    let timer_handlers =
+        || all.iter().filter(|it| it.params[0].ty.kind == ParamKind::Timer).map(|it| it.computation);
+    let fires = |id: &str| timer_handlers().any(|other| other == id);
+    // A timer handler with a misspelt id is reported, and is likely the one that is missing.
+    let has_stray_timer = timer_handlers().any(|other| outline.of(other, &[ParamKind::Timers]).is_empty());
     check_key(None, handler, found);
     for (position, param) in handler.params.iter().enumerate() {
         let mut errors = problems(|findings| {
@@ -77,14 +89,27 @@ fn alone<'a>(outline: &Outline<'a>, handler: &'a HandlerInfo<'a>, found: &mut Pr
                 let error = Diagnostic::error(format!("`AnyRow` names no {word}"));
                 errors.push(error.help(format!("put `#[flow({word} = \"…\")]` on the parameter")));
             }
+            ParamKind::Timers if !fires(id) && !has_stray_timer => {
+                let error = Diagnostic::error(format!(
+                    "`{id}` sets timers, and none of its handlers takes a `Timer`"
+                ));
+                errors.push(
+                    error.help(format!("put `#[computation(id = \"{id}\")]` on a function that takes one")),
+                );
+            }
             ParamKind::Timer => {
+                let others: Vec<_> =
+                    outline.computations().into_iter().filter(|other| *other != id).collect();
+                let help = match nearest(id, &others) {
+                    Some(near) => format!("did you mean `id = \"{near}\"`?"),
+                    None => "give a `Timers` parameter to a handler with the same id".to_owned(),
+                };
                 let set = outline.names(id, &[ParamKind::Timers]);
                 let unset = declared(handler, param).into_iter().find(|name| !set.contains(name.as_str()));
                 errors.extend(match unset {
-                    _ if set.is_empty() => Some(
-                        Diagnostic::error(format!("no handler of `{id}` sets timers"))
-                            .help("give a `Timers` parameter to a handler with the same id"),
-                    ),
+                    _ if set.is_empty() => {
+                        Some(Diagnostic::error(format!("no handler of `{id}` sets timers")).help(help))
+                    }
                     Some(name) => Some(
                         Diagnostic::error(format!("no handler of `{id}` sets timers in `{name}`"))
                             .suggest(&name, set),
@@ -188,6 +213,30 @@ fn event_times(outline: &Outline<'_>, stream: &str, found: &mut ProblemList) {
         );
     } else if writers.is_empty() {
         bounds(&format!("input `{stream}`"), &readers, found);
+    }
+}
+
+/// A bound counts only where rows enter the pipeline, so one on a type that never does has no effect.
+fn idle_bounds(outline: &Outline<'_>, stream: &str, found: &mut ProblemList) {
+    let read = outline.inputs().into_iter().flat_map(|input| outline.named(input, READERS));
+    let sources = outline.computations().into_iter().filter(|id| outline.is_source(id));
+    let entering: Vec<_> = read.chain(sources.flat_map(|id| outline.entering(id))).collect();
+    let has_bound = |it: &&Declaration<'_>| it.event_time().is_some_and(|time| time.out_of_order.is_some());
+    let is_idle = |it: &&Declaration<'_>| entering.iter().all(|other| other.type_name() != it.type_name());
+    if let Some(idle) =
+        outline.named(stream, &[ParamKind::Output]).into_iter().filter(has_bound).find(is_idle)
+    {
+        let types: BTreeSet<_> = entering.iter().map(|it| it.type_name()).collect();
+        let warning =
+            Diagnostic::warning(format!("the `out_of_order` of `{}` has no effect", idle.type_name())).note(
+                format!(
+                    "{} is emitted inside the pipeline, and its watermark follows the inputs'",
+                    described(idle)
+                ),
+            );
+        found.push(
+            warning.help(format!("put it on the type of an input; the pipeline reads {}", list(types))),
+        );
     }
 }
 

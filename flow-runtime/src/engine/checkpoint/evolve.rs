@@ -152,8 +152,9 @@ impl FitCheck<'_> {
             false => counts.states.get(&state.name).copied().unwrap_or(0),
         };
         let states: Vec<_> = stored.states.iter().map(|state| (state, keys_with(state))).collect();
-        let has_new_key = types(&stored.key) != types(&node.key) && node.is_keyed();
-        let key = has_new_key.then(|| KeyWidening::new(&stored.key, &node.key)).flatten();
+        let stored_key = renamed(&stored.key, &node.key);
+        let has_new_key = types(&stored_key) != types(&node.key) && node.is_keyed();
+        let key = has_new_key.then(|| KeyWidening::new(&stored_key, &node.key)).flatten();
         if has_new_key && key.is_none() {
             if states.iter().any(|&(_, keys)| keys > 0) || !counts.timers.is_empty() {
                 let (was, is) = (shown(&stored.key), shown(&node.key));
@@ -297,6 +298,21 @@ fn widens(was: &ColumnType, is: &ColumnType) -> bool {
     };
     (was, is) == (&ColumnType::Float, &ColumnType::Double)
         || integers(was).zip(whole_numbers).is_some_and(|(was, is)| is.0 <= was.0 && was.1 <= is.1)
+}
+
+/// The stored key, with today's name for each column that still has one of its fields. A column is named after the
+/// fields of all streams, as in `id_or_seller`, so its name changes when a stream joins or leaves.
+fn renamed(stored: &Schema, now: &Schema) -> Schema {
+    let fields =
+        |name: &str| name.trim_end_matches('_').split("_or_").map(str::to_owned).collect::<BTreeSet<_>>();
+    let mut key = stored.clone();
+    for (was, is) in key.columns.iter_mut().zip(&now.columns) {
+        // A name that has moved to another position means that the key was reordered.
+        if now.column(&was.name).is_none() && !fields(&was.name).is_disjoint(&fields(&is.name)) {
+            was.name.clone_from(&is.name);
+        }
+    }
+    key
 }
 
 fn shown(key: &Schema) -> String {

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use flow_core::spec::Kind;
 
 use super::chunk::{Chunk, Lineage, RowRef, StepRows};
+use super::forward::forward;
 use super::order::{Messages, OrderKey, ShardOutput, TieKeys};
 use super::round::Round;
 use crate::engine::batch::{interleave, rows_per_batch};
@@ -91,7 +92,13 @@ pub(crate) fn merge(
     round: &mut Round,
     pool: &Pool,
 ) -> Result<(), Error> {
-    let streams = &plan.nodes[node].outputs;
+    let Node { spec, program, outputs: streams, .. } = &plan.nodes[node];
+    if spec.is_map
+        && spec.kind == Kind::Transform
+        && !program.as_ref().is_some_and(|it| it.has_batch_handler())
+    {
+        return forward(plan, node, shards, round, pool);
+    }
     let mut outputs: Vec<_> = streams.iter().map(|_| EmittedOutput::default()).collect();
     let (mut order_keys, mut tie_keys, mut rows) = (Vec::new(), Vec::new(), 0);
     for shard in shards {

@@ -5,6 +5,7 @@
 
 mod chunk;
 mod envelope;
+mod forward;
 mod lineage;
 mod merge;
 mod order;

@@ -164,6 +164,54 @@ fn maps_keep_the_order_and_an_emitted_time_replaces_the_parents() {
 }
 
 #[test]
+fn a_maps_rows_have_one_order_and_the_same_ids_for_any_workers() {
+    #[computation(id = "split", spec = false)]
+    fn split(trade: Message<Trade>, #[flow(stream = "all")] mut all: Output<Key>, mut some: Output<Key>) {
+        let key = trade.at.as_secs();
+        (0..key % 3).for_each(|_| all.emit(Key { key }));
+        if key % 700 < 5 {
+            some.emit(Key { key });
+        }
+    }
+    #[computation(id = "show", key = (), spec = false)]
+    fn show(#[flow(stream = "all", stream = "key")] row: Message<Key>, mut out: Output<Note>) {
+        out.emit(note(format_args!("{} {} {}", row.key, row.meta().stream(), row.meta().id())));
+    }
+
+    let shown = [0, 2, 5].map(|workers| {
+        let mut test = TestPipeline::builder(handlers![split, show]).workers(workers).start();
+        notes(test.push((1..9000).map(|second| trade("a", second * 1000))))
+    });
+    let expected = (1..9000_u64).flat_map(|key| {
+        let all = (0..key % 3).map(move |_| format!("{key} all"));
+        all.chain((key % 700 < 5).then(|| format!("{key} key")))
+    });
+    let (rows, ids): (Vec<_>, std::collections::BTreeSet<_>) =
+        shown[0].iter().map(|it| it.rsplit_once(' ').unwrap()).unzip();
+    assert!(expected.eq(rows.iter().copied()) && ids.len() == rows.len());
+    assert!(shown[0] == shown[1] && shown[0] == shown[2]);
+}
+
+#[test]
+fn a_table_calls_its_key_as_the_handler_that_looks_rows_up_does() {
+    #[derive(FlowRow)]
+    struct Seller {
+        seller: u64,
+    }
+    #[computation(id = "join", key = id, spec = false)]
+    fn ignore(_: Message<Person>) {}
+    #[computation(id = "join", key = seller, spec = false)]
+    fn find(_: Message<Auction>, name: Lookup<SellerName>, mut out: Output<Note>) {
+        out.emit(note(&name.get().unwrap().name));
+    }
+
+    let table = [(Seller { seller: 4 }, SellerName { name: "ann".into() })];
+    let mut test = TestPipeline::builder(handlers![ignore, find]).table(table).start();
+    test.push([person(4, "other")]).push([Auction { id: 1, seller: 4, time: 1000 }]);
+    assert_eq!(notes(&test), ["ann"]);
+}
+
+#[test]
 fn a_record_gives_its_event_time_to_what_it_emits() {
     #[computation(id = "read", spec = false)]
     fn read(record: Record<Auction>, mut out: Output<Key>) {
@@ -220,10 +268,9 @@ fn greet(
 fn tables_and_resources_are_declared_by_use_and_settings_reach_them() {
     let test = TestPipeline::builder(handlers![greet])
         .table_of("/seller_name", [(1, SellerName { name: "ann".into() })]);
-    let mut test =
-        test.set("greet.limit=2").set("greeting.text=good day,").set("auction.out_of_order=1m").start();
+    let mut test = test.set("greet.limit=2").set("greeting.text=007").set("auction.out_of_order=1m").start();
     test.push([Auction { id: 1, seller: 1, time: 100_000 }; 3]);
-    assert_eq!(notes(&test), ["good day, ann"; 2]);
+    assert_eq!(notes(&test), ["007 ann"; 2]);
     assert_eq!(test.watermark("auction").as_secs(), 40);
 }
 

@@ -116,6 +116,11 @@ fn a_timer_handler_with_a_misspelt_id() {
     #[computation(id = "timd", spec = false)]
     fn lost(_: Timer) {}
 
-    assert_refused(handlers![set, lost], &["lost"], &["no handler of `timd` sets timers"]);
+    assert_refused(
+        handlers![set, lost],
+        &["lost"],
+        &["no handler of `timd` sets timers", "did you mean `id = \"timed\"`?"],
+    );
+    assert_refused(handlers![set], &["set"], &["none of its handlers takes a `Timer`"]);
     assert_fails(|| TestPipeline::new(handlers![]), &["neither handlers nor a spec file"]);
 }

@@ -16,4 +16,10 @@ fn computed(_: Message<Request>) {}
 #[computation(id = "repeated", key = (page, page))]
 fn repeated(_: Message<Request>) {}
 
+#[computation(id = "listed", key = [page, time])]
+fn listed(_: Message<Request>) {}
+
+#[computation(id = "bare", key = page, time)]
+fn bare(_: Message<Request>) {}
+
 fn main() {}

@@ -111,7 +111,8 @@ fn a_fractional_bound_is_rounded_up() {
 
 #[test]
 fn finished_files_are_stored_once_and_forgotten_when_they_are_removed() {
-    let (sandbox, run) = (Sandbox::new(), format!("{DURABLE} --keep-open"));
+    // A checkpoint in mid-run would leave the last few files in the manifest, which is right but varies in size.
+    let (sandbox, run) = (Sandbox::new(), format!("{DURABLE} --keep-open --checkpoint-interval 1h"));
     let add = |files: std::ops::Range<u32>| {
         files.for_each(|n| sandbox.write(&format!("in/{n}.csv"), format!("{HEADER}{n},{},pass\n", n + 1)));
         sandbox.run(PROBE, &run).exits(0);

@@ -42,8 +42,6 @@ pub(super) struct PartitionCursor {
     pub was_read_to_end: bool,
     /// Whether its position has moved since it was last filed.
     pub has_moved: bool,
-    /// The size of its last step.
-    pub step_bytes: usize,
     pub ordinal: u64,
     records: u64,
     at: CursorPosition,
@@ -93,7 +91,6 @@ impl PartitionCursor {
             weight: stored.weight,
             was_read_to_end: stored.read_to_end,
             has_moved: false,
-            step_bytes: 0,
             skipped_lines: 0,
             ordinal: stored.ordinal,
             records: stored.records,

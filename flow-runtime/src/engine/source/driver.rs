@@ -296,7 +296,7 @@ impl SourceDriver {
         latest = latest.max(self.deliver(ordinal, &range, round, shard)?);
         let cursor = self.partitions.get_mut(ordinal);
         cursor.take(&range.ranges, &mut self.rejects);
-        cursor.step_bytes = range.bytes;
+        self.partitions.last_step_pieces = range.ranges.len();
         let status = match range.halt {
             Some(Halt::End) => PartitionStatus::Ended,
             Some(Halt::CaughtUp) => PartitionStatus::CaughtUp(round.now),

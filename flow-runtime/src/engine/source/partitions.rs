@@ -21,7 +21,7 @@ const CURSOR_BYTES: usize = 64 << 10;
 const PEEK: ReadPace = ReadPace { pieces: 1, piece_bytes: 1 << 10 };
 const WARM: ReadPace = ReadPace { pieces: 2, piece_bytes: 128 << 10 };
 /// What a partition has left after its step stays in memory until its next turn, so pieces are small.
-const ONE_OF_MANY: ReadPace = ReadPace { pieces: 1, piece_bytes: 8 << 10 };
+const ONE_OF_MANY: ReadPace = ReadPace { pieces: 1, piece_bytes: 4 << 10 };
 const BYTES_AHEAD_PER_WORKER: usize = 2 << 20;
 
 /// A partition is known by its ordinal, the number that it has in message ids.
@@ -40,6 +40,8 @@ pub(super) struct PartitionSet {
     /// Those that steps are being taken from, each with the memory that closing it would free.
     under_way: BTreeMap<u64, Option<usize>>,
     open_bytes: usize,
+    /// How many decoded batches the last step took rows from.
+    pub last_step_pieces: usize,
     /// Those that are forgotten as soon as they end.
     gone: BTreeSet<u64>,
     /// Those whose stored form differs from that of the last checkpoint.
@@ -61,6 +63,7 @@ impl PartitionSet {
             waiting: BTreeSet::new(),
             under_way: BTreeMap::new(),
             open_bytes: 0,
+            last_step_pieces: 0,
             gone: BTreeSet::new(),
             changed: BTreeSet::new(),
             absent: stored.into_iter().map(|it| (it.ordinal, it)).collect(),
@@ -227,13 +230,13 @@ impl PartitionSet {
         }
         let are_many = self.under_way.len() > MANY_PARTITIONS;
         if is_new || are_many {
-            let step_bytes = self.get(ordinal).step_bytes;
+            // The next steps likely take as many pieces as the last, of which one is left over.
+            let pieces = self.last_step_pieces.saturating_sub(1).max(1);
             for (.., next) in self.active.iter().skip(1).take(NEXT_PARTITIONS) {
                 let Some(cursor) = self.cursors.get_mut(next).filter(|cursor| are_many || !cursor.is_open())
                 else {
                     continue;
                 };
-                let pieces = cursor.step_bytes.max(step_bytes).div_ceil(ONE_OF_MANY.piece_bytes).max(2);
                 cursor.read_ahead(context).fill(if are_many {
                     ReadPace { pieces, ..ONE_OF_MANY }
                 } else {

@@ -31,6 +31,8 @@ use crate::system::lock;
 
 const MAX_COLUMN_GROUPS: usize = 4;
 const MAX_FETCHED_GROUPS: usize = 16;
+/// One of thousands of files is asked for less than this, and must not decode a full batch that then waits in memory.
+const SMALL_READ: usize = 16 << 10;
 const MAGIC: &[u8] = b"PAR1";
 
 pub(crate) fn open(file: RangeReader, wanted: &ReadRequest, skipped: u64) -> Result<OpenedTable, String> {
@@ -172,6 +174,7 @@ impl ParquetTable {
         let mut rows = (self.done - self.before_group) as usize..rows_of(&groups[self.group]);
         // A small first read is likely a peek, so it decodes no more than it must.
         if std::mem::take(&mut self.is_fresh)
+            && bytes >= SMALL_READ
             && batch_rows(row_bytes, bytes) < batch_rows(row_bytes, usize::MAX) / 4
         {
             rows.end = rows.end.min(rows.start + batch_rows(row_bytes, bytes));
@@ -189,7 +192,8 @@ impl ParquetTable {
         Arc::new(RowGroupScan {
             file: Arc::clone(&self.file),
             group: self.group,
-            batch_rows: batch_rows(row_bytes, usize::MAX).min(rows.len()),
+            batch_rows: batch_rows(row_bytes, if bytes < SMALL_READ { bytes } else { usize::MAX })
+                .min(rows.len()),
             rows,
             row_bytes,
             column_groups: column_groups.collect(),

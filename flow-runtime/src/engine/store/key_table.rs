@@ -139,7 +139,13 @@ impl KeyTable {
     #[inline(never)]
     pub(super) fn prefetch(&self, slots: &[u32]) {
         for offset in (0..self.cells_per_slot).step_by(2) {
-            slots.iter().for_each(|&slot| prefetch(self.cell_at(slot, offset)));
+            for slots in slots.chunks(64) {
+                // Finding a cell's segment takes many instructions. With those out of the way, and kept there by
+                // `black_box`, the loop of loads is short enough for its cache misses to overlap.
+                let mut cells = [self.cell_at(slots[0], offset); 64];
+                cells.iter_mut().zip(slots).for_each(|(cell, &slot)| *cell = self.cell_at(slot, offset));
+                std::hint::black_box(&cells)[..slots.len()].iter().for_each(|cell| prefetch(*cell));
+            }
         }
     }
 

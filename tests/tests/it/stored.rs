@@ -69,3 +69,13 @@ fn a_watermark_is_lowered_to_seconds_or_a_date_and_never_raised() {
     sandbox.run(JOIN, "state nowhere --set-watermark 600").exits(1).says("holds no checkpoint");
     assert!(!sandbox.path("nowhere").exists());
 }
+
+#[test]
+fn a_renamed_source_keeps_its_positions() {
+    let sandbox = Sandbox::with_sample();
+    let run = "run -i hit=hit.csv -i action=action.csv -o joined_action=csv:out/ --state state";
+    sandbox.write("renamed.yson", crate::support::JOIN_SPEC.replace("hit_reader", "hits_in"));
+    sandbox.run(JOIN, &format!("{run} --keep-open --config renamed.yson")).exits(0);
+    sandbox.run(JOIN, run).exits(0).says("0 rows in, 3 out");
+    assert_eq!(sandbox.csv_rows("out"), SAMPLE_JOINED);
+}

@@ -73,7 +73,7 @@ impl StateEdit {
         let mut last = stored.flatten().unwrap_or_else(|| Manifest::new(now));
         let is_lowered = self.lower(&mut last)?;
         let replaced: Vec<_> = imports.iter().map(|it| (&*it.computation, &*it.state)).collect();
-        let mut logs = restore(&self.directory, &last, &mut stages, dropped, &replaced, threads.pool())?;
+        let mut logs = restore(&self.directory, &mut last, &mut stages, dropped, &replaced, threads.pool())?;
         let load = |import: Import| load(&mut stages[plan.node_named(&import.computation)?], import);
         let rows = imports.into_iter().map(load).collect::<Result<_, _>>()?;
 

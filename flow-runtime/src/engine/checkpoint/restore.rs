@@ -12,6 +12,7 @@ use super::evolve::{self, Migration};
 use super::frame::damaged;
 use super::log::SegmentLog;
 use super::manifest::Manifest;
+use crate::engine::graph::Node;
 use crate::engine::pool::Pool;
 use crate::engine::stage::Stage;
 use crate::engine::store::{Block, KeyedStore, Keys};
@@ -33,13 +34,14 @@ struct DecodedBlock {
 /// `replaced` the states, each after its computation, that are not to be loaded.
 pub(in crate::engine) fn restore(
     directory: &Path,
-    manifest: &Manifest,
+    manifest: &mut Manifest,
     stages: &mut [Stage],
     dropped: &[String],
     replaced: &[(&str, &str)],
     pool: &Pool,
 ) -> Result<Vec<SegmentLog>, Error> {
     let nodes: Vec<_> = stages.iter().map(Stage::node).collect();
+    follow_renamed_source(manifest, &nodes, dropped);
     let migrations = evolve::plan(directory, manifest, &nodes, dropped, replaced)?;
     let mut logs = Vec::new();
     for (stage, migration) in stages.iter_mut().zip(migrations) {
@@ -57,6 +59,23 @@ pub(in crate::engine) fn restore(
         }
     }
     Ok(logs)
+}
+
+/// A spec that is made from the code names its sources itself, so one may get a new id when a spec file is removed.
+/// If one source has gone and one has come that feeds the same streams, the positions pass from that to this.
+fn follow_renamed_source(manifest: &mut Manifest, nodes: &[&Node], dropped: &[String]) {
+    let specs = || nodes.iter().map(|node| &node.spec);
+    let new: Vec<_> =
+        specs().filter(|it| it.kind.is_source() && manifest.computation(&it.id).is_none()).collect();
+    let gone = manifest.computations.iter_mut().filter(|stored| specs().all(|it| it.id != stored.id));
+    if let ([new], [gone]) =
+        (&new[..], &mut gone.filter(|stored| stored.source.is_some()).collect::<Vec<_>>()[..])
+        && !dropped.contains(&gone.id)
+        && !new.outputs.is_empty()
+        && new.outputs.iter().all(|stream| manifest.watermarks.contains_key(stream))
+    {
+        gone.id.clone_from(&new.id);
+    }
 }
 
 fn load(

@@ -59,10 +59,10 @@ impl Checkpointer {
         let opened = job.state.as_ref().map(|path| StateDirectory::open(path, job.disk.clone()));
         let (directory, stored) = opened.transpose()?.unzip();
         let is_new = !matches!(stored, Some(Some(_)));
-        let manifest = stored.flatten().unwrap_or_else(|| Manifest::new(job.clock.now()));
+        let mut manifest = stored.flatten().unwrap_or_else(|| Manifest::new(job.clock.now()));
         let logs = match &directory {
             Some(directory) => {
-                restore(&directory.path, &manifest, &mut dataflow.stages, &job.dropped, &[], pool)?
+                restore(&directory.path, &mut manifest, &mut dataflow.stages, &job.dropped, &[], pool)?
             }
             None => Vec::new(),
         };

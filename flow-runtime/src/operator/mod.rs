@@ -25,7 +25,9 @@ pub use collector::{Collector, IdSuffix};
 pub(crate) use collector::{EmittedBatch, RowMeta, narrowed};
 pub(crate) use definition::Definition;
 pub use hook::Hook;
-pub(crate) use hook::{LoadResource, Shared, field_names};
+#[cfg(feature = "companion")]
+pub(crate) use hook::LoadResource;
+pub(crate) use hook::{Shared, field_names};
 pub(crate) use panics::panic_text;
 pub(crate) use pipeline::Pipeline;
 #[cfg(feature = "companion")]

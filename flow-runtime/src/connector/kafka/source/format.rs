@@ -28,7 +28,7 @@ fn raw_schema() -> Schema {
 
 pub(super) enum RecordFormat {
     /// Without a schema, the first records give the columns.
-    Json(ReadRequest, OnceLock<Result<JsonDecoder, String>>),
+    Json(ReadRequest, Box<OnceLock<Result<JsonDecoder, String>>>),
     /// The schema has only the parts that the layout takes.
     Raw(SchemaRef, TableLayout),
 }
@@ -54,7 +54,7 @@ impl RecordFormat {
                     "{topic}: values are read as JSON objects; a cluster gives only the raw record"
                 );
             }
-            return Ok(Self::Json(wanted, OnceLock::new()));
+            return Ok(Self::Json(wanted, Box::default()));
         }
         let parts = raw.to_stored_arrow();
         let layout = TableLayout::new(&parts, &wanted).map_err(|reason| topic.usage_error(reason))?;

@@ -100,8 +100,14 @@ impl PartitionCursor {
         }
     }
 
+    /// A finished partition stays so until a peek finds more. Stored as unfinished, it would resume with an empty step,
+    /// which would change the numbers of all later steps, and so message ids.
     pub(super) fn is_read_to_end(&self) -> bool {
-        matches!(self.status, PartitionStatus::CaughtUp(_) | PartitionStatus::Ended)
+        match self.status {
+            PartitionStatus::CaughtUp(_) | PartitionStatus::Ended => true,
+            PartitionStatus::Unknown => self.was_read_to_end || self.records > 0,
+            PartitionStatus::Active => false,
+        }
     }
 
     pub(super) fn stored(&self) -> StoredPartition {

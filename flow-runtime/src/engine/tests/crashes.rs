@@ -240,3 +240,38 @@ fn the_directory_stays_near_the_size_of_the_live_state_and_is_empty_of_keys_at_t
     assert_eq!(keys(), 5, "only the groups of `fold` are left");
     assert!(size() < 100_000, "{} bytes", size());
 }
+
+/// A run that recovers unpublished output takes a checkpoint before it has looked at its files.
+#[test]
+fn a_crash_soon_after_recovery_leaves_finished_files_finished() {
+    let events =
+        |from: u64| (from..from + 3).map(|it| Event { key: it, time: START + 9 * it, value: it }).collect();
+    let files = [vec![events(0), events(3), events(6)], vec![events(0), events(5)]];
+    let case = Case {
+        files,
+        bounds: [1, 1],
+        batch_rows: [2, 2],
+        has_batch_handlers: false,
+        has_cycle: true,
+        padding: 0,
+    };
+    let bench = case.bench();
+    bench.run(bench.job()).unwrap();
+    let undisturbed = folded(&bench);
+    for first_crash in 0.. {
+        bench.forget_runs();
+        let disk = FragileDisk::default();
+        for (attempt, lifetime) in
+            [Some(first_crash), Some(RECOVERY_OPERATIONS + 4), None].into_iter().enumerate()
+        {
+            disk.die_after(lifetime);
+            let (checkpoint_interval, shared) = (Some(Duration::ZERO), Arc::new(disk.clone()));
+            let outcome =
+                bench.run(Job { workers: 0, checkpoint_interval, disk: shared, ..bench.durable_job() });
+            if attempt == 0 && outcome.is_ok() {
+                return;
+            }
+        }
+        assert_eq!(folded(&bench), undisturbed, "crash {first_crash}");
+    }
+}

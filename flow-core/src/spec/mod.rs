@@ -20,8 +20,8 @@ mod validate;
 pub use class::Kind;
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, SpecSource};
 pub use model::{
-    Assigner, Computation, Connector, IdlePartitions, Joiner, Resource, ResourceRef, Sink, Spec, StateDecl,
-    Stream, TimeType, TimerStream, Visitor,
+    Assigner, Computation, Connector, EXTENSIONS, IdlePartitions, Joiner, Resource, ResourceRef, Sink, Spec,
+    StateDecl, Stream, TimeType, TimerStream, Visitor,
 };
 pub use schema::{key_schema_to_yson, schema_from_yson, schema_to_yson, type_to_yson};
 
@@ -35,9 +35,6 @@ use crate::yson::{self, Node, Span, Value};
 
 /// The largest spec that is read, in bytes.
 pub const MAX_SPEC_BYTES: usize = 16 << 20;
-
-/// The key of a computation's `parameters` for what only this runtime reads. A cluster passes it on unread.
-pub const EXTENSIONS: &str = "flow_rust";
 
 impl Spec {
     /// Reads and validates a pipeline config. The spec is `None` when the diagnostics have errors.

@@ -8,6 +8,9 @@ use crate::event_time::TimeFormat;
 use crate::schema::Schema;
 use crate::yson::{Node, Span};
 
+/// The key of a computation's `parameters` for what only this runtime reads. A cluster passes it on unread.
+pub const EXTENSIONS: &str = "flow_rust";
+
 /// A valid pipeline config.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Section, resource_refs, with_dynamic};
+use super::resource::resource_refs;
+use super::section::{Section, with_dynamic};
 use crate::spec::class::{Class, Code};
 use crate::spec::schema::{self, Purpose};
 use crate::spec::{

@@ -1,6 +1,7 @@
 //! From the document to the model.
 
 mod computation;
+mod resource;
 mod section;
 
 use std::cell::RefCell;
@@ -9,8 +10,9 @@ use std::collections::HashSet;
 pub(super) use computation::{join_on, without_attributes};
 pub(super) use section::Section;
 
+use self::section::with_dynamic;
 use super::schema::{self, Purpose};
-use super::{Computation, Diagnostic, Diagnostics, Resource, ResourceRef, Spec, Stream};
+use super::{Computation, Diagnostic, Diagnostics, Spec, Stream};
 use crate::yson::{Node, Span};
 
 /// Also returns the computations that had a bad value, whose model is a guess.
@@ -45,7 +47,7 @@ pub(super) fn spec(document: Node, diagnostics: &mut Diagnostics) -> (Spec, Hash
         }
         computation
     });
-    let resources = with_dynamic(spec, dynamic, "resources", resource);
+    let resources = with_dynamic(spec, dynamic, "resources", resource::read);
     let streams = streams(spec.section("streams"), &computations);
     (Spec { document, computations, streams, resources }, unreadable)
 }
@@ -54,52 +56,6 @@ pub(super) fn job(id: &str, spec: &Node, dynamic_spec: &Node, diagnostics: &mut 
     let log = RefCell::new(diagnostics);
     let section = |node, name| Section::new(Some(node), name, Span::default(), &log);
     computation::read(id, section(spec, "spec"), section(dynamic_spec, "dynamic_spec"))
-}
-
-/// Reads each member of the map `key` together with its namesake in the dynamic spec.
-fn with_dynamic<'a, 'log, T>(
-    parent: Section<'a, 'log>,
-    dynamic_parent: Section<'a, 'log>,
-    key: &str,
-    mut read: impl FnMut(String, Section<'a, 'log>, Section<'a, 'log>) -> T,
-) -> Vec<T> {
-    let members = parent.section(key).members_by_id();
-    let dynamic = dynamic_parent.section(key).members();
-    for (id, section) in dynamic.iter().filter(|(id, _)| members.iter().all(|(known, _)| known != id)) {
-        let warning =
-            Diagnostic::warning(format!("these settings are ignored: the spec has no `{id}` in `{key}`"));
-        parent.report(warning.at(section.span).suggest(id, members.iter().map(|(id, _)| id.as_str())));
-    }
-    let read = |(id, section): (String, Section<'a, 'log>)| {
-        let namesake = dynamic.iter().find(|(other, _)| *other == id);
-        read(id, section, namesake.map_or(Section { node: None, ..section }, |&(_, dynamic)| dynamic))
-    };
-    members.into_iter().map(read).collect()
-}
-
-fn resource(id: String, section: Section<'_, '_>, dynamic: Section<'_, '_>) -> Resource {
-    section.knowing("resource_class_name parameters dependencies file_providers required_capabilities preload_required always_on");
-    if section.flag("preload_required") == Some(true) && section.flag("always_on") == Some(true) {
-        let error = Diagnostic::error(format!("resource `{id}` has both `preload_required` and `always_on`"));
-        section.report(error.at(section.span).help("keep one of them"));
-    }
-    Resource {
-        id,
-        class: section.required_text("resource_class_name"),
-        parameters: section.parameters(),
-        dynamic_parameters: dynamic.knowing("parameters").parameters(),
-        dependencies: resource_refs(section.section("dependencies")),
-    }
-}
-
-fn resource_refs(section: Section<'_, '_>) -> Vec<ResourceRef> {
-    let reference = |(id, section): (String, Section<'_, '_>)| {
-        section.knowing("alias worker controller");
-        section.flag("worker");
-        section.flag("controller");
-        ResourceRef { alias: section.text("alias").unwrap_or(&id).to_owned(), id }
-    };
-    section.members_by_id().into_iter().map(reference).collect()
 }
 
 fn streams(section: Section<'_, '_>, computations: &[Computation]) -> Vec<Stream> {

@@ -223,6 +223,27 @@ impl<'a, 'log> Section<'a, 'log> {
     }
 }
 
+/// Reads each member of the map `key` together with its namesake in the dynamic spec.
+pub(super) fn with_dynamic<'a, 'log, T>(
+    parent: Section<'a, 'log>,
+    dynamic_parent: Section<'a, 'log>,
+    key: &str,
+    mut read: impl FnMut(String, Section<'a, 'log>, Section<'a, 'log>) -> T,
+) -> Vec<T> {
+    let members = parent.section(key).members_by_id();
+    let dynamic = dynamic_parent.section(key).members();
+    for (id, section) in dynamic.iter().filter(|(id, _)| members.iter().all(|(known, _)| known != id)) {
+        let warning =
+            Diagnostic::warning(format!("these settings are ignored: the spec has no `{id}` in `{key}`"));
+        parent.report(warning.at(section.span).suggest(id, members.iter().map(|(id, _)| id.as_str())));
+    }
+    let read = |(id, section): (String, Section<'a, 'log>)| {
+        let namesake = dynamic.iter().find(|(other, _)| *other == id);
+        read(id, section, namesake.map_or(Section { node: None, ..section }, |&(_, dynamic)| dynamic))
+    };
+    members.into_iter().map(read).collect()
+}
+
 fn parse_size(text: &str) -> Option<u64> {
     let (digits, suffix) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     let (prefix, base) =

@@ -8,6 +8,8 @@ use arrow::ipc::writer::{FileWriter, StreamWriter};
 use flow_core::schema::Schema;
 use parquet::file::writer::SerializedFileWriter;
 
+#[cfg(feature = "avro")]
+use super::avro::container::ContainerEncoder;
 use super::kind::{Compression, FileKind, Format};
 use super::open_printer;
 use super::options::TextOptions;
@@ -19,6 +21,8 @@ pub(crate) enum FormatEncoder {
     Parquet(ParquetEncoder),
     ArrowFile(SchemaRef),
     ArrowStream(SchemaRef),
+    #[cfg(feature = "avro")]
+    Avro(ContainerEncoder),
 }
 
 pub(crate) enum EncodedChunk {
@@ -46,6 +50,10 @@ impl FormatEncoder {
                 .map_err(|reason| format!("{reason}; choose jsonl, yson or arrow")),
             Format::ArrowFile => Ok(Self::ArrowFile(schema.to_stored_arrow())),
             Format::ArrowStream => Ok(Self::ArrowStream(schema.to_stored_arrow())),
+            #[cfg(feature = "avro")]
+            Format::Avro => ContainerEncoder::new(schema).map(Self::Avro),
+            #[cfg(not(feature = "avro"))]
+            Format::Avro => Err(super::WITHOUT_AVRO.to_owned()),
         }
     }
 
@@ -54,6 +62,11 @@ impl FormatEncoder {
         Ok(match self {
             Self::Text(printer, compression) => {
                 out.write_all(&compress(printer.header(), *compression)?)?;
+                FormatWriter::Bytes(out)
+            }
+            #[cfg(feature = "avro")]
+            Self::Avro(encoder) => {
+                out.write_all(&encoder.header())?;
                 FormatWriter::Bytes(out)
             }
             Self::Parquet(encoder) => FormatWriter::Parquet(Box::new(encoder.writer(out).map_err(into_io)?)),
@@ -75,6 +88,8 @@ impl FormatEncoder {
                 }
                 EncodedChunk::Bytes(compress(text, *compression)?)
             }
+            #[cfg(feature = "avro")]
+            Self::Avro(encoder) => EncodedChunk::Bytes(encoder.block(batches)?),
             Self::Parquet(encoder) => EncodedChunk::RowGroup(encoder.encode(batches).map_err(into_io)?),
             Self::ArrowFile(_) | Self::ArrowStream(_) => EncodedChunk::Batches(batches.to_vec()),
         })

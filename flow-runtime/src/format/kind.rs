@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-pub(crate) const FORMAT_NAMES: &str = "parquet, csv, tsv, jsonl, yson, lines, arrow or arrows";
+pub(crate) const FORMAT_NAMES: &str = "parquet, csv, tsv, jsonl, yson, lines, avro, arrow or arrows";
+pub(crate) const WITHOUT_AVRO: &str = "this program was built without Avro; build it with \
+    `--features flow-runtime/avro`, or give flow-runtime `features = [\"avro\"]` in Cargo.toml";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
@@ -11,6 +13,7 @@ pub(crate) enum Format {
     /// Arrow IPC with a footer. A reader takes either kind.
     ArrowFile,
     ArrowStream,
+    Avro,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +39,7 @@ pub(crate) struct FileKind {
 }
 
 /// The first name of each is the one that we write.
-const FORMATS: [(&str, Format); 15] = [
+const FORMATS: [(&str, Format); 16] = [
     ("parquet", Format::Parquet),
     ("parq", Format::Parquet),
     ("pq", Format::Parquet),
@@ -52,6 +55,7 @@ const FORMATS: [(&str, Format); 15] = [
     ("feather", Format::ArrowFile),
     ("ipc", Format::ArrowFile),
     ("arrows", Format::ArrowStream),
+    ("avro", Format::Avro),
 ];
 
 const COMPRESSIONS: [(&str, Compression); 4] = [

@@ -2,8 +2,10 @@
 //!
 //! Text is unpacked into UTF-8 by `unpack`, and then read in two passes: a [`Syntax`] splits records into tokens, and
 //! `decode` turns each column of tokens into an Arrow array, so that CSV and JSON spell values alike. `cells` does the
-//! reverse. Parquet and Arrow are read through `table`, and `encode` writes every format.
+//! reverse. Parquet, Arrow and Avro are read through `table`, and `encode` writes every format.
 
+#[cfg(feature = "avro")]
+pub(crate) mod avro;
 mod bad_rows;
 mod cells;
 mod columnar;
@@ -36,7 +38,7 @@ use flow_core::schema::Schema;
 pub(crate) use self::bad_rows::ConvertedRows;
 pub(crate) use self::columnar::TableLayout;
 pub(crate) use self::encode::{EncodedChunk, FormatEncoder, FormatWriter};
-pub(crate) use self::kind::{FORMAT_NAMES, FileKind, Format, TextFormat};
+pub(crate) use self::kind::{FORMAT_NAMES, FileKind, Format, TextFormat, WITHOUT_AVRO};
 pub(crate) use self::options::{Escape, Quote, TextOptions, can_separate};
 pub(crate) use self::request::ReadRequest;
 use self::scan::{BYTE_ORDER_MARK, without_mark};

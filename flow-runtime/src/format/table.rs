@@ -1,4 +1,4 @@
-//! What the readers of Parquet and Arrow share: where their bytes come from, and how they hand out rows.
+//! What the readers of Parquet, Arrow and Avro share: where their bytes come from, and how they hand out rows.
 
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
@@ -10,7 +10,7 @@ use super::columnar::TableLayout;
 use crate::operator::panics;
 
 /// A batch ends at whichever of these two limits it reaches first.
-const BATCH_ROWS: usize = 8 << 10;
+pub(super) const BATCH_ROWS: usize = 8 << 10;
 pub(crate) const BATCH_BYTES: usize = 512 << 10;
 
 /// How many rows of this size make a batch, or take `bytes` if that is less.

@@ -52,6 +52,7 @@ pub(crate) fn unknown_format(file: &Path, location: &Path) -> Error {
     let example = match FileKind::extension_of(file).as_deref() {
         _ if start.starts_with(b"PAR1") => format!("parquet:{shown}"),
         _ if start.starts_with(b"ARROW1") => format!("arrow:{shown}"),
+        _ if start.starts_with(b"Obj\x01") => format!("avro:{shown}"),
         Some("log" | "txt") => format!("lines:{shown} for a row from each line, or csv:{shown}"),
         _ => format!("csv:{shown}"),
     };

@@ -1,5 +1,7 @@
 //! Drives sources and sinks through their traits, as the engine does.
 
+#[cfg(feature = "avro")]
+mod avro;
 mod csv;
 mod fuzz;
 mod identity;

@@ -230,3 +230,13 @@ fn uuid_and_json_keep_their_logical_types() {
     let types = footer.file_metadata().schema_descr().columns().iter().map(|it| it.logical_type_ref());
     assert_eq!(types.collect::<Vec<_>>(), [Some(&LogicalType::Uuid), Some(&LogicalType::Json)]);
 }
+
+#[cfg(not(feature = "avro"))]
+#[test]
+fn without_its_feature_avro_is_refused_with_the_way_to_get_it() {
+    let output = TestFolder::new().location("a.avro");
+    let writing = sink(&output, &schema("n:int64"), &FileOptions::default(), Delivery::Once).err().unwrap();
+    for message in [writing, Setup::new("n:int64").refusal("a.avro", "Obj\x01")] {
+        assert_mentions(&message, &["--features flow-runtime/avro"]);
+    }
+}

@@ -65,7 +65,7 @@ impl Partition for FilePartition {
         };
         let (bytes, can_seek) = match self.0.format {
             Format::Parquet => (unpacked, true),
-            Format::ArrowFile | Format::ArrowStream => (unpacked, false),
+            Format::ArrowFile | Format::ArrowStream | Format::Avro => (unpacked, false),
             Format::Text(_) => match packing() {
                 Packing::None => (0, true),
                 Packing::Zstd => (unpacked + (256 << 10), false),

@@ -1,4 +1,4 @@
-//! Cuts Parquet and Arrow files into pieces, whose positions count rows.
+//! Cuts Parquet, Arrow and Avro files into pieces, whose positions count rows.
 
 use std::sync::Arc;
 
@@ -35,6 +35,10 @@ impl TableChunker {
         let file = RangeReader { bytes: Arc::new(Arc::clone(handle)), size, offset: 0 };
         let opened = catch_panic(|| match format {
             Format::Parquet => parquet::read::open(file, wanted, from.offset),
+            #[cfg(feature = "avro")]
+            Format::Avro => crate::format::avro::container::open(file, wanted, from.offset),
+            #[cfg(not(feature = "avro"))]
+            Format::Avro => Err(crate::format::WITHOUT_AVRO.to_owned()),
             _ => ipc::open(file, wanted, from.offset, last),
         });
         match opened.map_err(|reason| Error::data(from.path.clone(), reason))? {

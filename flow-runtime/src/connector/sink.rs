@@ -87,6 +87,11 @@ pub(crate) trait Encoder: Send + Sync {
     /// How many rows, or bytes of Arrow data, to give it at once, whichever limit comes first.
     fn batch_size(&self) -> BatchSizeHint;
 
+    /// Whether it is given each row's event time too, in seconds, as one more column at the end.
+    fn takes_event_times(&self) -> bool {
+        false
+    }
+
     /// The batches are in the stored Arrow form of the sink's schema.
     fn encode(&self, batches: &[RecordBatch]) -> Result<Encoded, Error>;
 }

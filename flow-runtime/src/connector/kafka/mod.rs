@@ -2,7 +2,13 @@
 
 #[cfg(feature = "kafka")]
 mod client;
+#[cfg(feature = "kafka")]
+mod frame;
 pub(crate) mod options;
+#[cfg(feature = "kafka")]
+mod packed;
+#[cfg(all(feature = "kafka", feature = "avro"))]
+mod registry;
 #[cfg(feature = "kafka")]
 mod settings;
 #[cfg(feature = "kafka")]

@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 
 use super::topic::Topic;
 use crate::error::Error;
+use crate::format::WITHOUT_AVRO;
 use crate::setting::Setting;
 
 /// The properties that the guarantees rest on, each with what to do instead.
@@ -42,6 +43,14 @@ impl Topic {
                 Err(self.invalid(key, &format!("one of {}", list(choices))))
             }
             text => Ok(text),
+        }
+    }
+
+    /// The format of values, if it is given. A schema registry implies Avro.
+    pub(super) fn format(&self, choices: &[&str]) -> Result<Option<&str>, Error> {
+        match self.choice("format", choices)?.or(self.text("schema_registry").map(|_| "avro")) {
+            Some("avro") if !cfg!(feature = "avro") => Err(self.usage_error(WITHOUT_AVRO)),
+            format => Ok(format),
         }
     }
 

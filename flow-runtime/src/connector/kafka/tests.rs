@@ -1,5 +1,9 @@
 //! The source and the sinks against librdkafka's mock cluster.
 
+mod headers;
+#[cfg(feature = "avro")]
+mod registry;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::task::Waker;

@@ -24,9 +24,14 @@ const CLIENT: &[&str] = &[
     "ssl_ca_location",
     "cluster_name",
     "metadata_timeout",
+    "format",
+    "schema_registry",
+    "schema_registry_username",
+    "schema_registry_password_env",
+    "schema_registry_password_file",
+    "schema_registry_ca_location",
 ];
 const SOURCE: &[&str] = &[
-    "format",
     "group_id",
     "use_consumer_group_offset",
     "finite",
@@ -35,8 +40,17 @@ const SOURCE: &[&str] = &[
     "update_partition_count_period",
     "watermark_update_period",
 ];
-const SINK: &[&str] =
-    &["key_column", "payload_column", "delivery_guarantee", "transactional_id_prefix", "transaction_timeout"];
+const SINK: &[&str] = &[
+    "key_column",
+    "payload_column",
+    "headers_column",
+    "timestamp_column",
+    "use_event_time",
+    "subject",
+    "delivery_guarantee",
+    "transactional_id_prefix",
+    "transaction_timeout",
+];
 
 const CLIENT_RESOURCE: &str = "KafkaClient";
 
@@ -79,6 +93,11 @@ impl Topic {
             let known = [CLIENT, SOURCE, SINK].concat();
             let settings = if known.contains(&key) {
                 &mut topic.parameters
+            } else if key == "schema_registry_password" {
+                return Err(usage_error(
+                    "other users can read a command line, so a password is not taken there: set \
+                     SCHEMA_REGISTRY_PASSWORD, or add `schema_registry_password_file=FILE`",
+                ));
             } else if is_secret(key) {
                 return Err(usage_error(&format!(
                     "other users can read a command line, so `{key}` is not taken there: set KAFKA_SASL_PASSWORD, \

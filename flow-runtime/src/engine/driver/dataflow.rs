@@ -121,8 +121,9 @@ impl Dataflow {
         {
             let mut parts = round.rows_of(&[stream]);
             parts.dedup_by(|next, last| last.absorb(next));
-            for batch in parts.iter().map(StepRows::batch) {
-                outputs.of_stream(&planned.id).try_for_each(|writer| writer.push(&batch))?;
+            for part in &parts {
+                let (batch, times) = (part.batch(), Some(part.event_times()));
+                outputs.of_stream(&planned.id).try_for_each(|writer| writer.push_timed(&batch, times))?;
             }
         }
         self.watermarks = round.watermarks.after_last_step();
@@ -147,7 +148,9 @@ impl Dataflow {
             let writers: Vec<_> = outputs.of_stream(&stream.id).cloned().collect();
             let needs_order = stage.node().shards > 1
                 && writers.iter().any(|writer| !is_large || may_wait && writer.wants_order());
-            (stream.consumers.is_empty() && !needs_order).then_some(writers)
+            // Event times are assigned in the merge.
+            let needs_times = writers.iter().any(|writer| writer.takes_event_times());
+            (stream.consumers.is_empty() && !needs_order && !needs_times).then_some(writers)
         };
         stage.node().outputs.iter().map(of_stream).collect()
     }

@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
+use arrow::datatypes::{self, DataType, Field};
 use flow_core::schema::{Absent, Schema, conform};
 
 use crate::connector::sink::{Delivery, Encoded, Encoder, Sink, SinkContext, Staged, Status};
@@ -130,7 +131,20 @@ impl OutputWriter {
         self.opened.get().into_iter().for_each(|opened| lock(&opened.ordered).sink.committed());
     }
 
+    /// Whether rows must come through [`Self::push_timed`]. A sink that is not open yet may need that.
+    pub(crate) fn takes_event_times(&self) -> bool {
+        self.opened.get().is_none_or(|opened| opened.encoder.takes_event_times())
+    }
+
     pub(crate) fn push(self: &Arc<Self>, batch: &RecordBatch) -> Result<(), Error> {
+        self.push_timed(batch, None)
+    }
+
+    pub(crate) fn push_timed(
+        self: &Arc<Self>,
+        batch: &RecordBatch,
+        event_times: Option<&[u64]>,
+    ) -> Result<(), Error> {
         let refusal =
             |reason: &dyn std::fmt::Display| Error::Failed(format!("cannot write {}: {reason}", self.place));
         let opened =
@@ -145,6 +159,10 @@ impl OutputWriter {
         }
         let mut rest =
             conform(batch, &opened.schema, Absent::Null).map_err(|error| refusal(&error.without_row()))?;
+        if opened.encoder.takes_event_times() {
+            let times = event_times.ok_or_else(|| refusal(&"only the rows of a stream have event times"))?;
+            rest = with_event_times(rest, times).map_err(|error| refusal(&error))?;
+        }
         let batch_size = opened.encoder.batch_size();
         while rest.num_rows() > 0 {
             let mut queue = lock(&self.queue);
@@ -232,6 +250,14 @@ impl OutputWriter {
         }
         self.progress.notify_all();
     }
+}
+
+fn with_event_times(batch: RecordBatch, times: &[u64]) -> Result<RecordBatch, arrow::error::ArrowError> {
+    let (schema, mut columns, _) = batch.into_parts();
+    let mut fields = schema.fields().to_vec();
+    fields.push(Arc::new(Field::new("", DataType::UInt64, false)));
+    columns.push(Arc::new(UInt64Array::from(times.to_vec())) as ArrayRef);
+    RecordBatch::try_new(Arc::new(datatypes::Schema::new(fields)), columns)
 }
 
 fn first_new_column<'a>(batch: &'a RecordBatch, known: &Schema) -> Option<&'a String> {

@@ -8,6 +8,8 @@ mod encode;
 #[cfg(test)]
 mod model;
 mod producer;
+#[cfg(feature = "avro")]
+mod subject;
 mod transactions;
 
 use std::mem;
@@ -28,7 +30,8 @@ use crate::system::lock;
 
 pub(crate) fn open_sink(topic: &Topic, context: &SinkContext) -> Result<Box<dyn Sink>, Error> {
     let properties = ClientProperties::new(topic)?;
-    let encoder = Arc::new(RecordEncoder::new(topic, context)?);
+    let outage = Arc::new(Outage::logged(topic));
+    let encoder = Arc::new(RecordEncoder::new(topic, context, &outage)?);
     let guarantee = topic.choice("delivery_guarantee", &["exactly_once", "at_least_once"])?;
     let durable = match &context.delivery {
         Delivery::Durable { owner, checkpoint } => Some((owner, *checkpoint)),
@@ -41,7 +44,6 @@ pub(crate) fn open_sink(topic: &Topic, context: &SinkContext) -> Result<Box<dyn 
     };
     client::first_contact(&client::create(topic, &properties.config(&[], &[]))?, topic)?;
 
-    let outage = Arc::new(Outage::logged(topic));
     let Some((owner, checkpoint)) = durable.filter(|_| guarantee != Some("at_least_once")) else {
         // Idempotence keeps the order through retries, which never end.
         let config = properties.config(&[("enable.idempotence", "true"), ("message.timeout.ms", "0")], &[]);

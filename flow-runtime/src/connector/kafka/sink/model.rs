@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use super::commit::{Brokers, CommitMarker, MarkerCommitter, PendingCommit, TransactionOwner};
-use super::encode::PackedRecords;
+use super::encode::{PackedRecord, PackedRecords};
 use super::producer::SendError;
 
 #[derive(Default)]
@@ -77,7 +77,7 @@ impl Brokers for LossyConnection<'_> {
         if cluster.epochs[writer] != epoch {
             return Err(SendError::Transient("fenced".to_owned()));
         }
-        let rows = rows.records().map(|(_, value)| u64::from_le_bytes(value.unwrap().try_into().unwrap()));
+        let rows = rows.records().map(|row| u64::from_le_bytes(row.value.unwrap().try_into().unwrap()));
         cluster.undecided.insert(writer.clone(), (rows.collect(), marker));
         self.travel()?;
         cluster.decide(writer, true);
@@ -127,7 +127,7 @@ impl<'a> ModelRun<'a> {
         state.checkpoint += 1;
         let (marker, mut rows) =
             (CommitMarker { checkpoint: state.checkpoint, ..self.run }, PackedRecords::default());
-        rows.push(None, Some(&state.checkpoint.to_le_bytes()));
+        rows.push(PackedRecord { value: Some(&state.checkpoint.to_le_bytes()), ..PackedRecord::default() });
         let previous = std::mem::replace(&mut self.last, marker);
         let pending = PendingCommit { writer: self.writer.clone(), previous, marker, rows };
         state.receipt = Some(pending.receipt());

@@ -7,10 +7,11 @@ use std::{fmt, thread};
 
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Message};
 
-use super::encode::PackedRecords;
+use super::encode::{PackedRecord, PackedRecords};
 use crate::connector::kafka::client::{self, ErrorRecorder, Outage};
 use crate::connector::kafka::topic::Topic;
 use crate::error::Error;
@@ -122,6 +123,10 @@ impl ProducerContext for DeliveryContext {
     }
 }
 
+fn with_header(headers: OwnedHeaders, (name, value): (&[u8], Option<&[u8]>)) -> OwnedHeaders {
+    headers.insert(Header { key: &String::from_utf8_lossy(name), value })
+}
+
 fn refused(code: Code, topic: &str, value: Option<&[u8]>) -> SendError {
     SendError::new(
         code,
@@ -162,15 +167,14 @@ impl Producer {
         rows: &PackedRecords,
         tracker: &DeliveryTracker,
     ) -> Result<(), SendError> {
-        rows.records().try_for_each(|(key, value)| self.send((topic, None), key, value, tracker))
+        rows.records().try_for_each(|record| self.send((topic, None), record, tracker))
     }
 
     /// Waits while the queue is full.
     pub(super) fn send(
         &self,
         (topic, partition): (&str, Option<i32>),
-        key: Option<&[u8]>,
-        payload: Option<&[u8]>,
+        PackedRecord { key, value: payload, milliseconds, headers }: PackedRecord<'_>,
         tracker: &DeliveryTracker,
     ) -> Result<(), SendError> {
         loop {
@@ -179,6 +183,9 @@ impl Producer {
                 partition,
                 key,
                 payload,
+                timestamp: milliseconds,
+                headers: (!headers.0.is_empty())
+                    .then(|| headers.iter().fold(OwnedHeaders::new(), with_header)),
                 ..BaseRecord::with_opaque_to(topic, tracker.0.clone())
             };
             match self.0.send(record).map_err(|(error, _)| self.cause_of(&error)) {

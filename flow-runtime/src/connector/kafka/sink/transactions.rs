@@ -14,7 +14,7 @@ use rdkafka::util::Timeout;
 use rdkafka::{Message, Offset};
 
 use super::commit::{Brokers, CommitMarker, TransactionOwner};
-use super::encode::PackedRecords;
+use super::encode::{PackedRecord, PackedRecords};
 use super::producer::{DeliveryTracker, Producer, SendError};
 use crate::connector::kafka::client::{self, Consumer, ErrorRecorder, Outage};
 use crate::connector::kafka::settings::ClientProperties;
@@ -154,7 +154,9 @@ impl Transactions {
         let (tracker, value) = (DeliveryTracker::default(), serde_json::json!(marker).to_string());
         let (key, place) =
             (writer.transactional_id.as_bytes(), (writer.marker_topic.as_str(), Some(MARKER_PARTITION)));
-        producer.send(place, Some(key), Some(value.as_bytes()), &tracker)?;
+        let record =
+            PackedRecord { key: Some(key), value: Some(value.as_bytes()), ..PackedRecord::default() };
+        producer.send(place, record, &tracker)?;
         tracker.wait()?;
         // This stands for what is left of the transaction's timeout, as librdkafka recommends.
         producer.client().commit_transaction(Timeout::Never).map_err(failed)

@@ -3,19 +3,29 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryArray, Int64Array, RecordBatch, RecordBatchOptions, new_null_array};
-use arrow::datatypes::SchemaRef;
+use arrow::array::{
+    ArrayRef, BinaryArray, Int64Array, ListArray, RecordBatch, RecordBatchOptions, StructArray,
+    TimestampMillisecondArray, new_null_array,
+};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use flow_core::row::RowError;
 
-use super::format::RecordFormat;
+#[cfg(feature = "avro")]
+use super::avro::{FetchedSchemas, RowRun};
+use super::format::{HEADERS, RecordFormat};
 use super::queue::{KafkaRecord, QueueItem};
 use super::topic::TopicPartition;
+use crate::connector::kafka::frame;
+use crate::connector::kafka::packed::{PackedHeaders, push_pair};
 use crate::connector::source::{BadRow, Decoded, Origin, Partition, Piece, Position};
 use crate::error::{Error, ErrorLocation, RecordNumber};
 use crate::format::TableLayout;
 use crate::format::json::JsonDecoder;
 
-const TOMBSTONE: &str = "the record is a tombstone, which has no value; to handle those, read the raw record, with \
+const NOT_JSON: &str =
+    "the value has a schema registry's frame, and is not JSON; for Avro, add `schema_registry=URL`";
+pub(super) const TOMBSTONE: &str = "the record is a tombstone, which has no value; to handle those, read the raw record, with \
                          `data: Option<&[u8]>`";
 
 /// A run of one partition's records, copied out of librdkafka's buffers.
@@ -24,9 +34,13 @@ pub(super) struct RecordBuffer {
     /// The offsets that it covers, gaps included.
     offsets: Range<i64>,
     entries: Vec<BufferedRecord>,
-    /// This holds the values, and the keys if they are wanted.
+    /// This holds the values, and the keys and headers if they are wanted.
     bytes: Vec<u8>,
     wants_keys: bool,
+    /// Each record's packed headers, if they are wanted. One that librdkafka cannot parse has `None`.
+    headers: Option<Vec<Option<Range<usize>>>>,
+    #[cfg(feature = "avro")]
+    schemas: Option<FetchedSchemas>,
 }
 
 struct BufferedRecord {
@@ -39,8 +53,19 @@ struct BufferedRecord {
 
 impl RecordBuffer {
     pub(super) fn new(partition: Arc<TopicPartition>, from: i64) -> Self {
-        let wants_keys = matches!(partition.shared.decoder, RecordFormat::Raw(..));
-        Self { partition, offsets: from..from, entries: Vec::new(), bytes: Vec::new(), wants_keys }
+        let format = &partition.shared.decoder;
+        let wants =
+            |part| matches!(format, RecordFormat::Raw(parts, _) if parts.column_with_name(part).is_some());
+        Self {
+            offsets: from..from,
+            entries: Vec::new(),
+            bytes: Vec::new(),
+            wants_keys: wants("key"),
+            headers: wants(HEADERS).then(Vec::new),
+            #[cfg(feature = "avro")]
+            schemas: None,
+            partition,
+        }
     }
 
     pub(super) fn from(&self) -> i64 {
@@ -73,6 +98,29 @@ impl RecordBuffer {
             key,
             value,
         });
+        if let Some(all) = &mut self.headers {
+            let start = self.bytes.len();
+            all.push(record.headers().map(|headers| {
+                headers.for_each(|(name, value)| push_pair(Some(name), value, &mut self.bytes));
+                start..self.bytes.len()
+            }));
+        }
+    }
+
+    /// Whether the schemas of its values are at hand. If not, the partition is said to have grown once they are.
+    pub(super) fn has_schemas(&mut self) -> Result<bool, Error> {
+        #[cfg(feature = "avro")]
+        if let RecordFormat::Avro(format) = &self.partition.shared.decoder {
+            if self.schemas.is_none() {
+                let (changes, number) = (self.partition.shared.changes.clone(), self.partition.number);
+                let fetched =
+                    format.fetch(self.values(), move || changes.push(|it| it.grown.extend([number])));
+                let failed = |error| self.partition.failure(format!("cannot start a thread: {error}"));
+                self.schemas = Some(fetched.map_err(failed)?);
+            }
+            return Ok(self.schemas.as_ref().is_some_and(|schemas| schemas.get().is_some()));
+        }
+        Ok(true)
     }
 
     pub(super) fn into_piece(mut self, next: i64) -> Box<dyn Piece> {
@@ -81,7 +129,7 @@ impl RecordBuffer {
         if let RecordFormat::Json(wanted, decoder) = &self.partition.shared.decoder
             && (wanted.schema.is_some() || self.entries.iter().any(|entry| entry.value.is_some()))
         {
-            decoder.get_or_init(|| JsonDecoder::new(wanted, self.values()));
+            decoder.get_or_init(|| JsonDecoder::new(wanted, self.json_values()));
         }
         Box::new(self)
     }
@@ -92,6 +140,10 @@ impl RecordBuffer {
 
     fn values(&self) -> impl Iterator<Item = &[u8]> {
         self.entries.iter().map(|entry| self.part(&entry.value).unwrap_or_default())
+    }
+
+    fn json_values(&self) -> impl Iterator<Item = &[u8]> {
+        self.values().map(|value| frame::split(value).map_or(value, |(_, body)| body))
     }
 
     fn locate(&self, record: usize) -> ErrorLocation {
@@ -126,10 +178,15 @@ impl RecordBuffer {
 
     fn decode_json(self: &Arc<Self>, decoder: &JsonDecoder) -> Vec<Decoded> {
         let mut start = 0;
-        let runs = decoder.decode_values(self.values()).into_iter().map(|parsed| {
-            let bad = parsed.bad_records.into_iter().map(|bad| match self.entries[bad.span.start].value {
-                Some(_) => (bad.span.start, bad.reason),
-                None => (bad.span.start, RowError::new(TOMBSTONE)),
+        let runs = decoder.decode_values(self.json_values()).into_iter().map(|parsed| {
+            let bad = parsed.bad_records.into_iter().map(|bad| {
+                match self.part(&self.entries[bad.span.start].value).map(frame::split) {
+                    Some(Some((_, body))) if !body.trim_ascii_start().starts_with(b"{") => {
+                        (bad.span.start, RowError::new(NOT_JSON))
+                    }
+                    Some(_) => (bad.span.start, bad.reason),
+                    None => (bad.span.start, RowError::new(TOMBSTONE)),
+                }
             });
             let (range, rows) = (start..parsed.end, parsed.spans.iter().map(|span| span.start).collect());
             start = parsed.end;
@@ -138,15 +195,33 @@ impl RecordBuffer {
         runs.collect()
     }
 
+    /// A list of names and values for each record.
+    fn header_column(&self, pair: &FieldRef) -> ListArray {
+        let DataType::Struct(parts) = pair.data_type() else { unreachable!("a header is a pair") };
+        let all = || self.headers.iter().flatten();
+        let pairs = || all().map(|range| PackedHeaders(self.part(range).unwrap_or_default()).iter());
+        let (names, values): (Vec<_>, Vec<_>) = pairs().flatten().unzip();
+        let columns = [BinaryArray::from_vec(names), BinaryArray::from_opt_vec(values)];
+        let items = StructArray::new(parts.clone(), columns.map(|column| Arc::new(column) as _).into(), None);
+        let offsets = OffsetBuffer::from_lengths(pairs().map(Iterator::count));
+        ListArray::new(pair.clone(), offsets, Arc::new(items), Some(all().map(Option::is_some).collect()))
+    }
+
     fn decode_raw(self: &Arc<Self>, parts: &SchemaRef, layout: &TableLayout) -> Result<Decoded, String> {
         let (entries, count) = (|| self.entries.iter(), self.entries.len());
         let columns = parts.fields().iter().map(|field| -> ArrayRef {
             match field.name().as_str() {
+                HEADERS if let DataType::List(pair) = field.data_type() => Arc::new(self.header_column(pair)),
                 "data" => Arc::new(BinaryArray::from_iter(entries().map(|entry| self.part(&entry.value)))),
                 "key" => Arc::new(BinaryArray::from_iter(entries().map(|entry| self.part(&entry.key)))),
                 "partition" => Arc::new(Int64Array::from_value(self.partition.number.into(), count)),
                 "offset" => Arc::new(Int64Array::from_iter_values(entries().map(|entry| entry.offset))),
                 "sub_offset" => Arc::new(Int64Array::from_value(0, count)),
+                "timestamp" if field.data_type().is_temporal() => {
+                    let times =
+                        TimestampMillisecondArray::from_iter(entries().map(BufferedRecord::timestamp));
+                    Arc::new(times.with_data_type(field.data_type().clone()))
+                }
                 "timestamp" => Arc::new(Int64Array::from_iter(entries().map(BufferedRecord::seconds))),
                 _ => new_null_array(field.data_type(), count),
             }
@@ -167,8 +242,12 @@ impl RecordBuffer {
 }
 
 impl BufferedRecord {
+    fn timestamp(&self) -> Option<i64> {
+        (self.milliseconds >= 0).then_some(self.milliseconds)
+    }
+
     fn seconds(&self) -> Option<i64> {
-        (self.milliseconds >= 0).then_some(self.milliseconds / 1000)
+        self.timestamp().map(|milliseconds| milliseconds / 1000)
     }
 }
 
@@ -178,6 +257,15 @@ impl Piece for RecordBuffer {
         let decoded = match &records.partition.shared.decoder {
             RecordFormat::Raw(parts, layout) => {
                 records.decode_raw(parts, layout).map(|decoded| vec![decoded])
+            }
+            #[cfg(feature = "avro")]
+            RecordFormat::Avro(format) => {
+                let schemas = records.schemas.as_deref().and_then(std::sync::OnceLock::get);
+                let schemas = schemas.expect("a piece is made when it has its schemas").as_ref();
+                let schemas = schemas.map_err(|reason| records.partition.failure(reason))?;
+                let values = records.entries.iter().map(|entry| records.part(&entry.value));
+                let decoded = |run: RowRun| records.decoded(run.batch, run.records, run.rows, run.bad);
+                format.decode(schemas, values).map(|runs| runs.into_iter().map(decoded).collect())
             }
             RecordFormat::Json(wanted, decoder) => match decoder.get() {
                 Some(decoder) => {

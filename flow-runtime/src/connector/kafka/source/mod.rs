@@ -3,6 +3,8 @@
 //! Each partition has its own bounded queue in librdkafka, so one that the engine does not read stops being
 //! fetched. Offsets live in checkpoints; a consumer group is only told about them.
 
+#[cfg(feature = "avro")]
+mod avro;
 mod decode;
 mod format;
 mod queue;
@@ -134,7 +136,7 @@ impl Source for KafkaSource {
     }
 
     fn status(&self) -> Option<String> {
-        self.shared.outage.status()
+        self.shared.outage.status().or_else(|| self.shared.decoder.status())
     }
 }
 

@@ -4,7 +4,7 @@
 //! function directly is worth the `unsafe`: `benches/kafka` measures it.
 #![allow(unsafe_code)]
 
-use std::ffi::{CString, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 use std::slice;
@@ -75,6 +75,31 @@ pub(super) struct KafkaRecord<'a> {
     pub milliseconds: i64,
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
+    message: NonNull<rd_kafka_message_t>,
+}
+
+impl<'a> KafkaRecord<'a> {
+    /// Each header's name and value, or `None` if they are malformed. librdkafka parses them only now.
+    pub(super) fn headers(&self) -> Option<impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)>> {
+        let mut headers = ptr::null_mut();
+        // SAFETY: the message is valid for `'a`, and owns the list that this points to.
+        let count =
+            match unsafe { native::rd_kafka_message_headers(self.message.as_ptr(), &mut headers) }.into() {
+                // SAFETY: the call has set the pointer.
+                Code::NoError => unsafe { native::rd_kafka_header_cnt(headers) },
+                Code::NoEnt => 0,
+                _ => return None,
+            };
+        Some((0..count).map(move |index| {
+            let (mut name, mut value, mut length) = (ptr::null(), ptr::null(), 0);
+            // SAFETY: an index below the count always gives a C string and a value, which live as the message does.
+            unsafe {
+                native::rd_kafka_header_get_all(headers, index, &mut name, &mut value, &mut length);
+                let value = (!value.is_null()).then(|| slice::from_raw_parts(value.cast(), length));
+                (CStr::from_ptr(name).to_bytes(), value)
+            }
+        }))
+    }
 }
 
 impl QueueItem<'_> {
@@ -95,6 +120,7 @@ impl QueueItem<'_> {
             milliseconds: unsafe { native::rd_kafka_message_timestamp(self.0.as_ptr(), ptr::null_mut()) },
             key: part(message.key, message.key_len),
             value: part(message.payload, message.len),
+            message: self.0,
         })
     }
 }

@@ -31,7 +31,7 @@ impl Partition for TopicPartition {
         let is_done = self.limit.is_some_and(|limit| next >= limit);
         let fetch = if is_done { None } else { Some(PartitionFetch::start(self, next)?) };
         let partition = Arc::new(self.clone());
-        Ok(Box::new(KafkaReader { partition, fetch, next, at_end: false, failure: None }))
+        Ok(Box::new(KafkaReader { partition, fetch, next, at_end: false, failure: None, held: None }))
     }
 
     fn is_seekable(&self) -> bool {
@@ -91,10 +91,15 @@ struct KafkaReader {
     at_end: bool,
     /// An error waits here until the records before it have been returned.
     failure: Option<Error>,
+    /// These records wait for the schema registry.
+    held: Option<RecordBuffer>,
 }
 
 impl Reader for KafkaReader {
     fn read(&mut self, bytes: usize) -> Result<Read, Error> {
+        if let Some(records) = self.held.take() {
+            return self.offer(records);
+        }
         let mut records = RecordBuffer::new(self.partition.clone(), self.next);
         if self.failure.is_none() {
             self.failure = self.gather(&mut records, bytes).err();
@@ -103,7 +108,7 @@ impl Reader for KafkaReader {
             self.fetch = None;
         }
         if self.next > records.from() {
-            return Ok(Read::Piece(records.into_piece(self.next)));
+            return self.offer(records);
         }
         self.failure.take().map_or(Ok(()), Err)?;
         let shared = &self.partition.shared;
@@ -118,6 +123,14 @@ impl Reader for KafkaReader {
 }
 
 impl KafkaReader {
+    fn offer(&mut self, mut records: RecordBuffer) -> Result<Read, Error> {
+        if records.has_schemas()? {
+            return Ok(Read::Piece(records.into_piece(self.next)));
+        }
+        self.held = Some(records);
+        Ok(Read::Pending)
+    }
+
     fn gather(&mut self, records: &mut RecordBuffer, bytes: usize) -> Result<(), Error> {
         let (Some(fetch), partition) = (&mut self.fetch, &self.partition) else { return Ok(()) };
         let limit = partition.limit.unwrap_or(i64::MAX);

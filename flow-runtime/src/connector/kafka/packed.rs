@@ -1,0 +1,121 @@
+//! Records in one buffer, as checkpoints hold them.
+//!
+//! A part is its length in four little-endian bytes, and then its bytes; the largest length stands for null. A record
+//! is two parts, its key and its value. Before them may stand the next largest length, and two more parts: the
+//! timestamp, and the headers. Those are a name and a value for each, as parts too.
+
+use crate::connector::sink::Encoded;
+
+const NULL: u32 = u32::MAX;
+const TIMESTAMP_AND_HEADERS: [u8; 4] = (u32::MAX - 1).to_le_bytes();
+
+pub(super) type RecordPart<'a> = Option<&'a [u8]>;
+
+#[derive(Default)]
+pub(super) struct PackedRecords(Vec<u8>);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct PackedRecord<'a> {
+    pub key: RecordPart<'a>,
+    pub value: RecordPart<'a>,
+    /// Without one, the record has the time at which it is sent.
+    pub milliseconds: Option<i64>,
+    pub headers: PackedHeaders<'a>,
+}
+
+/// Yields each name and value.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct PackedHeaders<'a>(pub &'a [u8]);
+
+impl PackedRecords {
+    pub(super) fn of(encoded: Encoded) -> Self {
+        *encoded.downcast().expect("a sink is given what its own encoder made")
+    }
+
+    /// Gives `None` unless the bytes are whole records.
+    pub(super) fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let mut rest = bytes;
+        while !rest.is_empty() {
+            take_record(&mut rest)?;
+        }
+        Some(Self(bytes.to_vec()))
+    }
+
+    pub(super) fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn append(&mut self, other: &Self) {
+        self.0.extend_from_slice(&other.0);
+    }
+
+    pub(super) fn push(&mut self, PackedRecord { key, value, milliseconds, headers }: PackedRecord<'_>) {
+        if milliseconds.is_some() || !headers.0.is_empty() {
+            self.0.extend(TIMESTAMP_AND_HEADERS);
+            let timestamp = milliseconds.map(i64::to_le_bytes);
+            push_pair(timestamp.as_ref().map(|bytes| &bytes[..]), Some(headers.0), &mut self.0);
+        }
+        push_pair(key, value, &mut self.0);
+    }
+
+    pub(super) fn records(&self) -> impl Iterator<Item = PackedRecord<'_>> {
+        let mut rest = self.as_bytes();
+        std::iter::from_fn(move || take_record(&mut rest))
+    }
+}
+
+impl<'a> PackedHeaders<'a> {
+    pub(super) fn iter(mut self) -> impl Iterator<Item = (&'a [u8], RecordPart<'a>)> {
+        std::iter::from_fn(move || Some((take_part(&mut self.0)??, take_part(&mut self.0)?)))
+    }
+}
+
+/// Appends a key and a value, of a record or of a header.
+pub(super) fn push_pair(key: RecordPart<'_>, value: RecordPart<'_>, out: &mut Vec<u8>) {
+    for part in [key, value] {
+        out.extend(part.map_or(NULL, |part| part.len() as u32).to_le_bytes());
+        out.extend_from_slice(part.unwrap_or_default());
+    }
+}
+
+fn take_record<'a>(rest: &mut &'a [u8]) -> Option<PackedRecord<'a>> {
+    let mut record = PackedRecord::default();
+    if let Some(after) = rest.strip_prefix(&TIMESTAMP_AND_HEADERS) {
+        *rest = after;
+        record.milliseconds =
+            take_part(rest)?.map(TryInto::try_into).transpose().ok()?.map(i64::from_le_bytes);
+        record.headers = PackedHeaders(take_part(rest)??);
+    }
+    Some(PackedRecord { key: take_part(rest)?, value: take_part(rest)?, ..record })
+}
+
+fn take_part<'a>(rest: &mut &'a [u8]) -> Option<RecordPart<'a>> {
+    match u32::from_le_bytes(rest.split_off(..4)?.try_into().ok()?) {
+        NULL => Some(None),
+        length => rest.split_off(..length as usize).map(Some),
+    }
+}
+
+#[test]
+fn a_record_with_no_timestamp_or_header_is_as_format_version_1_stored_it() {
+    let released = b"\x01\0\0\0k\x02\0\0\0{}\xff\xff\xff\xff\0\0\0\0";
+    let mut packed = PackedRecords::from_bytes(released).unwrap();
+    let mut headers = Vec::new();
+    push_pair(Some(b"name"), None, &mut headers);
+    let plain = PackedRecord { key: Some(b"k"), value: Some(b"{}"), ..PackedRecord::default() };
+    let added = [
+        PackedRecord { milliseconds: Some(7), ..plain },
+        PackedRecord { headers: PackedHeaders(&headers), ..plain },
+        plain,
+    ];
+    added.into_iter().for_each(|record| packed.push(record));
+    let again = PackedRecords::from_bytes(packed.as_bytes()).unwrap();
+    let empty = PackedRecord { value: Some(b""), ..PackedRecord::default() };
+    assert_eq!(Vec::from_iter(again.records()), [&[plain, empty][..], &added].concat());
+    assert!(again.as_bytes().ends_with(&released[..11]));
+    assert!(PackedRecords::from_bytes(&packed.as_bytes()[..released.len() + 4]).is_none());
+}

@@ -8,6 +8,7 @@ pub mod const_text;
 pub mod event_time;
 pub mod key;
 pub mod names;
+pub mod order;
 #[cfg(feature = "arrow")]
 pub mod row;
 pub mod schema;

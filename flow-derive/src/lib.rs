@@ -37,6 +37,7 @@ pub fn derive_merge(input: TokenStream) -> TokenStream {
 /// | `tumbling = "1m"` | Gives the computation windows of that length. With `zone = "Europe/Paris"` they follow that zone's clock. |
 /// | `sliding = "1m", every = "10s"` | Gives it windows that overlap. |
 /// | `session = "30m"` | Gives it windows of the rows that are at most that far apart. |
+/// | `ordered`, `ordered = [weather, flight]` | Gives each key its messages and timers in event-time order. At equal times, streams go as listed, or else by name. |
 /// | `spec = "join.yson"` | The spec file to check it against, from this source file. By default, `pipeline.yson` beside `Cargo.toml`, if there is one. |
 /// | `spec = false` | No checks until the program starts. For libraries and tests. |
 /// | `optional` | Leaves the handler out when the program runs with a spec that lacks the id. |

@@ -1,7 +1,7 @@
 //! The rules as the compiler runs them.
 
 use super::findings::Findings;
-use super::{ComputationView, ParamInfo, attributes, rules, window_rules};
+use super::{ComputationView, ParamInfo, attributes, order_rules, rules, window_rules};
 use crate::const_text::ConstText;
 use crate::window::WindowShape;
 use crate::yson::Span;
@@ -76,6 +76,10 @@ pub enum Subject {
     WithoutWindow(usize),
     /// The parameter at this position beside a window that merges, and whether it has an accumulator that can.
     Merging(usize, bool),
+    /// `ordered`, and whether the program has no spec file.
+    Ordered(bool),
+    /// A stream in `ordered = […]`.
+    OrderedStream(&'static str),
 }
 
 const fn check<'a>(
@@ -101,6 +105,12 @@ const fn check<'a>(
         (Subject::WithoutWindow(position), _) => window_rules::undeclared(&params[position], findings),
         (Subject::Merging(position, false), _) => window_rules::unmerged(&params[position], findings),
         (Subject::Merging(_, true), _) => {}
+        (Subject::Ordered(has_no_file), _) => order_rules::declaration(view, trigger, has_no_file, findings),
+        (Subject::OrderedStream(stream), _) => {
+            if let Some(view) = view {
+                order_rules::listed(view, stream, findings);
+            }
+        }
         (Subject::KeyField(position), Some(fields)) => {
             attributes::key_field(trigger, fields[position], findings)
         }

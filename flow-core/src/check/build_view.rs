@@ -80,15 +80,16 @@ impl ViewArena {
             time: own_time,
             ..entry("output_stream_ids", id)
         });
-        // No parameter stands for the state and the timers that windows are built on.
-        let timers = computation.timers.iter().filter(|timer| !computation.keeps_windows_in(&timer.id));
+        // No parameter stands for the state and the timers that windows and ordered delivery are built on.
+        let is_hidden = |name: &str| computation.keeps_windows_in(name) || name == crate::order::WAITING_ROWS;
+        let timers = computation.timers.iter().filter(|timer| !is_hidden(&timer.id));
         let timers = timers.map(|timer| EntryView {
             watches: self.names(implied_watches(computation, timer)),
             wall_clock: timer.time_type != TimeType::Event,
             ..entry("timer_streams", &timer.id)
         });
         let visitors = computation.visitors.iter().map(|visitor| entry("key_visitor_streams", &visitor.id));
-        let states = computation.states.iter().filter(|state| !computation.keeps_windows_in(&state.name));
+        let states = computation.states.iter().filter(|state| !is_hidden(&state.name));
         let states = states.map(|state| entry("external_state_managers", &state.name));
         let joiners = computation.joiners.iter().map(|joiner| entry("external_state_joiners", &joiner.name));
         let resources = computation.resources.iter().filter_map(|used| {

@@ -152,6 +152,8 @@ pub struct HandlerInfo<'a> {
     pub line: u32,
     /// The window that its attribute gives the computation.
     pub window: Option<WindowShape<'a>>,
+    /// The streams that `ordered` lists, which may be none, if its attribute has that word.
+    pub ordered: Option<&'a [&'a str]>,
     /// Never empty. The first is the only [trigger](ParamKind::is_trigger).
     pub params: &'a [ParamInfo<'a>],
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::build_view::{ViewArena, ViewContext};
 use super::program::{BoundHandler, ProblemList};
-use super::{HandlerInfo, ParamNames, infer, program, windows};
+use super::{HandlerInfo, ParamNames, infer, order, program, windows};
 use crate::schema::Schema;
 use crate::spec::{Computation, Diagnostic, Diagnostics, Spec, schema_to_yson};
 use crate::yson::Node;
@@ -65,6 +65,7 @@ pub fn link(spec: &Spec, handlers: &[HandlerInfo<'_>]) -> (Option<Linked>, Diagn
         let own = &bindings[first..];
         program::conflicts(&view, own, &mut report);
         windows::check(computation, own, &mut report);
+        order::check(computation, &view, own, &mut report);
         // A handler with a misspelled id has been reported, and is likely the one that is missing here.
         if !misnamed.contains(&computation.id.as_str()) {
             program::coverage(&view, own, handlers, &mut report);
@@ -101,6 +102,7 @@ pub fn link_computation(
         handlers.iter().map(|handler| BoundHandler::check(&view, handler, &mut report)).collect();
     program::conflicts(&view, &bindings, &mut report);
     windows::check(computation, &bindings, &mut report);
+    order::check(computation, &view, &bindings, &mut report);
     program::coverage(&view, &bindings, handlers, &mut report);
     report.finish().into_result(bindings.iter().map(BoundHandler::names).collect())
 }

@@ -6,7 +6,8 @@
 //! what needs every handler (`program`) and works out the schemas that the spec leaves to the code (`infer`).
 //!
 //! A program with no spec file gets its document from [`generate`], and is then linked in the same way. Before any spec
-//! is linked, [`add_windows`] gives it the state and timers that windows are built on.
+//! is linked, [`add_windows`] gives it the state and timers that windows are built on, and [`add_order`]
+//! those of ordered delivery.
 
 mod assert;
 mod attributes;
@@ -19,6 +20,8 @@ mod handler;
 mod infer;
 mod link;
 mod marks;
+mod order;
+mod order_rules;
 mod pick;
 mod program;
 mod rules;
@@ -33,6 +36,7 @@ pub use assert::{SpecText, Subject, assert_param};
 pub use generate::generate;
 pub use handler::{HandlerInfo, OverrideKey, ParamInfo, ParamKind, ParamNames, ParamType};
 pub use link::{Linked, find_computation, link, link_computation};
+pub use order::add_order;
 pub use view::{ColumnView, ComputationView, EntryView, Need, NeedPurpose, SectionView, TableView, TimeView};
 pub use window_spec::add_windows;
 pub use windows::window_mismatch;

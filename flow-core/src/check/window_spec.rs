@@ -80,7 +80,7 @@ fn with_own_name<'a>(names: impl Iterator<Item = &'a String>) -> Node {
 }
 
 /// The outputs of a computation, and those of every computation that they reach.
-fn descendants<'a>(spec: &'a Spec, computation: &'a Computation) -> Vec<&'a String> {
+pub(super) fn descendants<'a>(spec: &'a Spec, computation: &'a Computation) -> Vec<&'a String> {
     let (mut found, mut pending) = (Vec::new(), Vec::from_iter(&computation.outputs));
     while let Some(stream) = pending.pop() {
         if !found.contains(&stream) {

@@ -12,9 +12,10 @@ pub(super) fn check(computation: &Computation, bindings: &[BoundHandler<'_>], re
     let called_by = |kind| handlers().filter(|it| it.params[0].ty.kind == kind).collect::<Vec<_>>();
     let (closers, feeders) =
         (called_by(ParamKind::Closed), handlers().filter(|it| it.feeds_window()).collect::<Vec<_>>());
+    late_handlers(id, bindings, report);
     let in_spec = computation.locate(&["parameters", EXTENSIONS, "window"]);
     let Some((first, shape)) = handlers().find_map(|handler| Some((handler, handler.window?))) else {
-        let users = [feeders, closers, called_by(ParamKind::Late)].concat();
+        let users = [feeders, closers].concat();
         let error = Diagnostic::error(format!("`{id}` has no window"))
             .help(format!("on the handler that takes the `Window`, {KINDS}"));
         users.iter().for_each(|user| report.about(error.clone(), user, None));
@@ -53,7 +54,6 @@ pub(super) fn check(computation: &Computation, bindings: &[BoundHandler<'_>], re
             .help("keep one, and call the other functions from it");
         closers.iter().for_each(|closer| report.about(error.clone(), closer, None));
     }
-    late_handlers(id, bindings, report);
 }
 
 /// The error for a computation whose spec lacks the window of its code.
@@ -72,11 +72,15 @@ pub fn window_mismatch(computation: &Computation, shape: &WindowShape<'_>) -> Di
 
 fn late_handlers(id: &str, bindings: &[BoundHandler<'_>], report: &mut ProblemList) {
     let (readers, late) = (usages(bindings, &[ParamKind::Message]), usages(bindings, &[ParamKind::Late]));
+    let is_ordered = bindings.iter().any(|binding| binding.handler.ordered.is_some());
     for usage in &late {
         let stream = usage.entry.name;
-        let error = if !readers.iter().any(|it| it.entry.name == stream && it.handler.feeds_window()) {
+        let error = if !is_ordered
+            && !readers.iter().any(|it| it.entry.name == stream && it.handler.feeds_window())
+        {
             Diagnostic::error(format!("no handler of `{id}` adds the rows of `{stream}` to a window")).help(
-                "a `Late` handler gets the rows that miss their windows; elsewhere, ask `Message::is_late`",
+                "a `Late` handler gets the rows that miss their windows, or their turn under `ordered`; \
+                 elsewhere, ask `Message::is_late`",
             )
         } else if late.iter().filter(|other| other.entry.name == stream).count() > 1 {
             Diagnostic::error(format!("stream `{stream}` has several `Late` handlers in `{id}`"))
@@ -90,17 +94,22 @@ fn late_handlers(id: &str, bindings: &[BoundHandler<'_>], report: &mut ProblemLi
 
 /// A queue's rows have the time at which they were written, so a source with no assigner is only suspect.
 pub(super) fn warn_of_untimed_rows(spec: &Spec, bindings: &[BoundHandler<'_>], report: &mut ProblemList) {
-    for reader in usages(bindings, &[ParamKind::Message]).iter().filter(|it| it.handler.feeds_window()) {
+    for reader in usages(bindings, &[ParamKind::Message]) {
         let (id, stream) = (reader.handler.computation, reader.entry.name);
+        let (what, outcome) = match spec.computation(id) {
+            _ if reader.handler.feeds_window() => ("windows", "fall into one window"),
+            Some(computation) if computation.is_ordered() => ("ordered rows", "have one time"),
+            _ => continue,
+        };
         let is_timed = |stream: &str| spec.producer(stream).is_some_and(|it| it.assigner.is_some());
         let producers =
             graph::originals(spec, stream, is_timed).into_iter().filter_map(|it| spec.producer(it));
         for source in producers.filter(|it| it.passthrough && it.kind.is_source() && it.assigner.is_none()) {
             let warning = Diagnostic::warning(format!(
-                "the windows of `{id}` follow event time, and the spec gives `{stream}` none"
+                "the {what} of `{id}` follow event time, and the spec gives `{stream}` none"
             ));
             let warning =
-                warning.at(source.locate(&[])).note("rows that are read from files all fall into one window");
+                warning.at(source.locate(&[])).note(format!("rows that are read from files all {outcome}"));
             let help = format!(
                 "give `{}` `watermark_strategy = {{event_timestamp_assigner = {{column = …}}}}`",
                 source.id

@@ -35,6 +35,11 @@ pub(super) fn assertions(handler: &HandlerFn) -> TokenStream {
         assertions.push(assertion(&key.tokens, quote!(Key)));
     }
     assertions.extend(window_assertions(handler));
+    if let Some(order) = &handler.ordered {
+        assertions.push(assertion(&order.key, quote!(Ordered(#has_no_file))));
+        assertions
+            .extend(order.streams.iter().map(|stream| assertion(stream, quote!(OrderedStream(#stream)))));
+    }
     quote! {
         #error
         const __FLOW_SPEC: __flow::core::check::SpecText<'static> =

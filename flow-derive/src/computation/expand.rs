@@ -34,6 +34,10 @@ pub(super) fn handler(handler: &HandlerFn) -> TokenStream {
             quote!(::core::option::Option::Some(#shape))
         },
     );
+    let ordered = handler.ordered.as_ref().map(|order| &order.streams).map_or_else(
+        || quote!(::core::option::Option::None),
+        |streams| quote!(::core::option::Option::Some(&[#(#streams),*])),
+    );
     let merging = merging(handler);
     let run = run(handler);
     let assertions = super::check::assertions(handler);
@@ -48,6 +52,7 @@ pub(super) fn handler(handler: &HandlerFn) -> TokenStream {
                 file: ::core::file!(),
                 line: #line,
                 window: #window,
+                ordered: #ordered,
                 params: &[#(#infos),*],
             };
             const __FLOW_MERGING: &[::core::option::Option<__flow::NewColumn>] = #merging;

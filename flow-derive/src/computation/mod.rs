@@ -4,6 +4,7 @@
 
 mod check;
 mod expand;
+mod order;
 mod parse;
 mod spans;
 mod validate;

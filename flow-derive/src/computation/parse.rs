@@ -12,6 +12,7 @@ use syn::{
     Token, Type,
 };
 
+use super::order::{self, DeclaredOrder};
 use super::window::{DeclaredWindow, WindowKeys};
 use crate::attribute::{each_flow_key, flag, key, set_once, text};
 
@@ -22,6 +23,7 @@ pub(super) struct HandlerFn {
     pub optional: bool,
     pub key: Option<KeyFields>,
     pub window: Option<DeclaredWindow>,
+    pub ordered: Option<DeclaredOrder>,
     pub function: Ident,
     /// Never empty.
     pub params: Vec<Parameter>,
@@ -41,6 +43,7 @@ struct Arguments {
     optional: Option<()>,
     key: Option<KeyFields>,
     window: Option<DeclaredWindow>,
+    ordered: Option<DeclaredOrder>,
 }
 
 /// Which spec a handler is checked against while it compiles.
@@ -64,7 +67,8 @@ pub(super) struct Parameter {
     pub wall_clock: bool,
 }
 
-const KEYS: [&str; 9] = ["id", "key", "tumbling", "zone", "sliding", "every", "session", "optional", "spec"];
+const KEYS: [&str; 10] =
+    ["id", "key", "tumbling", "zone", "sliding", "every", "session", "ordered", "optional", "spec"];
 
 const OVERRIDES: [(&str, OverrideKey); 4] = [
     ("stream", OverrideKey::Stream),
@@ -79,7 +83,7 @@ pub(super) fn handler(
     function: &mut ItemFn,
     errors: &mut Vec<Error>,
 ) -> Option<HandlerFn> {
-    let Arguments { id, spec, optional, key, window } = self::arguments(arguments, errors);
+    let Arguments { id, spec, optional, key, window, ordered } = self::arguments(arguments, errors);
     let mut params = Vec::new();
     // A function may serve several computations; the last of its attributes tidies up.
     let is_computation =
@@ -101,6 +105,7 @@ pub(super) fn handler(
         optional,
         key,
         window,
+        ordered,
         function: function.sig.ident.clone(),
         params,
         returns,
@@ -108,11 +113,13 @@ pub(super) fn handler(
 }
 
 fn arguments(tokens: TokenStream, errors: &mut Vec<Error>) -> Arguments {
-    let Arguments { mut id, mut spec, mut optional, key: mut fields, mut window } = Arguments::default();
+    let Arguments { mut id, mut spec, mut optional, key: mut fields, mut window, mut ordered } =
+        Arguments::default();
     let mut window_keys = WindowKeys::default();
     let parser = syn::meta::parser(|meta| match KEYS[key(&meta, &KEYS)?] {
         "id" => set_once(&mut id, text(&meta)?, &meta),
         "key" => set_once(&mut fields, key_fields(&meta)?, &meta),
+        "ordered" => set_once(&mut ordered, order::parse(&meta)?, &meta),
         "optional" => set_once(&mut optional, (), &meta),
         "spec" => {
             let choice = match meta.value().and_then(|value| value.parse()) {
@@ -138,7 +145,7 @@ fn arguments(tokens: TokenStream, errors: &mut Vec<Error>) -> Arguments {
         let message = "say which computation this belongs to: `#[computation(id = \"…\")]`";
         errors.push(Error::new(Span::call_site(), message));
     }
-    Arguments { id, spec, optional, key: fields, window }
+    Arguments { id, spec, optional, key: fields, window, ordered }
 }
 
 fn key_fields(meta: &ParseNestedMeta<'_>) -> syn::Result<KeyFields> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use flow_core::order::WAITING_ROWS;
 use flow_core::window::OPEN_WINDOWS;
 
 use super::args::StateArguments;
@@ -131,6 +132,9 @@ fn computation(contents: &ComputationContents) -> Option<String> {
             remark,
         ]
     });
+    let waiting = contents.waiting_rows.iter().map(|(stream, rows)| {
+        ["waiting".to_owned(), WAITING_ROWS.to_owned(), counted(*rows, "row"), format!("of `{stream}`")]
+    });
     let timers = contents.timers.iter().map(|timers| {
         let earliest = timers
             .earliest
@@ -154,7 +158,7 @@ fn computation(contents: &ComputationContents) -> Option<String> {
         };
         ["partition".to_owned(), partition.name.clone(), counted(partition.rows, "row"), position]
     });
-    let rows: Vec<_> = windows.chain(states).chain(timers).chain(partitions).collect();
+    let rows: Vec<_> = waiting.chain(windows).chain(states).chain(timers).chain(partitions).collect();
     let keys = if contents.keys > 0 { format!(", {}", counted(contents.keys, "key")) } else { String::new() };
     (!rows.is_empty()).then(|| format!("Computation {}{keys}\n{}", contents.id, human::table(&rows, &[2])))
 }

@@ -11,7 +11,7 @@ use super::args::RunArguments;
 use super::{console, progress};
 use crate::connector::{self, FileLocation, Location};
 use crate::counter;
-use crate::engine::{Late, Phase, Report};
+use crate::engine::{Late, LateFate, Phase, Report};
 use crate::error::Error;
 use crate::human::{self, counted};
 
@@ -135,13 +135,15 @@ impl Summary {
             self.report.computations.iter().filter_map(|computation| computation.open_windows).sum();
         let waiting = if windows > 0 { counted(windows, "window") } else { counted(timers, "timer") };
         let open = format!("{} and {waiting} are still open", counted(keys, "key"));
+        let rows = self.report.computations.iter().filter_map(|computation| computation.waiting_rows).sum();
+        let open = if rows > 0 { format!("{}, {open}", counted(rows, "waiting row")) } else { open };
         match state {
-            _ if keys == 0 && timers == 0 => {}
+            _ if keys == 0 && timers == 0 && rows == 0 => {}
             None => console::warning(&format!(
                 "{open}, and are lost: --state DIR would keep them for the next run"
             )),
             Some(state) => {
-                let holder = self.report.holding_back.as_ref().filter(|_| timers > 0);
+                let holder = self.report.holding_back.as_ref().filter(|_| timers > 0 || rows > 0);
                 let waits = holder.map_or_else(String::new, |holder| {
                     let (name, watermark) =
                         (progress::holder_name(holder), human::watermark(holder.watermark));
@@ -162,7 +164,11 @@ fn late_rows(stream: &str, producer: &str, late: &Late) -> String {
         "{} of `{stream}` came late, up to {} behind the watermark; {}",
         counted(late.rows, "row"),
         human::seconds(late.behind_seconds),
-        if late.missed_windows { "they are in no window" } else { "handlers saw `is_late()`" },
+        match late.fate {
+            LateFate::Delivered => "handlers saw `is_late()`",
+            LateFate::MissedWindows => "they are in no window",
+            LateFate::MissedTurn => "they missed their turn, so only a `Late` handler gets them",
+        },
     )];
     lines.extend(late.needed_bound_seconds.map(|bound| {
         format!(

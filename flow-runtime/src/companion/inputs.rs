@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 
+use flow_core::order::WAITING_ROWS;
 use foldhash::{HashMap, HashMapExt};
 
 use super::job::{JobBinding, JobInput, JobInputId};
@@ -15,6 +16,8 @@ pub(super) struct SortedInputs<'a> {
     pub groups: Vec<InputGroup<'a>>,
     pub calls: Vec<HandlerCall>,
     pub keys: KeySlots<'a>,
+    /// The timers that end the wait of an ordered computation's rows: each one's slot, and its position in the request.
+    pub releases: Vec<(u32, usize)>,
 }
 
 /// The inputs of a request that belong to one stream. The vectors have one entry for each input.
@@ -57,7 +60,7 @@ impl<'a> SortedInputs<'a> {
     pub fn sort(binding: &'a JobBinding, request: &BatchRequest<'a>) -> Result<Self, String> {
         let total = request.messages.len() + request.timers.len() + request.visits.len();
         let keys = KeySlots { slots: HashMap::with_capacity(total), by_slot: Vec::with_capacity(total) };
-        let sorted = Self { groups: Vec::new(), calls: Vec::new(), keys };
+        let sorted = Self { groups: Vec::new(), calls: Vec::new(), keys, releases: Vec::new() };
         let mut sorter = InputSorter { binding, sorted, latest_calls: Vec::with_capacity(total), count: 0 };
         for message in &request.messages {
             let spec_id = message.spec_id;
@@ -65,7 +68,12 @@ impl<'a> SortedInputs<'a> {
             let group = group.ok_or_else(|| format!("it reads no stream that has the spec id {spec_id}"))?;
             sorter.add(group, message.header, message.payload);
         }
-        for timer in &request.timers {
+        for (position, timer) in request.timers.iter().enumerate() {
+            if timer.stream == WAITING_ROWS.as_bytes() && binding.program.computation.is_ordered() {
+                let slot = sorter.slot(timer.header.key);
+                sorter.sorted.releases.push((slot, position));
+                continue;
+            }
             let is_wanted = |id: &_| matches!(id, JobInputId::Timers(id) if id.as_bytes() == timer.stream);
             let group = sorter.group(request.timers.len(), is_wanted);
             let group = group
@@ -114,13 +122,19 @@ impl<'a> InputSorter<'a> {
     }
 
     #[inline(always)]
-    fn add(&mut self, index: usize, header: InputHeader<'a>, row: &'a [u8]) {
-        let SortedInputs { groups, calls, keys } = &mut self.sorted;
-        let slot = *keys.slots.entry(header.key).or_insert_with(|| {
-            keys.by_slot.push(header.key);
+    fn slot(&mut self, key: &'a [u8]) -> u32 {
+        let keys = &mut self.sorted.keys;
+        *keys.slots.entry(key).or_insert_with(|| {
+            keys.by_slot.push(key);
             self.latest_calls.push(0);
             keys.by_slot.len() as u32 - 1
-        });
+        })
+    }
+
+    #[inline(always)]
+    fn add(&mut self, index: usize, header: InputHeader<'a>, row: &'a [u8]) {
+        let slot = self.slot(header.key);
+        let SortedInputs { groups, calls, .. } = &mut self.sorted;
         let (group, key_call) = (&mut groups[index], &mut self.latest_calls[slot as usize]);
         if *key_call > group.latest_call && !group.takes_batches {
             group.latest_call = calls.len();

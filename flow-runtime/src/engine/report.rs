@@ -110,9 +110,8 @@ pub(crate) struct StreamReport {
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Late {
     pub rows: u64,
-    /// Whether they missed their windows, and so did not reach their `Message` handler.
     #[serde(skip)]
-    pub missed_windows: bool,
+    pub fate: LateFate,
     /// How far below the watermark the worst of them was.
     pub behind_seconds: u64,
     /// For a source's stream, the `out_of_orderness_bound` that would have kept them all.
@@ -121,13 +120,21 @@ pub(crate) struct Late {
     pub pushed_by: Option<Pusher>,
 }
 
+/// What became of late rows. Only the delivered ones reached their `Message` handler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum LateFate {
+    Delivered,
+    MissedWindows,
+    MissedTurn,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Pusher {
     pub location: String,
     pub event_time: u64,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub(crate) struct ComputationReport {
     pub id: String,
     /// Keys that have state or timers.
@@ -137,6 +144,9 @@ pub(crate) struct ComputationReport {
     /// It is `None` if the computation has no window. A sliding window counts as its panes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub open_windows: Option<u64>,
+    /// It is `None` if the computation is not ordered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_rows: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize)]

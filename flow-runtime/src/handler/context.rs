@@ -105,20 +105,22 @@ pub trait FlowResource: Sized + Send + Sync + 'static {
     fn load(params: Self::Params) -> Result<Self, Box<dyn Error + Send + Sync>>;
 }
 
-/// Where time stands. It does not change while a step's rows are delivered.
+/// Where time stands. It does not change while a step's rows are delivered, unless they are `ordered`.
 #[derive(Clone, Copy)]
-pub struct Epoch<'a>(&'a Call<'a>);
+pub struct Epoch<'a>(&'a Call<'a>, Cause);
 
 impl Epoch<'_> {
     /// The least watermark of the computation's input streams: rows below it are late. Zero in a source.
+    ///
+    /// Under `ordered`, every input has come exactly as far as the row or the timer in hand, so this is its time.
     pub fn watermark(&self) -> UnixTime {
-        UnixTime::from_secs(self.0.input.time.watermark())
+        UnixTime::from_secs(self.0.watermark.max(self.0.time_in_hand(&self.1)))
     }
 
     /// The watermark of one input stream, or `None` if the computation has no such input.
     pub fn watermark_of(&self, stream: &str) -> Option<UnixTime> {
         let input = self.0.route.inputs.iter().position(|input| input == stream)?;
-        Some(UnixTime::from_secs(self.0.input.time.watermarks[input]))
+        Some(UnixTime::from_secs(self.0.input.time.watermarks[input]).max(self.watermark()))
     }
 
     /// The clock that `current_time` timers follow. Tests can move it.
@@ -145,15 +147,15 @@ impl Describe for Epoch<'_> {
 }
 
 impl Param for Epoch<'_> {
-    type Bound<'c> = Epoch<'c>;
+    type Bound<'c> = &'c Call<'c>;
     type Item<'a> = Epoch<'a>;
 
-    fn bind<'c>(call: &'c Call<'c>, _: usize) -> Epoch<'c> {
-        Epoch(call)
+    fn bind<'c>(call: &'c Call<'c>, _: usize) -> &'c Call<'c> {
+        call
     }
 
     #[inline(always)]
-    fn item<'a>(bound: &'a mut Epoch<'_>, _: Cause) -> Epoch<'a> {
-        *bound
+    fn item<'a>(call: &'a mut Self::Bound<'_>, cause: Cause) -> Epoch<'a> {
+        Epoch(call, cause)
     }
 }

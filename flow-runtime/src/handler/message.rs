@@ -75,8 +75,8 @@ row_parameter! {
 }
 
 row_parameter! {
-    /// A row that came after all of its windows had closed, and so did not reach its [`Message`] handler. It derefs
-    /// to the row, and finds its stream as a `Message` does.
+    /// A row that came after all of its windows had closed or, under `ordered`, behind the watermark, and so did not
+    /// reach its [`Message`] handler. It derefs to the row, and finds its stream as a `Message` does.
     Late
 }
 

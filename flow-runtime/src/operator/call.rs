@@ -13,6 +13,7 @@ use flow_core::time::Timestamp;
 
 use super::collector::OutputBuffer;
 use super::hook::Shared;
+use super::order::OrderRoute;
 use super::state_column::StateColumns;
 use super::window::WindowRoute;
 use crate::row::Payload;
@@ -35,7 +36,7 @@ impl InputRows {
         self.exact_times.get_or_init(|| Ok(field.read(&self.batch)?)).as_deref().map_err(Failure::clone)
     }
 
-    pub(super) fn for_late_handler(&self) -> &Self {
+    pub(crate) fn for_late_handler(&self) -> &Self {
         self.late.get_or_init(|| Box::new(Self::new(self.batch.clone())))
     }
 
@@ -168,6 +169,8 @@ pub(crate) struct Route {
     pub has_renamed_key: bool,
     /// It is there if the handler takes a `Window` or a `Closed`.
     pub window: Option<WindowRoute>,
+    /// It is there if the stream is delivered in event-time order.
+    pub order: Option<OrderRoute>,
 }
 
 /// One run of one handler.
@@ -201,6 +204,17 @@ impl<'a> Call<'a> {
     pub(crate) fn cause(&self, pick: usize, row: usize) -> Cause {
         let slot = self.input.slots.get(pick).copied().unwrap_or(0);
         Cause { pick: pick as u32, slot, event_time: self.input.event_times[row], whole: false }
+    }
+
+    /// How far event time has come for this input. That is the watermark or, in ordered delivery, the input's own time.
+    #[inline(always)]
+    pub(crate) fn time_in_hand(&self, cause: &Cause) -> u64 {
+        match self.input.triggers {
+            _ if self.route.order.is_none() => self.watermark,
+            // A late row does not turn time back.
+            [] => cause.event_time.max(self.watermark),
+            triggers => triggers[self.input.picks[cause.pick as usize] as usize],
+        }
     }
 
     pub(crate) fn reader<T: Payload>(&self) -> Result<&'a T::Reader, Failure> {

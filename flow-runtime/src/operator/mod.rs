@@ -8,6 +8,7 @@ mod call;
 mod collector;
 mod definition;
 mod hook;
+mod order;
 pub(crate) mod panics;
 mod pipeline;
 mod program;
@@ -28,6 +29,7 @@ pub use hook::Hook;
 #[cfg(feature = "companion")]
 pub(crate) use hook::LoadResource;
 pub(crate) use hook::{Shared, field_names};
+pub(crate) use order::Turn;
 pub(crate) use panics::panic_text;
 pub(crate) use pipeline::Pipeline;
 #[cfg(feature = "companion")]

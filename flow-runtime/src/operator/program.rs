@@ -12,6 +12,7 @@ use flow_core::window::{OPEN_WINDOWS, WindowShape};
 
 use super::call::{ParamTarget, Route};
 use super::hook::{Hook, LoadResource, Shared};
+use super::order::OrderRoute;
 use super::registry::Handler;
 use super::state_column::StateColumn;
 use super::window::WindowRoute;
@@ -34,7 +35,7 @@ pub(crate) struct Program {
 pub(crate) struct StreamHandler {
     pub route: Route,
     pub handler: &'static Handler,
-    /// What gets the rows that miss their windows.
+    /// What gets the rows that miss their windows, or their turn.
     pub late: Option<Box<StreamHandler>>,
 }
 
@@ -74,6 +75,8 @@ impl Program {
         let handlers: Vec<_> = handlers.into_iter().collect();
         let (window, mut late) =
             (program.add_window_state(handlers.iter().map(|&(handler, _)| handler)), Vec::new());
+        let mut lists = handlers.iter().filter_map(|(handler, _)| handler.info.ordered);
+        let listed = lists.find(|streams| !streams.is_empty()).unwrap_or_default();
         for (handler, names) in handlers {
             let targets = (0..names.len())
                 .map(|position| program.target(handler, position, &names[position], resources))
@@ -84,8 +87,12 @@ impl Program {
                 let window = window.filter(|_| handler.window_hook().is_some());
                 let window =
                     window.map(|(shape, state)| WindowRoute::new(shape, state, computation, &handler.info));
-                let route =
-                    Route { window: window.transpose()?, ..route(computation, stream, targets.clone()) };
+                let order = OrderRoute::new(computation, listed, stream, &handler.info);
+                let route = Route {
+                    window: window.transpose()?,
+                    order,
+                    ..route(computation, stream, targets.clone())
+                };
                 let list = if kind == ParamKind::Late { &mut late } else { &mut program.entries };
                 list.push(StreamHandler { route, handler, late: None });
             }
@@ -202,13 +209,13 @@ impl StreamHandler {
     }
 
     /// The columns that the first parameter reads; `None` if it takes whatever there is, or reads by position. So it
-    /// is beside a `Late` handler, which may need other columns.
+    /// is beside a `Late` handler, which may need other columns, and for rows that wait, which a later program may read.
     #[cfg(feature = "companion")]
     pub(crate) fn columns(&self) -> Option<Schema> {
         self.handler.info.params[0]
             .ty
             .row
-            .filter(|row| !row.positional && self.late.is_none())
+            .filter(|row| !row.positional && self.late.is_none() && self.route.order.is_none())
             .map(|row| row.schema())
     }
 }
@@ -242,5 +249,6 @@ fn route(computation: &Computation, stream: &str, targets: Vec<ParamTarget>) -> 
         key: computation.key.clone(),
         has_renamed_key: computation.key_fields.contains_key(stream),
         window: None,
+        order: None,
     }
 }

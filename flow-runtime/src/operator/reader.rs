@@ -39,6 +39,7 @@ impl Handlers {
         for id in self.reader_ids() {
             let info = HandlerInfo {
                 window: None,
+                ordered: None,
                 computation: id.leak(),
                 function: "pass_on",
                 file: file!(),

@@ -179,6 +179,12 @@ impl Operator {
         self.causes
     }
 
+    /// Uses up a cause number for an input that no handler gets.
+    #[cfg(feature = "companion")]
+    pub(crate) fn skip_cause(&mut self) {
+        self.causes += 1;
+    }
+
     /// Counts causes and emitted rows from zero again. Everything emitted must have been taken.
     pub(crate) fn restart_numbering(&mut self) {
         self.causes = 0;

@@ -12,8 +12,13 @@ const ODD_NAME: &str = "<b>\"a\\b\"\n&";
 
 fn report(rows: u64) -> Report {
     let pushed_by = Some(Pusher { location: "hit.csv, line 9".to_owned(), event_time: 1_234_567_890 });
-    let late =
-        Late { rows: 3, missed_windows: false, behind_seconds: 1, needed_bound_seconds: None, pushed_by };
+    let late = Late {
+        rows: 3,
+        fate: crate::engine::LateFate::Delivered,
+        behind_seconds: 1,
+        needed_bound_seconds: None,
+        pushed_by,
+    };
     Report {
         phase: Phase::Running,
         inputs: vec![InputReport {
@@ -113,6 +118,25 @@ fn metrics_escape_labels_and_leave_out_what_is_not_known() {
         assert!(text.lines().any(|line| line == expected), "no {expected} in {text}");
     }
     assert!(!text.contains(r#"flow_stream_watermark_seconds{stream="unknown"}"#), "{text}");
+}
+
+#[test]
+fn open_windows_and_waiting_rows_are_metrics_of_the_computations_that_can_have_them() {
+    let computation = |id: &str, open_windows, waiting_rows| crate::engine::ComputationReport {
+        id: id.to_owned(),
+        open_windows,
+        waiting_rows,
+        ..Default::default()
+    };
+    let mut view = view();
+    view.report.computations = vec![computation("count", Some(3), None), computation("join", None, Some(0))];
+    let text = metrics::render(&view);
+    let is_wanted =
+        |line: &&str| line.starts_with("flow_open_windows") || line.starts_with("flow_waiting_rows");
+    assert_eq!(
+        text.lines().filter(is_wanted).collect::<Vec<_>>(),
+        [r#"flow_open_windows{computation="count"} 3"#, r#"flow_waiting_rows{computation="join"} 0"#]
+    );
 }
 
 #[test]

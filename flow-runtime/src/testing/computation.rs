@@ -16,6 +16,7 @@ use super::keys::KeyRow;
 use super::names::{NameKind, Scope};
 use super::rows::{RowArena, owned, to_batch};
 use super::{CLOCK_START, PendingTimer, Seconds, TestSpec, definition, link, or_fail};
+use crate::error::Error;
 use crate::operator::{
     CallInput, CallTime, Definition, EmittedBatch, Envelope, Handlers, InputRows, JoinedRows, JoinerType,
     NewTimer, Operator, Pipeline, Program, StreamHandler,
@@ -205,6 +206,9 @@ impl TestComputation {
     }
 
     /// Calls the handlers for the batch: its messages, then its timers, then its visits.
+    ///
+    /// In an `ordered` computation nothing waits for a later run. Messages below the watermark are late, and the others
+    /// and the timers come in event-time order.
     #[track_caller]
     pub fn run(&mut self) -> &mut Self {
         self.arena = RowArena::default();
@@ -425,6 +429,9 @@ impl TestComputation {
     fn calls(&mut self) -> Vec<Vec<Queued>> {
         let mut queued = mem::take(&mut self.queued);
         queued.sort_by_key(|input| input.kind as u8);
+        if self.program.computation.is_ordered() {
+            queued.sort_by_cached_key(|input| or_fail(self.turn(input)));
+        }
         let mut calls: Vec<Vec<Queued>> = Vec::new();
         for input in queued {
             let takes_batches = self.program.entry(&input.stream).is_some_and(StreamHandler::takes_batches);
@@ -434,6 +441,26 @@ impl TestComputation {
             }
         }
         calls
+    }
+
+    /// An input's second and its place within that. Late rows come first, and what has no order comes last.
+    fn turn(&self, input: &Queued) -> Result<(u64, u32), Error> {
+        let order = self.program.entry(&input.stream).and_then(|entry| entry.route.order.as_ref());
+        Ok(match (order, input.trigger) {
+            (None, _) => (u64::MAX, 0),
+            (Some(_), Some(trigger)) => (trigger, 0),
+            (Some(_), None) if self.has_missed_its_turn(input) => (0, 0),
+            (Some(order), None) => {
+                let turn = order.turns(&InputRows::new(input.row.clone()), &[input.event_time])?(0);
+                (turn.second(), turn.within_second())
+            }
+        })
+    }
+
+    fn has_missed_its_turn(&self, input: &Queued) -> bool {
+        self.program.computation.is_ordered()
+            && input.kind == NameKind::Input
+            && self.watermarks.iter().all(|&watermark| input.event_time < watermark)
     }
 
     fn call(&mut self, inputs: &[Queued]) -> Result<(), String> {
@@ -450,7 +477,8 @@ impl TestComputation {
         };
         let entry =
             self.program.entry(&inputs[0].stream).expect("only inputs that have a handler are queued");
-        self.operator.call(entry, input).map_err(|error| error.to_string())
+        let entry = if self.has_missed_its_turn(&inputs[0]) { entry.late.as_deref() } else { Some(entry) };
+        entry.map_or(Ok(()), |entry| self.operator.call(entry, input)).map_err(|error| error.to_string())
     }
 
     fn emitted_rows<T: Payload>(&self, stream: Option<&str>) -> Result<Vec<Emitted<T::Of<'_>>>, String> {

@@ -35,13 +35,14 @@ impl NameKind {
 
     fn declared(self, computation: &Computation) -> Vec<&String> {
         let sources = computation.sources.iter().map(|it| &it.id);
+        let is_shown = |name: &&String| *name != flow_core::order::WAITING_ROWS;
         match self {
             Self::Source => sources.collect(),
             Self::Input => computation.inputs.iter().chain(sources).collect(),
             Self::Output => computation.outputs.iter().collect(),
-            Self::State => computation.states.iter().map(|it| &it.name).collect(),
+            Self::State => computation.states.iter().map(|it| &it.name).filter(is_shown).collect(),
             Self::Table => computation.joiners.iter().map(|it| &it.name).collect(),
-            Self::Timer => computation.timers.iter().map(|it| &it.id).collect(),
+            Self::Timer => computation.timers.iter().map(|it| &it.id).filter(is_shown).collect(),
             Self::Visitor => computation.visitors.iter().map(|it| &it.id).collect(),
         }
     }

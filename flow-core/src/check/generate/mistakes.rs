@@ -344,11 +344,20 @@ fn timers_have_time(outline: &Outline<'_>, found: &mut ProblemList) {
             reached.filter(|(flow, _)| flow.0.is_none()).map(|(flow, _)| flow.1).chain([stream.to_owned()]);
         let readers = streams.flat_map(|stream| outline.named(&stream, READERS));
         let mut setters = readers.flat_map(|reader| {
-            outline.of(reader.handler.computation, &[ParamKind::Timers, ParamKind::Window])
+            let id = reader.handler.computation;
+            let ordering = outline
+                .of(id, &[ParamKind::Message, ParamKind::Late, ParamKind::Closed])
+                .into_iter()
+                .filter(|it| it.handler.ordered.is_some());
+            outline.of(id, &[ParamKind::Timers, ParamKind::Window]).into_iter().chain(ordering)
         });
         if let Some(setter) = setters.find(|setter| !setter.param.wall_clock) {
-            let (id, is_window) = (setter.handler.computation, setter.param.ty.kind == ParamKind::Window);
-            let (what, verb) = if is_window { ("windows", "fills") } else { ("timers", "sets") };
+            let (id, kind) = (setter.handler.computation, setter.param.ty.kind);
+            let (what, verb) = match kind {
+                ParamKind::Window => ("windows", "fills"),
+                ParamKind::Timers => ("timers", "sets"),
+                _ => ("ordered rows", "orders"),
+            };
             let error =
                 Diagnostic::error(format!("the {what} of `{id}` follow event time, and `{stream}` has none"))
                     .note(format!("{} {verb} them", place(setter.handler)))
@@ -362,7 +371,7 @@ fn timers_have_time(outline: &Outline<'_>, found: &mut ProblemList) {
                     .any(|it| !is_untimed(it));
             found.push(error.help(if finds_the_time {
                 format!("take a `Record<{name}>`, so that the watermark follows the times of the rows that it emits")
-            } else if is_window {
+            } else if kind != ParamKind::Timers {
                 format!("put `#[flow(event_time)]` on the field of `{name}` that says when a row happened")
             } else {
                 format!(

@@ -70,6 +70,7 @@ fn handler(
         file: "src/main.rs",
         line: 7,
         window: None,
+        ordered: None,
         params: Vec::leak(params.to_vec()),
     }
 }

@@ -1,11 +1,14 @@
 //! Runs one request through a fresh operator.
 
 mod effects;
+mod ordered;
+mod queue;
 
 use arrow::array::RecordBatch;
 use flow_core::row::RowError;
 
 use self::effects::ParentInput;
+use self::ordered::OrderedDelivery;
 use super::columns::WireRowDecoder;
 use super::inputs::{HandlerCall, InputGroup, SortedInputs};
 use super::job::JobBinding;
@@ -27,7 +30,8 @@ pub(super) fn run(
 ) -> Result<(), String> {
     let program = &binding.program;
     let failed = |reason: String| format!("computation `{}` failed: {reason}", program.computation.id);
-    let SortedInputs { groups, calls, keys } = SortedInputs::sort(binding, request).map_err(failed)?;
+    let SortedInputs { groups, calls, keys, releases } =
+        SortedInputs::sort(binding, request).map_err(failed)?;
     let mut operator = Operator::new(program.clone());
     let states = RequestStates::load(program, request, &keys, &mut operator).map_err(failed)?;
     let lookups = JoinedTables::new(binding, request).map_err(failed)?;
@@ -50,6 +54,9 @@ pub(super) fn run(
     let now = system::unix_now();
     let picks: Vec<_> = (0..groups.iter().map(|group| group.rows.len()).max().unwrap_or(0) as u32).collect();
 
+    let ordered = program.computation.is_ordered().then(|| OrderedDelivery::load(binding, request, &keys));
+    let mut ordered = ordered.transpose().map_err(failed)?;
+
     let mut parents = Vec::with_capacity(groups.iter().map(|group| group.rows.len()).sum());
     for HandlerCall { group, rows: range } in calls {
         let ((rows, found), group) = (&decoded[group], &groups[group]);
@@ -68,7 +75,11 @@ pub(super) fn run(
                 joined: &lookups.joined(found, part.clone()),
                 time: CallTime { watermarks: &watermarks, now },
             };
-            operator.call(entry, input).map_err(|error| error.to_string())?;
+            match ordered.as_mut().filter(|_| entry.route.order.is_some() && group.triggers.is_empty()) {
+                Some(ordered) => ordered.hold(entry, input, &mut operator),
+                None => operator.call(entry, input),
+            }
+            .map_err(|error| error.to_string())?;
         }
         let first = entry.takes_batches().then_some(range.start);
         parents.extend(range.clone().map(|row| ParentInput {
@@ -78,7 +89,13 @@ pub(super) fn run(
             batch_len: range.len() as u32,
         }));
     }
+    if let Some(ordered) = &mut ordered {
+        let releases = releases.iter().map(|&(slot, position)| (slot, &request.timers[position]));
+        let released = ordered.release(releases, &lookups, &mut operator, proceed);
+        parents.extend(released.map_err(|error| error.to_string())?);
+    }
     effects::write(binding, &parents, &mut operator, out)?;
+    ordered.into_iter().for_each(|ordered| ordered.save(&keys, out));
     states.save(&keys, &mut operator, out).map_err(failed)
 }
 

@@ -69,6 +69,22 @@ impl<'a> JoinedTables<'a> {
         self.0.iter().map(|lookup| lookup.matches(stream, group)).collect()
     }
 
+    /// The joined rows for a call that takes one input, which has waited in its key's state. The worker has looked up
+    /// only the key of the timer that ends the wait.
+    pub fn of_waiting(&self, key: &[u8]) -> Result<Vec<JoinedRows>, String> {
+        let joined = |table: &JoinedTable<'_>| match &table.index {
+            JoinedIndex::ByKey(index) if table.joiner.key_provider_streams.is_none() => {
+                Ok(JoinedRows { batch: table.rows.clone(), rows: vec![index.get(key).copied()] })
+            }
+            _ => Err(format!(
+                "on a cluster, an ordered computation can look rows up only by its own key, and `{}` has `join_on`; \
+                 look them up in an earlier computation",
+                table.joiner.name
+            )),
+        };
+        self.0.iter().map(joined).collect()
+    }
+
     /// The joined rows for a call that takes these inputs of a group.
     pub fn joined(&self, found: &JoinedMatches, inputs: Range<usize>) -> Vec<JoinedRows> {
         let joined = |(lookup, rows): (&JoinedTable<'_>, &Vec<_>)| JoinedRows {

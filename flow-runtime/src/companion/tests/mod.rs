@@ -5,6 +5,7 @@ mod columns;
 mod from_code;
 mod fuzz;
 mod jobs;
+mod ordered;
 mod protocol;
 mod resources;
 mod states;

@@ -83,7 +83,8 @@ pub(super) fn plan(
                 let counts = StoredCounts::take(&OpenSegments::open(directory, &stored.segments)?)?;
                 migrations[number] = Some(check.computation(stored, nodes[number], &counts));
             }
-            None if stored.segments.is_empty() && stored.source.is_none() || check.allows(&stored.id) => {}
+            None if stored.all_segments().next().is_none() && stored.source.is_none()
+                || check.allows(&stored.id) => {}
             None => strangers.push(format!("`{}`", stored.id)),
         }
     }

@@ -8,6 +8,7 @@ use arrow::array::{Array, AsArray, BooleanArray};
 use arrow::compute::filter_record_batch;
 use flow_core::schema::{Absent, Schema, conform};
 
+use flow_core::order::WAITING_ROWS;
 use flow_core::window::OPEN_WINDOWS;
 
 use super::block;
@@ -15,6 +16,7 @@ use super::directory::{OpenSegments, SegmentFrame, existing_manifest};
 use super::frame::damaged;
 use super::manifest::{Manifest, StoredComputation, StoredPartition, StoredState};
 use super::partitions::PartitionLog;
+use super::waiting;
 use crate::connector::source::StoredPosition;
 use crate::disk::Disk;
 use crate::engine::batch::beside;
@@ -27,8 +29,9 @@ use crate::error::Error;
 /// The last checkpoint of a directory.
 pub(crate) struct StoredCheckpoint {
     manifest: Manifest,
-    /// These two have an item for each computation of the manifest.
+    /// These three have an item for each computation of the manifest.
     segments: Vec<OpenSegments>,
+    waiting: Vec<OpenSegments>,
     partitions: Vec<Vec<StoredPartition>>,
 }
 
@@ -47,6 +50,8 @@ pub(crate) struct ComputationContents {
     /// These and `timers` leave out what its windows are built on.
     pub states: Vec<StateContents>,
     pub windows: Option<WindowContents>,
+    /// How many rows of each stream wait for their turn.
+    pub waiting_rows: BTreeMap<String, u64>,
     pub timers: Vec<TimerContents>,
     pub partitions: Vec<PartitionContents>,
 }
@@ -92,12 +97,15 @@ impl StoredCheckpoint {
         };
         let open = |it: &StoredComputation| {
             let log = it.source.as_ref().map(|source| PartitionLog::read(directory, source)).transpose()?;
-            Ok((OpenSegments::open(directory, &it.segments)?, log.map(|(_, all)| all).unwrap_or_default()))
+            let segments = OpenSegments::open(directory, &it.segments)?;
+            Ok((segments, waiting::open(directory, it)?, log.map(|(_, all)| all).unwrap_or_default()))
         };
         let mut manifest = existing_manifest(directory)?;
         loop {
             match manifest.computations.iter().map(open).collect::<Result<_, Error>>() {
-                Ok((segments, partitions)) => return Ok(Self { manifest, segments, partitions }),
+                Ok((segments, waiting, partitions)) => {
+                    return Ok(Self { manifest, segments, waiting, partitions });
+                }
                 // A run may have dropped a segment since the manifest was read.
                 Err(error) => {
                     let newer = existing_manifest(directory)?;
@@ -117,8 +125,8 @@ impl StoredCheckpoint {
 
     pub(crate) fn contents(&self) -> Result<DirectoryContents, Error> {
         let Manifest { checkpoint, committed_at, finished, watermarks, computations, .. } = &self.manifest;
-        let describe = |((stored, segments), partitions): (_, &Vec<_>)| {
-            describe(stored, partitions, &StoredCounts::take(segments)?)
+        let describe = |(((stored, segments), waiting), partitions): (_, &Vec<_>)| {
+            describe(stored, partitions, &StoredCounts::take(segments)?, waiting::count(stored, waiting)?)
         };
         Ok(DirectoryContents {
             checkpoint: *checkpoint,
@@ -133,6 +141,7 @@ impl StoredCheckpoint {
             computations: computations
                 .iter()
                 .zip(&self.segments)
+                .zip(&self.waiting)
                 .zip(&self.partitions)
                 .map(describe)
                 .collect::<Result<_, Error>>()?,
@@ -197,6 +206,7 @@ fn describe(
     stored: &StoredComputation,
     partitions: &[StoredPartition],
     counts: &StoredCounts,
+    waiting_rows: BTreeMap<String, u64>,
 ) -> Result<ComputationContents, Error> {
     let windows = stored.window.as_ref().zip(stored.states.iter().find(|state| state.name == OPEN_WINDOWS));
     let windows = windows.map(|(shape, state)| {
@@ -211,14 +221,18 @@ fn describe(
             keys: counts.states.get(&state.name).copied().unwrap_or(0),
         }
     });
-    let timers = stored.timers.iter().filter(|stream| !stored.keeps_windows_in(stream)).map(|stream| {
-        let found = counts.timers.get(stream);
-        TimerContents {
-            stream: stream.clone(),
-            count: found.map_or(0, |it| it.0),
-            earliest: found.map(|it| it.1),
-        }
-    });
+    let timers = stored
+        .timers
+        .iter()
+        .filter(|stream| !stored.keeps_windows_in(stream) && *stream != WAITING_ROWS)
+        .map(|stream| {
+            let found = counts.timers.get(stream);
+            TimerContents {
+                stream: stream.clone(),
+                count: found.map_or(0, |it| it.0),
+                earliest: found.map(|it| it.1),
+            }
+        });
     let partitions = partitions.iter().map(|it| PartitionContents {
         name: it.name.clone(),
         rows: it.records,
@@ -228,7 +242,15 @@ fn describe(
     });
     let (states, timers, partitions) = (states.collect(), timers.collect(), partitions.collect());
     let windows = windows.transpose()?;
-    Ok(ComputationContents { id: stored.id.clone(), keys: counts.keys, states, windows, timers, partitions })
+    Ok(ComputationContents {
+        id: stored.id.clone(),
+        keys: counts.keys,
+        states,
+        windows,
+        waiting_rows,
+        timers,
+        partitions,
+    })
 }
 
 /// How much a computation has stored.

@@ -9,7 +9,7 @@ use flow_core::window::OPEN_WINDOWS;
 use serde::{Deserialize, Serialize};
 
 use super::frame::{self, Frame, FrameReader, damaged};
-use super::log::Segment;
+use super::log::{Segment, StoredWaitingRows};
 use crate::connector::sink::Receipt;
 use crate::connector::source::{Position, StoredPosition};
 use crate::engine::report::Pusher;
@@ -49,6 +49,8 @@ pub(in crate::engine) struct StoredComputation {
     /// When each visitor sweeps next, or `None` once it has ended.
     pub sweeps: BTreeMap<String, Option<u64>>,
     pub(super) segments: Vec<Segment>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) waiting: Option<StoredWaitingRows>,
     pub source: Option<StoredSource>,
 }
 
@@ -109,9 +111,10 @@ impl StoredComputation {
         self.window.is_some() && name == OPEN_WINDOWS
     }
 
-    /// Those of its keys, and that of its partitions.
+    /// Those of its keys, that of its waiting rows, and that of its partitions.
     pub(super) fn all_segments(&self) -> impl Iterator<Item = &Segment> {
-        self.segments.iter().chain(self.source.iter().flat_map(|source| &source.segment))
+        let waiting = self.waiting.iter().map(|waiting| &waiting.segment);
+        self.segments.iter().chain(waiting).chain(self.source.iter().flat_map(|source| &source.segment))
     }
 }
 

@@ -16,6 +16,7 @@ mod manifest;
 mod partitions;
 mod restore;
 mod snapshot;
+mod waiting;
 
 pub(super) use commit::{CheckpointRecord, Commit, PendingCheckpoint, RunningCommit};
 pub(super) use directory::StateDirectory;

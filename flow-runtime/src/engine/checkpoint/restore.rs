@@ -12,6 +12,7 @@ use super::evolve::{self, Migration};
 use super::frame::damaged;
 use super::log::SegmentLog;
 use super::manifest::Manifest;
+use super::waiting;
 use crate::engine::graph::Node;
 use crate::engine::pool::Pool;
 use crate::engine::stage::Stage;
@@ -53,7 +54,9 @@ pub(in crate::engine) fn restore(
         let visitors: Vec<_> =
             stage.node().spec.visitors.iter().map(|it| stored.sweeps.get(&it.id).copied()).collect();
         stage.sweeps.iter_mut().zip(visitors).for_each(|(next, stored)| *next = stored.unwrap_or(*next));
-        logs.push(SegmentLog { segments: stored.segments.clone(), is_outdated: migration.is_some() });
+        let (waiting, has_dropped) = waiting::restore(directory, stored, stage, dropped)?;
+        let is_outdated = migration.is_some() || has_dropped;
+        logs.push(SegmentLog { segments: stored.segments.clone(), is_outdated, waiting });
         if stage.node().is_keyed() && !migration.as_ref().is_some_and(|it| it.drops_all) {
             load(&OpenSegments::open(directory, &stored.segments)?, stage, Arc::new(migration), pool)?;
         }

@@ -8,6 +8,7 @@ use super::block;
 use super::commit::{CheckpointRecord, PendingCheckpoint};
 use super::log::SegmentLog;
 use super::manifest::{StoredComputation, StoredSource, StoredState};
+use super::waiting;
 use crate::engine::pool::{FEW_ROWS, Pool};
 use crate::engine::stage::Stage;
 use crate::error::Error;
@@ -50,6 +51,7 @@ pub(in crate::engine) fn snapshot(
             log.extend(extended);
         }
     }
+    log.waiting = waiting::write(stage, log.waiting, record, pending, pool)?;
     let node = stage.node();
     let states = node.program.iter().flat_map(|program| &program.states);
     record.manifest.computations.push(StoredComputation {
@@ -69,6 +71,7 @@ pub(in crate::engine) fn snapshot(
             .zip(stage.sweeps.iter().copied())
             .collect(),
         segments: log.segments.clone(),
+        waiting: log.waiting,
         source,
     });
     Ok(())

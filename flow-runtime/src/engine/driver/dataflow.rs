@@ -146,7 +146,7 @@ impl Dataflow {
         let of_stream = |&stream: &StreamId| {
             let stream = &self.plan.streams[stream];
             let writers: Vec<_> = outputs.of_stream(&stream.id).cloned().collect();
-            let needs_order = stage.node().shards > 1
+            let needs_order = (stage.node().shards > 1 || stage.node().is_ordered)
                 && writers.iter().any(|writer| !is_large || may_wait && writer.wants_order());
             // Event times are assigned in the merge.
             let needs_times = writers.iter().any(|writer| writer.takes_event_times());

@@ -8,7 +8,7 @@ use flow_core::time::seconds_up;
 use crate::engine::exchange::{MaxTimeRow, Round, StepRows};
 use crate::engine::graph::Plan;
 use crate::engine::ids::{NodeId, StreamId};
-use crate::engine::report::{Late, Pusher};
+use crate::engine::report::{Late, LateFate, Pusher};
 use crate::error::Error;
 use crate::row::describe_row;
 use crate::setting::Setting;
@@ -87,8 +87,11 @@ impl Lateness {
             let max_time_row = round.max_time_rows[part.step].as_ref().filter(|_| source.is_some());
             Late {
                 rows: 0,
-                missed_windows: consumer
-                    .is_some_and(|id| plan.nodes[id].window_watches(part.stream).is_some()),
+                fate: match consumer.map(|id| &plan.nodes[id]) {
+                    Some(node) if node.is_ordered => LateFate::MissedTurn,
+                    Some(node) if node.window_watches(part.stream).is_some() => LateFate::MissedWindows,
+                    _ => LateFate::Delivered,
+                },
                 behind_seconds,
                 needed_bound_seconds: source
                     .map(|it| seconds_up(it.out_of_orderness_bound).saturating_add(behind_seconds)),
@@ -126,13 +129,13 @@ impl Lateness {
         Ok(())
     }
 
-    /// Rows that missed their windows are lost, so they matter more than those that another consumer merely saw late.
+    /// Rows that missed their windows or their turn are lost, so they matter more than those that another consumer merely saw late.
     pub(super) fn of(&self, stream: StreamId) -> Option<Late> {
         self.counts
             .range((stream, None)..)
             .take_while(|((it, _), _)| *it == stream)
             .map(|(_, late)| late)
-            .max_by_key(|late| (late.missed_windows, late.rows))
+            .max_by_key(|late| (late.fate != LateFate::Delivered, late.rows))
             .cloned()
     }
 }

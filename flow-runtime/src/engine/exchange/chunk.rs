@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, StringArray};
 use arrow::buffer::ScalarBuffer;
 
 use crate::connector::source::Origin;
@@ -52,6 +52,12 @@ pub(crate) enum Lineage {
         stream: Arc<str>,
         rows: Vec<(u64, u32)>,
         now: u64,
+    },
+    /// The rows have waited in a checkpoint, which keeps this much of their origin.
+    Stored {
+        stream: Arc<str>,
+        ids: StringArray,
+        system_times: ScalarBuffer<u64>,
     },
 }
 
@@ -156,6 +162,7 @@ impl Chunk {
             Lineage::Records(RecordLineage { stream, .. })
             | Lineage::Copied { stream, .. }
             | Lineage::Swift { stream, .. }
+            | Lineage::Stored { stream, .. }
             | Lineage::Transform { stream, .. } => stream,
         }
     }

@@ -31,11 +31,14 @@ impl Chunk {
                 format!("{}-{stream}:{suffix}", parents[parent.chunk as usize].id(parent.row as usize))
             }
             Lineage::Transform { stream, rows, .. } => sequenced_id(rows[row].0, stream, rows[row].1.into()),
+            Lineage::Stored { ids, .. } => ids.value(row).to_owned(),
         }
     }
 
     pub(crate) fn system_time(&self, row: usize) -> u64 {
-        match &self.ancestor(row).0.lineage {
+        let (ancestor, row) = self.ancestor(row);
+        match &ancestor.lineage {
+            Lineage::Stored { system_times, .. } => system_times[row],
             Lineage::Records(RecordLineage { read_at: time, .. }) | Lineage::Transform { now: time, .. } => {
                 *time
             }
@@ -71,7 +74,7 @@ impl Chunk {
 
     fn ancestor(&self, row: usize) -> (&Self, usize) {
         let (parents, parent) = match &self.lineage {
-            Lineage::Records(_) | Lineage::Transform { .. } => return (self, row),
+            Lineage::Records(_) | Lineage::Transform { .. } | Lineage::Stored { .. } => return (self, row),
             Lineage::Copied { parent, offset, .. } => return parent.ancestor(row + *offset as usize),
             Lineage::Same { parents, rows } => (parents, rows[row]),
             Lineage::Swift { parents, rows, .. } => (parents, rows[row].0),

@@ -227,7 +227,8 @@ impl Merger {
             }
         }
         // The sort is stable and finds each shard's run. Rows that are still equal have one key, and so one shard.
-        if self.order_keys.len() > 1 {
+        // Even a lone shard of an ordered computation keeps only the order of each key.
+        if self.order_keys.len() > 1 || self.node().is_ordered {
             rows.sort_by_key(|row| row.key);
             if self.tie_keys.iter().any(|keys| !keys.is_empty()) {
                 for equal in rows.chunk_by_mut(|left, right| left.key == right.key) {

@@ -30,7 +30,8 @@ impl Messages {
 
 /// Where a cause stands in the order. A cause is a message, a timer or a visit.
 ///
-/// Visits, and the timers that descend from one sweep, are equal here and go by their [`TieKeys`].
+/// Visits, and the timers that descend from one sweep, are equal here and go by their [`TieKeys`]. In an ordered
+/// computation, rows and event-time timers are of one kind: `trigger` is the second, and `stream` the place within it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct OrderKey {
     pub step: u16,
@@ -49,6 +50,10 @@ pub(crate) enum CauseKind {
 }
 
 impl OrderKey {
+    /// The `stream` of the timers that an ordered computation's rows set for a time already reached. They come last in
+    /// the second of those rows, and go by their [`TieKeys`].
+    pub(crate) const OVERDUE: u32 = u32::MAX;
+
     pub(crate) fn first(step: usize, kind: CauseKind, stream: usize) -> Self {
         Self { step: step as u16, kind, trigger: 0, stream: stream as u32, seq: 0 }
     }

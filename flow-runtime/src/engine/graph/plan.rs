@@ -41,6 +41,7 @@ pub(crate) struct Node {
     pub key: Schema,
     pub layout: Arc<StoreLayout>,
     pub shards: usize,
+    pub is_ordered: bool,
     /// The columns to read from its source, if it has one and they are known.
     pub source_schema: Option<Schema>,
     /// They are in the order of [`Program::joiners`].
@@ -160,6 +161,7 @@ impl Plan {
             layout: Arc::new(layout),
             key,
             shards: if spreads { workers.max(1) } else { 1 },
+            is_ordered: spec.is_ordered(),
             source_schema: pipeline.linked.sources.get(&spec.id).cloned(),
             joins,
         })
@@ -251,8 +253,11 @@ impl Node {
         StateTable::new(&self.key, &self.state_schema(name)?.1, self.spec.keeps_windows_in(name))
     }
 
-    /// If this input's rows are added to windows, the inputs whose watermarks close those.
+    /// If this input's rows are late only when they miss their windows, the inputs whose watermarks close those.
     pub(crate) fn window_watches(&self, input: StreamId) -> Option<Vec<StreamId>> {
+        if self.is_ordered {
+            return None;
+        }
         let name = &self.spec.inputs[self.inputs.iter().position(|&it| it == input)?];
         let window = self.program.as_ref()?.entry(name)?.fed_window()?;
         Some(window.watched.iter().map(|&position| self.inputs[position]).collect())

@@ -93,6 +93,10 @@ impl Scheduler<'_> {
     /// the inputs that have not come, since they may descend from it.
     fn after_pass(&self, number: NodeId, eager: bool) -> Option<(Self, Pass)> {
         let node = &self.plan.nodes[number];
+        // Rows can be put in order only when every input has brought its rows and its watermark.
+        if node.is_ordered && node.inputs.iter().any(|&input| !self.settled[input.into()]) {
+            return None;
+        }
         let mut after = self.clone();
         let is_new =
             |&input: &StreamId| self.settled[input.into()] && !self.delivered[number].contains(&input);

@@ -3,6 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
+use super::ordered::OrderProgress;
 use super::passthrough::pass_through;
 use super::shard::Shard;
 use super::task::{LONGEST_CHAIN, ShardTask, TaskStep};
@@ -17,15 +18,16 @@ use crate::engine::time::Watermark;
 use crate::error::Error;
 
 pub(crate) struct Stage {
-    plan: Arc<Plan>,
-    node: NodeId,
-    shards: Vec<Shard>,
+    pub plan: Arc<Plan>,
+    pub id: NodeId,
+    pub(super) shards: Vec<Shard>,
     /// How many messages it has ever been given.
     pub next_seq: u64,
     /// When each visitor sweeps next, or `None` once it has ended.
     pub sweeps: Vec<Option<u64>>,
     /// How many rows of each output went from the shards straight to writers.
     written: Vec<u64>,
+    pub order: OrderProgress,
     timers_fired: u64,
     has_warned_of_chains: bool,
 }
@@ -37,11 +39,12 @@ impl Stage {
         let sweeps = node.spec.visitors.iter().map(|it| Some(now.saturating_add(it.period.as_secs().max(1))));
         Self {
             plan: plan.clone(),
-            node: id,
+            id,
             shards: node.program.iter().flat_map(shards).collect(),
             next_seq: 0,
             sweeps: sweeps.collect(),
             written: vec![0; node.outputs.len()],
+            order: OrderProgress::default(),
             timers_fired: 0,
             has_warned_of_chains: false,
         }
@@ -53,7 +56,7 @@ impl Stage {
     }
 
     pub(crate) fn node(&self) -> &Node {
-        &self.plan.nodes[self.node]
+        &self.plan.nodes[self.id]
     }
 
     /// The only shard of a source, unless it has no handler.
@@ -96,7 +99,7 @@ impl Stage {
         self.each_shard(pool, inline, move |shard, number| work(&mut shard.store, number))
     }
 
-    fn each_shard<R: Send + 'static>(
+    pub(super) fn each_shard<R: Send + 'static>(
         &mut self,
         pool: &Pool,
         inline: bool,
@@ -118,14 +121,15 @@ impl Stage {
     pub(crate) fn run(
         &mut self,
         pass: &Pass,
-        input: Vec<StepRows>,
+        mut input: Vec<StepRows>,
         round: &mut Round,
         direct: Vec<Option<Vec<Arc<OutputWriter>>>>,
         pool: &Pool,
     ) -> Result<(), Error> {
+        input.splice(..0, mem::take(&mut self.order.freed));
         let holds = match self.node().program {
             Some(_) => self.handle(pass, input, round, direct, pool)?,
-            None => pass_through(&self.plan, self.node, input, round, pool).map(|()| Vec::new())?,
+            None => pass_through(&self.plan, self.id, input, round, pool).map(|()| Vec::new())?,
         };
         let timers = self.node().spec.timers.len();
         for settled in &pass.settled {
@@ -157,8 +161,14 @@ impl Stage {
         let steps: Vec<_> = (0..round.steps()).map(|step| self.step(pass, round, step)).collect();
         let sweeps_or_fires = steps.iter().any(|step| !step.visitors.is_empty() || self.is_due(&step.due));
         let amount = (self.next_seq - first_seq) as usize + if sweeps_or_fires { self.keys() } else { 0 };
-        let (plan, node, next_seq, now) = (self.plan.clone(), self.node, self.next_seq, round.now);
-        let task = ShardTask { plan, node, steps, messages: messages.clone(), direct, next_seq, now };
+        let amount = amount + self.waiting_rows();
+        if self.node().is_ordered {
+            self.order.advance(&messages, &steps);
+        }
+        let latest_row = self.order.latest_row;
+        let (plan, node, next_seq, now) = (self.plan.clone(), self.id, self.next_seq, round.now);
+        let task =
+            ShardTask { plan, node, steps, messages: messages.clone(), direct, next_seq, latest_row, now };
 
         let (mut outputs, mut holds, mut rejected, mut late) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -184,18 +194,17 @@ impl Stage {
             let (part, row) = Messages::find(&messages, seq);
             StepRows { rows: row..row + 1, ..part.clone() }
         }));
-        rejected.sort_unstable();
-        for (seq, reason) in rejected {
-            let (part, row) = Messages::find(&messages, seq);
-            round.rejected.push((part.step, part.stream, part.chunk.reject(row as usize, reason)));
-        }
-        merge(&self.plan, self.node, messages, outputs, round, pool)?;
+        rejected.sort_by_key(|&(order, ..)| order);
+        round
+            .rejected
+            .extend(rejected.into_iter().map(|(order, stream, row)| (order.step.into(), stream, row)));
+        merge(&self.plan, self.id, messages, outputs, round, pool)?;
         Ok(holds)
     }
 
     fn step(&mut self, pass: &Pass, round: &Round, step: usize) -> TaskStep {
         let plan = self.plan.clone();
-        let (node, watermarks) = (&plan.nodes[self.node], &round.watermarks);
+        let (node, watermarks) = (&plan.nodes[self.id], &round.watermarks);
         let inputs = |step| node.inputs.iter().map(|&input| watermarks.before(input, step).0).collect();
         let due_before = |timer, step| self.latest_due(timer, |id| watermarks.before(id, step), round.now);
         let (due, passed) = (0..node.spec.timers.len())
@@ -239,11 +248,13 @@ impl Stage {
         due.iter().enumerate().any(|(timer, due)| self.next_trigger(timer).is_some_and(|next| next <= due.0))
     }
 
-    /// Whether a step without rows would fire a timer or start a sweep.
+    /// Whether a step without rows would fire a timer, start a sweep or deliver stored rows.
     pub(crate) fn has_due_work(&self, watermarks: &ByWatermark<Watermark>, now: u64) -> bool {
         let timers = 0..self.node().spec.timers.len();
         let due: Vec<_> = timers.map(|timer| self.latest_due(timer, |id| watermarks[id], now)).collect();
-        self.is_due(&due) || self.sweeps.iter().flatten().any(|&next| next <= now)
+        self.is_due(&due)
+            || !self.order.freed.is_empty()
+            || self.sweeps.iter().flatten().any(|&next| next <= now)
     }
 
     /// When each wall-clock timer stream fires next.
@@ -279,7 +290,7 @@ impl Stage {
         let chunk = Chunk::concatenate(parts.iter().map(|part| (&part.chunk, part.rows.clone())))?;
         Ok(StepRows {
             rows: 0..chunk.len(),
-            chunk: chunk.routed(&self.plan, &[self.node])?,
+            chunk: chunk.routed(&self.plan, &[self.id])?,
             ..parts[0].clone()
         })
     }
@@ -297,6 +308,7 @@ impl Stage {
             keys,
             timers,
             open_windows,
+            waiting_rows: self.node().is_ordered.then(|| self.waiting_rows() as u64),
             timers_fired: self.timers_fired,
         }
     }

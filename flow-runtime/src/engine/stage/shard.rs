@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, StringArray};
 
+use super::waiting::WaitingRows;
 use crate::engine::exchange::{Chunk, MessageEnvelope};
 use crate::engine::graph::Plan;
 use crate::engine::ids::NodeId;
@@ -18,13 +19,14 @@ pub(crate) struct Shard {
     node: NodeId,
     pub operator: Operator,
     pub(super) store: KeyedStore,
+    pub(super) waiting: WaitingRows,
 }
 
 impl Shard {
     pub(crate) fn new(plan: &Arc<Plan>, node: NodeId, program: &Arc<Program>, durable: bool) -> Self {
         let mut operator = Operator::new(program.clone());
         let store = KeyedStore::new(plan.nodes[node].layout.clone(), operator.take_states(), durable);
-        Self { plan: plan.clone(), node, operator, store }
+        Self { plan: plan.clone(), node, operator, store, waiting: WaitingRows::default() }
     }
 
     /// Runs a handler, after looking up the input's `joined` rows. `admit` gets each timer that the handler set, with

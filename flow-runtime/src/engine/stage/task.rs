@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::shard::Shard;
+use crate::connector::source::BadRow;
 use crate::engine::exchange::{
-    CauseKind, KeyEnvelope, MessageEnvelope, Messages, OrderKey, ShardOutput, timer_id, visit_id,
+    CauseKind, Chunk, KeyEnvelope, MessageEnvelope, Messages, OrderKey, ShardOutput, timer_id, visit_id,
 };
 use crate::engine::graph::{Node, Plan};
-use crate::engine::ids::NodeId;
+use crate::engine::ids::{NodeId, StreamId};
 use crate::engine::sink::OutputWriter;
 use crate::engine::store::QueuedTimer;
 use crate::engine::time::{EventTime, Watermark, assign_emitted};
@@ -31,6 +32,8 @@ pub(super) struct ShardTask {
     pub direct: Vec<Option<Vec<Arc<OutputWriter>>>>,
     /// The number of the message that would come after the last.
     pub next_seq: u64,
+    /// In an ordered computation, the latest event time of any row so far.
+    pub latest_row: u64,
     pub now: u64,
 }
 
@@ -49,6 +52,13 @@ pub(super) struct TaskStep {
     pub visitors: Vec<usize>,
 }
 
+impl TaskStep {
+    /// The least watermark of the inputs once the step is over.
+    pub(super) fn watermark(&self) -> u64 {
+        self.after.iter().copied().min().unwrap_or(0)
+    }
+}
+
 /// What one shard did.
 #[derive(Default)]
 pub(super) struct TaskResult {
@@ -59,22 +69,33 @@ pub(super) struct TaskResult {
     pub holds: Vec<Watermark>,
     pub timers_fired: u64,
     pub has_cut_a_chain: bool,
-    /// The number of each message that a handler rejected, with the reason.
-    pub rejected: Vec<(u64, String)>,
+    /// The messages that a handler rejected.
+    pub rejected: Vec<(OrderKey, StreamId, BadRow)>,
     /// The number of each message that missed its windows.
     pub late: Vec<u64>,
 }
 
 /// A task under way on one shard.
-struct RunningTask<'a> {
-    task: &'a ShardTask,
-    node: &'a Node,
-    shard: &'a mut Shard,
-    shard_number: usize,
+pub(super) struct RunningTask<'a> {
+    pub task: &'a ShardTask,
+    pub node: &'a Node,
+    pub shard: &'a mut Shard,
+    pub shard_number: usize,
     /// Whether any output is merged, so that each cause needs an order key.
     keeps_order: bool,
     slots: Vec<u32>,
     result: TaskResult,
+}
+
+/// Rows of one chunk that go to one handler.
+pub(super) struct Delivery<'a> {
+    pub handler: &'a StreamHandler,
+    pub stream: StreamId,
+    pub chunk: &'a Chunk,
+    /// The chunk's rows as that handler reads them.
+    pub rows: &'a InputRows,
+    pub picks: &'a [u32],
+    pub watermarks: &'a [u64],
 }
 
 impl ShardTask {
@@ -93,11 +114,18 @@ impl ShardTask {
             while let Some(messages) = rest.next_if(|it| it.part.step == position) {
                 running.deliver(messages, step)?;
             }
-            running.fire_due_timers(position, step)?;
+            if running.node.is_ordered {
+                running.release(position, step)?;
+            }
+            let order =
+                |trigger, stream| OrderKey { trigger, ..OrderKey::first(position, CauseKind::Timer, stream) };
+            running.fire_timers(step, |stream| step.due[stream].0, order)?;
+            running.shard.store.release_deferred_timers();
             let next_seq = rest.peek().map_or(self.next_seq, |it| it.first_seq);
             step.visitors.iter().try_for_each(|&visitor| running.visit(visitor, position, step, next_seq))?;
             running.result.holds.extend(running.shard.store.holds());
         }
+        running.shard.waiting.free(self.steps.last().map_or(0, TaskStep::watermark));
         running.write(true)?;
         running.result.output.emitted = running.shard.take_all_emitted()?;
         Ok(running.result)
@@ -105,7 +133,7 @@ impl ShardTask {
 }
 
 impl<'a> RunningTask<'a> {
-    fn handler(&self, stream: &str) -> Result<&'a StreamHandler, Error> {
+    pub(super) fn handler(&self, stream: &str) -> Result<&'a StreamHandler, Error> {
         let handler = self.node.program.as_ref().and_then(|program| program.entry(stream));
         handler.ok_or_else(|| Error::Failed(format!("`{}` has no handler for `{stream}`", self.node.spec.id)))
     }
@@ -118,52 +146,77 @@ impl<'a> RunningTask<'a> {
             return Ok(());
         }
         let handler = self.handler(&self.task.plan.streams[part.stream].id)?;
-        for picks in picks.chunks(if handler.takes_batches() { usize::MAX } else { CALL_ROWS }) {
+        let (stream, chunk, rows) = (part.stream, &*part.chunk, &route.rows);
+        let delivery = Delivery { handler, stream, chunk, rows, picks, watermarks: &step.before };
+        if self.node.is_ordered {
+            return self.hold(messages, &delivery);
+        }
+        let first = OrderKey::first(part.step, CauseKind::Message, 0);
+        self.call(&delivery, |pick| OrderKey { seq: messages.seq(picks[pick]), ..first })
+    }
+
+    /// `order` gives the order key of each pick.
+    pub(super) fn call(
+        &mut self,
+        delivery: &Delivery<'_>,
+        order: impl Fn(usize) -> OrderKey,
+    ) -> Result<(), Error> {
+        let &Delivery { handler, stream, chunk, rows, picks, watermarks } = delivery;
+        let length = if handler.takes_batches() { usize::MAX } else { CALL_ROWS };
+        for (number, picks) in picks.chunks(length).enumerate() {
             if self.node.is_keyed() {
-                self.shard.store.resolve(&route.keys, picks, &mut self.slots);
+                self.shard.store.resolve(&chunk.route(self.task.node).keys, picks, &mut self.slots);
             }
             let input = CallInput {
-                rows: &route.rows,
+                rows,
                 picks,
                 slots: &self.slots,
-                event_times: &part.chunk.event_times,
+                event_times: &chunk.event_times,
                 triggers: &[],
-                envelope: &MessageEnvelope { chunk: &part.chunk, key: &self.node.spec.key },
+                envelope: &MessageEnvelope { chunk, key: &self.node.spec.key },
                 joined: &[],
-                time: CallTime { watermarks: &step.before, now: self.task.now },
+                time: CallTime { watermarks, now: self.task.now },
             };
-            let (first_cause, seq) =
-                (self.shard.operator.next_cause(), |pick: usize| messages.seq(picks[pick]));
-            self.shard.call(handler, input, |timer, pick| Some((pending(timer, seq(pick), 0), false)))?;
+            let (first_cause, order) =
+                (self.shard.operator.next_cause(), |pick| order(number * length + pick));
+            self.shard
+                .call(handler, input, |timer, pick| Some((pending(timer, order(pick).seq, 0), false)))?;
             for row in self.shard.operator.take_rejected() {
-                self.result.rejected.push((seq((row.cause - first_cause) as usize), row.reason));
+                let pick = (row.cause - first_cause) as usize;
+                self.result.rejected.push((
+                    order(pick),
+                    stream,
+                    chunk.reject(picks[pick] as usize, row.reason),
+                ));
             }
-            self.result
-                .late
-                .extend(self.shard.operator.take_late().map(|cause| seq((cause - first_cause) as usize)));
+            let late = self.shard.operator.take_late();
+            self.result.late.extend(late.map(|cause| order((cause - first_cause) as usize).seq));
             self.shard.store.remove_empty(&self.slots);
             if self.keeps_order {
-                let first = OrderKey::first(part.step, CauseKind::Message, 0);
-                let keys = picks.iter().map(|&row| OrderKey { seq: messages.seq(row), ..first });
-                self.result.output.order_keys.extend(keys);
+                self.result.output.order_keys.extend((0..picks.len()).map(order));
             }
             self.write(false)?;
         }
         Ok(())
     }
 
-    fn fire_due_timers(&mut self, position: usize, step: &TaskStep) -> Result<(), Error> {
+    /// Fires each stream's timers up to its `latest` trigger. `order` places a trigger of a stream among all causes.
+    pub(super) fn fire_timers(
+        &mut self,
+        step: &TaskStep,
+        latest: impl Fn(usize) -> u64,
+        order: impl Fn(u64, usize) -> OrderKey,
+    ) -> Result<(), Error> {
         loop {
-            let next = step.due.iter().enumerate().filter_map(|(stream, due)| {
-                Some((self.shard.store.next_trigger(stream).filter(|&it| it <= due.0)?, stream))
+            let next = (0..step.due.len()).filter_map(|stream| {
+                Some((self.shard.store.next_trigger(stream).filter(|&it| it <= latest(stream))?, stream))
             });
-            let Some((trigger, stream)) = next.min() else { break };
-            let due = self.shard.store.take_next_timers(stream);
-            let order = OrderKey { trigger, ..OrderKey::first(position, CauseKind::Timer, stream) };
+            let Some((trigger, stream)) = next.min() else { return Ok(()) };
+            let (due, order) = (self.shard.store.take_next_timers(stream), order(trigger, stream));
             // Without deduplication a key may come again later in the list, and must keep its slot until then.
             let is_unique = self.node.spec.timers[stream].deduplicate;
             for start in (0..due.len()).step_by(CALL_TIMERS) {
-                self.fire(&due[..due.len().min(start + CALL_TIMERS)], start, order, step)?;
+                self.fire(&due[..due.len().min(start + CALL_TIMERS)], start, (trigger, stream), order, step)?;
                 if is_unique {
                     self.shard.store.remove_empty(&self.slots);
                 }
@@ -174,8 +227,6 @@ impl<'a> RunningTask<'a> {
             }
             self.result.timers_fired += due.len() as u64;
         }
-        self.shard.store.release_deferred_timers();
-        Ok(())
     }
 
     /// Fires those of `due` from `start` on. The earlier ones have fired.
@@ -183,10 +234,11 @@ impl<'a> RunningTask<'a> {
         &mut self,
         due: &[(u32, QueuedTimer)],
         start: usize,
+        (trigger, stream): (u64, usize),
         order: OrderKey,
         step: &TaskStep,
     ) -> Result<(), Error> {
-        let (timers, trigger, stream) = (&due[start..], order.trigger, order.stream as usize);
+        let timers = &due[start..];
         self.slots.clear();
         self.slots.extend(timers.iter().map(|&(slot, _)| slot));
         let name = &self.node.spec.timers[stream].id;
@@ -198,6 +250,10 @@ impl<'a> RunningTask<'a> {
             let equals = earlier.len() - earlier.partition_point(|it| identity(it) != identity(&timers[row]));
             timer_id(name, trigger, timers[row].1, step.number, equals, (&rows.batch, row))
         };
+        // For an ordered timer, time stands at its trigger, and the input has not ended while any row is still to come.
+        let is_among_rows = handler.route.order.is_some()
+            && (step.due[stream] < Watermark::END || trigger <= self.task.latest_row);
+        let at_trigger = is_among_rows.then(|| vec![trigger; step.after.len()]);
         let input = CallInput {
             rows: &rows,
             picks: &ALL_ROWS[..timers.len()],
@@ -211,10 +267,11 @@ impl<'a> RunningTask<'a> {
                 now: self.task.now,
             },
             joined: &[],
-            time: CallTime { watermarks: &step.after, now: self.task.now },
+            time: CallTime { watermarks: at_trigger.as_ref().unwrap_or(&step.after), now: self.task.now },
         };
         // Only a user's chain of timers can be endless. That of a key's windows ends with the last of them.
         let has_ended = step.due[stream].max(Watermark(input.time.watermark())) == Watermark::END
+            && !is_among_rows
             && !self.node.spec.keeps_windows_in(name);
         self.shard.call(handler, input, |timer, pick| {
             let parent = timers[pick].1;
@@ -231,10 +288,11 @@ impl<'a> RunningTask<'a> {
         if self.keeps_order {
             let ShardOutput { order_keys, tie_keys, .. } = &mut self.result.output;
             for &(slot, timer) in timers {
-                if timer.is_from_visit() {
+                let is_overdue = order.stream == OrderKey::OVERDUE;
+                if timer.is_from_visit() || is_overdue {
                     tie_keys.push(order_keys.len(), self.shard.store.keys().key(slot));
                 }
-                order_keys.push(OrderKey { seq: timer.seq, ..order });
+                order_keys.push(OrderKey { seq: if is_overdue { 0 } else { timer.seq }, ..order });
             }
         }
         Ok(())

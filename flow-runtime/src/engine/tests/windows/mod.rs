@@ -1,8 +1,10 @@
-//! Every kind of window against a naive model, and windows in a state directory.
+//! Every kind of window, and ordered delivery, against naive models and in a state directory.
 
 mod model;
+mod ordered;
 mod pipeline;
 mod stored;
+mod waiting;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,8 +13,9 @@ use fastrand::Rng;
 
 use self::model::Outcome;
 use self::pipeline::Case;
+use super::Bench;
 use super::fragile_disk::{FragileDisk, Loss};
-use crate::engine::Job;
+use crate::engine::{Job, LateFate};
 
 /// Returns what the model gives.
 fn agrees_with_the_model(case: &Case, seed: u64) -> Outcome {
@@ -26,8 +29,11 @@ fn agrees_with_the_model(case: &Case, seed: u64) -> Outcome {
         for stream in &report.streams {
             // A stream is as late as it is for the computation that misses most of its rows.
             let missed = expected.missed.values().map(Vec::len).max().filter(|_| stream.name == "event");
-            let late =
-                stream.late.as_ref().filter(|late| late.missed_windows).map_or(0, |late| late.rows as usize);
+            let late = stream
+                .late
+                .as_ref()
+                .filter(|late| late.fate != LateFate::Delivered)
+                .map_or(0, |late| late.rows as usize);
             assert!(stream.name == "echo" || late == missed.unwrap_or(0), "seed {seed}: {stream:?}");
         }
         assert!(report.computations.iter().all(|it| it.keys == 0 && it.open_windows.unwrap_or(0) == 0));
@@ -72,24 +78,31 @@ fn crashes_with_changing_workers_end_with_the_models_windows() {
     for seed in 100..103 {
         let mut rng = Rng::with_seed(seed);
         let case = Case { step_rows: rng.usize(5..10), ..Case::random(&mut rng, 50) };
-        let (bench, disk) = (case.bench(), FragileDisk::default());
-        for attempt in 1.. {
-            disk.die_after(Some(rng.usize(..150 * attempt)));
-            let (workers, checkpoint_interval) = (rng.usize(..4), Some(Duration::ZERO));
-            match bench.run(Job {
-                workers,
-                checkpoint_interval,
-                disk: Arc::new(disk.clone()),
-                ..bench.durable_job()
-            }) {
-                Ok(_) => break,
-                Err(error) => assert!(disk.has_died(), "seed {seed}: {error}"),
-            }
-            disk.lose(Loss::SomeUnsynced, &mut rng);
-            crashes += 1;
-        }
+        let bench = case.bench();
+        crashes += run_through_crashes(&bench, 150, &mut rng);
         let wrong = model::expected(&case).differences(&pipeline::outcome(&bench));
         assert!(wrong.is_empty(), "seed {seed}: {wrong:?} differ from the model");
     }
     assert!(crashes > 5, "only {crashes} runs crashed");
+}
+
+/// Runs until a run ends well, each time with other workers, and returns how many crashed. The first may do up to
+/// `writes` operations on the disk, and each later one that many more.
+fn run_through_crashes(bench: &Bench, writes: usize, rng: &mut Rng) -> usize {
+    let (disk, mut crashes) = (FragileDisk::default(), 0);
+    loop {
+        disk.die_after(Some(rng.usize(..writes * (crashes + 1))));
+        let (workers, checkpoint_interval) = (rng.usize(..4), Some(Duration::ZERO));
+        match bench.run(Job {
+            workers,
+            checkpoint_interval,
+            disk: Arc::new(disk.clone()),
+            ..bench.durable_job()
+        }) {
+            Ok(_) => return crashes,
+            Err(error) => assert!(disk.has_died(), "{error}"),
+        }
+        disk.lose(Loss::SomeUnsynced, rng);
+        crashes += 1;
+    }
 }

@@ -25,11 +25,7 @@ impl Outcome {
 }
 
 pub(super) fn expected(case: &Case) -> Outcome {
-    let (mut rows, mut latest) = (Vec::new(), case.events[0].time);
-    for step in case.events.chunks(case.step_rows) {
-        rows.extend(step.iter().map(|&event| (event, (latest / 1000 - case.bound) * 1000)));
-        latest = step.iter().fold(latest, |latest, event| latest.max(event.time));
-    }
+    let rows = case.arrivals();
     let echoes =
         rows.iter().map(|&(event, watermark)| (Event { id: event.id + ECHO_ID, ..event }, watermark));
     let both: Vec<_> = rows.iter().copied().chain(echoes).collect();

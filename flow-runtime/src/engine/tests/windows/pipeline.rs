@@ -148,9 +148,23 @@ impl Case {
         Self { events, bound: rng.u64(..4), step_rows: rng.choice([1, 2, 7, 40]).unwrap() }
     }
 
-    /// Only a spec file can set the size of a step, so this is the printed spec with that added.
     pub(super) fn bench(&self) -> Bench {
         let handlers = with_windows(Handlers::new().with(echo).with(on_echo).with(on_window).with(on_second));
+        self.bench_of(handlers, &[OUTPUTS.as_flattened(), &["chained"]].concat())
+    }
+
+    /// Each event, with the watermark in milliseconds that it arrives under.
+    pub(super) fn arrivals(&self) -> Vec<(Event, u64)> {
+        let (mut rows, mut latest) = (Vec::new(), self.events[0].time);
+        for step in self.events.chunks(self.step_rows) {
+            rows.extend(step.iter().map(|&event| (event, (latest / 1000 - self.bound) * 1000)));
+            latest = step.iter().fold(latest, |latest, event| latest.max(event.time));
+        }
+        rows
+    }
+
+    /// Only a spec file can set the size of a step, so this is the printed spec with that added.
+    pub(super) fn bench_of(&self, handlers: Handlers, outputs: &[&'static str]) -> Bench {
         let mut document = Definition::new(None, handlers.clone()).spec().0.unwrap().document;
         let mut set =
             |path: &str, value| *path.split('.').fold(&mut document, |it, key| it.entry(key)) = value;
@@ -162,7 +176,7 @@ impl Case {
         let file = SpecSource::new("test.yson", yson::to_text(&document));
         let (pipeline, diagnostics) = Definition::new(Some(file), handlers).link().unwrap();
         assert!(diagnostics.is_empty(), "{diagnostics}");
-        let bench = Bench::new(pipeline.unwrap(), &[OUTPUTS.as_flattened(), &["chained"]].concat());
+        let bench = Bench::new(pipeline.unwrap(), outputs);
         bench.write("event/1.csv", &csv(&self.events));
         bench
     }

@@ -53,12 +53,16 @@ fn on_closed(window: Closed<u64, Tally>, mut out: crate::Output<Total>) {
 }
 
 fn pipeline<F: 'static>(on_event: F) -> Pipeline {
-    let mut definition = Definition::new(None, Handlers::new().with(on_event).with(on_closed));
+    linked(Handlers::new().with(on_event).with(on_closed))
+}
+
+pub(super) fn linked(handlers: Handlers) -> Pipeline {
+    let mut definition = Definition::new(None, handlers);
     definition.settings.push("event.out_of_order=1m".parse().unwrap());
     definition.link().unwrap().0.unwrap()
 }
 
-fn keep_open(bench: &Bench) -> Job {
+pub(super) fn keep_open(bench: &Bench) -> Job {
     Job { mode: Mode::KeepOpen, ..bench.durable_job() }
 }
 
@@ -145,4 +149,50 @@ fn only_a_row_whose_window_has_closed_fails_a_run_that_allows_none_to_be_late() 
     bench.write("event/3.csv", &csv(&[Event { time: 119_999, key: 1, id: 9 }]));
     let error = strict().unwrap_err().to_string();
     assert!(error.contains("3.csv") && error.contains("a row of `event` is late"), "{error}");
+}
+
+#[derive(FlowRow, Default)]
+struct Extended {
+    rows: Count,
+    highest: Max<u64>,
+    note: Option<String>,
+}
+
+#[derive(FlowRow, Default)]
+struct Retyped {
+    rows: String,
+}
+
+#[computation(id = "count", key = key, tumbling = "1m")]
+fn extended(_: Message<Event>, _: Window<Extended>) {}
+
+#[computation(id = "count")]
+fn on_extended(window: Closed<u64, Extended>, mut out: crate::Output<Total>) {
+    assert_eq!(window.note, None);
+    out.emit(Total { key: *window.key(), start: window.start().as_secs(), rows: window.rows.get() });
+}
+
+#[computation(id = "count", key = key, tumbling = "1m")]
+fn retyped(_: Message<Event>, _: Window<Retyped>) {}
+
+#[computation(id = "count")]
+fn on_retyped(window: Closed<u64, Retyped>, mut out: crate::Output<Total>) {
+    out.emit(Total { key: *window.key(), start: window.start().as_secs(), rows: 0 });
+}
+
+#[test]
+fn an_accumulator_may_gain_an_optional_field_and_another_type_is_refused_until_it_is_dropped() {
+    let with = |handlers| Bench { pipeline: linked(handlers), ..stopped().0 };
+    let bench = with(Handlers::new().with(extended).with(on_extended));
+    bench.run(bench.durable_job()).unwrap();
+    assert_eq!(totals(&bench), ["1 60 1", "1 120 2", "2 120 1", "1 180 1"]);
+
+    let bench = with(Handlers::new().with(retyped).with(on_retyped));
+    let refusal = bench.run(bench.durable_job()).unwrap_err().to_string();
+    assert!(
+        refusal.contains("`open_windows.windows` was") && refusal.contains("`--drop open_windows`"),
+        "{refusal}"
+    );
+    bench.run(Job { dropped: vec!["open_windows".into()], ..bench.durable_job() }).unwrap();
+    assert_eq!(totals(&bench), ["1 60 1"]);
 }

@@ -19,6 +19,11 @@ impl Kind {
         matches!(self, Self::SwiftSource | Self::TransformSource)
     }
 
+    /// Whether its output is worked out again after a failure, rather than stored.
+    pub const fn is_swift(self) -> bool {
+        matches!(self, Self::SwiftMap | Self::SwiftSource)
+    }
+
     /// What messages call it.
     pub const fn noun(self) -> &'static str {
         match self {
@@ -87,6 +92,11 @@ pub(super) const CLASSES: [Class; 11] = [
 /// A class name without its namespaces.
 pub(super) fn short(name: &str) -> &str {
     name.rsplit("::").next().unwrap_or(name)
+}
+
+/// Whether a class has this name, whatever namespace it is given.
+pub fn is_class(class: &str, name: &str) -> bool {
+    short(class) == name
 }
 
 impl Class {

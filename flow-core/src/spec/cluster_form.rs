@@ -1,15 +1,18 @@
-//! What a cluster needs in place of two things that only this runtime does.
+//! Where a cluster's form of a spec differs from ours.
 //!
 //! A cluster finds a key's columns in every input stream by name, and its assigner counts nothing finer than
 //! milliseconds. So where streams have their own names for a key, their producers add a copy of each such column under
 //! the key's name. A source that must add copies, or read a finer time, runs in the companion in place of the built-in
-//! passthrough. [`Spec::for_cluster`] makes these changes, and `undo` takes them back when such a config is read, so
-//! that the compiler and the embedded engine see one form.
+//! passthrough. A cluster also stores the internal state `count` as `/count`, and its visitors call it that, while here
+//! a leading slash marks an external state.
+//!
+//! [`Spec::for_cluster`] makes these changes, and `undo` takes them back when such a config is read, so that the
+//! compiler and the embedded engine see one form.
 
 use std::collections::BTreeMap;
 
 use super::class::PASSTHROUGH_SOURCE;
-use super::legacy::{MANAGER, values_of};
+use super::legacy::values_of;
 use super::{Computation, EXTENSIONS, Kind, Spec, TimeFormat, schema_to_yson};
 use crate::schema::{Column, Schema};
 use crate::yson::{Node, Value};
@@ -54,13 +57,18 @@ impl Spec {
                     *extensions(node).entry("copies").entry(stream).entry(&key.name) = field.into();
                 }
             }
+            let node = document.entry("spec").entry("computations").entry(&computation.id);
+            for (id, names) in computation.visitors.iter().filter_map(|it| Some((&it.id, it.names.as_ref()?)))
+            {
+                let (external, internal): (Vec<_>, Vec<_>) = names.iter().partition(|it| it.starts_with('/'));
+                let visitor = node.entry("key_visitor_streams").entry(id);
+                *visitor.entry("names") = Node::list(internal.iter().map(|name| format!("/{name}")));
+                *visitor.entry("external_names") = Node::list(external.into_iter().map(String::as_str));
+            }
             if !self.reads_in_companion(computation) {
                 continue;
             }
-            let node = document.entry("spec").entry("computations").entry(&computation.id);
             *node.entry("computation_class_name") = Kind::SwiftSource.companion_class().into();
-            *node.entry("required_resource_ids").entry(MANAGER) =
-                Node::map([("worker", true.into()), ("controller", false.into())]);
             *extensions(node).entry("is_reader") = true.into();
             if has_fine_time(computation)
                 && let Some(assigner) = take(node.entry("watermark_strategy"), ASSIGNER)
@@ -89,6 +97,7 @@ pub(super) fn undo(document: &mut Node) {
     let Some(spec) = document.get_mut("spec") else { return };
     let mut copies = Vec::new();
     for node in values_of(spec.get_mut("computations")) {
+        undo_state_names(node);
         let Some(own) = node.get_mut("parameters").and_then(|it| it.get_mut(EXTENSIONS)) else { continue };
         copies.extend(
             take(own, "copies")
@@ -111,6 +120,28 @@ pub(super) fn undo(document: &mut Node) {
             columns.retain(|column| {
                 column.get("name").and_then(Node::as_str).is_none_or(|name| copied.node.get(name).is_none())
             });
+        }
+    }
+}
+
+fn undo_state_names(computation: &mut Node) {
+    let declared = computation.get_mut("parameters").and_then(|it| it.get_mut("internal_states"));
+    strip_slashes(declared, |_| true);
+    let internal = computation
+        .at(&["parameters", "internal_states"])
+        .and_then(Node::as_list)
+        .unwrap_or_default()
+        .to_vec();
+    for visitor in values_of(computation.get_mut("key_visitor_streams")) {
+        strip_slashes(visitor.get_mut("names"), |name| internal.contains(&name.into()));
+    }
+}
+
+fn strip_slashes(list: Option<&mut Node>, is_internal: impl Fn(&str) -> bool) {
+    let Some(Value::List(names)) = list.map(|list| &mut list.value) else { return };
+    for name in names {
+        if let Some(plain) = name.as_str().and_then(|it| it.strip_prefix('/')).filter(|it| is_internal(it)) {
+            name.value = Node::from(plain).value;
         }
     }
 }

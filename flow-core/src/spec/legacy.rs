@@ -5,7 +5,7 @@ use super::{Diagnostic, Diagnostics};
 use crate::yson::{Entry, Map, Node, Span, Value};
 
 /// The resource through which a worker reaches its companion.
-pub(crate) const MANAGER: &str = "CompanionManager";
+pub const MANAGER: &str = "CompanionManager";
 
 pub(super) fn normalize(document: &mut Node, diagnostics: &mut Diagnostics) {
     let Some(spec) = document.get_mut("spec") else { return };

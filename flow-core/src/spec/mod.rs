@@ -11,22 +11,25 @@ mod embedded;
 mod legacy;
 mod mermaid;
 mod model;
+mod path;
 mod read;
 mod schema;
+mod settings;
 #[cfg(test)]
 mod tests;
 mod validate;
 
-pub use class::Kind;
+pub use class::{Kind, is_class};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, SpecSource};
+pub use legacy::MANAGER;
 pub use model::{
     Assigner, Computation, Connector, EXTENSIONS, IdlePartitions, Joiner, Resource, ResourceRef, Sink, Spec,
     StateDecl, Stream, TimeType, TimerStream, Visitor,
 };
+pub use path::RichPath;
 pub use schema::{key_schema_to_yson, schema_from_yson, schema_to_yson, type_to_yson};
 
 pub(crate) use class::PASSTHROUGH_SOURCE;
-pub(crate) use legacy::MANAGER;
 pub(crate) use validate::check_schemas;
 
 pub use crate::event_time::TimeFormat;

@@ -277,7 +277,7 @@ fn bad_states() {
             "already holds",
         ),
         (edited("input_stream_ids = [total]", "parameters = {queue_path = \"//totals\"}"), "already holds"),
-        (with("parameters = {internal_states = [\"/x\"]}"), "cannot name an internal state"),
+        (with("parameters = {internal_states = [\"/\"]}"), "cannot name an internal state"),
         (with("external_state_joiners = {\"/totals\" = {}}"), "both a state and a joiner"),
         (
             with("external_state_joiners = {\"/t\" = {join_on = {key_provider_streams = [total]}}}"),
@@ -329,6 +329,49 @@ fn unknown_keys_get_a_warning_and_are_kept() {
         let (spec, diagnostics) = parse(&text);
         assert!(diagnostics.iter().count() == 1 && diagnostics.to_string().contains(words), "{diagnostics}");
         assert_eq!(spec.unwrap().document, yson::parse(text.as_bytes()).unwrap());
+    }
+}
+
+#[test]
+fn the_keys_that_a_cluster_needs_get_no_warning() {
+    let beside = "address_resolver = {enable_ipv4 = %true}; clients_cache = {}; direct_controller_commands = {}; logging = {};";
+    clean(&edited("dynamic_spec = {", &format!("{beside} dynamic_spec = {{")));
+    clean(&edited(
+        "max_rows_per_batch = \"2K\"",
+        "external_state_joiners = {}; timer_store = {}; tracer = {}",
+    ));
+}
+
+#[test]
+fn an_internal_state_is_read_with_or_without_the_slash_that_a_cluster_gives_it() {
+    for (declared, visited) in [("seen", "seen"), ("seen", "/seen"), ("/seen", "/seen")] {
+        let spec = clean(&with(&format!(
+            "parameters = {{internal_states = [\"{declared}\"]}};
+             key_visitor_streams = {{sweep = {{names = [\"{visited}\"; \"/totals\"]}}; all = {{}}}}"
+        )));
+        let mut config = spec.document.clone();
+        spec.for_cluster(&mut config, &Default::default());
+        let sent = config.at(&["spec", "computations", "count", "key_visitor_streams"]).unwrap();
+        let expected = br#"{sweep = {names = ["/seen"]; external_names = ["/totals"]}; all = {}}"#;
+        assert_eq!(*sent, yson::parse(expected).unwrap());
+        for spec in [spec, clean(&yson::to_text(&config))] {
+            let count = spec.computation("count").unwrap();
+            assert_eq!((&*count.states[0].name, &count.states[0].path), ("seen", &None));
+            assert_eq!(count.visitors[0].names.as_deref().unwrap(), ["seen", "/totals"]);
+        }
+    }
+}
+
+#[test]
+fn a_path_gains_a_cluster_only_if_it_has_none() {
+    for (written, sent) in [
+        (r#""//a>b""#, r#"<cluster="x>y">//a>b"#),
+        (r#""<append=%true> //a""#, r#"<append=%true;cluster="x>y">//a"#),
+        (r#"<cluster=c>"//a""#, "<cluster=c>//a"),
+        (r#""<clusters=[c]>//a""#, "<clusters=[c]>//a"),
+    ] {
+        let node = yson::parse(written.as_bytes()).unwrap();
+        assert_eq!(RichPath::of(&node).unwrap().or_on("x>y"), sent);
     }
 }
 

@@ -103,6 +103,19 @@ impl Node {
         map.entry(key)
     }
 
+    /// For a node that goes into another document, where messages would take its spans for places in that one.
+    pub fn forget_spans(&mut self) {
+        self.span = Span::default();
+        match &mut self.value {
+            Value::List(items) => items.iter_mut().for_each(Self::forget_spans),
+            Value::Map(map) => map.entries.iter_mut().for_each(|entry| {
+                entry.key_span = Span::default();
+                entry.node.forget_spans();
+            }),
+            _ => {}
+        }
+    }
+
     /// Whether this is `#`.
     pub fn is_entity(&self) -> bool {
         matches!(self.value, Value::Entity)

@@ -15,6 +15,9 @@ use flow_core::time::{LATEST_EVENT_TIME, MICROS_PER_SECOND, parse_iso8601};
 use flow_core::yson::duration;
 
 use self::options::{KafkaArguments, TextArguments};
+#[cfg(feature = "companion")]
+use super::cluster::Placement;
+use super::describe::SpecFormat;
 use super::names::{FlagNames, InputTarget, NamedLocation};
 use crate::connector::Location;
 use crate::engine::Content;
@@ -28,7 +31,7 @@ pub(super) struct Arguments {
     #[command(subcommand)]
     pub command: Option<Command>,
 
-    /// Use this YSON config in place of the spec that is built in
+    /// Use this YSON config in place of the spec that is built in, or with it if it has only a cluster's settings
     #[arg(long, global = true, value_name = "FILE", display_order = 100)]
     pub config: Option<PathBuf>,
 
@@ -50,30 +53,33 @@ pub(super) enum Command {
     /// Run the pipeline on this machine
     Run(Box<RunArguments>),
     /// Check the code against the spec, and show every problem at its line
-    Check,
+    #[cfg_attr(feature = "companion", command(mut_arg("cluster", optional_cluster)))]
+    Check {
+        #[cfg(feature = "companion")]
+        #[command(flatten, next_help_heading = ON_A_CLUSTER)]
+        placement: Placement,
+    },
     /// Print the config that a launch would send, with the schemas of the code filled in
     Spec {
         /// How to print it
         #[arg(long, value_enum, default_value_t)]
         format: SpecFormat,
+        #[cfg(feature = "companion")]
+        #[command(flatten, next_help_heading = ON_A_CLUSTER)]
+        placement: Placement,
     },
-    /// Print the schema of a table or queue to create on a cluster
+    /// Print the tables and queues to create on a cluster, with their schemas
     #[cfg(feature = "companion")]
     Schema {
-        /// An external state, a joined table, a stream or a source
-        name: String,
+        /// Print only the schema of this external state, joined table, stream or source
+        name: Option<String>,
+        #[command(flatten, next_help_heading = ON_A_CLUSTER)]
+        placement: Placement,
     },
     /// Print the pipeline as a Mermaid flowchart
     Graph,
     /// Show what a state directory holds, export or import a state as a table, or lower its watermarks
     State(Box<StateArguments>),
-}
-
-#[derive(clap::ValueEnum, Clone, Copy, Default)]
-pub(super) enum SpecFormat {
-    #[default]
-    Yson,
-    Json,
 }
 
 #[derive(clap::Args)]
@@ -167,6 +173,14 @@ pub(super) struct StateArguments {
     pub text: TextArguments,
 }
 
+#[cfg(feature = "companion")]
+fn optional_cluster(cluster: clap::Arg) -> clap::Arg {
+    let help = "Also apply a cluster's rules, as a launch does; NAME replaces the config's cluster";
+    cluster.num_args(0..=1).default_missing_value("").help(help)
+}
+
+#[cfg(feature = "companion")]
+const ON_A_CLUSTER: &str = "On a YTsaurus cluster";
 const EDITS: &str = "Changing the directory between runs";
 const LONG_RUNS: &str = "Stopping and going on";
 const BAD_ROWS: &str = "Bad and late rows";

@@ -1,10 +1,9 @@
 //! `check`, `spec` and `graph`: the commands that read no rows.
 
 use flow_core::names::list;
-use flow_core::spec::{Diagnostics, Severity};
-use flow_core::yson;
+use flow_core::spec::{Diagnostic, Diagnostics, Severity};
+use flow_core::yson::{self, Node};
 
-use super::args::SpecFormat;
 use super::console::{self, accept};
 use super::names::FlagNames;
 use crate::engine::Content;
@@ -12,13 +11,26 @@ use crate::error::Error;
 use crate::human::counted;
 use crate::operator::{Definition, Pipeline};
 
-pub(super) fn check(pipeline: &Pipeline) -> Result<(), Error> {
-    let mut cluster_only = Diagnostics::default();
-    cluster_only.extend(pipeline.spec.refusals_when_embedded().into_iter().map(|mut refusal| {
-        refusal.severity = Severity::Warning;
-        refusal.note("`run` refuses this spec; only a cluster can run it")
+#[derive(clap::ValueEnum, Clone, Copy, Default)]
+pub(super) enum SpecFormat {
+    #[default]
+    Yson,
+    Json,
+}
+
+/// Shows as warnings the errors of a host that is not in use.
+pub(super) fn warn(pipeline: &Pipeline, errors: impl IntoIterator<Item = Diagnostic>, note: &str) {
+    let mut warnings = Diagnostics::default();
+    warnings.extend(errors.into_iter().map(|mut error| {
+        error.severity = Severity::Warning;
+        error.note(note)
     }));
-    console::diagnostics(&cluster_only, &pipeline.source);
+    console::diagnostics(&warnings, &pipeline.source);
+}
+
+pub(super) fn check(pipeline: &Pipeline) -> Result<(), Error> {
+    let note = "`run` refuses this spec; only a cluster can run it";
+    warn(pipeline, pipeline.spec.refusals_when_embedded(), note);
     let handlers = counted(pipeline.handlers.0.len() as u64, "handler");
     let text = if pipeline.is_generated() {
         let (inputs, outputs) = (FlagNames::inputs(&pipeline.spec), FlagNames::outputs(&pipeline.spec));
@@ -39,14 +51,10 @@ pub(super) fn check(pipeline: &Pipeline) -> Result<(), Error> {
     Ok(())
 }
 
-pub(super) fn spec(pipeline: &Pipeline, format: SpecFormat) -> Result<(), Error> {
-    #[cfg(feature = "companion")]
-    let filled = super::cluster::config(pipeline)?;
-    #[cfg(not(feature = "companion"))]
-    let filled = pipeline.linked.filled(&pipeline.spec);
+pub(super) fn spec(config: &Node, format: SpecFormat) -> Result<(), Error> {
     console::data(&match format {
-        SpecFormat::Yson => yson::to_pretty(&filled),
-        SpecFormat::Json => yson::to_json(&filled),
+        SpecFormat::Yson => yson::to_pretty(config),
+        SpecFormat::Json => yson::to_json(config),
     })
 }
 

@@ -64,7 +64,11 @@ impl App {
         };
         console::start_logging(arguments.quiet);
         if let Some(path) = &arguments.config {
-            self.definition.file = Some(read_spec(path)?);
+            let source = read_spec(path)?;
+            match source.cluster_settings() {
+                Some(settings) => self.definition.cluster_settings = Some(settings),
+                None => self.definition.file = Some(source),
+            }
         }
         self.definition.settings.clone_from(&arguments.set);
         self.definition.is_draft =
@@ -78,10 +82,20 @@ impl App {
         };
         match command {
             Command::Run(run) => run::run(&self.pipeline()?, run, &arguments),
-            Command::Check => describe::check(&self.pipeline()?),
-            Command::Spec { format } => describe::spec(&self.pipeline()?, *format),
             #[cfg(feature = "companion")]
-            Command::Schema { name } => cluster::schema(&self.pipeline()?, name),
+            Command::Check { placement } => cluster::check(self.pipeline()?, placement),
+            #[cfg(feature = "companion")]
+            Command::Spec { format, placement } => cluster::spec(self.pipeline()?, placement, *format),
+            #[cfg(feature = "companion")]
+            Command::Schema { name, placement } => {
+                cluster::schema(self.pipeline()?, placement, name.as_deref())
+            }
+            #[cfg(not(feature = "companion"))]
+            Command::Check {} => describe::check(&self.pipeline()?),
+            #[cfg(not(feature = "companion"))]
+            Command::Spec { format } => {
+                self.pipeline().and_then(|it| describe::spec(&it.linked.filled(&it.spec), *format))
+            }
             Command::Graph => describe::graph(&self.definition),
             Command::State(state) => state::state(state, || self.pipeline()),
         }?;
@@ -100,7 +114,8 @@ impl App {
         let Some(package) = self.package.filter(|_| self.definition.file.is_none()) else { return };
         let files = fs::read_dir(package).into_iter().flatten().flatten().map(|entry| entry.path());
         let is_spec = |file: &PathBuf| {
-            file.extension().is_some_and(|it| it == "yson") && file.metadata().is_ok_and(|it| it.len() > 0)
+            file.extension().is_some_and(|it| it == "yson")
+                && read_spec(file).is_ok_and(|it| !it.bytes.is_empty() && it.cluster_settings().is_none())
         };
         for file in files.filter(is_spec).filter(|file| !self.definition.names_file(file)) {
             let fix = match file.ends_with("pipeline.yson") {

@@ -183,6 +183,12 @@ impl<T> FlagNames<T> {
 
     /// What an argument names, and its place.
     pub(super) fn resolve(&self, argument: &NamedLocation) -> Result<(&NameEntry<T>, Location), Error> {
+        let (entry, location) = self.split(argument)?;
+        Ok((entry, Location::parse(location)?))
+    }
+
+    /// What an argument names, and the text after its `=`.
+    pub(super) fn split<'a>(&self, argument: &'a NamedLocation) -> Result<(&NameEntry<T>, &'a OsStr), Error> {
         let (flag, typed) = (self.flag, argument.0.display());
         // The messages below repeat the argument, and an address that holds a password is refused without that.
         if let Some((_, address)) = typed.to_string().split_once("kafka://") {
@@ -197,7 +203,7 @@ impl<T> FlagNames<T> {
             return Err(self.mistake(&format!("{flag} takes NAME=PLACE, as in `{flag} {example}`")));
         };
         if let Some(entry) = self.find(name) {
-            return Ok((entry, Location::parse(location)?));
+            return Ok((entry, location));
         }
         let meanings = self.entries().filter(|entry| entry.ambiguous.iter().any(|shared| shared == name));
         let meanings: Vec<_> =

@@ -9,6 +9,7 @@ use flow_core::spec::Computation;
 use flow_core::yson::{self, Node};
 
 use super::columns::{WireRowDecoder, parse_schema};
+use super::launch::swift_state;
 use super::resources::{ResourceInstance, ResourceRegistry};
 use super::wire::messages::{JobInfo, ResourceReference, StreamInfo};
 use crate::error::Error;
@@ -81,9 +82,13 @@ impl WorkerJob {
         };
         let (spec, dynamic_spec) =
             (parse(&info.spec, SPEC_KEYS)?, parse(&info.dynamic_spec, &["parameters"])?);
-        let computation = Computation::from_job(id, &spec, &dynamic_spec);
+        let computation =
+            Computation::from_job(id, &spec, &dynamic_spec).map_err(|errors| unreadable(&errors))?;
+        if let Some(refusal) = swift_state(&computation).first() {
+            return Err(refusal.to_string());
+        }
         Ok(Self {
-            computation: computation.map_err(|errors| unreadable(&errors))?,
+            computation,
             handlers: handlers.to_vec(),
             streams: info.streams.clone(),
             resources: info.resources.clone(),

@@ -12,24 +12,14 @@ use crate::operator::Pipeline;
 /// What `yt create table` takes as the schema for an external state, a joined table, a stream or a source.
 pub(crate) fn schema(pipeline: &Pipeline, name: &str) -> Result<Node, Error> {
     let mut all = Vec::new();
-    for kind in [ParamKind::State, ParamKind::Lookup] {
-        for (computation, table, ..) in uses(pipeline).filter(|it| it.2 == kind && it.1.starts_with('/')) {
-            let joiner =
-                computation.joiners.iter().find(|joiner| kind == ParamKind::Lookup && joiner.name == table);
-            let key = joiner.and_then(|joiner| joiner.key_override.as_ref()).unwrap_or(&computation.key);
-            let users = uses(pipeline).filter(|it| it.1 == table && it.0.id == computation.id);
-            all.push((table, computation, sorted_table(key, users.flat_map(|it| it.3.columns))));
-        }
-    }
     for computation in &pipeline.spec.computations {
-        let sources =
-            computation.sources.iter().map(|it| (&it.id, pipeline.linked.sources.get(&computation.id)));
-        let outputs = computation.outputs.iter().map(|id| (id, pipeline.linked.schemas.get(id)));
-        all.extend(
-            sources
-                .chain(outputs)
-                .filter_map(|(id, it)| Some((id.as_str(), computation, schema_to_yson(it?)))),
-        );
+        let states = computation.states.iter().filter(|it| it.path.is_some()).map(|it| &it.name);
+        let tables = states.chain(computation.joiners.iter().map(|it| &it.name));
+        let tables = tables.map(|name| (name, table(pipeline, computation, name)));
+        let sources = computation.sources.iter().map(|it| (&it.id, source(pipeline, computation)));
+        let outputs = computation.outputs.iter().map(|id| (id, stream(pipeline, computation, id)));
+        let found = tables.chain(sources).chain(outputs);
+        all.extend(found.filter_map(|(name, schema)| Some((name.as_str(), computation, schema?))));
     }
 
     // Computations name their sources and tables as they like, so two may use one name for different things.
@@ -50,6 +40,28 @@ pub(crate) fn schema(pipeline: &Pipeline, name: &str) -> Result<Node, Error> {
         "`{name}` {problem}; choose among {}",
         names::list(choices.iter().map(String::as_str))
     )))
+}
+
+/// The table of an external state or a joiner, if a type gives its columns.
+pub(super) fn table(pipeline: &Pipeline, computation: &Computation, name: &str) -> Option<Node> {
+    let joiner = computation.joiners.iter().find(|joiner| joiner.name == name);
+    let key = joiner.and_then(|joiner| joiner.key_override.as_ref()).unwrap_or(&computation.key);
+    let mut users = uses(pipeline).filter(|it| it.1 == name && it.0.id == computation.id).peekable();
+    users.peek()?;
+    Some(sorted_table(key, users.flat_map(|it| it.3.columns)))
+}
+
+/// The columns that a computation reads from its source.
+pub(super) fn source(pipeline: &Pipeline, computation: &Computation) -> Option<Node> {
+    pipeline.linked.sources.get(&computation.id).map(schema_to_yson)
+}
+
+/// The columns of an output. A sink also writes the copies of key columns that a stream gains on a cluster.
+pub(super) fn stream(pipeline: &Pipeline, computation: &Computation, id: &str) -> Option<Node> {
+    if computation.sinks.iter().flat_map(|sink| &sink.inputs).any(|input| input == id) {
+        return pipeline.linked.filled(&pipeline.spec).at(&["spec", "streams", id, "schema"]).cloned();
+    }
+    pipeline.linked.schemas.get(id).map(schema_to_yson)
 }
 
 /// Each name that a parameter with a row type stands for, with the parameter's kind and columns.

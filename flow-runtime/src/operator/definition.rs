@@ -4,6 +4,7 @@ use std::path::Path;
 
 use flow_core::check;
 use flow_core::spec::{Diagnostics, Spec, SpecSource};
+use flow_core::yson::Node;
 
 use super::pipeline::Pipeline;
 use super::registry::Handlers;
@@ -14,6 +15,8 @@ use crate::error::Error;
 pub(crate) struct Definition {
     /// With none, the spec comes from the handlers.
     pub file: Option<SpecSource>,
+    /// A config with no spec of its own, whose keys replace those of the whole one.
+    pub cluster_settings: Option<Node>,
     pub handlers: Handlers,
     pub settings: Vec<Setting>,
     /// Whether the spec is only to be printed, so that parameters may still lack their values.
@@ -22,7 +25,7 @@ pub(crate) struct Definition {
 
 impl Definition {
     pub(crate) fn new(file: Option<SpecSource>, handlers: Handlers) -> Self {
-        Self { file, handlers, settings: Vec::new(), is_draft: false }
+        Self { file, cluster_settings: None, handlers, settings: Vec::new(), is_draft: false }
     }
 
     /// What messages call the spec, and quote. A generated one has no text, so its problems name only handlers.
@@ -75,6 +78,10 @@ impl Definition {
     /// A setting that names nothing is a wrong call.
     pub(crate) fn link(&self) -> Result<(Option<Pipeline>, Diagnostics), Error> {
         let (spec, mut diagnostics) = self.spec();
+        let spec = match &self.cluster_settings {
+            Some(settings) => spec.and_then(|spec| spec.with_settings(settings, &mut diagnostics)),
+            None => spec,
+        };
         let Some(mut spec) = spec else { return Ok((None, diagnostics)) };
         let handlers = self.used_handlers(self.file.as_ref().map(|_| &spec));
         let infos: Vec<_> = handlers.0.iter().map(|handler| handler.info).collect();

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use flow_core::check::{Linked, ParamKind};
 use flow_core::names::{list, nearest};
 use flow_core::spec::Spec;
-use flow_core::yson::{self, Node, Span, Value};
+use flow_core::yson::{self, Node};
 
 use super::hook::Hook;
 use super::registry::Handlers;
@@ -162,20 +162,7 @@ fn unknown(Setting { name, keys, .. }: &Setting, all: &[Settable<'_>]) -> String
 
 /// YSON if it is that, and else the text itself, so that `1h` and `/var/model` need no quotes.
 fn parse_value(text: &str) -> Node {
-    /// A span would point into the argument, and messages would take it for a place in the spec file.
-    fn forget_spans(node: &mut Node) {
-        node.span = Span::default();
-        match &mut node.value {
-            Value::List(items) => items.iter_mut().for_each(forget_spans),
-            Value::Map(map) => map.entries.iter_mut().for_each(|entry| {
-                entry.key_span = Span::default();
-                forget_spans(&mut entry.node);
-            }),
-            _ => {}
-        }
-    }
-
     let mut node = yson::parse(text.as_bytes()).unwrap_or_else(|_| text.into());
-    forget_spans(&mut node);
+    node.forget_spans();
     node
 }

@@ -4,7 +4,10 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use crate::support::{JOIN, JOIN_SPEC, Outcome, Running, Sandbox};
+use flow_runtime::__private::core::yson::Node;
+
+use crate::protocol::parse;
+use crate::support::{JOIN, JOIN_SPEC, Outcome, PROBE, Running, Sandbox};
 
 fn sandbox() -> Sandbox {
     let sandbox = Sandbox::new();
@@ -71,9 +74,114 @@ fn a_doubtful_call_is_never_a_launch() {
 #[test]
 fn the_state_tables_schema_comes_from_its_type() {
     let sandbox = Sandbox::new();
-    let schema = crate::protocol::parse(&sandbox.run(JOIN, "schema /join-state").exits(0).stdout);
+    let schema = parse(&sandbox.run(JOIN, "schema /join-state").exits(0).stdout);
     let names: Vec<_> =
         schema.as_list().unwrap().iter().map(|it| it.get("name").unwrap().as_str().unwrap()).collect();
     assert_eq!(names, ["hash", "hit_id", "hit_time", "hit_payload", "show_time", "click_time"]);
     sandbox.run(JOIN, "schema join-state").exits(2).says("`/join-state`");
+}
+
+#[test]
+fn what_only_a_cluster_refuses_is_an_error_only_with_the_flag() {
+    let sandbox = sandbox();
+    sandbox.run(JOIN, "check --cluster").exits(0).says("a cluster's rules").never_says("warning");
+    sandbox.write(
+        "lazy.yson",
+        JOIN_SPEC.replace("\"/join-state\" = {", "\"/join-state\" = {auto_preload = %false;"),
+    );
+    sandbox.run(JOIN, "check --config lazy.yson").exits(0).never_says("warning");
+    sandbox.run(JOIN, "spec --config lazy.yson").exits(0).says("warning: a worker sends `/join-state`");
+    sandbox.run(JOIN, "check --cluster --config lazy.yson").exits(1).says("lazy.yson:").never_says("Checked");
+    launch(&sandbox, "--config lazy.yson", "flow_server").exits(1).says("remove `auto_preload`");
+}
+
+const PLACES: &str =
+    "--cluster c --path //app --pool p -i line=//lines -i raeding=//readings -o stamp=//stamps";
+
+fn from_code(sandbox: &Sandbox, arguments: &str) -> Outcome {
+    let mut command = sandbox.command(PROBE, arguments);
+    Running::start(command.env("PROBE_FROM_CODE", "1").env("TMPDIR", sandbox.path("tmp"))).wait()
+}
+
+fn text_at(config: &Node, path: &str) -> String {
+    let keys: Vec<_> = path.split('.').collect();
+    config.at(&keys).and_then(Node::as_str).unwrap_or_else(|| panic!("no {path}")).to_owned()
+}
+
+#[test]
+fn a_program_with_no_spec_file_launches_with_flags_or_a_small_config() {
+    let sandbox = sandbox();
+    fs::remove_file(sandbox.path("join.yson")).unwrap();
+    let sent = |arguments: &str| {
+        let outcome = from_code(&sandbox, &format!("--flow-bin flow_server {arguments}")).exits(7);
+        fs::read_to_string(outcome.never_says("is not used").stdout.lines().nth(1).unwrap()).unwrap()
+    };
+    let by_flags = sent(&format!("{PLACES} --workers 3"));
+    assert!(!by_flags.contains("//path/to") && !by_flags.contains("my_"), "{by_flags}");
+    assert_eq!(from_code(&sandbox, &format!("spec {PLACES} --workers 3")).exits(0).stdout, by_flags);
+
+    sandbox.write(
+        "cluster.yson",
+        r#"{cluster_url = c; path = "//app"; vanilla = {pool = p; worker = {count = 3}}; address_resolver = {enable_ipv4 = %true};
+            inputs = {line = "//lines"; raeding = "//other"}; outputs = {stamp = "//stamps"}}"#,
+    );
+    let (by_flags, by_config) =
+        (parse(&by_flags), parse(&sent("--config cluster.yson -i raeding=//readings")));
+    for path in [&["spec"][..], &["path"], &["vanilla", "enable"], &["vanilla", "worker"], &["inputs"]] {
+        assert_eq!(by_config.at(path), by_flags.at(path), "{path:?}");
+    }
+    assert!(by_config.get("address_resolver").is_some());
+    let queue = "spec.computations.raeding_reader.source_streams.raeding_queue.parameters.queue_path";
+    assert_eq!(text_at(&by_config, queue), "<cluster=c>//readings");
+}
+
+#[test]
+fn a_place_that_is_missing_or_wrong_is_a_wrong_call() {
+    let sandbox = sandbox();
+    let missing = "`--path //PATH`, `--pool NAME`, `--input raeding=//PATH` and `--output stamp=//PATH`";
+    from_code(&sandbox, "--flow-bin flow_server --cluster c -i line=//lines").exits(2).says(missing);
+    for (right, wrong, message) in [
+        ("//lines", "lines.csv", "`lines.csv` is not a path on a cluster"),
+        ("//app", "app", "--path: `app` is not a path"),
+        ("line=", "lien=", "did you mean `line`?"),
+    ] {
+        from_code(&sandbox, &format!("--flow-bin flow_server {}", PLACES.replace(right, wrong)))
+            .exits(2)
+            .says(message);
+    }
+    from_code(&sandbox, "--pool p check").exits(2).says("put its flags after it");
+    assert!(sandbox.list("tmp").is_empty());
+}
+
+#[test]
+fn schema_lists_all_that_a_launch_needs_and_text_in_paths_stays_text() {
+    let places = r#"--cluster a>b --path //app/ --pool p -i hit=//in -i action=//in -o joined_action=//x";y={[@ -o hit=//copy"#;
+    let sandbox = Sandbox::new();
+    let objects = parse(&sandbox.run(JOIN, &format!("schema {places}")).exits(0).stdout);
+    let show = |object: &Node| {
+        assert_eq!(text_at(object, "cluster"), "a>b");
+        let items = object.get("schema").or(object.get("queues")).and_then(Node::as_list).unwrap_or_default();
+        let names = items.iter().map(|item| item.get("name").unwrap_or(item).as_str().unwrap());
+        format!(
+            "{} {}: {}",
+            text_at(object, "type"),
+            text_at(object, "path"),
+            names.collect::<Vec<_>>().join(" ")
+        )
+    };
+    let expected = [
+        "pipeline //app: ",
+        "queue //in: hit_id hit_time hit_payload $timestamp $cumulative_data_weight is_click action_time",
+        r#"consumer //app_hit_reader_consumer: <cluster="a>b">//in"#,
+        "queue //copy: hit_id hit_time hit_payload $timestamp $cumulative_data_weight",
+        "producer //app_producer: ",
+        r#"consumer //app_action_reader_consumer: <cluster="a>b">//in"#,
+        r#"queue //x";y=\{\[\@: hit_id hit_time is_click show_time click_time hit_payload $timestamp $cumulative_data_weight"#,
+        "table //app_join-state: hash hit_id hit_time hit_payload show_time click_time",
+    ];
+    assert_eq!(objects.as_list().unwrap().iter().map(show).collect::<Vec<_>>(), expected);
+    let config = parse(&sandbox.run(JOIN, &format!("spec {places} -o /join-state=//mine")).exits(0).stdout);
+    let join = config.at(&["spec", "computations", "join"]).unwrap();
+    assert_eq!(text_at(join, "sinks.queue.parameters.queue_path"), r#"<cluster="a>b">//x";y=\{\[\@"#);
+    assert_eq!(text_at(join, "external_state_managers./join-state.parameters.path"), "//mine");
 }

@@ -8,8 +8,8 @@ use super::section::{Section, with_dynamic};
 use crate::spec::class::{Class, Code};
 use crate::spec::schema::{self, Purpose};
 use crate::spec::{
-    Assigner, Computation, Connector, Diagnostic, EXTENSIONS, IdlePartitions, Joiner, KeySchema, Sink,
-    StateDecl, TimeFormat, TimeType, TimerStream, Visitor,
+    Assigner, Computation, Connector, Diagnostic, EXTENSIONS, IdlePartitions, Joiner, KeySchema, RichPath,
+    Sink, StateDecl, TimeFormat, TimeType, TimerStream, Visitor,
 };
 use crate::yson::{self, Node};
 
@@ -23,7 +23,10 @@ const STATIC_KEYS: &str = "computation_class_name input_stream_ids output_stream
 const DYNAMIC_KEYS: &str = "batch_duration max_rows_per_batch max_bytes_per_batch max_keys_per_batch
     empty_batch_backoff parameters skip_if_expression source_streams sinks key_visitor_streams
     timer_store_count_limit timer_store_byte_size_limit draining state_manager input_rows_throttler_id
-    input_bytes_throttler_id";
+    input_bytes_throttler_id input_rows_throttler_class_id input_bytes_throttler_class_id external_state_managers
+    external_state_joiners state_joiners retryable_request tracer input_store timer_store output_store
+    lease_check_period processing_function_parameters async_processors source_read_delay_estimator
+    blocked_time_window stale_input_boost_age";
 
 const TIME_TYPES: &[(&str, TimeType)] = &[
     ("event_time", TimeType::Event),
@@ -137,7 +140,7 @@ fn source(id: String, section: Section<'_, '_>, dynamic: Section<'_, '_>) -> Con
             .unwrap_or_default()
             .to_owned(),
         parameters: section.parameters(),
-        dynamic_parameters: dynamic.knowing("parameters").parameters(),
+        dynamic_parameters: dynamic.knowing("parameters draining").parameters(),
     }
 }
 
@@ -154,7 +157,10 @@ fn sink(id: String, section: Section<'_, '_>, dynamic: Section<'_, '_>) -> Sink 
 
 fn visitor(id: String, section: Section<'_, '_>, dynamic: Section<'_, '_>) -> Visitor {
     section.knowing("names external_names weak_external_names upstream_streams bucket_count");
-    dynamic.knowing("period finite full_final_pass");
+    dynamic.knowing(
+        "period finite full_final_pass buffer_row_limit max_scan_rows_per_iteration background_fill_period
+         catchup_lag_threshold catchup_speedup_multiplier",
+    );
     Visitor {
         id,
         names: ["names", "external_names"]
@@ -252,14 +258,7 @@ pub(in crate::spec) fn join_on(joiner: Section<'_, '_>) -> (Option<KeySchema>, O
 }
 
 fn table_path(section: Section<'_, '_>) -> Option<String> {
-    section.section("parameters").text("path").map(|path| without_attributes(path).to_owned())
-}
-
-/// `//a/b` of `<cluster=c>//a/b`.
-pub(in crate::spec) fn without_attributes(path: &str) -> &str {
-    let ends_attributes = |&end: &usize| yson::parse(format!("{}#", &path[..end]).as_bytes()).is_ok();
-    let end = path.match_indices('>').map(|(index, _)| index + 1).find(ends_attributes);
-    path[end.unwrap_or(0)..].trim_start()
+    section.section("parameters").text("path").map(|path| RichPath::parse(path).path.to_owned())
 }
 
 /// Checks the values that the model leaves out.

@@ -7,7 +7,7 @@ mod section;
 use std::cell::RefCell;
 use std::collections::HashSet;
 
-pub(super) use computation::{join_on, without_attributes};
+pub(super) use computation::join_on;
 pub(super) use section::Section;
 
 use self::section::with_dynamic;
@@ -19,8 +19,11 @@ use crate::yson::{Node, Span};
 pub(super) fn spec(document: Node, diagnostics: &mut Diagnostics) -> (Spec, HashSet<String>) {
     let log = RefCell::new(diagnostics);
     let root = Section::new(Some(&document), "the config", document.span, &log).knowing(
-        "spec dynamic_spec cluster_url proxy_role path vanilla abort_on_unrecognized_options
-         abort_on_specs_parseability_error set_flow_core_target",
+        "spec dynamic_spec inputs outputs cluster_url proxy_role path vanilla abort_on_unrecognized_options
+         abort_on_specs_parseability_error set_flow_core_target direct_controller_commands clients_cache
+         clients_cache_factory address_resolver logging jaeger pipe_io_dispatcher solomon_registry
+         error_backtrace_enricher query_engine_config grpc_dispatcher tcmalloc fiber_manager resource_tracker
+         tcp_dispatcher rpc_dispatcher protobuf_interop",
     );
     root.refuse_repeats(&document);
     if root.get("spec").is_none() && (root.node.is_some() || document.is_entity()) {
@@ -33,7 +36,8 @@ pub(super) fn spec(document: Node, diagnostics: &mut Diagnostics) -> (Spec, Hash
     );
     let dynamic = root.section("dynamic_spec").knowing(
         "computations resources throttlers target_state job_tracker job_manager message_distributor
-         controller_connector singletons",
+         controller_connector singletons enable_mermaid_graph_describe enable_united_stream_metrics
+         flow_view_cache_codec",
     );
 
     let mut unreadable = HashSet::new();

@@ -3,6 +3,10 @@
 use super::section::Section;
 use crate::spec::{Diagnostic, Resource, ResourceRef};
 
+const DYNAMIC_KEYS: &str = "parameters file_providers file_provider_discover_period
+    file_provider_update_retry_period file_snapshot_min_creation_period file_snapshot_catalog_max_entries
+    file_snapshot_rollout_warning_period";
+
 pub(super) fn read(id: String, section: Section<'_, '_>, dynamic: Section<'_, '_>) -> Resource {
     section.knowing("resource_class_name parameters dependencies file_providers required_capabilities preload_required always_on");
     if section.flag("preload_required") == Some(true) && section.flag("always_on") == Some(true) {
@@ -13,7 +17,7 @@ pub(super) fn read(id: String, section: Section<'_, '_>, dynamic: Section<'_, '_
         id,
         class: section.required_text("resource_class_name"),
         parameters: section.parameters(),
-        dynamic_parameters: dynamic.knowing("parameters").parameters(),
+        dynamic_parameters: dynamic.knowing(DYNAMIC_KEYS).parameters(),
         dependencies: resource_refs(section.section("dependencies")),
     }
 }

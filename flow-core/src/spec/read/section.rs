@@ -50,8 +50,9 @@ impl<'a, 'log> Section<'a, 'log> {
     pub fn knowing(self, known: &str) -> Self {
         let known: Vec<_> = known.split_whitespace().collect();
         for entry in self.entries().iter().filter(|entry| !known.contains(&&*entry.name())) {
-            let mut warning = Diagnostic::warning(format!("the unknown key `{}` is ignored", entry.name()))
-                .at(entry.key_span);
+            let message =
+                format!("the unknown key `{}` is ignored here; a launch passes it on", entry.name());
+            let mut warning = Diagnostic::warning(message).at(entry.key_span);
             let longer =
                 || known.iter().copied().find(|known| entry.key.len() > 3 && known.contains(&*entry.name()));
             if let Some(near) = names::nearest(&entry.name(), &known).or_else(longer) {

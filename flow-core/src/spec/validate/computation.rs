@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::rules::ComputationRules;
 use crate::schema::ColumnType;
-use crate::spec::{Diagnostic, EXTENSIONS, KeySchema, Kind, TimeType};
+use crate::spec::{Diagnostic, EXTENSIONS, KeySchema, Kind};
 use crate::yson::{Node, Value};
 
 impl ComputationRules<'_> {
@@ -260,28 +260,13 @@ impl ComputationRules<'_> {
                     help,
                 );
             }
-            if !computation.may_derive(id, id) {
-                continue;
-            }
-            if !self.flag(&["allow_timer_self_dependency"]) {
+            if computation.may_derive(id, id) && !self.flag(&["allow_timer_self_dependency"]) {
                 let help = format!("add `allow_timer_self_dependency = %true;` to `{}`", computation.id);
                 self.refuse(
                     &["streams_dependency", id, id],
                     format!("timer stream `{id}` depends on itself"),
                     &help,
                 );
-            } else if timer.time_type == TimeType::Event && explicit.is_none() {
-                let watched = crate::yson::to_pretty(&Node::list(
-                    timer.watches.iter().map(|(stream, _)| stream.as_str()),
-                ));
-                let message = format!(
-                    "on a cluster, timer stream `{id}` would wait for its own watermark, which its timers hold back"
-                );
-                let help = format!(
-                    "give it `streams = {}`",
-                    watched.split_whitespace().collect::<Vec<_>>().join(" ")
-                );
-                self.report(&["timer_streams", id], Diagnostic::warning(message).help(help));
             }
         }
     }

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use super::rules::ComputationRules;
-use crate::spec::read::{Section, join_on, without_attributes};
-use crate::spec::{Diagnostic, Diagnostics, KeySchema, Kind, Spec};
+use crate::spec::read::{Section, join_on};
+use crate::spec::{Diagnostic, Diagnostics, KeySchema, Kind, RichPath, Spec};
 
 impl ComputationRules<'_> {
     pub(super) fn states(&mut self) {
@@ -14,7 +14,7 @@ impl ComputationRules<'_> {
             let name = state.name.as_str();
             let Some(path) = &state.path else {
                 if name.is_empty() || name.starts_with('/') {
-                    let help = "a name with a leading slash belongs in `external_state_managers`";
+                    let help = "give it a name such as `count`";
                     self.refuse(
                         &["parameters", "internal_states", name],
                         format!("`{name}` cannot name an internal state"),
@@ -70,7 +70,8 @@ impl ComputationRules<'_> {
             None if matches!(computation.kind, Kind::SwiftSource | Kind::TransformSource) => {
                 let message =
                     format!("`{}` reads a source, so it has no key to look up in `{name}`", computation.id);
-                self.refuse(&[section, name], message, "add `join_on = {key_schema_override = […]}`");
+                let help = "add `join_on = {key_schema_override = […]}`; a cluster also needs it to be a transform source";
+                self.refuse(&[section, name], message, help);
             }
             None => {}
         }
@@ -151,7 +152,7 @@ pub(super) fn table_writers(spec: &Spec, diagnostics: &mut Diagnostics) {
     for computation in &spec.computations {
         for sink in &computation.sinks {
             for key in ["path", "table_path", "queue_path"] {
-                let path = sink.parameters.get(key).and_then(|path| path.as_str()).map(without_attributes);
+                let path = sink.parameters.get(key).and_then(RichPath::of).map(|it| it.path);
                 if let Some((path, owner)) = path.and_then(|path| managers.get_key_value(path)) {
                     taken(path, owner, computation.locate(&["sinks", &sink.id, "parameters", key]));
                 }

@@ -36,6 +36,7 @@ struct MessageWriter<'a> {
     spec_id: u64,
     emitted: &'a EmittedBatch,
     encoder: WireRowEncoder<'a>,
+    is_swift: bool,
 }
 
 pub(super) fn write(
@@ -54,7 +55,13 @@ pub(super) fn write(
                 format!("the worker gave `{}` no schema for its output `{stream}`", computation.id)
             })?;
             let encoder = WireRowEncoder::new(&binding.program.outputs[output], &emitted.batch);
-            writers.push(MessageWriter { stream, spec_id, emitted, encoder });
+            writers.push(MessageWriter {
+                stream,
+                spec_id,
+                emitted,
+                encoder,
+                is_swift: computation.kind.is_swift(),
+            });
         }
     }
     let timers = &operator.new_timers()[..];
@@ -70,7 +77,7 @@ pub(super) fn write(
                 match effect.kind {
                     EffectKind::Row { writer, row } => {
                         let writer = &writers[writer as usize];
-                        has_options |= !writer.mark(row).distribute || writer.emitted.suffix(row).is_some();
+                        has_options |= !writer.mark(row).distribute || writer.suffix(row).is_some();
                         out.nested(1, |out| writer.write_message(row, inherited, out))?;
                     }
                     EffectKind::Timer(timer) => out.nested(2, |out| {
@@ -122,7 +129,7 @@ fn write_options(group: &[Effect], writers: &[MessageWriter<'_>], out: &mut Prot
         EffectKind::Timer(_) => None,
     });
     rows.clone().for_each(|(writer, row)| out.number(4, writer.mark(row).distribute.into()));
-    let suffixes = rows.map(|(writer, row)| writer.emitted.suffix(row));
+    let suffixes = rows.map(|(writer, row)| writer.suffix(row));
     if suffixes.clone().all(|suffix| suffix.is_none()) {
         return;
     }
@@ -141,6 +148,11 @@ fn write_options(group: &[Effect], writers: &[MessageWriter<'_>], out: &mut Prot
 impl MessageWriter<'_> {
     fn mark(&self, row: u32) -> RowMeta {
         self.emitted.marks[row as usize]
+    }
+
+    /// Outside a Swift computation a suffix has no effect, and a worker would fail the job for being sent one.
+    fn suffix(&self, row: u32) -> Option<&IdSuffix> {
+        self.emitted.suffix(row).filter(|_| self.is_swift)
     }
 
     fn write_message(

@@ -1,6 +1,9 @@
 //! Starting the pipeline on a cluster. All talk with the cluster is `flow_server`'s.
 
-mod readiness;
+mod complete;
+pub(crate) mod objects;
+pub(crate) mod paths;
+mod rules;
 #[cfg(test)]
 mod tests;
 mod vanilla;
@@ -12,6 +15,7 @@ use std::process::{Command, ExitCode};
 use flow_core::spec::{Diagnostic, Diagnostics};
 use flow_core::yson::{self, Node};
 
+pub(crate) use self::rules::swift_state;
 use crate::error::Error;
 use crate::operator::Pipeline;
 
@@ -22,11 +26,11 @@ pub(crate) fn config(pipeline: &Pipeline) -> Result<(Node, Diagnostics), Error> 
 }
 
 fn config_for(pipeline: &Pipeline, program: &Path) -> (Node, Diagnostics) {
-    let mut document = pipeline.linked.filled(&pipeline.spec);
-    let mut diagnostics = readiness::check(pipeline);
-    let refusal: Option<Box<Diagnostic>> = vanilla::edit(&pipeline.spec, &mut document, program).err();
+    let (mut config, mut diagnostics) = (complete::config(pipeline), Diagnostics::default());
+    let refusal: Option<Box<Diagnostic>> = vanilla::edit(&pipeline.spec, &mut config, program).err();
     diagnostics.extend(refusal.map(|refusal| *refusal));
-    (document, diagnostics)
+    diagnostics.extend(rules::RULES.iter().flat_map(|rule| rule(pipeline, &config)));
+    (config, diagnostics)
 }
 
 /// Replaces this process with `flow_server`, with the config in a private file and these further flags.

@@ -2,41 +2,60 @@
 
 use std::path::Path;
 
-use flow_core::spec::{Diagnostic, Resource, Spec};
-use flow_core::yson::Node;
+use flow_core::spec::{Diagnostic, Spec};
+use flow_core::yson::{Entry, Node};
 
-pub(super) const MANAGER_CLASS: &str = "NYT::NFlow::NCompanion::TCompanionManager";
+use super::complete::MANAGER_CLASS;
+
 /// What the program is called in a job's directory.
 const FILE_NAME: &str = "rust_companion";
-/// The worker takes two ports for itself, and gives the third to its companion.
-const PORTS: i64 = 3;
+/// The worker takes two ports for itself, and gives its companion one for calls and one for metrics.
+const PORTS: i64 = 4;
 
-pub(super) fn is_enabled(spec: &Spec) -> bool {
-    spec.document.at(&["vanilla", "enable"]).and_then(Node::as_bool) == Some(true)
+pub(super) fn is_enabled(config: &Node) -> bool {
+    config.at(&["vanilla", "enable"]).and_then(Node::as_bool) == Some(true)
 }
 
-/// The program that a manager's spec names, unless it leaves that to the launcher.
-pub(super) fn named_executable(manager: &Resource) -> Option<&str> {
-    let executable = manager.parameters.at(&["entrypoint", "executable"])?.as_str()?;
-    (!executable.trim().is_empty() && executable.strip_prefix("./") != Some(FILE_NAME)).then_some(executable)
+/// Whether a manager's `executable` is the one that a launch uploads.
+pub(super) fn is_shipped(executable: &str) -> bool {
+    executable.strip_prefix("./") == Some(FILE_NAME)
 }
 
-pub(super) fn edit(spec: &Spec, document: &mut Node, program: &Path) -> Result<(), Box<Diagnostic>> {
-    if !is_enabled(spec) {
+/// Each companion manager's id, with the program that it starts.
+pub(super) fn executables(config: &Node) -> Vec<(String, Option<&str>)> {
+    let resources =
+        config.at(&["spec", "resources"]).and_then(Node::as_map).into_iter().flat_map(|it| &it.entries);
+    let is_manager =
+        |it: &&Entry| it.node.get("resource_class_name").and_then(Node::as_str) == Some(MANAGER_CLASS);
+    let managers = resources.filter(is_manager).map(|manager| {
+        let executable = manager.node.at(&["parameters", "entrypoint", "executable"]).and_then(Node::as_str);
+        (manager.name().into_owned(), executable.filter(|it| !it.trim().is_empty()))
+    });
+    managers.collect()
+}
+
+pub(super) fn edit(spec: &Spec, config: &mut Node, program: &Path) -> Result<(), Box<Diagnostic>> {
+    if config.at(&["vanilla"]).is_none() {
         return Ok(());
     }
-    let managers = spec.resources.iter().filter(|resource| resource.class == MANAGER_CLASS);
-    for manager in managers.filter(|manager| named_executable(manager).is_none()) {
-        *node_at(
-            spec,
-            document,
-            &["spec", "resources", &manager.id, "parameters", "entrypoint", "executable"],
-        )? = format!("./{FILE_NAME}").into();
-        *node_at(spec, document, &["vanilla", "worker", "local_files", FILE_NAME])? =
+    // `flow_server` requires it even of a block that is not enabled.
+    let count = node_at(spec, config, &["vanilla", "worker", "count"])?;
+    if count.is_entity() {
+        *count = 1_i64.into();
+    }
+    if !is_enabled(config) {
+        return Ok(());
+    }
+    let unnamed = executables(config).into_iter().filter(|(_, executable)| executable.is_none_or(is_shipped));
+    for id in unnamed.map(|(id, _)| id).collect::<Vec<_>>() {
+        *node_at(spec, config, &["spec", "resources", &id, "parameters", "entrypoint", "executable"])? =
+            format!("./{FILE_NAME}").into();
+        *node_at(spec, config, &["vanilla", "worker", "local_files", FILE_NAME])? =
             program.as_os_str().as_encoded_bytes().into();
     }
-    let ports = node_at(spec, document, &["vanilla", "worker", "port_count"])?;
-    if ports.is_entity() || ports.as_i64().is_some_and(|ports| ports < PORTS) {
+    // Zero asks for fixed ports, which include the companion's.
+    let ports = node_at(spec, config, &["vanilla", "worker", "port_count"])?;
+    if ports.is_entity() || ports.as_i64().is_some_and(|ports| ports != 0 && ports < PORTS) {
         *ports = PORTS.into();
     }
     Ok(())

@@ -187,6 +187,29 @@ fn a_source_sends_distribute_flags_and_id_suffixes() {
     assert_eq!(process(&service, &request).unwrap(), ["m0 -> 0: p", "m1 -> 0: q"]);
 }
 
+/// The request of [`source`], for another spec.
+fn as_source(class: &str, keys: &str) -> Result<Vec<String>, String> {
+    let (handlers, mut request) = source();
+    let spec = format!(
+        "{{computation_class_name = {class}; source_streams = {{queue = {{}}}}; output_stream_ids = [out]; {keys}}}"
+    );
+    request.info.as_mut().unwrap().spec = pb::binary(&spec);
+    run(handlers, &request)
+}
+
+#[test]
+fn only_a_swift_computation_sends_id_suffixes() {
+    let sent = as_source("TTransformOrderedSourceCompanionComputation", "").unwrap();
+    assert_eq!(sent[1..4], ["m0 -> 1: hashed", "m0 -> 1: named", "m1 -> 1: dropped hidden"]);
+}
+
+#[test]
+fn a_swift_job_with_state_is_refused() {
+    let outcome =
+        as_source("TSwiftOrderedSourceCompanionComputation", "parameters = {internal_states = [seen]}");
+    assert_fails(outcome, &["would not get the state `seen`", "make it a transform source"]);
+}
+
 #[computation(id = "merge", spec = false)]
 fn merge(rows: Batch<Text>, mut out: Output<Out>) {
     assert_eq!(rows.arrow().num_columns(), 2);

@@ -1,0 +1,65 @@
+//! All that must exist on a cluster before a launch.
+
+use flow_core::yson::{Node, Value};
+
+use super::paths::{PathKey, PathRole};
+use crate::companion::tables;
+use crate::operator::Pipeline;
+
+/// A list with one map for each object of a completed config: its `type`, `cluster` and `path`, and a `schema` or a
+/// consumer's `queues`.
+pub(crate) fn list(pipeline: &Pipeline, config: &Node) -> Node {
+    let setting = |key| config.get(key).cloned().unwrap_or_default();
+    let object =
+        |ty: &str, cluster, path| Node::map([("type", ty.into()), ("cluster", cluster), ("path", path)]);
+    let mut objects = vec![object("pipeline", setting("cluster_url"), setting("path"))];
+    for key in PathKey::all(&pipeline.spec) {
+        let Some(path) = key.read(config) else { continue };
+        let cluster = path.cluster().map_or_else(|| setting("cluster_url"), Node::from);
+        let (ty, field, items) = match key.role {
+            PathRole::Input => ("queue", "schema", tables::source(pipeline, key.computation).map(queue)),
+            PathRole::Output(sink) => {
+                let schema = sink.inputs.first().and_then(|id| tables::stream(pipeline, key.computation, id));
+                ("queue", "schema", schema.map(queue))
+            }
+            PathRole::State(_) | PathRole::Lookup(_) => {
+                ("table", "schema", tables::table(pipeline, key.computation, key.owner))
+            }
+            PathRole::Consumer => {
+                let queue = key.beside("queue_path").read(config).zip(cluster.as_str());
+                ("consumer", "queues", queue.map(|(queue, cluster)| Node::list([queue.or_on(cluster)])))
+            }
+            PathRole::Producer => ("producer", "", None),
+        };
+        let new = object(ty, cluster, path.path.into());
+        let is_same =
+            |known: &Node| ["type", "cluster", "path"].iter().all(|key| known.get(key) == new.get(key));
+        let position = objects.iter().position(is_same).unwrap_or(objects.len());
+        objects.extend((position == objects.len()).then_some(new));
+        if let Some(items) = items {
+            unite(objects[position].entry(field), items);
+        }
+    }
+    Node::list(objects)
+}
+
+/// A source refuses a queue without `$timestamp`, and the cluster measures a consumer's lag by both columns.
+fn queue(mut schema: Node) -> Node {
+    let column = |(name, ty): (&str, &str)| Node::map([("name", name.into()), ("type", ty.into())]);
+    unite(
+        &mut schema,
+        Node::list([("$timestamp", "uint64"), ("$cumulative_data_weight", "int64")].map(column)),
+    );
+    schema
+}
+
+/// Adds the columns or the queues that a list lacks, since an object may have several users.
+fn unite(list: &mut Node, more: Node) {
+    let name = |item: &Node| item.get("name").unwrap_or(item).clone();
+    let Value::List(items) = &mut list.value else { return *list = more };
+    for item in more.as_list().unwrap_or_default() {
+        if items.iter().all(|known| name(known) != name(item)) {
+            items.push(item.clone());
+        }
+    }
+}

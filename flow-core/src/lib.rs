@@ -13,6 +13,7 @@ pub mod order;
 pub mod row;
 pub mod schema;
 pub mod spec;
+pub mod state;
 pub mod time;
 pub mod window;
 pub mod yson;

@@ -25,8 +25,8 @@ pub fn derive_merge(input: TokenStream) -> TokenStream {
 /// Makes a function a handler of a computation.
 ///
 /// The first parameter says what calls the function: a `Message`, `Closed`, `Late`, `Timer`, `Record`, `Batch` or
-/// `Visit`. The others, in any order, say what it needs: `Window`, `State`, `Lookup`, `Output`, `Timers`, `Params`, `DynamicParams`, `Resource`,
-/// `Epoch` or `PerRow`. It returns `()`, `Result<(), Reject>`, or `Result<(), E>` with `E: Display`.
+/// `Visit`. The others, in any order, say what it needs: `Window`, `State`, `MapState`, `ListState`, `Lookup`,
+/// `Output`, `Timers`, `Params`, `DynamicParams`, `Resource`, `Epoch` or `PerRow`. It returns `()`, `Result<(), Reject>`, or `Result<(), E>` with `E: Display`.
 /// Functions that share an id are one
 /// computation, and a function with several of these attributes serves several.
 ///
@@ -44,6 +44,7 @@ pub fn derive_merge(input: TokenStream) -> TokenStream {
 ///
 /// On a parameter, `#[flow(stream = "…")]`, `state`, `timer` or `resource` says what it stands for, in place of what
 /// its type names. `#[flow(wall_clock)]` makes `Timers` follow the clock rather than event time.
+/// `#[flow(ttl = "24h")]` makes a state's value, or each of its entries, expire that long after its latest write.
 #[proc_macro_attribute]
 pub fn computation(arguments: TokenStream, item: TokenStream) -> TokenStream {
     computation::computation(arguments.into(), item.into()).into()

@@ -148,7 +148,7 @@ pub(super) const fn keyed(trigger: &ParamInfo<'_>, param: &ParamInfo<'_>, findin
         Some(row) => example_key(row),
         None => "field",
     };
-    findings.add(NOWHERE, "`$0` belongs to a key, and this handler has none", &[param.ty.kind.name()]);
+    findings.add(NOWHERE, "`$0` belongs to a key, and this handler has none", &[param.ty.name()]);
     if !takes_a_key(trigger) {
         findings.help("take a `Message` in place of the `Record`, and ", &[]);
     }

@@ -80,8 +80,11 @@ impl ViewArena {
             time: own_time,
             ..entry("output_stream_ids", id)
         });
-        // No parameter stands for the state and the timers that windows and ordered delivery are built on.
-        let is_hidden = |name: &str| computation.keeps_windows_in(name) || name == crate::order::WAITING_ROWS;
+        // No parameter stands for the state and the timers that windows, ordered delivery and expiry are built on.
+        let is_hidden = |name: &str| {
+            computation.keeps_windows_in(name)
+                || [crate::order::WAITING_ROWS, crate::state::EXPIRY].contains(&name)
+        };
         let timers = computation.timers.iter().filter(|timer| !is_hidden(&timer.id));
         let timers = timers.map(|timer| EntryView {
             watches: self.names(implied_watches(computation, timer)),

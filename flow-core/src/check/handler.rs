@@ -1,6 +1,7 @@
 //! What `#[computation]` knows of a function.
 
 use crate::schema::RowInfo;
+use crate::state::CollectionKind;
 use crate::window::WindowShape;
 
 /// The types that a handler's parameter can have.
@@ -94,6 +95,15 @@ pub struct ParamType<'a> {
     pub per_row: bool,
     /// A resource's `companion_resource_class`, if its type names one.
     pub resource_class: Option<&'a str>,
+    /// It is there for a state that is a collection. `row` is then the form in which that is stored.
+    pub collection: Option<CollectionKind>,
+}
+
+impl ParamType<'_> {
+    /// The type's name.
+    pub const fn name(&self) -> &'static str {
+        if self.collection.is_some() { CollectionKind::type_name(self.collection) } else { self.kind.name() }
+    }
 }
 
 /// A key of `#[flow(…)]` on a parameter.
@@ -131,6 +141,8 @@ pub struct ParamInfo<'a> {
     pub key: Option<&'a [&'a str]>,
     /// From `#[flow(wall_clock)]`.
     pub wall_clock: bool,
+    /// From `#[flow(ttl = …)]`, in seconds.
+    pub ttl: Option<u64>,
     /// The name of its type's argument as the source spells it, in snake_case. It names a resource, which keeps no data.
     pub argument: &'a str,
 }

@@ -13,6 +13,7 @@ mod assert;
 mod attributes;
 mod build_view;
 mod columns;
+mod expiry;
 mod findings;
 mod generate;
 mod graph;
@@ -33,6 +34,7 @@ mod window_spec;
 mod windows;
 
 pub use assert::{SpecText, Subject, assert_param};
+pub use expiry::add_expiry;
 pub use generate::generate;
 pub use handler::{HandlerInfo, OverrideKey, ParamInfo, ParamKind, ParamNames, ParamType};
 pub use link::{Linked, find_computation, link, link_computation};

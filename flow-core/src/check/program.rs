@@ -184,6 +184,7 @@ pub(super) fn conflicts(view: &ComputationView<'_>, bindings: &[BoundHandler<'_>
         }
     }
 
+    super::expiry::conflicts(view.id, bindings, report);
     let users = usages(bindings, &[ParamKind::State]);
     let identity = |usage: &Usage<'_>| usage.param.ty.row.map(|row| (row.type_name.to_owned(), row.schema()));
     for state in view.states.entries {

@@ -2,7 +2,7 @@
 
 use super::findings::{Findings, NOWHERE};
 use super::pick::{self, Picks};
-use super::{ComputationView, EntryView, ParamInfo, ParamKind, attributes, columns, window_rules};
+use super::{ComputationView, EntryView, ParamInfo, ParamKind, attributes, columns, expiry, window_rules};
 use crate::const_text::same;
 use crate::schema::Access;
 use crate::spec::Kind;
@@ -21,6 +21,7 @@ pub(super) const fn check<'a>(
     }
     overrides(param, findings);
     window_rules::placement(params, position, findings);
+    expiry::placement(trigger, param, findings);
     per_row(trigger, param, findings);
     owned_state(param, findings);
     named_columns(param, findings);
@@ -39,6 +40,7 @@ pub(super) const fn check<'a>(
         named_once(view, params.split_at(position).0, param, entry, findings);
         dependency(view, trigger, param, entry, findings);
         attributes::wall_clock(param, entry, findings);
+        expiry::declared(view, param, entry, findings);
         row(view, param, entry, findings);
     }
     if let (ParamKind::Timer | ParamKind::Visit | ParamKind::Closed, Some(row)) =
@@ -56,13 +58,17 @@ const fn overrides(param: &ParamInfo<'_>, findings: &mut Findings) {
     let kind = param.ty.kind;
     if param.wall_clock && !matches!(kind, ParamKind::Timers) {
         findings
-            .add(NOWHERE, "`#[flow(wall_clock)]` has no meaning for `$0`", &[kind.name()])
+            .add(NOWHERE, "`#[flow(wall_clock)]` has no meaning for `$0`", &[param.ty.name()])
             .help("put it on `Timers`", &[]);
     }
     let mut overrides = param.overrides;
     while let [(key, _), rest @ ..] = overrides {
         if !matches!(kind.override_key(), Some(taken) if taken as u8 == *key as u8) {
-            findings.add(NOWHERE, "`#[flow($0 = …)]` has no meaning for `$1`", &[key.word(), kind.name()]);
+            findings.add(
+                NOWHERE,
+                "`#[flow($0 = …)]` has no meaning for `$1`",
+                &[key.word(), param.ty.name()],
+            );
             match kind.override_key() {
                 Some(taken) => findings.help("write `#[flow($0 = …)]`, or remove it", &[taken.word()]),
                 None => findings.help("remove it", &[]),
@@ -81,7 +87,7 @@ const fn overrides(param: &ParamInfo<'_>, findings: &mut Findings) {
 }
 
 const fn per_row(trigger: &ParamInfo<'_>, param: &ParamInfo<'_>, findings: &mut Findings) {
-    let name = param.ty.kind.name();
+    let name = param.ty.name();
     let is_keyed = matches!(param.ty.kind, ParamKind::State | ParamKind::Lookup | ParamKind::Timers);
     let arguments = if matches!(param.ty.kind, ParamKind::Timers | ParamKind::Epoch) { "" } else { "<…>" };
     match (matches!(trigger.ty.kind, ParamKind::Batch), param.ty.per_row) {
@@ -296,6 +302,7 @@ const fn row<'a>(
                     &[entry.name],
                 );
         }
+        _ if param.ty.collection.is_some() => {}
         (ParamKind::State, Some(row)) if matches!(entry.name.as_bytes(), [b'/', ..]) => {
             columns::check_external_state(row, entry.name, &view.key, findings);
         }

@@ -98,4 +98,7 @@ pub trait FlowRow: Sized {
 
     #[doc(hidden)]
     fn heap_buffers(&self, visit: &mut impl FnMut(&[u8]));
+
+    #[doc(hidden)]
+    fn tracked(&mut self, visit: value::tracked::VisitTracked<'_>);
 }

@@ -114,6 +114,7 @@ fn param_info(handler: &HandlerFn, param: &Parameter, position: usize) -> TokenS
     );
     let (wall_clock, argument) =
         (param.wall_clock, argument_name(&param.ty).unwrap_or_else(|| "resource".to_owned()));
+    let ttl = param.ttl.map_or_else(|| quote!(None), |seconds| quote!(Some(#seconds)));
     quote! {
         __flow::core::check::ParamInfo {
             name: #name,
@@ -121,6 +122,7 @@ fn param_info(handler: &HandlerFn, param: &Parameter, position: usize) -> TokenS
             overrides: &[#(#overrides),*],
             key: #key,
             wall_clock: #wall_clock,
+            ttl: ::core::option::Option::#ttl,
             argument: #argument,
         }
     }

@@ -1,6 +1,8 @@
 //! From tokens to a model of a handler, which keeps the tokens that errors point at.
 
 use flow_core::check::OverrideKey;
+use flow_core::window::LONGEST_WINDOW;
+use flow_core::yson::duration::format;
 use proc_macro2::{Span, TokenStream};
 use quote::ToTokens;
 use syn::ext::IdentExt;
@@ -14,7 +16,7 @@ use syn::{
 
 use super::order::{self, DeclaredOrder};
 use super::window::{DeclaredWindow, WindowKeys};
-use crate::attribute::{each_flow_key, flag, key, set_once, text};
+use crate::attribute::{duration, each_flow_key, flag, key, set_once, text};
 
 pub(super) struct HandlerFn {
     pub id: LitStr,
@@ -65,6 +67,8 @@ pub(super) struct Parameter {
     pub ty: Type,
     pub overrides: Vec<(OverrideKey, LitStr)>,
     pub wall_clock: bool,
+    /// In seconds.
+    pub ttl: Option<u64>,
 }
 
 const KEYS: [&str; 10] =
@@ -194,11 +198,13 @@ fn key_fields(meta: &ParseNestedMeta<'_>) -> syn::Result<KeyFields> {
 
 fn parameter(input: &PatType, errors: &mut Vec<Error>) -> Parameter {
     let mut overrides: Vec<(OverrideKey, LitStr)> = Vec::new();
-    let mut wall_clock = None;
+    let (mut wall_clock, mut ttl) = (None, None);
     each_flow_key(&input.attrs, errors, |meta| {
-        let words = [&OVERRIDES.map(|(word, _)| word)[..], &["wall_clock"]].concat();
-        let Some(&(word, key)) = OVERRIDES.get(key(meta, &words)?) else {
-            return set_once(&mut wall_clock, flag(meta)?, meta);
+        let words = [&OVERRIDES.map(|(word, _)| word)[..], &["wall_clock", "ttl"]].concat();
+        let (word, key) = match key(meta, &words)? {
+            at if at < OVERRIDES.len() => OVERRIDES[at],
+            at if words[at] == "ttl" => return set_once(&mut ttl, ttl_seconds(meta)?, meta),
+            _ => return set_once(&mut wall_clock, flag(meta)?, meta),
         };
         let value = text(meta)?;
         // Whether this parameter can stand for several streams is a matter of its type.
@@ -217,7 +223,27 @@ fn parameter(input: &PatType, errors: &mut Vec<Error>) -> Parameter {
         pattern => pattern.to_token_stream().to_string(),
     };
     let tokens = PatType { attrs: Vec::new(), ..input.clone() }.into_token_stream();
-    Parameter { name, tokens, ty: infer_lifetimes(&input.ty), overrides, wall_clock: wall_clock.is_some() }
+    Parameter {
+        name,
+        tokens,
+        ty: infer_lifetimes(&input.ty),
+        overrides,
+        wall_clock: wall_clock.is_some(),
+        ttl,
+    }
+}
+
+fn ttl_seconds(meta: &ParseNestedMeta<'_>) -> syn::Result<u64> {
+    let value = meta.input.fork();
+    let problem = match duration(meta)? {
+        ttl if ttl.is_zero() => "cannot be zero; write a length such as \"24h\"".to_owned(),
+        ttl if ttl > LONGEST_WINDOW => format!("can be at most \"{}\"", format(LONGEST_WINDOW)),
+        ttl if ttl.subsec_nanos() > 0 => {
+            format!("follows the watermark, which counts whole seconds; write \"{}s\"", ttl.as_secs() + 1)
+        }
+        ttl => return Ok(ttl.as_secs()),
+    };
+    Err(Error::new(value.parse::<Token![=]>().map(|_| value.span())?, format!("`ttl` {problem}")))
 }
 
 fn infer_lifetimes(ty: &Type) -> Type {

@@ -42,6 +42,10 @@ pub(super) fn signature(signature: &Signature, errors: &mut Vec<Error>) {
                     refuse(reference, message);
                 } else if let Some(opaque) = impl_trait(&input.ty) {
                     refuse(&opaque, "a handler cannot be generic; name the type");
+                } else if let Some(borrowed) = borrowed_in_collection(&input.ty) {
+                    let message = "a collection outlives the rows that it was made from, so it cannot borrow; use `String` \
+                                   for `&str`, and `Vec<u8>` for `&[u8]`";
+                    refuse(&borrowed, message);
                 }
             }
         }
@@ -60,4 +64,28 @@ fn impl_trait(ty: &Type) -> Option<syn::TypeImplTrait> {
     let mut finder = Finder(None);
     finder.visit_type_mut(&mut ty.clone());
     finder.0
+}
+
+/// The compiler would refuse it too, but in words about lifetimes of traits that users never see.
+fn borrowed_in_collection(ty: &Type) -> Option<syn::TypeReference> {
+    #[derive(Default)]
+    struct Finder {
+        is_inside: bool,
+        found: Option<syn::TypeReference>,
+    }
+
+    impl VisitMut for Finder {
+        fn visit_path_segment_mut(&mut self, segment: &mut syn::PathSegment) {
+            self.is_inside |= segment.ident == "MapState" || segment.ident == "ListState";
+            self.visit_path_arguments_mut(&mut segment.arguments);
+        }
+
+        fn visit_type_reference_mut(&mut self, found: &mut syn::TypeReference) {
+            self.found = self.is_inside.then(|| found.clone());
+        }
+    }
+
+    let mut finder = Finder::default();
+    finder.visit_type_mut(&mut ty.clone());
+    finder.found
 }

@@ -183,11 +183,20 @@ fn value(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
         let (as_value, member) = (field.as_value(), &field.member);
         quote!(#as_value::buffers(&#value.#member, #visit))
     });
+    let tracked = kept(fields).map(|field| {
+        let (as_value, member, column) = (field.as_value(), &field.member, field.column.value());
+        match field.options.flatten {
+            Some(_) => quote!(#as_value::tracked(&mut #value.#member, #visit)),
+            None => quote!(#as_value::tracked(&mut #value.#member, &mut __flow::within(#column, #visit))),
+        }
+    });
+    let snake_name = input.name.to_snake_case();
     quote! {
         #checks_now
 
         #header {
             const TYPE: __flow::TypeInfo<'static> = { #checks_on_use #ty };
+            const NAME: __flow::Option<&'static __flow::str> = __flow::Some(#snake_name);
             type Reader = __Reader<#(#generic::Reader),*>;
             type Builder = __Builder<#(#generic::Builder),*>;
 
@@ -200,6 +209,11 @@ fn value(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
             #[inline(always)]
             fn buffers(#value: &Self, #visit: &mut impl __flow::FnMut(&[__flow::u8])) {
                 #(#buffers;)*
+            }
+
+            #[inline(always)]
+            fn tracked(#value: &mut Self, #visit: __flow::VisitTracked<'_>) {
+                #(#tracked;)*
             }
 
             #[inline]
@@ -343,6 +357,11 @@ pub(super) fn row(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
             #[inline(always)]
             fn heap_buffers(&self, #row: &mut impl __flow::FnMut(&[__flow::u8])) {
                 #as_value::buffers(self, #row);
+            }
+
+            #[inline(always)]
+            fn tracked(&mut self, #row: __flow::VisitTracked<'_>) {
+                #as_value::tracked(self, #row);
             }
         }
     }

@@ -16,6 +16,7 @@ pub(super) fn newtype(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream 
     });
     let conversion = Conversion {
         store: quote!(&#value.#member),
+        store_mut: Some(quote!(&mut #value.#member)),
         load: quote!(__flow::Ok(Self { #(#members: #values),* })),
         load_bounds: fields.iter().filter_map(Field::default_bound).collect(),
     };
@@ -28,6 +29,7 @@ pub(super) fn via(input: &DerivedType<'_>, field: &Field) -> TokenStream {
     let store = call_at(ty, "stored", quote!(#value));
     let conversion = Conversion {
         store: quote!(&#store),
+        store_mut: None,
         load: call_at(ty, "convert", quote!(#stored, #name)),
         load_bounds: Vec::new(),
     };
@@ -40,6 +42,7 @@ pub(super) fn unit_enum(input: &DerivedType<'_>, variants: &[EnumVariant]) -> To
     let texts: Vec<_> = variants.iter().map(|variant| variant.text.value()).collect();
     let conversion = Conversion {
         store: quote!(&match #value { #(Self::#idents { .. } => #texts,)* }),
+        store_mut: None,
         load: quote! {
             match #stored {
                 #(#texts => __flow::Ok(Self::#idents {}),)*
@@ -65,6 +68,8 @@ pub(super) fn unit_enum(input: &DerivedType<'_>, variants: &[EnumVariant]) -> To
 struct Conversion {
     /// From `value`, a reference to what is stored.
     store: TokenStream,
+    /// The same to change in place, if what is stored is a part of `value`.
+    store_mut: Option<TokenStream>,
     /// From `stored`, a `Result<Self>`.
     load: TokenStream,
     load_bounds: Vec<TokenStream>,
@@ -105,6 +110,14 @@ impl Conversion {
         let [value, stored, builder, reader, row] = locals(["value", "stored", "builder", "reader", "row"]);
         // A plain `Self::Reader` could also be a variant.
         let this = quote!(<Self as __flow::Value<#how>>);
+        let tracked = self.store_mut.iter().map(|inner| {
+            quote! {
+                #[inline(always)]
+                fn tracked(#value: &mut Self, #row: __flow::VisitTracked<'_>) {
+                    #as_value::tracked(#inner, #row);
+                }
+            }
+        });
         quote! {
             #value_header {
                 const TYPE: __flow::TypeInfo<'static> = #as_value::TYPE;
@@ -120,6 +133,8 @@ impl Conversion {
                 fn is_null(#value: &Self) -> __flow::bool {
                     #as_value::is_null(#store)
                 }
+
+                #(#tracked)*
             }
 
             #read_header {

@@ -2,14 +2,23 @@
 
 use std::hash::Hash;
 
+use flow_core::row::RowError;
+use flow_core::row::value::tracked::{Baseline, TRACKED_FROM, Tracked, VisitTracked};
+use flow_core::row::value::{As, ListItem, Read, Value};
+use flow_core::schema::TypeInfo;
 use foldhash::HashSet;
 
 use super::Merge;
-use crate::FlowRow;
 
 /// The distinct values, all of which it keeps, so that their count is exact. It is a list column, in order.
-#[derive(FlowRow, Clone, Debug)]
-pub struct Distinct<T>(HashSet<T>);
+///
+/// Of a large one in a state or a window, a checkpoint writes only the new values.
+#[derive(Debug)]
+pub struct Distinct<T> {
+    values: HashSet<T>,
+    /// The values that have come since a checkpoint. They are never more than all values.
+    added: Option<Box<(Baseline, HashSet<T>)>>,
+}
 
 /// What [`Distinct::add`] takes: the value itself, or borrowed text, which is copied only if it is new.
 pub trait DistinctValue<T> {
@@ -17,25 +26,36 @@ pub trait DistinctValue<T> {
     fn add_to(self, distinct: &mut Distinct<T>);
 }
 
-impl<T: Eq + Hash> DistinctValue<T> for T {
+impl<T: Eq + Hash + Clone> DistinctValue<T> for T {
     #[inline]
     fn add_to(self, distinct: &mut Distinct<T>) {
-        distinct.0.insert(self);
+        if let Some(added) = &mut distinct.added
+            && !distinct.values.contains(&self)
+        {
+            added.1.insert(self.clone());
+        }
+        distinct.values.insert(self);
     }
 }
 
 impl DistinctValue<String> for &str {
     #[inline]
     fn add_to(self, distinct: &mut Distinct<String>) {
-        if !distinct.0.contains(self) {
-            distinct.0.insert(self.to_owned());
+        if !distinct.values.contains(self) {
+            self.to_owned().add_to(distinct);
         }
     }
 }
 
 impl<T> Default for Distinct<T> {
     fn default() -> Self {
-        Self(HashSet::default())
+        Self { values: HashSet::default(), added: None }
+    }
+}
+
+impl<T: Clone> Clone for Distinct<T> {
+    fn clone(&self) -> Self {
+        Self { values: self.values.clone(), added: None }
     }
 }
 
@@ -50,13 +70,13 @@ impl<T: Ord + Hash> Distinct<T> {
     #[inline]
     #[must_use]
     pub fn get(&self) -> u64 {
-        self.0.len() as u64
+        self.values.len() as u64
     }
 
     /// The values, in ascending order.
     #[must_use]
     pub fn values(&self) -> Vec<&T> {
-        let mut values = Vec::from_iter(&self.0);
+        let mut values = Vec::from_iter(&self.values);
         values.sort_unstable();
         values
     }
@@ -64,12 +84,59 @@ impl<T: Ord + Hash> Distinct<T> {
 
 impl<T: Eq + Hash> PartialEq for Distinct<T> {
     fn eq(&self, other: &Self) -> bool {
-        self.0 == other.0
+        self.values == other.values
     }
 }
 
 impl<T: Eq + Hash + Clone> Merge for Distinct<T> {
     fn merge(&mut self, other: &Self) {
-        self.0.merge(&other.0);
+        match self.added {
+            Some(_) => other.values.iter().for_each(|value| value.clone().add_to(self)),
+            None => self.values.merge(&other.values),
+        }
+    }
+}
+
+impl<T> Tracked for Distinct<T> {
+    fn size(&self) -> usize {
+        self.values.len()
+    }
+
+    fn is_map(&self) -> bool {
+        false
+    }
+
+    fn baseline(&mut self) -> Option<&mut Baseline> {
+        self.added.as_mut().map(|added| &mut added.0)
+    }
+
+    fn restart(&mut self, baseline: Baseline) {
+        self.added = Some(Box::new((baseline, HashSet::default())));
+    }
+}
+
+impl<T> ListItem for Distinct<T> {}
+
+impl<T: Ord + Hash + Value<As<K>>, K> Value<As<K>> for Distinct<T> {
+    const TYPE: TypeInfo<'static> = <HashSet<T> as Value<As<K>>>::TYPE;
+    type Reader = <HashSet<T> as Value<As<K>>>::Reader;
+    type Builder = <HashSet<T> as Value<As<K>>>::Builder;
+
+    fn append(builder: &mut Self::Builder, distinct: &Self) -> Result<(), RowError> {
+        let patch = distinct.added.as_ref().filter(|added| added.0.is_patch);
+        <HashSet<T> as Value<As<K>>>::append(builder, patch.map_or(&distinct.values, |added| &added.1))
+    }
+
+    #[inline]
+    fn tracked(distinct: &mut Self, visit: VisitTracked<'_>) {
+        if distinct.values.len() >= TRACKED_FROM {
+            visit(distinct, Vec::new());
+        }
+    }
+}
+
+impl<'r, T: Ord + Hash + Read<'r, As<K>>, K> Read<'r, As<K>> for Distinct<T> {
+    fn read(reader: &'r Self::Reader, row: usize) -> Result<Self, RowError> {
+        Ok(Self { values: <HashSet<T> as Read<'r, As<K>>>::read(reader, row)?, added: None })
     }
 }

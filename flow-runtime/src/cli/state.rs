@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use flow_core::order::WAITING_ROWS;
+use flow_core::state::CollectionKind;
 use flow_core::window::OPEN_WINDOWS;
+use flow_core::yson::duration;
 
 use super::args::StateArguments;
 use super::names::FlagNames;
@@ -112,12 +115,17 @@ fn listing(contents: &DirectoryContents, now: u64) -> String {
 fn computation(contents: &ComputationContents) -> Option<String> {
     let states = contents.states.iter().map(|state| {
         let columns = state.schema.columns.iter().map(|column| format!("{}: {}", column.name, column.ty));
-        [
-            "state".to_owned(),
-            state.name.clone(),
-            counted(state.keys, "key"),
-            columns.collect::<Vec<_>>().join(", "),
-        ]
+        let mut remark = columns.collect::<Vec<_>>().join(", ");
+        if let Some(ttl) = state.ttl {
+            remark = format!("ttl {}; {remark}", duration::format(Duration::from_secs(ttl)));
+        }
+        let keys = counted(state.keys, "key");
+        let Some((kind, entries)) = state.entries else {
+            return ["state".to_owned(), state.name.clone(), keys, remark];
+        };
+        let kind = if kind == CollectionKind::Map { "map" } else { "list" };
+        let entries = format!("{} {}", human::count(entries), if entries == 1 { "entry" } else { "entries" });
+        [kind.to_owned(), state.name.clone(), entries, format!("under {keys}; {remark}")]
     });
     let windows = contents.windows.iter().map(|windows| {
         let columns = windows.fields.columns.iter().map(|column| format!("{}: {}", column.name, column.ty));

@@ -121,6 +121,11 @@ impl Summary {
                 format!("to {}", destination(&output.place)),
             );
         }
+        for computation in &self.report.computations {
+            for (kind, count) in [("entries", computation.entries), ("expired", computation.expired)] {
+                count.into_iter().for_each(|count| add(kind, &computation.id, count, String::new()));
+            }
+        }
         for (name, total) in &self.counters {
             add("counter", name, *total, String::new());
         }

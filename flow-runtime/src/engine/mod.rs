@@ -17,12 +17,12 @@ mod report;
 mod sink;
 mod source;
 mod stage;
+mod state_table;
 mod store;
 mod table_input;
 #[cfg(test)]
 mod tests;
 mod time;
-mod window_table;
 
 pub(crate) use self::checkpoint::{
     ComputationContents, DirectoryContents, Import, StateEdit, StoredCheckpoint,

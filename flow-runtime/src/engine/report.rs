@@ -147,6 +147,12 @@ pub(crate) struct ComputationReport {
     /// It is `None` if the computation is not ordered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting_rows: Option<u64>,
+    /// The entries of all its collections, if it has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub entries: Option<u64>,
+    /// The values and entries that have expired in this run, if it has a `ttl`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expired: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize)]

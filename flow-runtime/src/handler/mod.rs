@@ -4,6 +4,7 @@
 //! [bound](Param::bind) to its column or buffer once per call, and then costs a pointer per row.
 
 mod batch;
+mod collection;
 mod context;
 mod lookup;
 mod message;
@@ -16,6 +17,7 @@ mod timer;
 mod window;
 
 pub use batch::{Batch, PerRow};
+pub use collection::{ListState, MapState};
 pub use context::{DynamicParams, Epoch, FlowResource, Params, Resource};
 pub use lookup::Lookup;
 pub use message::{Late, Message, Record};

@@ -15,7 +15,7 @@ pub trait Sealed {}
     message = "`{Self}` cannot be a parameter of a handler",
     label = "not a handler parameter",
     note = "a handler first takes a `Message`, `Closed`, `Late`, `Timer`, `Record`, `Batch` or `Visit`, and then any \
-            of `Window`, `State`, `Lookup`, `Output`, `Timers`, `Params`, `DynamicParams`, `Resource`, `Epoch` and `PerRow`"
+            of `Window`, `State`, `MapState`, `ListState`, `Lookup`, `Output`, `Timers`, `Params`, `DynamicParams`, `Resource`, `Epoch` and `PerRow`"
 )]
 pub trait Describe: Sealed {
     /// What the checks against the spec need to know.
@@ -48,7 +48,7 @@ pub trait Trigger: Describe {
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot follow the first parameter of a handler",
     label = "expected something that the handler needs",
-    note = "use `Window`, `State`, `Lookup`, `Output`, `Timers`, `Params`, `DynamicParams`, `Resource`, `Epoch` or `PerRow`"
+    note = "use `Window`, `State`, `MapState`, `ListState`, `Lookup`, `Output`, `Timers`, `Params`, `DynamicParams`, `Resource`, `Epoch` or `PerRow`"
 )]
 pub trait Param: Describe {
     /// As [`Trigger::DESCRIPTION`].
@@ -107,5 +107,5 @@ impl<E: Display, const CAN_REJECT: bool> HandlerResult<CAN_REJECT> for Result<()
 }
 
 pub(super) const fn info(kind: ParamKind, row: Option<&'static RowInfo<'static>>) -> ParamType<'static> {
-    ParamType { kind, row, per_row: false, resource_class: None }
+    ParamType { kind, row, per_row: false, resource_class: None, collection: None }
 }

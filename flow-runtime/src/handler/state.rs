@@ -8,7 +8,7 @@ use flow_core::check::{ParamKind, ParamType};
 use flow_core::row::FlowRow;
 
 use super::param::{Describe, Param, Sealed, info};
-use crate::operator::{Call, Cause, Hook, TypedColumn, new_column};
+use crate::operator::{Call, Cause, Hook, TypedColumn, WriteRecorder, new_column};
 
 /// How many rows before its turn a value is asked for, so that the wait overlaps with handling those rows.
 const AHEAD: usize = 24;
@@ -17,11 +17,14 @@ const AHEAD: usize = 24;
 /// with everything else.
 ///
 /// The state is the one that `T` names, unless the parameter has `#[flow(state = "…")]`. In an external
-/// state, a value whose fields are all `None` is the same as no value.
+/// state, a value whose fields are all `None` is the same as no value. With `#[flow(ttl = "24h")]`, the value
+/// expires that long after its latest write, and every method that returns `&mut T` is a write.
 pub struct State<'a, T: FlowRow> {
     value: &'a mut Option<T>,
     /// The list that the slot is added to if the value was changed.
     changed_slots: &'a mut Vec<u32>,
+    /// It is there if the state has a `ttl`.
+    recorder: Option<WriteRecorder<'a>>,
     nulls_are_absent: bool,
     slot: u32,
     changed: bool,
@@ -65,6 +68,7 @@ impl<T: FlowRow> State<'_, T> {
     #[inline]
     pub fn take(&mut self) -> Option<T> {
         self.get()?;
+        self.recorder.iter_mut().for_each(WriteRecorder::value_removed);
         self.place().take()
     }
 
@@ -88,6 +92,9 @@ impl<T: FlowRow> Drop for State<'_, T> {
             self.changed_slots.push(self.slot);
             if self.nulls_are_absent && self.value.as_ref().is_some_and(T::is_all_null) {
                 discard(self.value);
+            }
+            if let Some(recorder) = self.recorder.as_mut().filter(|_| self.value.is_some()) {
+                recorder.value_written();
             }
         }
     }
@@ -114,6 +121,7 @@ impl<T: FlowRow + Send + 'static> Describe for State<'_, T> {
 }
 
 pub struct BoundState<'c, T> {
+    call: &'c Call<'c>,
     column: RefMut<'c, TypedColumn<T>>,
     /// By pick: the slot whose value to ask for.
     later: &'c [u32],
@@ -136,21 +144,25 @@ impl<T: FlowRow + Send + 'static> Param for State<'_, T> {
         column.warm(first);
         // A timer tends to read the whole value, where a message only adds to it.
         let sooner = slots.get(AHEAD / 2..).filter(|_| !call.input.triggers.is_empty()).unwrap_or_default();
-        BoundState { column, later, sooner }
+        BoundState { call, column, later, sooner }
     }
 
     #[inline(always)]
     fn item<'a>(bound: &'a mut Self::Bound<'_>, cause: Cause) -> State<'a, T> {
         let column = &mut *bound.column;
         if let Some(&slot) = bound.later.get(cause.pick as usize) {
-            column.hint_value(slot);
+            column.slots.hint(slot);
         }
         if let Some(&slot) = bound.sooner.get(cause.pick as usize) {
             column.hint_buffers(slot);
         }
+        if column.slots.expiry.is_some() {
+            column.remove_expired(cause.slot, bound.call.expiry_clock(&cause));
+        }
         State {
-            value: &mut column.values[cause.slot as usize],
-            changed_slots: &mut column.changed,
+            value: &mut column.slots.values[cause.slot as usize],
+            changed_slots: &mut column.slots.changed,
+            recorder: column.slots.expiry.as_mut().map(|expiry| expiry.recorder(bound.call, cause)),
             nulls_are_absent: column.nulls_are_absent,
             slot: cause.slot,
             changed: false,

@@ -40,7 +40,8 @@ impl Definition {
             let handlers = self.used_handlers(self.file.as_ref().map(|_| &spec));
             let infos: Vec<_> = handlers.0.iter().map(|handler| handler.info).collect();
             let spec = check::add_windows(spec, &infos, &mut diagnostics)?;
-            check::add_order(spec, &infos, &mut diagnostics)
+            let spec = check::add_order(spec, &infos, &mut diagnostics)?;
+            check::add_expiry(spec, &infos, &mut diagnostics)
         });
         (spec, diagnostics)
     }

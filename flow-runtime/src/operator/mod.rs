@@ -5,8 +5,10 @@
 //! slot, and gathers the rows and timers that handlers ask for until the host takes them.
 
 mod call;
+pub(crate) mod collection;
 mod collector;
 mod definition;
+mod expiry;
 mod hook;
 mod order;
 pub(crate) mod panics;
@@ -17,6 +19,7 @@ mod reader;
 mod registry;
 mod run;
 mod setting;
+mod slot_values;
 mod state_column;
 pub(crate) mod window;
 
@@ -25,6 +28,7 @@ pub(crate) use call::{CallInput, CallTime, Envelope, InputRows, JoinedRows, NewT
 pub use collector::{Collector, IdSuffix};
 pub(crate) use collector::{EmittedBatch, RowMeta, narrowed};
 pub(crate) use definition::Definition;
+pub(crate) use expiry::WriteRecorder;
 pub use hook::Hook;
 #[cfg(feature = "companion")]
 pub(crate) use hook::LoadResource;

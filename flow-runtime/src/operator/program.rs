@@ -4,18 +4,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use flow_core::check::ParamKind;
+use flow_core::check::{ParamInfo, ParamKind};
 use flow_core::key::with_copies;
 use flow_core::schema::Schema;
 use flow_core::spec::{Computation, Kind};
+use flow_core::state::{CollectionKind, EXPIRY};
 use flow_core::window::{OPEN_WINDOWS, WindowShape};
 
 use super::call::{ParamTarget, Route};
+use super::expiry::{EXPIRE, Expiry, Ttl};
 use super::hook::{Hook, LoadResource, Shared};
 use super::order::OrderRoute;
 use super::registry::Handler;
-use super::state_column::StateColumn;
-use super::window::WindowRoute;
+use super::state_column::{StateColumn, write_time_column};
+use super::window::{NewColumn, WindowRoute};
 use crate::error::Error;
 
 /// What all operators of one computation share.
@@ -43,7 +45,18 @@ pub(crate) struct StateType {
     pub name: String,
     pub external: bool,
     pub schema: Schema,
-    pub new: fn(bool) -> Box<dyn StateColumn>,
+    pub collection: Option<CollectionKind>,
+    pub ttl: Option<Ttl>,
+    new: fn(bool) -> Box<dyn StateColumn>,
+}
+
+impl StateType {
+    /// An empty column of this state.
+    pub(super) fn column(&self) -> Box<dyn StateColumn> {
+        let mut column = (self.new)(self.external);
+        *column.slots().expiry() = self.ttl.map(Expiry::new);
+        column
+    }
 }
 
 pub(crate) struct JoinerType {
@@ -101,6 +114,11 @@ impl Program {
             let position = late.iter().position(|it| it.route.stream == entry.route.stream);
             entry.late = position.map(|position| Box::new(late.swap_remove(position)));
         }
+        if computation.timers.iter().any(|timer| timer.id == EXPIRY) {
+            let order = OrderRoute::new(computation, listed, EXPIRY, &EXPIRE.info);
+            let route = Route { order, ..route(computation, EXPIRY, vec![ParamTarget::None]) };
+            program.entries.push(StreamHandler { route, handler: &EXPIRE, late: None });
+        }
         Ok(program)
     }
 
@@ -116,6 +134,8 @@ impl Program {
             name: OPEN_WINDOWS.to_owned(),
             external: false,
             schema: (hook.schema)(),
+            collection: None,
+            ttl: None,
             new,
         });
         Some((shape, self.states.len() - 1))
@@ -143,18 +163,9 @@ impl Program {
                 let declared = linked(computation.joiners.iter().position(|joiner| joiner.name == name));
                 ParamTarget::Index(self.use_joiner(declared, ty.row.map(|row| row.schema())))
             }
-            (_, Hook::State(new)) => ParamTarget::Index(
-                self.states.iter().position(|state| state.name == name).unwrap_or_else(|| {
-                    let schema = ty.row.map(|row| row.schema()).unwrap_or_default();
-                    self.states.push(StateType {
-                        name: name.to_owned(),
-                        external: name.starts_with('/'),
-                        schema,
-                        new,
-                    });
-                    self.states.len() - 1
-                }),
-            ),
+            (_, Hook::State(new)) => {
+                ParamTarget::Index(self.use_state(name, &handler.info.params[position], new)?)
+            }
             (kind, Hook::Params { parse, .. }) => {
                 let dynamic = kind == ParamKind::DynamicParams;
                 let node = if dynamic { &computation.dynamic_parameters } else { &computation.parameters };
@@ -165,6 +176,33 @@ impl Program {
             (_, Hook::Resource { load, .. }) => ParamTarget::Shared(resources(name, load)?),
             _ => ParamTarget::None,
         })
+    }
+
+    fn use_state(&mut self, name: &str, param: &ParamInfo<'_>, new: NewColumn) -> Result<usize, Error> {
+        let position = self.states.iter().position(|state| state.name == name).unwrap_or_else(|| {
+            self.states.push(StateType {
+                name: name.to_owned(),
+                external: name.starts_with('/'),
+                schema: param.ty.row.map(|row| row.schema()).unwrap_or_default(),
+                collection: param.ty.collection,
+                ttl: None,
+                new,
+            });
+            self.states.len() - 1
+        });
+        let (state, Computation { id, timers, .. }) = (&mut self.states[position], &self.computation);
+        if let (None, Some(seconds)) = (state.ttl, param.ttl) {
+            let timer_stream = timers.iter().position(|timer| timer.id == EXPIRY).ok_or_else(|| {
+                Error::Failed(format!(
+                    "the spec of `{id}` lacks the timer stream `{EXPIRY}`, which the `ttl` of `{name}` needs; launch the \
+                     pipeline with this program, or with the spec that its `spec` command prints"
+                ))
+            })?;
+            let waits_alone = timers.len() == 1;
+            state.ttl = Some(Ttl { seconds, timer_stream: timer_stream as u32, waits_alone });
+            state.schema.columns.extend(state.collection.is_none().then(write_time_column));
+        }
+        Ok(position)
     }
 
     fn use_joiner(&mut self, declared: usize, schema: Option<Schema>) -> usize {

@@ -13,8 +13,8 @@ use super::hook::Hook;
 use super::registry::{Handler, Handlers};
 
 const fn untyped(name: &'static str, kind: ParamKind, per_row: bool) -> ParamInfo<'static> {
-    let ty = ParamType { kind, row: None, per_row, resource_class: None };
-    ParamInfo { name, ty, overrides: &[], key: None, wall_clock: false, argument: "" }
+    let ty = ParamType { kind, row: None, per_row, resource_class: None, collection: None };
+    ParamInfo { name, ty, overrides: &[], key: None, wall_clock: false, ttl: None, argument: "" }
 }
 
 const PARAMS: &[ParamInfo<'static>] =

@@ -37,7 +37,7 @@ impl Operator {
             RefCell::new(OutputBuffer::new(schema.clone(), copies))
         };
         let workspace = Workspace {
-            states: program.states.iter().map(|state| RefCell::new((state.new)(state.external))).collect(),
+            states: program.states.iter().map(|state| RefCell::new(state.column())).collect(),
             outputs: program.outputs.iter().zip(&program.computation.outputs).map(buffer).collect(),
             timers: RefCell::default(),
             emitted: Cell::new(0),

@@ -71,6 +71,8 @@ fn computations(text: &mut String, computations: &[ComputationReport]) {
     each.add("keys", "Keys that have state or timers.", |it| Some(it.keys));
     each.add("open_windows", "Windows that are open, or panes of sliding ones.", |it| it.open_windows);
     each.add("waiting_rows", "Rows that wait for their turn in ordered delivery.", |it| it.waiting_rows);
+    each.add("entries", "Entries of maps and lists.", |it| it.entries);
+    each.add("expired_entries_total", "Values and entries that have expired.", |it| it.expired);
     each.add("timers", "Timers that wait.", |it| Some(it.timers));
     each.add("timers_fired_total", "Timers that fired.", |it| Some(it.timers_fired));
 }

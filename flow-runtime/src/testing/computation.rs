@@ -10,6 +10,7 @@ use flow_core::check::find_computation;
 use flow_core::row::FlowRow;
 use flow_core::schema::Absent;
 use flow_core::spec::KeySchema;
+use flow_core::state::EXPIRY;
 use flow_core::time::UnixTime;
 
 use super::keys::KeyRow;
@@ -17,6 +18,7 @@ use super::names::{NameKind, Scope};
 use super::rows::{RowArena, owned, to_batch};
 use super::{CLOCK_START, PendingTimer, Seconds, TestSpec, definition, link, or_fail};
 use crate::error::Error;
+use crate::operator::collection::{CollectionKey, CollectionValue, StoredCollection};
 use crate::operator::{
     CallInput, CallTime, Definition, EmittedBatch, Envelope, Handlers, InputRows, JoinedRows, JoinerType,
     NewTimer, Operator, Pipeline, Program, StreamHandler,
@@ -27,7 +29,7 @@ use crate::row::{AnyRow, Payload};
 ///
 /// Give it states, watermarks, messages and timers, then [`run`](Self::run), then read what the handlers did. Nothing
 /// happens by itself: no timer fires or is merged with another, no watermark moves, and no assigner is applied. States
-/// and watermarks last from one run to the next.
+/// and watermarks last from one run to the next, but for what has expired by the end of a run.
 pub struct TestComputation {
     pipeline: Pipeline,
     program: Arc<Program>,
@@ -219,6 +221,8 @@ impl TestComputation {
             *emitted = or_fail(self.operator.take_emitted(output, true));
         }
         self.timers = mem::take(self.operator.new_timers());
+        self.timers.retain(|timer| self.program.computation.timers[timer.stream as usize].id != EXPIRY);
+        self.expire();
         self.rejects = self.operator.take_rejected().into_iter().map(|row| row.reason).collect();
         self.operator.states().for_each(|state| state.changed().clear());
         self.operator.restart_numbering();
@@ -292,10 +296,36 @@ impl TestComputation {
         or_fail(self.value(Some(state), key))
     }
 
+    /// A key's entries of a `MapState`.
+    #[track_caller]
+    #[must_use]
+    pub fn map_of<K: CollectionKey, V: CollectionValue>(
+        &self,
+        state: &str,
+        key: impl Payload,
+    ) -> BTreeMap<K, V> {
+        self.state_of::<StoredCollection<K, V>>(state, key).unwrap_or_default().entries.into_map()
+    }
+
+    /// A key's items of a `ListState`.
+    #[track_caller]
+    #[must_use]
+    pub fn list_of<T: CollectionValue>(&self, state: &str, key: impl Payload) -> Vec<T> {
+        self.map_of::<u64, T>(state, key).into_values().collect()
+    }
+
     fn find<T: Payload>(&self, kind: NameKind, name: Option<&str>) -> Result<String, String> {
         let scope =
             Scope { pipeline: &self.pipeline, computations: slice::from_ref(&self.program.computation) };
         Ok(scope.find::<T>(kind, name)?.name.to_owned())
+    }
+
+    /// Does what the timers of expiry would, which a test neither sees nor fires.
+    fn expire(&mut self) {
+        let watermark = CallTime { watermarks: &self.watermarks, now: self.now }.watermark();
+        for state in self.operator.states() {
+            (0..self.keys.len() as u32).for_each(|slot| _ = state.expire(slot, watermark, watermark));
+        }
     }
 
     fn slot(&mut self, key: KeyRow) -> u32 {

@@ -2,8 +2,10 @@
 
 use flow_core::check::ParamKind;
 use flow_core::names::{list, nearest};
+use flow_core::order::WAITING_ROWS;
 use flow_core::schema::RowInfo;
 use flow_core::spec::Computation;
+use flow_core::state::EXPIRY;
 
 use crate::operator::Pipeline;
 use crate::row::Payload;
@@ -35,7 +37,7 @@ impl NameKind {
 
     fn declared(self, computation: &Computation) -> Vec<&String> {
         let sources = computation.sources.iter().map(|it| &it.id);
-        let is_shown = |name: &&String| *name != flow_core::order::WAITING_ROWS;
+        let is_shown = |name: &&String| ![WAITING_ROWS, EXPIRY].contains(&name.as_str());
         match self {
             Self::Source => sources.collect(),
             Self::Input => computation.inputs.iter().chain(sources).collect(),

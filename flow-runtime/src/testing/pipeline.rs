@@ -11,6 +11,7 @@ use arrow::array::{AsArray, RecordBatch};
 use flow_core::row::FlowRow;
 use flow_core::schema::Absent;
 use flow_core::spec::Computation;
+use flow_core::state::EXPIRY;
 use flow_core::time::UnixTime;
 
 use super::keys::KeyRow;
@@ -21,6 +22,7 @@ use super::{PendingTimer, Seconds, or_fail};
 use crate::connector::source::Mode;
 use crate::engine::{Clock, Content, Engine, IdleReason, Job, Output};
 use crate::operator::Pipeline;
+use crate::operator::collection::{CollectionKey, CollectionValue, StoredCollection};
 use crate::row::{AnyRow, Payload};
 
 /// A whole pipeline on the real engine, with sources and sinks in memory and a clock that the test moves.
@@ -159,6 +161,24 @@ impl TestPipeline {
         or_fail(self.entries::<K, T>(self.find::<T>(NameKind::State, Some(state))))
     }
 
+    /// A key's entries of a `MapState`.
+    #[track_caller]
+    #[must_use]
+    pub fn map_of<K: CollectionKey, V: CollectionValue>(
+        &self,
+        state: &str,
+        key: impl Payload,
+    ) -> BTreeMap<K, V> {
+        self.state_of::<StoredCollection<K, V>>(state, key).unwrap_or_default().entries.into_map()
+    }
+
+    /// A key's items of a `ListState`.
+    #[track_caller]
+    #[must_use]
+    pub fn list_of<T: CollectionValue>(&self, state: &str, key: impl Payload) -> Vec<T> {
+        self.map_of::<u64, T>(state, key).into_values().collect()
+    }
+
     /// The timers that a computation is waiting for, by trigger.
     #[track_caller]
     #[must_use]
@@ -166,7 +186,8 @@ impl TestPipeline {
         let key =
             &self.pipeline.spec.computations[or_fail(names::computation(&self.pipeline, computation))].key;
         let mut timers = Vec::new();
-        for rows in or_fail(self.engine.borrow().timers(computation)) {
+        for rows in or_fail(self.engine.borrow().timers(computation)).iter().filter(|it| it.stream != EXPIRY)
+        {
             let times = rows.triggers.iter().copied().zip(rows.event_times.iter().copied());
             timers.extend(or_fail(self.arena.timers::<K>(
                 &rows.stream,

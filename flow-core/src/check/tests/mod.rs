@@ -43,13 +43,14 @@ fn columns(schema: &Schema) -> String {
 }
 
 fn param(kind: ParamKind, row: impl Into<Option<Row>>) -> ParamInfo<'static> {
-    let ty = ParamType { kind, row: row.into(), per_row: false, resource_class: None };
+    let ty = ParamType { kind, row: row.into(), per_row: false, resource_class: None, collection: None };
     ParamInfo {
         name: kind.name().to_lowercase().leak(),
         ty,
         overrides: &[],
         key: None,
         wall_clock: false,
+        ttl: None,
         argument: "",
     }
 }

@@ -19,6 +19,7 @@ pub use verdict::{Invalid, Otherwise, Probe, Select, Verdict, check_field, check
 
 pub use super::event_time::{check_event_time, check_one_event_time, event_time, first_event_time};
 pub use super::key::{KeyPart, append_scalar};
+pub use super::value::tracked::{VisitTracked, within};
 pub use super::value::{As, AsYson, Builder, ListItem, Read, Reader, Shape, Textual, Value, kind};
 pub use super::{FlowRow, Payload, RowError};
 pub use crate::event_time::TimeFormat;
@@ -27,6 +28,7 @@ use crate::schema::Absent;
 use crate::schema::conform::Rules;
 use crate::schema::row_error::quoted;
 pub use crate::schema::{ColumnInfo, FieldInfo, RowInfo, TypeInfo};
+pub use std::option::Option;
 
 /// The user's module may have another meaning for this name, as for those above.
 pub type Result<T> = std::result::Result<T, RowError>;

@@ -16,6 +16,7 @@ use super::{As, Builder, ListItem, Read, Reader, Shape, Value};
 use crate::row::RowError;
 use crate::schema::TypeInfo;
 
+/// Reads lists whose items `R` reads.
 pub struct ListReader<R> {
     offsets: OffsetBuffer<i32>,
     items: R,
@@ -45,6 +46,7 @@ impl<R: Reader> Reader for ListReader<R> {
     }
 }
 
+/// Builds lists whose items `B` builds.
 pub struct ListBuilder<B> {
     offsets: Offsets,
     items: B,
@@ -54,10 +56,21 @@ impl<B> ListBuilder<B> {
     #[inline(always)]
     fn append<T>(
         &mut self,
-        mut items: impl ExactSizeIterator<Item = T>,
+        items: impl ExactSizeIterator<Item = T>,
         append: impl Fn(&mut B, T) -> Result<(), RowError>,
     ) -> Result<(), RowError> {
-        self.offsets.push(self.offsets.end() + items.len())?;
+        self.append_items(items.len(), items, append)
+    }
+
+    /// Appends one list, which has exactly `len` items.
+    #[inline(always)]
+    pub fn append_items<T>(
+        &mut self,
+        len: usize,
+        mut items: impl Iterator<Item = T>,
+        append: impl Fn(&mut B, T) -> Result<(), RowError>,
+    ) -> Result<(), RowError> {
+        self.offsets.push(self.offsets.end() + len)?;
         items.try_for_each(|item| append(&mut self.items, item))
     }
 }

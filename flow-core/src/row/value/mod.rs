@@ -14,7 +14,9 @@ mod optional;
 mod serialized;
 mod text;
 mod time;
+pub mod tracked;
 mod tuple;
+mod unit;
 mod uuid;
 
 use std::marker::PhantomData;
@@ -25,9 +27,11 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::DataType;
+pub use collection::{ListBuilder, ListReader};
 pub use serialized::{AsYson, Json};
 pub use text::Textual;
 
+use self::tracked::VisitTracked;
 use super::RowError;
 use crate::schema::TypeInfo;
 
@@ -39,6 +43,8 @@ use crate::schema::TypeInfo;
 pub trait Value<How>: Sized {
     /// The column's type.
     const TYPE: TypeInfo<'static>;
+    /// For a struct: its name in snake_case.
+    const NAME: Option<&'static str> = None;
     /// The same for every lifetime that `Self` may have.
     type Reader: Reader;
     /// The same for every lifetime that `Self` may have.
@@ -56,6 +62,10 @@ pub trait Value<How>: Sized {
     /// Shows the text and bytes that the value keeps on the heap, so that they can be fetched ahead of use.
     #[inline(always)]
     fn buffers(_value: &Self, _visit: &mut impl FnMut(&[u8])) {}
+
+    /// Shows the large collections in the value, but not those inside a list or a dict.
+    #[inline(always)]
+    fn tracked(_value: &mut Self, _visit: VisitTracked<'_>) {}
 
     /// For a struct: whether each of its columns is null.
     #[inline]

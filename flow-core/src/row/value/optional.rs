@@ -8,6 +8,7 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::DataType;
 
 use super::number::Flags;
+use super::tracked::VisitTracked;
 use super::{As, Builder, ListItem, Read, Reader, Shape, Value};
 use crate::row::RowError;
 use crate::schema::TypeInfo;
@@ -116,6 +117,12 @@ impl<T: Value<As<K>>, K> Value<As<K>> for Option<T> {
     #[inline(always)]
     fn buffers(value: &Self, visit: &mut impl FnMut(&[u8])) {
         value.iter().for_each(|value| T::buffers(value, visit));
+    }
+
+    /// A path has no step for the struct that an `Option` of an `Option` is kept in.
+    #[inline(always)]
+    fn tracked(value: &mut Self, visit: VisitTracked<'_>) {
+        value.iter_mut().filter(|_| !T::Builder::NULLABLE).for_each(|value| T::tracked(value, visit));
     }
 
     #[inline]

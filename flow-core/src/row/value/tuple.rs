@@ -3,6 +3,7 @@
 use arrow::array::{Array, ArrayRef};
 
 use super::kind::Natural;
+use super::tracked::{VisitTracked, within};
 use super::{As, Builder, ListItem, Read, Reader, Shape, Value};
 use crate::row::RowError;
 use crate::row::derived::{Assembly, Members};
@@ -52,6 +53,11 @@ macro_rules! tuples {
             fn append(builder: &mut Self::Builder, value: &Self) -> Result<(), RowError> {
                 $($T::append(&mut builder.$index, &value.$index).map_err(|error| error.in_column(stringify!($index)))?;)*
                 Ok(())
+            }
+
+            #[inline(always)]
+            fn tracked(value: &mut Self, visit: VisitTracked<'_>) {
+                $($T::tracked(&mut value.$index, &mut within($index, visit));)*
             }
         }
 

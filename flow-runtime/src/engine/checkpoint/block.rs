@@ -4,14 +4,12 @@ use bytes::Bytes;
 
 use super::frame::Frame;
 use crate::engine::batch::{read_arrow, write_arrow};
-use crate::engine::store::{Block, Keys, QueuedTimer, StateBlock, TimerBlock};
+use crate::engine::store::{Block, Keys, Mark, QueuedTimer, StateBlock, TIMER_BYTES, TimerBlock};
 use crate::engine::time::EventTime;
 use crate::error::Error;
 use crate::size::batch_bytes;
 
-const TIMER_BYTES: usize = 26;
-
-pub(super) fn encode(Block { keys, states, timers }: &Block<Vec<&[u8]>>) -> Result<Frame, Error> {
+pub(super) fn encode(Block { keys, states, timers, marks }: &Block<Vec<&[u8]>>) -> Result<Frame, Error> {
     let size = keys.iter().map(|key| key.len() + 4).sum::<usize>()
         + states.iter().map(|it| batch_bytes(&it.rows) + 5 * it.keys.len() + 4096).sum::<usize>()
         + timers.iter().map(|it| it.timers.len() * TIMER_BYTES + 256).sum::<usize>();
@@ -45,6 +43,9 @@ pub(super) fn encode(Block { keys, states, timers }: &Block<Vec<&[u8]>>) -> Resu
             let length = (out.len() - at - 8) as u64;
             out[at..at + 8].copy_from_slice(&length.to_le_bytes());
         }
+        if !marks.is_empty() {
+            serde_json::to_writer(out, marks).expect("marks have no maps, and memory takes any bytes");
+        }
         Ok(())
     })
 }
@@ -66,16 +67,21 @@ pub(super) fn decode(frame: Frame) -> Result<Block<Keys>, String> {
     let keys = Keys::collect(lengths.iter().filter_map(|&length| rest.split_off(..length as usize)));
     let timers = (0..input.count()?).map(|_| input.timers()).collect::<Result<Vec<_>, _>>()?;
     let states = (0..input.count()?).map(|_| input.state()).collect::<Result<Vec<_>, _>>()?;
+    let marks: Vec<Mark> = match &*input.0 {
+        [] => Vec::new(),
+        json => serde_json::from_slice(json).map_err(|error| error.to_string())?,
+    };
     let of_timers = timers.iter().flat_map(|it| &it.timers).map(|&(key, ..)| key);
     if states
         .iter()
         .flat_map(|it| it.keys.iter().copied())
         .chain(of_timers)
+        .chain(marks.iter().map(|mark| mark.key))
         .any(|key| key as usize >= keys.len())
     {
         return Err("a value has no key".to_owned());
     }
-    Ok(Block { keys, states, timers })
+    Ok(Block { keys, states, timers, marks })
 }
 
 struct BlockReader(Bytes);

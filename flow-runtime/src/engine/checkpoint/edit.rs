@@ -20,6 +20,7 @@ use crate::engine::job::Input;
 use crate::engine::pool::Threads;
 use crate::engine::report::Monitor;
 use crate::engine::stage::Stage;
+use crate::engine::state_table::StateForm;
 use crate::engine::table_input::read_table;
 use crate::error::Error;
 use crate::operator::Pipeline;
@@ -139,6 +140,11 @@ fn load(stage: &mut Stage, Import { computation, state: name, input }: Import) -
             "the open windows of `{computation}` can be exported, but not imported"
         )));
     }
+    if matches!(stage.node().state_form(&name), StateForm::Collection { .. }) {
+        return Err(Error::Usage(format!(
+            "`{name}` is a collection, which can be exported, but not imported"
+        )));
+    }
     let store = stage.stores_mut().next().expect("an import has one shard");
     let (mut slots, mut is_given, mut count) = (Vec::new(), Vec::new(), 0);
     read_table(input, Some(state_schema(&key, &fields)), &Monitor::default(), |rows, origin| {
@@ -158,5 +164,6 @@ fn load(stage: &mut Stage, Import { computation, state: name, input }: Import) -
     })?;
     // In an external state, a row of nulls is no value, and so its key is not kept.
     store.remove_empty(&store.keys().live_slots());
+    store.restart_expiry();
     Ok(count)
 }

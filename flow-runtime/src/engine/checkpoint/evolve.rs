@@ -5,6 +5,7 @@ use std::path::Path;
 
 use flow_core::schema::{Absent, Column, ColumnType, Schema, conform};
 
+use flow_core::state::{CollectionKind, EXPIRY, WRITTEN_AT};
 use flow_core::window::OPEN_WINDOWS;
 
 use super::directory::OpenSegments;
@@ -117,7 +118,10 @@ fn is_unchanged(stored: &StoredComputation, node: &Node) -> bool {
     let states = node.program.as_ref().map_or(&[][..], |program| &program.states);
     let is_same = |state: &StoredState| {
         let now = states.iter().find(|now| now.name == state.name);
-        now.is_some_and(|now| layout(&now.schema) == layout(&state.schema))
+        now.is_some_and(|now| {
+            layout(&now.schema) == layout(&state.schema)
+                && (now.collection, now.ttl.map(|ttl| ttl.seconds)) == (state.collection, state.ttl)
+        })
     };
     layout(&stored.key) == layout(&node.key)
         && stored.window == node.spec.window
@@ -172,16 +176,11 @@ impl FitCheck<'_> {
         let mut migration = Migration { key, ..Migration::default() };
         // Windows of another shape would close at the wrong times, and their timers go with them.
         let is_reshaped = stored.window != node.spec.window;
+        let open = counts.items(OPEN_WINDOWS);
         let is_discarded = |name: &str| is_reshaped && stored.keeps_windows_in(name);
-        if let Some(was) =
-            stored.window.as_ref().filter(|_| is_reshaped && counts.windows > 0 && !self.allows(id))
-        {
+        if let Some(was) = stored.window.as_ref().filter(|_| is_reshaped && open > 0 && !self.allows(id)) {
             let is = node.spec.window.as_ref().map_or_else(|| "gone".to_owned(), |is| format!("`{is}`"));
-            let open = if counts.windows == 1 {
-                "1 window is".to_owned()
-            } else {
-                format!("{} windows are", counts.windows)
-            };
+            let open = if open == 1 { "1 window is".to_owned() } else { format!("{} windows are", open) };
             self.refuse(
                 OPEN_WINDOWS,
                 format!("the window of `{id}` was `{was}` and is now {is}, and {open} open"),
@@ -192,6 +191,14 @@ impl FitCheck<'_> {
             let now = node.program.iter().flat_map(|program| &program.states).find(|now| now.name == *name);
             match now {
                 _ if keys == 0 => {}
+                Some(now) if now.collection != state.collection && self.allows(id) => {}
+                Some(now) if now.collection != state.collection => {
+                    let [was, is] = [state.collection, now.collection].map(CollectionKind::type_name);
+                    self.refuse(
+                        name,
+                        format!("`{name}` was a `{was}` and is now a `{is}`, and {keys} keys have it"),
+                    );
+                }
                 Some(now) => migration
                     .states
                     .extend(self.state(id, state, &now.schema, counts).map(|it| (name.clone(), it))),
@@ -200,7 +207,9 @@ impl FitCheck<'_> {
                     .refuse(name, format!("`{id}` no longer has the state `{name}`, which {keys} keys have")),
             }
         }
-        for (stream, (count, _)) in counts.timers.iter().filter(|(stream, _)| !is_discarded(stream)) {
+        // The timers of expiry are set anew from the values.
+        let timers = counts.timers.iter().filter(|(stream, _)| !is_discarded(stream) && *stream != EXPIRY);
+        for (stream, (count, _)) in timers {
             if node.spec.timers.iter().any(|timer| timer.id == *stream) {
                 migration.timers.insert(stream.clone());
             } else if !self.allows(id) {
@@ -228,7 +237,7 @@ impl FitCheck<'_> {
             let values = counts.values.get(&(name.clone(), column.name.clone())).copied().unwrap_or(0);
             match now.column(&column.name) {
                 Some(now) if reads_as(was, &now.ty) => kept.push(column.name.clone()),
-                _ if values == 0 || self.allows(&field) => {}
+                _ if values == 0 || self.allows(&field) || column.name == WRITTEN_AT => {}
                 Some(now) if may_be_absent(now) => {
                     problems.push((format!("`{field}` was {was} and is now {}", now.ty), field))
                 }

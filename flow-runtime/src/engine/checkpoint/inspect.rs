@@ -9,6 +9,7 @@ use arrow::compute::filter_record_batch;
 use flow_core::schema::{Absent, Schema, conform};
 
 use flow_core::order::WAITING_ROWS;
+use flow_core::state::{CollectionKind, EXPIRY};
 use flow_core::window::OPEN_WINDOWS;
 
 use super::block;
@@ -16,14 +17,15 @@ use super::directory::{OpenSegments, SegmentFrame, existing_manifest};
 use super::frame::damaged;
 use super::manifest::{Manifest, StoredComputation, StoredPartition, StoredState};
 use super::partitions::PartitionLog;
+use super::patches::PatchedKeys;
 use super::waiting;
 use crate::connector::source::StoredPosition;
 use crate::disk::Disk;
 use crate::engine::batch::beside;
 use crate::engine::job::OpenSink;
 use crate::engine::sink::{Emit, Sorter, write_table};
+use crate::engine::state_table::{StateForm, StateTable};
 use crate::engine::store::{Block, KeyCodec, KeyTable, Keys};
-use crate::engine::window_table::{StateTable, accumulator_columns};
 use crate::error::Error;
 
 /// The last checkpoint of a directory.
@@ -47,7 +49,7 @@ pub(crate) struct DirectoryContents {
 pub(crate) struct ComputationContents {
     pub id: String,
     pub keys: u64,
-    /// These and `timers` leave out what its windows are built on.
+    /// These and `timers` leave out what its windows and its expiry are built on.
     pub states: Vec<StateContents>,
     pub windows: Option<WindowContents>,
     /// How many rows of each stream wait for their turn.
@@ -58,8 +60,13 @@ pub(crate) struct ComputationContents {
 
 pub(crate) struct StateContents {
     pub name: String,
+    /// The columns of a value, or of an entry.
     pub schema: Schema,
     pub keys: u64,
+    /// For a collection, its kind and how many entries all keys have.
+    pub entries: Option<(CollectionKind, u64)>,
+    /// In seconds.
+    pub ttl: Option<u64>,
 }
 
 pub(crate) struct WindowContents {
@@ -157,7 +164,7 @@ impl StoredCheckpoint {
         disk: Arc<dyn Disk>,
     ) -> Result<u64, Error> {
         let (stored, _, state) = self.find(computation, name)?;
-        let table = StateTable::new(&stored.key, &state.schema, stored.keeps_windows_in(name))?;
+        let table = StateTable::new(&stored.key, &state.schema, stored.form_of(state))?;
         write_table(name, table.schema.clone(), open, disk, |emit| {
             self.read_state(computation, name, &mut |rows| emit(table.rows(rows)?))
         })
@@ -211,20 +218,29 @@ fn describe(
     let windows = stored.window.as_ref().zip(stored.states.iter().find(|state| state.name == OPEN_WINDOWS));
     let windows = windows.map(|(shape, state)| {
         let earliest = counts.timers.get(OPEN_WINDOWS).map(|&(_, earliest)| earliest);
-        let (fields, _) = accumulator_columns(&state.schema)?;
-        Ok::<_, Error>(WindowContents { shape: shape.clone(), open: counts.windows, fields, earliest })
+        let fields = StateForm::Windows.columns(&state.schema)?;
+        Ok::<_, Error>(WindowContents {
+            shape: shape.clone(),
+            open: counts.items(OPEN_WINDOWS),
+            fields,
+            earliest,
+        })
     });
     let states = stored.states.iter().filter(|state| !stored.keeps_windows_in(&state.name)).map(|state| {
-        StateContents {
+        Ok(StateContents {
             name: state.name.clone(),
-            schema: state.schema.clone(),
+            schema: stored.form_of(state).columns(&state.schema)?,
             keys: counts.states.get(&state.name).copied().unwrap_or(0),
-        }
+            entries: state.collection.map(|kind| (kind, counts.items(&state.name))),
+            ttl: state.ttl,
+        })
     });
     let timers = stored
         .timers
         .iter()
-        .filter(|stream| !stored.keeps_windows_in(stream) && *stream != WAITING_ROWS)
+        .filter(|stream| {
+            !stored.keeps_windows_in(stream) && ![WAITING_ROWS, EXPIRY].contains(&stream.as_str())
+        })
         .map(|stream| {
             let found = counts.timers.get(stream);
             TimerContents {
@@ -240,7 +256,8 @@ fn describe(
         is_unfinished: it.is_unfinished,
         position: it.position.clone(),
     });
-    let (states, timers, partitions) = (states.collect(), timers.collect(), partitions.collect());
+    let (states, timers, partitions) =
+        (states.collect::<Result<_, Error>>()?, timers.collect(), partitions.collect());
     let windows = windows.transpose()?;
     Ok(ComputationContents {
         id: stored.id.clone(),
@@ -257,8 +274,8 @@ fn describe(
 #[derive(Default)]
 pub(super) struct StoredCounts {
     pub keys: u64,
-    /// How many windows are open, if the computation has a window.
-    pub windows: u64,
+    /// For each state whose first field is a list, as that of windows or of a collection is, how many items those have.
+    items: BTreeMap<String, u64>,
     /// How many keys have each state.
     pub states: BTreeMap<String, u64>,
     /// How many keys have a value in each column of each state.
@@ -268,6 +285,10 @@ pub(super) struct StoredCounts {
 }
 
 impl StoredCounts {
+    pub(super) fn items(&self, state: &str) -> u64 {
+        self.items.get(state).copied().unwrap_or(0)
+    }
+
     pub(super) fn take(segments: &OpenSegments) -> Result<Self, Error> {
         let mut counts = Self::default();
         scan(segments, |block, is_current| {
@@ -277,9 +298,9 @@ impl StoredCounts {
                     (0..state.keys.len()).filter(|&row| is_current[state.keys[row] as usize]).collect();
                 rows.iter().for_each(|&row| is_used[state.keys[row] as usize] = true);
                 *counts.states.entry(state.name.clone()).or_default() += rows.len() as u64;
-                let first_column = state.rows.columns().first().filter(|_| state.name == OPEN_WINDOWS);
-                if let Some(windows) = first_column.and_then(|column| column.as_list_opt::<i32>()) {
-                    counts.windows += rows.iter().map(|&row| windows.value_length(row) as u64).sum::<u64>();
+                if let Some(lists) = state.rows.columns().first().and_then(|it| it.as_list_opt::<i32>()) {
+                    let items = rows.iter().map(|&row| lists.value_length(row) as u64);
+                    *counts.items.entry(state.name.clone()).or_default() += items.sum::<u64>();
                 }
                 for (field, column) in state.rows.schema_ref().fields().iter().zip(state.rows.columns()) {
                     let values = rows.iter().filter(|&&row| column.is_valid(row)).count();
@@ -302,28 +323,31 @@ impl StoredCounts {
     }
 }
 
-/// Visits every block, and says for each of its keys whether no later block has it.
+/// Visits every block, and says for each of its keys whether no later block has it. The keys that have large collections
+/// come last, each in a block of its own.
 fn scan(
     segments: &OpenSegments,
     mut visit: impl FnMut(&Block<Keys>, &[bool]) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let (mut table, mut last_block, mut slots) = (KeyTable::default(), Vec::new(), Vec::new());
+    let mut patched = PatchedKeys::default();
     for is_second_pass in [false, true] {
         let mut number = 0_u32;
-        segments.read(|SegmentFrame { path, frame, .. }| {
+        segments.read(|SegmentFrame { segment, path, frame }| {
             let block = block::decode(frame).map_err(|reason| damaged(&path, reason))?;
             table.resolve(&block.keys, &(0..block.keys.len() as u32).collect::<Vec<_>>(), &mut slots);
             last_block.resize(table.slots(), 0);
             number += 1;
-            if is_second_pass {
-                return visit(
+            if !is_second_pass {
+                slots.iter().for_each(|&slot| last_block[slot as usize] = number);
+            } else if let Some(block) = patched.read(block, segment)? {
+                visit(
                     &block,
-                    &slots.iter().map(|&slot| last_block[slot as usize] == number).collect::<Vec<_>>(),
-                );
+                    &Vec::from_iter(slots.iter().map(|&slot| last_block[slot as usize] == number)),
+                )?;
             }
-            slots.iter().for_each(|&slot| last_block[slot as usize] = number);
             Ok(())
         })?;
     }
-    Ok(())
+    patched.finish().try_for_each(|key| visit(&key.assemble()?, &[true]))
 }

@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 
 use flow_core::schema::Schema;
+use flow_core::state::CollectionKind;
 use flow_core::window::OPEN_WINDOWS;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +14,7 @@ use super::log::{Segment, StoredWaitingRows};
 use crate::connector::sink::Receipt;
 use crate::connector::source::{Position, StoredPosition};
 use crate::engine::report::Pusher;
+use crate::engine::state_table::StateForm;
 use crate::error::Error;
 use crate::system::since_epoch;
 
@@ -59,6 +61,11 @@ pub(super) struct StoredState {
     pub name: String,
     #[serde(with = "columns")]
     pub schema: Schema,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub collection: Option<CollectionKind>,
+    /// In seconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ttl: Option<u64>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -109,6 +116,10 @@ impl StoredComputation {
     /// Whether the state of this name is the one that holds its windows.
     pub(super) fn keeps_windows_in(&self, name: &str) -> bool {
         self.window.is_some() && name == OPEN_WINDOWS
+    }
+
+    pub(super) fn form_of(&self, state: &StoredState) -> StateForm {
+        StateForm::new(self.keeps_windows_in(&state.name), state.collection, state.ttl.is_some())
     }
 
     /// Those of its keys, that of its waiting rows, and that of its partitions.

@@ -14,6 +14,7 @@ mod inspect;
 mod log;
 mod manifest;
 mod partitions;
+mod patches;
 mod restore;
 mod snapshot;
 mod waiting;

@@ -12,6 +12,7 @@ use super::evolve::{self, Migration};
 use super::frame::damaged;
 use super::log::SegmentLog;
 use super::manifest::Manifest;
+use super::patches::{PatchedKey, PatchedKeys};
 use super::waiting;
 use crate::engine::graph::Node;
 use crate::engine::pool::Pool;
@@ -22,6 +23,11 @@ use crate::setting::Setting;
 
 /// This much is read before the workers decode and apply it.
 const GROUP_BYTES: usize = 8 << 20;
+/// This many keys with large collections are put together at once.
+const GROUP_LARGE_KEYS: usize = 256;
+
+/// A block of whole values, with its segment and its size.
+type WholeBlock = (Block<Keys>, u32, usize);
 
 struct DecodedBlock {
     block: Block<Keys>,
@@ -87,7 +93,7 @@ fn load(
     migration: Arc<Option<Migration>>,
     pool: &Pool,
 ) -> Result<(), Error> {
-    let (mut group, mut bytes) = (Vec::new(), 0);
+    let (mut group, mut bytes, mut patched) = (Vec::new(), 0, PatchedKeys::default());
     segments.read(|found| {
         bytes += found.frame.bytes().len();
         group.push(found);
@@ -95,22 +101,52 @@ fn load(
             return Ok(());
         }
         bytes = 0;
-        load_group(mem::take(&mut group), stage, &migration, pool)
+        load_group(decode(mem::take(&mut group), &mut patched, pool)?, stage, &migration, pool)
     })?;
-    load_group(group, stage, &migration, pool)?;
-    stage.each_store(pool, false, |store, _| store.finish_loading()).map(drop)
+    load_group(decode(group, &mut patched, pool)?, stage, &migration, pool)?;
+    let mut patched = patched.finish().peekable();
+    while patched.peek().is_some() {
+        let group =
+            pool.map(patched.by_ref().take(GROUP_LARGE_KEYS).collect(), false, |key: PatchedKey| {
+                let (segment, block) = (key.segment, key.assemble()?);
+                let bytes = block.bytes_of(0, block.keys.get(0).len());
+                Ok((block, segment, bytes))
+            })?;
+        load_group(group, stage, &migration, pool)?;
+    }
+    let finish = move |store: &mut KeyedStore, _| {
+        store.finish_loading()?;
+        migration.iter().for_each(|_| store.restart_expiry());
+        Ok(())
+    };
+    stage.each_store(pool, false, finish).map(drop)
+}
+
+/// The blocks that have patches stay in `patched`.
+fn decode(
+    group: Vec<SegmentFrame>,
+    patched: &mut PatchedKeys,
+    pool: &Pool,
+) -> Result<Vec<WholeBlock>, Error> {
+    let decoded = pool.map(group, false, |SegmentFrame { segment, path, frame }| {
+        let bytes = frame.bytes().len();
+        Ok((block::decode(frame).map_err(|reason| damaged(&path, reason))?, segment, bytes))
+    })?;
+    let mut whole = Vec::new();
+    for (block, segment, bytes) in decoded {
+        whole.extend(patched.read(block, segment)?.map(|block| (block, segment, bytes)));
+    }
+    Ok(whole)
 }
 
 fn load_group(
-    group: Vec<SegmentFrame>,
+    group: Vec<WholeBlock>,
     stage: &mut Stage,
     migration: &Arc<Option<Migration>>,
     pool: &Pool,
 ) -> Result<(), Error> {
     let (shards, migration) = (stage.node().shards, migration.clone());
-    let loaded = pool.map(group, false, move |SegmentFrame { segment, path, frame }| {
-        let bytes = frame.bytes().len();
-        let mut block = block::decode(frame).map_err(|reason| damaged(&path, reason))?;
+    let loaded = pool.map(group, false, move |(mut block, segment, bytes): WholeBlock| {
         migration.iter().try_for_each(|migration| migrate(migration, &mut block))?;
         let (bytes_per_key, picks) = (bytes / block.keys.len().max(1), block.keys.split(shards));
         Ok(DecodedBlock { block, segment, bytes_per_key, picks })

@@ -58,7 +58,12 @@ pub(in crate::engine) fn snapshot(
         id: node.spec.id.clone(),
         key: node.key.clone(),
         states: states
-            .map(|state| StoredState { name: state.name.clone(), schema: state.schema.clone() })
+            .map(|state| StoredState {
+                name: state.name.clone(),
+                schema: state.schema.clone(),
+                collection: state.collection,
+                ttl: state.ttl.map(|ttl| ttl.seconds),
+            })
             .collect(),
         timers: node.spec.timers.iter().map(|timer| timer.id.clone()).collect(),
         window: node.spec.window.clone(),

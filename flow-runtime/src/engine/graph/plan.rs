@@ -8,8 +8,8 @@ use flow_core::spec::{Computation, TimeType};
 use flow_core::time::seconds_up;
 
 use crate::engine::ids::{ByNode, ByStream, ByWatermark, NodeId, StreamId, WatermarkId};
+use crate::engine::state_table::{StateForm, StateTable};
 use crate::engine::store::{KeyCodec, LookupJoin, LookupTable, StoreLayout};
-use crate::engine::window_table::StateTable;
 use crate::error::Error;
 use crate::operator::{Pipeline, Program};
 
@@ -250,7 +250,13 @@ impl Node {
 
     /// How one of its states is written out.
     pub(crate) fn state_table(&self, name: &str) -> Result<StateTable, Error> {
-        StateTable::new(&self.key, &self.state_schema(name)?.1, self.spec.keeps_windows_in(name))
+        StateTable::new(&self.key, &self.state_schema(name)?.1, self.state_form(name))
+    }
+
+    pub(crate) fn state_form(&self, name: &str) -> StateForm {
+        let state = self.program.iter().flat_map(|program| &program.states).find(|state| state.name == name);
+        let (collection, ttl) = state.map_or((None, None), |state| (state.collection, state.ttl));
+        StateForm::new(self.spec.keeps_windows_in(name), collection, ttl.is_some())
     }
 
     /// If this input's rows are late only when they miss their windows, the inputs whose watermarks close those.

@@ -303,12 +303,17 @@ impl Stage {
             .window
             .as_ref()
             .map(|_| self.stores().map(KeyedStore::open_windows).sum::<usize>() as u64);
+        let states = || self.node().program.iter().flat_map(|program| &program.states);
+        let has_collection = states().any(|state| state.collection.is_some());
+        let has_ttl = states().any(|state| state.ttl.is_some());
         ComputationReport {
             id: self.node().spec.id.clone(),
             keys,
             timers,
             open_windows,
             waiting_rows: self.node().is_ordered.then(|| self.waiting_rows() as u64),
+            entries: has_collection.then(|| self.stores().map(KeyedStore::entries).sum::<usize>() as u64),
+            expired: has_ttl.then(|| self.stores().map(KeyedStore::expired).sum()),
             timers_fired: self.timers_fired,
         }
     }

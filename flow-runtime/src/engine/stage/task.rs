@@ -269,10 +269,11 @@ impl<'a> RunningTask<'a> {
             joined: &[],
             time: CallTime { watermarks: at_trigger.as_ref().unwrap_or(&step.after), now: self.task.now },
         };
-        // Only a user's chain of timers can be endless. That of a key's windows ends with the last of them.
+        // Only a user's chain of timers can be endless. That of a key's windows or entries ends with the last of them.
         let has_ended = step.due[stream].max(Watermark(input.time.watermark())) == Watermark::END
             && !is_among_rows
-            && !self.node.spec.keeps_windows_in(name);
+            && !self.node.spec.keeps_windows_in(name)
+            && name != flow_core::state::EXPIRY;
         self.shard.call(handler, input, |timer, pick| {
             let parent = timers[pick].1;
             let length = if has_ended { parent.chain_length() + 1 } else { 0 };

@@ -5,6 +5,8 @@
 use std::collections::BTreeMap;
 use std::mem;
 
+use foldhash::HashMap;
+
 use super::free_slots::set_bits;
 use super::key_codec::trimmed;
 use super::key_table::KeyTable;
@@ -21,6 +23,16 @@ pub(super) struct DirtyTracker {
     live: BTreeMap<u32, u64>,
     /// The removed keys, under the segment that has their last form.
     tombstones: BTreeMap<u32, Tombstones>,
+    /// The slots whose stored form has large collections. All its patches count as part of its first segment.
+    large: HashMap<u32, LargeKey>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct LargeKey {
+    /// The stamp that its first state was last written under. Those of the others count up from it.
+    pub stamp: u64,
+    /// How many items its large collections had then.
+    pub items: usize,
 }
 
 /// Keys whose removal the next checkpoint must record.
@@ -103,6 +115,9 @@ impl DirtyTracker {
 
     /// Stops counting a slot's stored form as live. Returns the segment that it is in.
     fn retire(&mut self, slot: u32) -> u32 {
+        if !self.large.is_empty() {
+            self.large.remove(&slot);
+        }
         let form = &mut self.forms[slot as usize];
         if let Some(live) = self.live.get_mut(&form.segment) {
             *live -= u64::from(mem::take(&mut form.bytes));
@@ -110,10 +125,12 @@ impl DirtyTracker {
         form.segment
     }
 
-    /// The bytes of each segment that will still be live once the changed keys are written anew.
+    /// The bytes of each segment that will still be live once the changed keys are written anew. A large key is
+    /// likely to be patched, and so stays where it is.
     pub(super) fn live_bytes(&mut self) -> BTreeMap<u32, u64> {
         let replaced: Vec<_> =
             set_bits(self.changed.0.iter().zip(&self.stored.0).map(|(changed, stored)| changed & stored))
+                .filter(|slot| !self.large.contains_key(slot))
                 .collect();
         replaced.into_iter().for_each(|slot| _ = self.retire(slot));
         self.live.clone()
@@ -133,6 +150,33 @@ impl DirtyTracker {
     /// Forgets all removed keys, and returns those that a kept segment still has.
     pub(super) fn take_tombstones(&mut self, first_kept: u32) -> Vec<Tombstones> {
         mem::take(&mut self.tombstones).split_off(&first_kept).into_values().collect()
+    }
+
+    /// The stamp of a large key whose forms are all in kept segments, so that it can be patched.
+    pub(super) fn kept_stamp(&self, slot: u32, first_kept: u32) -> Option<u64> {
+        self.large.get(&slot).filter(|_| self.forms[slot as usize].segment >= first_kept).map(|it| it.stamp)
+    }
+
+    /// Notes that a large key was written or loaded, whole or as a patch, which took `bytes` of `segment`.
+    pub(super) fn note_large(
+        &mut self,
+        slot: u32,
+        key: LargeKey,
+        segment: u32,
+        bytes: usize,
+        is_patch: bool,
+    ) {
+        let (segment, bytes) = match self.large.get(&slot).filter(|_| is_patch) {
+            // Only growth is live. What a patch replaces or removes is garbage, for the log to collect as any other.
+            Some(former) => {
+                let form = self.forms[slot as usize];
+                let scaled = form.bytes as usize * key.items / former.items.max(1);
+                (form.segment, scaled.clamp(bytes, form.bytes as usize + bytes))
+            }
+            None => (segment, bytes),
+        };
+        self.note_stored(&[slot], segment, bytes);
+        self.large.insert(slot, key);
     }
 
     /// Notes that these slots are now in `segment`, and take about `bytes` each.

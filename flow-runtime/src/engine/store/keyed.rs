@@ -13,15 +13,17 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use flow_core::row::RowError;
+use flow_core::state::EXPIRY;
 
-use super::block::{Block, StateBlock, TimerBlock};
+use super::block::{Block, Mark, StateBlock, TimerBlock};
 use super::dirty::DirtyTracker;
 use super::key_codec::{KeyCodec, Keys, trimmed};
 use super::key_table::KeyTable;
+use super::large::{NamedStates, warn_of_large_value};
 use super::lookup::LookupTable;
 use super::timers::{QueuedTimer, TimerQueue};
 use crate::engine::batch::beside;
-use crate::engine::time::Watermark;
+use crate::engine::time::{EventTime, Watermark};
 use crate::error::Error;
 use crate::operator::{StateColumn, StateColumns};
 use crate::size::BATCH_BYTES;
@@ -139,6 +141,19 @@ impl KeyedStore {
         self.states.iter().filter_map(|state| Some(state.borrow().windows()?.count())).sum()
     }
 
+    /// How many entries the collections have.
+    pub(crate) fn entries(&self) -> usize {
+        self.states.iter().filter_map(|state| state.borrow().entries()).sum()
+    }
+
+    /// How many values and entries have expired in this run.
+    pub(crate) fn expired(&self) -> u64 {
+        self.states
+            .iter()
+            .filter_map(|state| Some(state.borrow_mut().slots().expiry().as_ref()?.expired))
+            .sum()
+    }
+
     /// The slots that have a value of this state, ascending.
     pub(crate) fn slots_with(&self, state: usize) -> Vec<u32> {
         let mut slots = self.keys.live_slots();
@@ -198,6 +213,20 @@ impl KeyedStore {
         }
     }
 
+    /// Gives every key that has something to expire a timer that is due at once, and that sets the right one. It is for
+    /// states that were imported, or stored under another `ttl`.
+    pub(crate) fn restart_expiry(&mut self) {
+        let Some(stream) = self.layout.timers.iter().position(|(name, _)| name == EXPIRY) else { return };
+        let timer = QueuedTimer { seq: 0, event_time: EventTime::from_seconds(1), link: 0 };
+        for state in 0..self.states.len() {
+            if self.state(state).slots().expiry().is_some() {
+                self.slots_with(state)
+                    .into_iter()
+                    .for_each(|slot| self.add_timer(stream, slot, 1, timer, false));
+            }
+        }
+    }
+
     pub(crate) fn release_deferred_timers(&mut self) {
         self.timers.iter_mut().for_each(|queue| queue.release_deferred(&self.keys));
     }
@@ -246,18 +275,58 @@ impl KeyedStore {
         // Removals come first, as a removed key may have come back.
         for tombstones in self.dirty().take_tombstones(first_kept) {
             for keys in tombstones.in_groups(BLOCK_KEY_BYTES) {
-                write(Block { keys, states: Vec::new(), timers: Vec::new() })?;
+                write(Block { keys, states: Vec::new(), timers: Vec::new(), marks: Vec::new() })?;
             }
         }
-        let mut rest = &self.dirty().take_slots_to_write(first_kept)[..];
+        let mut small = self.dirty().take_slots_to_write(first_kept);
+        let (mut states, dirty) = self.tracked();
+        let large = states.begin_patches(&small, dirty, first_kept);
+        small.retain(|slot| !large.contains_key(slot));
+        let mut rest = &small[..];
         while !rest.is_empty() {
             let block = self.block(self.keys.within(rest, BLOCK_KEY_BYTES))?;
-            let slots;
-            (slots, rest) = rest.split_at(block.keys.len());
+            let slots = rest.split_off(..block.keys.len()).expect("the block has some of these slots");
+            self.warn_of_large_values(&block);
             let bytes = write(block)?;
             self.dirty().note_stored(slots, segment, bytes / slots.len());
         }
+        let mut rest = &Vec::from_iter(large.keys().copied())[..];
+        while !rest.is_empty() {
+            let mut block = self.block(self.keys.within(rest, BLOCK_KEY_BYTES))?;
+            let slots = rest.split_off(..block.keys.len()).expect("the block has some of these slots");
+            for (key, slot) in (0..).zip(slots) {
+                block.marks.extend(large[slot].iter().map(|mark| Mark { key, ..mark.clone() }));
+            }
+            let sizes: Vec<_> =
+                (0..).zip(&block.keys).map(|(at, key)| block.bytes_of(at, key.len())).collect();
+            self.warn_of_large_values(&block);
+            write(block)?;
+            slots
+                .iter()
+                .zip(sizes)
+                .for_each(|(&slot, bytes)| self.note_large(slot, &large[&slot], segment, bytes));
+        }
         Ok(())
+    }
+
+    fn note_large(&mut self, slot: u32, marks: &[Mark], segment: u32, bytes: usize) {
+        let (mut states, dirty) = self.tracked();
+        let is_patch = marks.iter().any(|mark| mark.from.is_some());
+        dirty.note_large(slot, states.track(slot, marks), segment, bytes, is_patch);
+    }
+
+    fn tracked(&mut self) -> (NamedStates<'_>, &mut DirtyTracker) {
+        let dirty = self.dirty.as_mut().expect("a run with checkpoints tracks changes");
+        (NamedStates { names: &self.layout.states, columns: &mut self.states }, dirty)
+    }
+
+    fn warn_of_large_values<K>(&self, block: &Block<K>) {
+        for (name, column) in self.layout.states.iter().zip(&self.states) {
+            let is_plain = column.borrow().entries().is_none() && column.borrow().windows().is_none();
+            if let Some(state) = block.states.iter().find(|state| is_plain && state.name == *name) {
+                warn_of_large_value(&self.layout.computation, block, state);
+            }
+        }
     }
 
     /// The first of these slots as a block: all of them, unless their values are large.
@@ -282,11 +351,12 @@ impl KeyedStore {
             streams.extend((!timers.is_empty()).then(|| TimerBlock { stream: name.clone(), timers }));
         }
         let keys = slots.iter().map(|&slot| trimmed(self.keys.key(slot))).collect();
-        Ok(Block { keys, states, timers: streams })
+        Ok(Block { keys, states, timers: streams, marks: Vec::new() })
     }
 
     /// Loads the picked keys of a block that `segment` has, where each takes about `bytes`. After the last block
-    /// comes [`finish_loading`](Self::finish_loading). An error names the state or timer stream, and the reason.
+    /// comes [`finish_loading`](Self::finish_loading). A block with marks has one key, and no patches. An error
+    /// names the state or timer stream, and the reason.
     pub(crate) fn load<'b>(
         &mut self,
         block: &'b Block<Keys>,
@@ -321,7 +391,10 @@ impl KeyedStore {
                     .for_each(|slot| queue.record(&mut self.keys, slot, trigger, timer));
             }
         }
-        self.dirty().note_stored(&slots, segment, bytes);
+        match slots[..] {
+            [slot] if !block.marks.is_empty() => self.note_large(slot, &block.marks, segment, bytes),
+            _ => self.dirty().note_stored(&slots, segment, bytes),
+        }
         self.remove_empty(&slots);
         Ok(())
     }
@@ -335,6 +408,6 @@ impl KeyedStore {
     }
 
     fn dirty(&mut self) -> &mut DirtyTracker {
-        self.dirty.as_mut().expect("a run with checkpoints tracks changes")
+        self.tracked().1
     }
 }

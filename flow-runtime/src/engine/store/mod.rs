@@ -1,7 +1,7 @@
 //! What a computation keeps for its keys. [`KeyedStore`] owns it all, and the other files are its parts.
 //!
 //! A key is encoded as bytes (`key_codec`) and given a slot number (`key_table`), which indexes its state, its timers
-//! (`timers`) and what is known of its changes (`dirty`). `lookup` has the tables that handlers look rows up in.
+//! (`timers`) and what is known of its changes (`dirty`, `large`). `lookup` has the tables that handlers look rows up in.
 
 mod block;
 mod dirty;
@@ -10,10 +10,11 @@ mod key_codec;
 mod key_index;
 mod key_table;
 mod keyed;
+mod large;
 mod lookup;
 mod timers;
 
-pub(super) use block::{Block, StateBlock, TimerBlock};
+pub(super) use block::{Block, Mark, StateBlock, TIMER_BYTES, TimerBlock};
 pub(super) use key_codec::{KeyCodec, Keys};
 pub(super) use key_table::KeyTable;
 pub(super) use keyed::{KeyedStore, StoreLayout};

@@ -1,5 +1,6 @@
 //! The engine against a naive model, through crashes, and with state that is damaged or has changed.
 
+mod collections;
 mod crashes;
 mod endings;
 mod evolution;

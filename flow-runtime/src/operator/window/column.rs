@@ -6,6 +6,7 @@ use std::slice;
 
 use arrow::array::RecordBatch;
 use flow_core::row::value::kind::Natural;
+use flow_core::row::value::tracked::{VisitTracked, within};
 use flow_core::row::value::{As, Read};
 use flow_core::row::{FlowRow, RowError};
 use flow_core::schema::Schema;
@@ -13,9 +14,8 @@ use flow_core::schema::Schema;
 use super::assigner::{RowAssigner, WindowAssigner};
 use super::panes::{Pane, Panes, StoredPanes};
 use crate::aggregate::Merge;
+use crate::operator::slot_values::{SlotValues, Slots, export_rows};
 use crate::operator::state_column::{OpenWindows, StateColumn};
-use crate::prefetch::hint_ends;
-use crate::segmented::SegmentedVec;
 
 /// What a window can gather its rows in.
 #[diagnostic::on_unimplemented(
@@ -53,8 +53,7 @@ pub(crate) fn new_merging_column<A: Accumulator + Merge>(_external: bool) -> Box
 type MergePanes<A> = fn(&mut A, &[Pane<A>]);
 
 pub(crate) struct WindowColumn<A> {
-    keys: SegmentedVec<Option<Panes<A>>>,
-    changed: Vec<u32>,
+    slots: SlotValues<Panes<A>>,
     count: usize,
     merge: Option<MergePanes<A>>,
 }
@@ -64,12 +63,12 @@ const MERGES: &str = "the compiler asks for `Merge` wherever a window needs it";
 /// Adding rows.
 impl<A: Accumulator> WindowColumn<A> {
     fn boxed(merge: Option<MergePanes<A>>) -> Box<dyn StateColumn> {
-        Box::new(Self { keys: SegmentedVec::default(), changed: Vec::new(), count: 0, merge })
+        Box::new(Self { slots: SlotValues::default(), count: 0, merge })
     }
 
     #[inline(always)]
     pub(crate) fn hint(&self, slot: u32) {
-        hint_ends(std::ptr::from_ref(&self.keys[slot as usize]).cast(), size_of::<Option<Panes<A>>>());
+        self.slots.hint(slot);
     }
 
     /// The accumulator for a row that is not late. If the key needs an earlier timer than it has, `set_timer` gets the
@@ -82,8 +81,8 @@ impl<A: Accumulator> WindowColumn<A> {
         assigner: &mut RowAssigner<'_>,
         set_timer: impl FnOnce(u64),
     ) -> &mut A {
-        self.changed.push(slot);
-        let place = &mut self.keys[slot as usize];
+        self.slots.changed.push(slot);
+        let place = &mut self.slots.values[slot as usize];
         // A session that the watermark has passed is closed, even if a cluster has not fired its timer yet.
         let is_in_latest = place.as_ref().is_some_and(|Panes { latest, .. }| {
             (latest.start <= time) & (time.max(assigner.watermark) < latest.end)
@@ -166,7 +165,7 @@ impl<A: Accumulator> WindowColumn<A> {
     /// The end of the window that the key needs a timer for.
     #[inline]
     pub(crate) fn next_end(&self, slot: u32) -> Option<u64> {
-        self.keys[slot as usize].as_ref().map(|panes| panes.next_end)
+        self.slots.values[slot as usize].as_ref().map(|panes| panes.next_end)
     }
 
     /// Takes the key's first window out, if a timer with this trigger closes it.
@@ -176,9 +175,9 @@ impl<A: Accumulator> WindowColumn<A> {
         trigger: u64,
         windows: &WindowAssigner,
     ) -> Option<Pane<A>> {
-        let place = &mut self.keys[slot as usize];
+        let place = &mut self.slots.values[slot as usize];
         let panes = place.as_mut().filter(|panes| windows.trigger(panes.next_end) <= trigger)?;
-        self.changed.push(slot);
+        self.slots.changed.push(slot);
         let WindowAssigner::Sliding { size, every } = *windows else {
             panes.next_end = panes[0].end;
             if windows.trigger(panes.next_end) > trigger {
@@ -212,7 +211,7 @@ impl<A> OpenWindows for WindowColumn<A> {
     }
 
     fn joins_session(&self, slot: u32, time: u64, gap: u64, watermark: u64) -> bool {
-        self.keys[slot as usize]
+        self.slots.values[slot as usize]
             .as_ref()
             .is_some_and(|panes| find_session(panes, time, gap, watermark).is_ok())
     }
@@ -222,7 +221,7 @@ impl<A> WindowColumn<A> {
     fn replace(&mut self, slot: u32, panes: Option<Panes<A>>) {
         self.count += panes.as_ref().map_or(0, Panes::len);
         self.count -=
-            std::mem::replace(&mut self.keys[slot as usize], panes).map_or(0, |former| former.len());
+            std::mem::replace(&mut self.slots.values[slot as usize], panes).map_or(0, |former| former.len());
     }
 }
 
@@ -231,16 +230,8 @@ impl<A: Accumulator> StateColumn for WindowColumn<A> {
         type_name::<A>()
     }
 
-    fn grow(&mut self, slots: usize) {
-        self.keys.grow(slots, || None);
-    }
-
-    fn retain(&self, slots: &mut Vec<u32>, occupied: bool) {
-        slots.retain(|&slot| self.keys[slot as usize].is_some() == occupied);
-    }
-
-    fn changed(&mut self) -> &mut Vec<u32> {
-        &mut self.changed
+    fn slots(&mut self) -> &mut dyn Slots {
+        &mut self.slots
     }
 
     fn export_within(
@@ -248,22 +239,15 @@ impl<A: Accumulator> StateColumn for WindowColumn<A> {
         slots: &mut &[u32],
         bytes: usize,
     ) -> Result<(Vec<u32>, RecordBatch), RowError> {
-        let (mut builder, mut positions) = (StoredPanes::<A>::builder(), Vec::with_capacity(slots.len()));
         let mut stored = StoredPanes { windows: Vec::new(), next_end: 0 };
-        for (position, &slot) in slots.iter().enumerate() {
+        export_rows::<StoredPanes<A>>(slots, bytes, |builder, _, slot| {
             // An accumulator need not be `Clone`, so the panes are moved into the stored form and back.
-            let place = &mut self.keys[slot as usize];
-            let Some(room) = place.take().map(|panes| panes.store(&mut stored)) else { continue };
-            let appended = StoredPanes::append_self(&mut builder, &stored);
+            let place = &mut self.slots.values[slot as usize];
+            let Some(room) = place.take().map(|panes| panes.store(&mut stored)) else { return Ok(false) };
+            let appended = StoredPanes::append_self(builder, &stored);
             *place = Panes::load(&mut stored, room);
-            appended?;
-            positions.push(position as u32);
-            if StoredPanes::<A>::built_bytes(&builder) >= bytes {
-                *slots = &slots[..=position];
-                break;
-            }
-        }
-        Ok((positions, StoredPanes::<A>::finish(&mut builder)))
+            appended.map(|()| true)
+        })
     }
 
     fn import(&mut self, batch: &RecordBatch, places: &[(u32, u32)]) -> Result<(), RowError> {
@@ -277,6 +261,14 @@ impl<A: Accumulator> StateColumn for WindowColumn<A> {
 
     fn clear(&mut self, slots: &[u32]) {
         slots.iter().for_each(|&slot| self.replace(slot, None));
+    }
+
+    fn tracked(&mut self, slot: u32, visit: VisitTracked<'_>) {
+        let Some(panes) = &mut self.slots.values[slot as usize] else { return };
+        let mut in_list = within("windows", visit);
+        for at in 0..panes.len() {
+            A::tracked(&mut panes[at].value, &mut within("value", &mut within(at, &mut in_list)));
+        }
     }
 
     fn windows(&self) -> Option<&dyn OpenWindows> {

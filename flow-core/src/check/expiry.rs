@@ -1,0 +1,106 @@
+//! The rules about `ttl` and collections, and the timer stream that expiry is built on.
+
+use std::time::Duration;
+
+use super::findings::{Findings, NOWHERE};
+use super::program::{BoundHandler, ProblemList, place, usages};
+use super::{ComputationView, EntryView, HandlerInfo, ParamInfo, ParamKind};
+use crate::spec::{Diagnostic, Diagnostics, Kind, Spec};
+use crate::state::EXPIRY;
+use crate::yson::{Node, duration};
+
+/// What can be said of a parameter with no spec.
+pub(super) const fn placement(trigger: &ParamInfo<'_>, param: &ParamInfo<'_>, findings: &mut Findings) {
+    if param.ttl.is_some() && !matches!(param.ty.kind, ParamKind::State) {
+        findings
+            .add(NOWHERE, "`#[flow(ttl = …)]` has no meaning for `$0`", &[param.ty.name()])
+            .help("put it on a `State`, a `MapState` or a `ListState`", &[]);
+    } else if param.ttl.is_some() && matches!(trigger.ty.kind, ParamKind::Record) {
+        findings
+            .add(NOWHERE, "`ttl` follows the watermark, and a `Record` handler has none", &[])
+            .help("emit rows to a `Message` handler, and keep the state there", &[]);
+    } else if let [(_, name), ..] = param.overrides {
+        external(param, name, findings);
+    } else if let Some(row) = param.ty.row
+        && let Some(name) = row.state
+    {
+        external(param, name, findings);
+    }
+}
+
+/// What the spec adds to that.
+pub(super) const fn declared(
+    view: &ComputationView<'_>,
+    param: &ParamInfo<'_>,
+    state: &EntryView<'_>,
+    findings: &mut Findings,
+) {
+    external(param, state.name, findings);
+    if param.ttl.is_some() && !matches!(view.kind, Kind::Transform) {
+        findings
+            .add(view.class_span, "`$0` is a $1, which cannot have a `ttl`", &[view.id, view.kind.noun()])
+            .help("emit rows to a transform, and keep the state there", &[]);
+    }
+}
+
+/// An external state is a table of the user's, with one row for a key and no column for times.
+const fn external(param: &ParamInfo<'_>, name: &str, findings: &mut Findings) {
+    let what = match (param.ty.collection, param.ttl) {
+        (Some(_), _) => "be a collection",
+        (_, Some(_)) => "have a `ttl`",
+        _ => return,
+    };
+    if matches!(name.as_bytes(), [b'/', ..]) {
+        findings
+            .add(NOWHERE, "`$0` is an external state, which cannot $1", &[name, what])
+            .help("use an internal state: `#[flow(state = \"$0\")]`", &[name.split_at(1).1]);
+    }
+}
+
+/// A `ttl` is written on any of a state's parameters, and holds for them all.
+pub(super) fn conflicts(id: &str, bindings: &[BoundHandler<'_>], report: &mut ProblemList) {
+    let users = usages(bindings, &[ParamKind::State]);
+    let written: Vec<_> = users.iter().filter_map(|it| Some((it.entry.name, it.param.ttl?, it))).collect();
+    for &(state, ttl, usage) in &written {
+        if written.iter().any(|&(name, other, _)| name == state && other != ttl) {
+            let ttl = duration::format(Duration::from_secs(ttl));
+            let error = Diagnostic::error(format!("state `{state}` of `{id}` has more than one `ttl`"))
+                .note(format!("{} has `{ttl}`", place(usage.handler)))
+                .help("write it once; it holds for every handler that takes the state");
+            report.push(error);
+        }
+    }
+}
+
+/// The spec with a timer stream for each computation that has a `ttl`. Any handler may set its timers, and nothing
+/// derives from them, so they hold no watermark back. It comes after all else that adds timer streams.
+pub fn add_expiry(spec: Spec, handlers: &[HandlerInfo<'_>], diagnostics: &mut Diagnostics) -> Option<Spec> {
+    let with_ttl = handlers.iter().filter(|it| it.params.iter().any(|param| param.ttl.is_some()));
+    let ids: Vec<_> = with_ttl.map(|handler| handler.computation).collect();
+    if ids.is_empty() {
+        return Some(spec);
+    }
+    let mut document = spec.document.clone();
+    for computation in &spec.computations {
+        if !ids.contains(&&*computation.id) || computation.kind != Kind::Transform {
+            continue;
+        }
+        let node = document.entry("spec").entry("computations").entry(&computation.id);
+        let inputs = || computation.inputs.iter().map(String::as_str);
+        let is_other = |id: &&str| *id != EXPIRY;
+        for output in &computation.outputs {
+            let parents = computation.dependencies.get(output).into_iter().flatten().map(String::as_str);
+            *node.entry("streams_dependency").entry(output) = Node::list(parents.filter(is_other));
+        }
+        let timers = computation.timers.iter().map(|it| &*it.id).filter(is_other);
+        let visitors = computation.visitors.iter().map(|it| &*it.id);
+        *node.entry("streams_dependency").entry(EXPIRY) =
+            Node::list(inputs().chain(timers).chain(visitors).chain([EXPIRY]));
+        *node.entry("timer_streams").entry(EXPIRY) = Node::map([("streams", Node::list(inputs()))]);
+        *node.entry("allow_timer_self_dependency") = true.into();
+    }
+    let (spec, found) = Spec::from_document(document);
+    // The warnings are those that the spec had before.
+    diagnostics.extend(found.errors().cloned());
+    spec
+}

@@ -1,0 +1,4 @@
+//! Collections and expiry as a user's tests meet them. The engine's tests compare them with a model.
+
+mod harnesses;
+mod recipes;

@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, FixedSizeBinaryArray, 
 use arrow::datatypes::DataType;
 use serde::de::IgnoredAny;
 
-use super::{Converted, cast, each_value};
+use super::values::{Converted, cast, each_value};
 use crate::schema::SimpleType;
 use crate::schema::arrays;
 use crate::schema::row_error::{RowError, quoted};

@@ -9,15 +9,20 @@ mod number;
 #[cfg(test)]
 mod tests;
 mod time;
+mod values;
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, StructArray, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, RecordBatchOptions, StructArray,
+    new_null_array,
+};
 use arrow::buffer::NullBuffer;
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{self, DataType, Field, FieldRef, Fields};
 
 pub(crate) use self::bytes::check_json;
+use self::nested::ListItems;
+use self::values::{Converted, cast};
 use super::arrow::{StructKind, has_default, is_unix_time, type_of};
 use super::{Schema, SimpleType};
 use crate::schema::row_error::RowError;
@@ -146,10 +151,59 @@ impl Rules {
         };
         converted.unwrap_or_else(|| Err(mismatch(array.data_type(), to)))
     }
-}
 
-/// `None` if no value of the array's type could be converted.
-type Converted = Option<Result<ArrayRef, RowError>>;
+    fn list(self, array: &ArrayRef, item: &FieldRef) -> Converted {
+        Some(ListItems::of(array)?.and_then(|items| {
+            let values =
+                self.column(&items.field, &items.values, item, None).map_err(|error| items.blame(error))?;
+            let list =
+                ListArray::try_new(describing(item, &values), items.offsets, values, array.nulls().cloned());
+            Ok(Arc::new(list.map_err(RowError::new)?) as ArrayRef)
+        }))
+    }
+
+    /// Polars has no maps, and writes them as lists of pairs.
+    fn map(self, array: &ArrayRef, entry: &FieldRef) -> Converted {
+        let DataType::Struct(wanted) = entry.data_type() else { return None };
+        let items = match ListItems::of(array)? {
+            Ok(items) => items,
+            Err(error) => return Some(Err(error)),
+        };
+        let pairs = items.values.as_struct_opt().filter(|pairs| pairs.num_columns() == 2)?;
+        let convert = || {
+            // Writers disagree on the names of a map's two parts.
+            let swapped = pairs.column_names() == ["value", "key"];
+            let names = if swapped { ["value", "key"] } else { ["key", "value"] };
+            let fields =
+                pairs.fields().iter().zip(names).map(|(part, name)| (**part).clone().with_name(name));
+            if let Some(item) = (0..pairs.len()).find(|&item| pairs.is_null(item)) {
+                return Err(RowError::expected("a key and a value", "null").at_row(item));
+            }
+            self.members(&fields.collect(), pairs.columns(), pairs.len(), None, wanted)
+        };
+        Some(convert().map_err(|error| items.blame(error)).and_then(|pairs| {
+            let entry = describing(entry, &(Arc::new(pairs.clone()) as ArrayRef));
+            let map = MapArray::try_new(entry, items.offsets.clone(), pairs, array.nulls().cloned(), false);
+            Ok(Arc::new(map.map_err(RowError::new)?) as ArrayRef)
+        }))
+    }
+
+    fn structure(self, from: &Field, array: &ArrayRef, kind: StructKind, wanted: &Fields) -> Converted {
+        let is_box = |found: &StructArray| found.column_names() == ["item"];
+        let converted = match array.as_struct_opt() {
+            Some(found) if kind != StructKind::Boxed || is_box(found) => {
+                self.members(found.fields(), found.columns(), found.len(), found.nulls(), wanted)
+            }
+            // Other writers have one level of null, which becomes the outer one.
+            _ if kind == StructKind::Boxed => {
+                let fields = Fields::from(vec![from.clone().with_name("item")]);
+                self.members(&fields, std::slice::from_ref(array), array.len(), array.nulls(), wanted)
+            }
+            _ => return None,
+        };
+        Some(converted.map(|converted| Arc::new(converted) as ArrayRef))
+    }
+}
 
 /// `field`, less the nested members that were left out of `array`.
 fn describing(field: &FieldRef, array: &ArrayRef) -> FieldRef {
@@ -166,25 +220,6 @@ fn unpacked(array: &ArrayRef) -> Result<ArrayRef, RowError> {
         DataType::RunEndEncoded(_, values) => unpacked(&cast(array, values.data_type())?),
         _ => Ok(Arc::clone(array)),
     }
-}
-
-fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef, RowError> {
-    cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
-        .map_err(RowError::new)
-}
-
-/// `convert` of each row that is not null, and the default for each that is.
-fn each_value<T: Default>(
-    array: &dyn Array,
-    mut convert: impl FnMut(usize) -> Result<T, RowError>,
-) -> Result<Vec<T>, RowError> {
-    let nulls = array.nulls();
-    let mut values = Vec::with_capacity(array.len());
-    for row in 0..array.len() {
-        let is_null = nulls.is_some_and(|nulls| nulls.is_null(row));
-        values.push(if is_null { T::default() } else { convert(row).map_err(|error| error.at_row(row))? });
-    }
-    Ok(values)
 }
 
 /// A field's YTsaurus type, for messages.

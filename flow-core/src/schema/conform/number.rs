@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, Float32Array, Float64Array, Int64Ar
 use arrow::buffer::ScalarBuffer;
 use arrow::datatypes::{DataType, Decimal256Type, Float64Type, Int64Type, UInt64Type, i256};
 
-use super::{Converted, cast, each_value};
+use super::values::{Converted, cast, each_value};
 use crate::schema::SimpleType;
 use crate::schema::arrays;
 use crate::schema::row_error::RowError;

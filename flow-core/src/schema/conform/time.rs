@@ -3,7 +3,8 @@
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Int64Type, TimeUnit, UInt64Type};
 
-use super::{Converted, bytes, cast, each_value, number};
+use super::values::{Converted, cast, each_value};
+use super::{bytes, number};
 use crate::schema::SimpleType;
 use crate::schema::arrays;
 use crate::schema::row_error::{RowError, quoted};

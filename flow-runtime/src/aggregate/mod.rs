@@ -30,5 +30,5 @@ mod tests;
 
 pub use distinct::{Distinct, DistinctValue};
 pub use merge::Merge;
-pub use order::{First, Last, Max, Min, Top};
+pub use order::{ArgMax, First, Last, Max, Min, Top};
 pub use sum::{Count, Mean, Number, Sum};

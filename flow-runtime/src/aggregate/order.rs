@@ -164,3 +164,71 @@ impl<T: PartialOrd + Clone, const N: usize> Merge for Top<T, N> {
         }
     }
 }
+
+impl<T, const N: usize> IntoIterator for Top<T, N> {
+    type Item = T;
+    type IntoIter = std::vec::IntoIter<T>;
+
+    fn into_iter(mut self) -> Self::IntoIter {
+        self.0.truncate(N);
+        self.0.into_iter()
+    }
+}
+
+/// All the values that have the greatest score, in the order in which they were added. A NaN is above every number.
+#[derive(FlowRow, Clone, Debug, PartialEq, Eq)]
+pub struct ArgMax<S, T> {
+    score: Option<S>,
+    values: Vec<T>,
+}
+
+impl<S, T> Default for ArgMax<S, T> {
+    fn default() -> Self {
+        Self { score: None, values: Vec::new() }
+    }
+}
+
+impl<S: PartialOrd, T> ArgMax<S, T> {
+    /// Adds a value, which is made only if no greater score is known.
+    #[inline]
+    pub fn add(&mut self, score: S, value: impl FnOnce() -> T) {
+        if self.admits(score) {
+            self.values.push(value());
+        }
+    }
+
+    /// The values. There are several if their scores are equal.
+    #[inline]
+    #[must_use]
+    pub fn get(&self) -> &[T] {
+        &self.values
+    }
+
+    /// Drops the values that this score beats, and says whether it is now the greatest.
+    #[inline]
+    fn admits(&mut self, score: S) -> bool {
+        if let Some(kept) = self.score.as_ref().filter(|kept| !is_above(&score, kept)) {
+            return !is_above(kept, &score);
+        }
+        self.score = Some(score);
+        self.values.clear();
+        true
+    }
+}
+
+impl<S: PartialOrd + Clone, T: Clone> Merge for ArgMax<S, T> {
+    fn merge(&mut self, other: &Self) {
+        if other.score.clone().is_some_and(|score| self.admits(score)) {
+            self.values.extend_from_slice(&other.values);
+        }
+    }
+}
+
+impl<S, T> IntoIterator for ArgMax<S, T> {
+    type Item = T;
+    type IntoIter = std::vec::IntoIter<T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.values.into_iter()
+    }
+}

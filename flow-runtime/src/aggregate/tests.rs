@@ -95,3 +95,20 @@ fn a_sum_never_wraps_around() {
     let mut sum = Sum::<u8>::default();
     [200, 100].into_iter().for_each(|value| sum.add(value));
 }
+
+#[test]
+fn arg_max_keeps_every_value_of_the_greatest_score_however_they_are_merged() {
+    let scored = [(2.0, 'a'), (5.0, 'b'), (1.0, 'c'), (5.0, 'd'), (4.0, 'e'), (5.0, 'f')];
+    let of = |part: &[(f64, char)]| {
+        let mut best = super::ArgMax::default();
+        part.iter().for_each(|&(score, value)| best.add(score, || value));
+        best
+    };
+    for cut in 0..=scored.len() {
+        let mut best = of(&scored[..cut]);
+        best.merge(&of(&scored[cut..]));
+        best.add(4.5, || unreachable!("a value that is beaten is not made"));
+        assert_eq!(best.get(), ['b', 'd', 'f']);
+    }
+    assert_eq!(Vec::from_iter(of(&[(9.0, 'a'), (f64::NAN, 'b'), (f64::INFINITY, 'c')])), ['b']);
+}

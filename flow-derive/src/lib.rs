@@ -56,6 +56,7 @@ pub fn computation(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | Key | Meaning |
 /// |---|---|
 /// | `spec = "join.yson"` | The spec, from this source file. By default, `pipeline.yson` beside `Cargo.toml`, if there is one. |
+/// | `pipelines = [orders, refunds]` | Makes the handlers of each of these modules a pipeline of its own, which the program's first argument chooses. |
 /// | `allocator = false` | Leaves the global allocator to you. By default it is mimalloc. |
 #[proc_macro]
 pub fn main(arguments: TokenStream) -> TokenStream {

@@ -2,8 +2,10 @@
 
 use proc_macro2::TokenStream;
 use quote::quote;
-use syn::parse::Parser;
-use syn::{LitBool, LitStr};
+use syn::ext::IdentExt;
+use syn::parse::{Parse, Parser};
+use syn::punctuated::Punctuated;
+use syn::{Ident, LitBool, LitStr, Token};
 
 use crate::attribute::{key, set_once, text};
 use crate::runtime_path::runtime_path;
@@ -18,9 +20,21 @@ pub(crate) fn main(arguments: TokenStream) -> TokenStream {
 
 fn expand(arguments: TokenStream) -> syn::Result<TokenStream> {
     let (mut spec, mut allocator) = (None::<LitStr>, None::<LitBool>);
-    let parser = syn::meta::parser(|meta| match key(&meta, &["spec", "allocator"])? {
+    let mut pipelines = None::<Punctuated<Ident, Token![,]>>;
+    let parser = syn::meta::parser(|meta| match key(&meta, &["spec", "allocator", "pipelines"])? {
         0 => set_once(&mut spec, text(&meta)?, &meta),
-        _ => set_once(&mut allocator, meta.value()?.parse()?, &meta),
+        1 => set_once(&mut allocator, meta.value()?.parse()?, &meta),
+        _ => {
+            let list = meta.value()?;
+            let modules;
+            syn::bracketed!(modules in list);
+            if modules.is_empty() {
+                return Err(
+                    meta.error("list the modules that are pipelines: `pipelines = [orders, refunds]`")
+                );
+            }
+            set_once(&mut pipelines, modules.parse_terminated(Ident::parse, Token![,])?, &meta)
+        }
     });
     parser.parse2(arguments)?;
 
@@ -38,7 +52,21 @@ fn expand(arguments: TokenStream) -> syn::Result<TokenStream> {
             };
         }
     });
-    let app = if is_absent {
+    let app = if let Some(modules) = pipelines {
+        if !is_absent {
+            let reason = format!(
+                "{name} is the spec of one pipeline; remove it or `pipelines`, and give it as --config"
+            );
+            return Err(syn::Error::new_spanned(modules, reason));
+        }
+        let modules: Vec<_> = modules.into_iter().collect();
+        let names = modules.iter().map(|module| module.unraw().to_string());
+        quote!({
+            // A misspelt module fails to compile here.
+            #(#[allow(unused_imports)] use self::#modules::{};)*
+            #runtime::App::of_modules(&[#((#names, ::core::concat!(::core::module_path!(), "::", ::core::stringify!(#modules)))),*])
+        })
+    } else if is_absent {
         quote!(#runtime::App::from_code().built_in(::core::env!("CARGO_MANIFEST_DIR")))
     } else {
         quote!(#runtime::App::new(#name, &#bytes[..]))

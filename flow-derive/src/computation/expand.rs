@@ -58,6 +58,7 @@ pub(super) fn handler(handler: &HandlerFn) -> TokenStream {
             const __FLOW_MERGING: &[::core::option::Option<__flow::NewColumn>] = #merging;
             static __FLOW_HANDLER: __flow::Handler = __flow::Handler {
                 info: __FLOW_INFO,
+                module: ::core::module_path!(),
                 optional: #optional,
                 spec_file: #spec_file,
                 hooks: &[#(__FLOW_PARAMS[#positions].1),*],

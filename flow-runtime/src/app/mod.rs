@@ -20,6 +20,8 @@ pub struct App {
     pub(crate) definition: Definition,
     /// The directory of the `Cargo.toml` beside which `main!` found no spec file.
     pub(crate) package: Option<&'static str>,
+    /// If the program has several pipelines: the name of each, and the path of its module.
+    pub(crate) pipelines: &'static [(&'static str, &'static str)],
 }
 
 impl App {
@@ -27,15 +29,21 @@ impl App {
     ///
     /// `spec` is the YSON config to use when there is no `--config`, and messages call it `spec_name`.
     pub fn new(spec_name: &str, spec: impl Into<Vec<u8>>) -> Self {
-        Self {
-            definition: Definition::new(Some(SpecSource::new(spec_name, spec)), Handlers::all()),
-            package: None,
-        }
+        Self::of(Some(SpecSource::new(spec_name, spec)))
     }
 
     /// An app with every handler that is linked into the program, whose spec comes from those handlers.
     pub fn from_code() -> Self {
-        Self { definition: Definition::new(None, Handlers::all()), package: None }
+        Self::of(None)
+    }
+
+    fn of(spec: Option<SpecSource>) -> Self {
+        Self { definition: Definition::new(spec, Handlers::all()), package: None, pipelines: &[] }
+    }
+
+    #[doc(hidden)]
+    pub fn of_modules(pipelines: &'static [(&'static str, &'static str)]) -> Self {
+        Self { pipelines, ..Self::from_code() }
     }
 
     #[doc(hidden)]

@@ -5,6 +5,7 @@ pub(super) mod options;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
@@ -202,7 +203,7 @@ Data goes to standard output and all else to standard error. The exit status is 
 impl Arguments {
     /// The error is the status to exit with, after help or a complaint has been shown.
     pub(super) fn of_process(built_in: &dyn Fn() -> Option<Spec>) -> Result<Self, ExitCode> {
-        let parse = |command: clap::Command| Self::from_arg_matches(&command.try_get_matches()?);
+        let parse = |command: clap::Command| Self::from_arg_matches(&command.try_get_matches_from(words())?);
         parse(Self::command())
             .or_else(|error| match error.kind() {
                 // Only help needs the spec.
@@ -260,9 +261,20 @@ fn teaching_command(built_in: &dyn Fn() -> Option<Spec>) -> clap::Command {
     })
 }
 
+/// In a program that has several pipelines, the one that its first argument has chosen.
+pub(super) static PIPELINE: OnceLock<&str> = OnceLock::new();
+
+/// What a user types before a command, which includes the chosen pipeline.
 pub(super) fn program_name() -> String {
     let path = PathBuf::from(std::env::args_os().next().unwrap_or_default());
-    path.file_name().map_or_else(|| "app".to_owned(), |name| name.to_string_lossy().into_owned())
+    let program = path.file_name().map_or("app".into(), |name| name.to_string_lossy());
+    PIPELINE.get().map_or_else(|| program.to_string(), |pipeline| format!("{program} {pipeline}"))
+}
+
+/// The process's arguments, after [`program_name`].
+fn words() -> impl Iterator<Item = OsString> {
+    let rest = std::env::args_os().skip(1 + usize::from(PIPELINE.get().is_some()));
+    std::iter::once(program_name().into()).chain(rest)
 }
 
 fn parse_duration(text: &str) -> Result<Duration, &'static str> {

@@ -26,6 +26,7 @@ pub(crate) use self::args::options::spell_settings_as_flags;
 use self::args::{Arguments, Command};
 use self::console::accept;
 use crate::app::App;
+use crate::connector::write_document;
 use crate::error::Error;
 use crate::operator::{Pipeline, panics};
 
@@ -52,6 +53,9 @@ impl App {
     }
 
     fn dispatch(mut self) -> Result<ExitCode, Error> {
+        if !self.pipelines.is_empty() && !self.choose_pipeline()? {
+            return Ok(ExitCode::SUCCESS);
+        }
         #[cfg(feature = "companion")]
         if let Some(address) = crate::companion::companion_address()? {
             console::start_logging(false);
@@ -100,6 +104,24 @@ impl App {
             Command::State(state) => state::state(state, || self.pipeline()),
         }?;
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// Keeps the handlers of the pipeline that the first argument names. It says `false` if that asked for help.
+    fn choose_pipeline(&mut self) -> Result<bool, Error> {
+        let first = std::env::args_os().nth(1).unwrap_or_default();
+        if let Some((name, module)) = self.pipelines.iter().find(|(name, _)| first == *name) {
+            args::PIPELINE.get_or_init(|| name);
+            self.definition.handlers.keep_module(module);
+            return Ok(true);
+        }
+        let names: Vec<_> = self.pipelines.iter().map(|&(name, _)| name).collect();
+        let (example, names) = (format!("{} {} --help", args::program_name(), names[0]), names.join(", "));
+        let help =
+            format!("the first argument chooses a pipeline, as in `{example}`\n  the pipelines are {names}");
+        if first != "--help" && first != "-h" {
+            return Err(Error::Usage(help));
+        }
+        write_document(None, format!("{help}\n").as_bytes()).map(|()| false)
     }
 
     /// Checks the handlers against the spec, and shows every problem.

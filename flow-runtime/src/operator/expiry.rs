@@ -150,6 +150,7 @@ pub(super) static EXPIRE: Handler = Handler {
             argument: "",
         }],
     },
+    module: module_path!(),
     optional: false,
     spec_file: None,
     hooks: &[Hook::None],

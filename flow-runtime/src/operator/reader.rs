@@ -50,6 +50,7 @@ impl Handlers {
             self.0.push(Box::leak(Box::new(Handler {
                 merging: &[],
                 info,
+                module: module_path!(),
                 optional: false,
                 spec_file: None,
                 hooks,

@@ -13,6 +13,8 @@ use super::window::{NewColumn, WindowHook};
 pub struct Handler {
     /// Its signature.
     pub info: HandlerInfo<'static>,
+    /// The path of the module that it stands in.
+    pub module: &'static str,
     /// Whether a spec may lack its computation.
     pub optional: bool,
     /// From `spec = "…"`.
@@ -64,6 +66,12 @@ impl Handlers {
         let mut handlers: Vec<_> = inventory::iter::<Registered>().map(|entry| entry.0).collect();
         handlers.sort_by_key(|handler| (handler.info.file, handler.info.line, handler.info.computation));
         Self(handlers)
+    }
+
+    /// Keeps the handlers of a module, and of the modules inside it.
+    pub(crate) fn keep_module(&mut self, path: &str) {
+        let is_inside = |rest: &str| rest.is_empty() || rest.starts_with("::");
+        self.0.retain(|handler| handler.module.strip_prefix(path).is_some_and(is_inside));
     }
 
     /// Adds a function.

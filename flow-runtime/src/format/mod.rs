@@ -18,6 +18,7 @@ pub(crate) mod json;
 mod keys;
 mod kind;
 mod lines;
+mod marks;
 mod nanoseconds;
 mod options;
 pub(crate) mod parquet;

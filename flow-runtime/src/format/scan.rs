@@ -4,10 +4,9 @@
 use wide::u8x16;
 
 const LANES: usize = 16;
-const BLOCK: usize = 64;
 
 #[inline(always)]
-fn matches<const N: usize>(chunk: [u8; LANES], needles: [u8; N]) -> u32 {
+pub(super) fn matches<const N: usize>(chunk: [u8; LANES], needles: [u8; N]) -> u32 {
     let (chunk, mut found) = (u8x16::from_array(chunk), u8x16::ZERO);
     for needle in needles {
         found |= chunk.simd_eq(u8x16::splat(needle));
@@ -25,55 +24,6 @@ pub(super) fn find<const N: usize>(text: &[u8], mut from: usize, needles: [u8; N
         }
     }
     text[from..].iter().position(|byte| needles.contains(byte)).map(|at| from + at)
-}
-
-/// The places of all the needles, in order.
-pub(super) struct Finder<'a, const N: usize> {
-    text: &'a [u8],
-    needles: [u8; N],
-    /// Where the block that `mask` describes starts.
-    block: usize,
-    mask: u64,
-}
-
-impl<'a, const N: usize> Finder<'a, N> {
-    #[inline]
-    pub(super) fn new(text: &'a [u8], from: usize, needles: [u8; N]) -> Self {
-        Self { text, needles, block: from, mask: block_mask(&text[from..], needles) }
-    }
-}
-
-#[inline(always)]
-fn block_mask<const N: usize>(text: &[u8], needles: [u8; N]) -> u64 {
-    let mut mask = 0;
-    match text.first_chunk::<BLOCK>() {
-        Some(block) => {
-            for (index, &chunk) in block.as_chunks().0.iter().enumerate() {
-                mask |= u64::from(matches(chunk, needles)) << (index * LANES);
-            }
-        }
-        None => {
-            for (index, byte) in text.iter().enumerate() {
-                mask |= u64::from(needles.contains(byte)) << index;
-            }
-        }
-    }
-    mask
-}
-
-impl<const N: usize> Iterator for Finder<'_, N> {
-    type Item = usize;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<usize> {
-        while self.mask == 0 {
-            self.block += BLOCK;
-            self.mask = block_mask(self.text.get(self.block..)?, self.needles);
-        }
-        let at = self.block + self.mask.trailing_zeros() as usize;
-        self.mask &= self.mask - 1;
-        Some(at)
-    }
 }
 
 pub(super) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";

@@ -149,14 +149,22 @@ impl CsvSyntax {
     fn read<'a, const HAS_ESCAPES: bool>(&'a self, text: &'a [u8]) -> Result<Vec<ParsedBatch>, FatalRecord> {
         let mut records = TokenBuffer::new(&self.table, text.len());
         let mut splitter = Splitter::new(text, 0, self.dialect);
+        let wanted: Vec<_> =
+            (0..).zip(&self.columns).filter_map(|(field, &column)| Some((field, column?))).collect();
         while splitter.at < text.len() && !records.is_stopped() {
             let (start, row, mut has_excess) = (splitter.at, records.begin(), false);
+            let bare =
+                if HAS_ESCAPES { None } else { splitter.bare_record(self.columns.len(), &wanted, row) };
             let visit = |field: usize, token: Token<'a>| match self.columns.get(field) {
                 Some(Some(column)) => row[*column] = token,
                 Some(None) => {}
                 None => has_excess |= !token.bytes.trim_ascii().is_empty(),
             };
-            let record = if HAS_ESCAPES { splitter.record(visit) } else { splitter.plain_record(visit) };
+            let record = match bare {
+                Some(record) => record,
+                None if HAS_ESCAPES => splitter.record(visit),
+                None => splitter.plain_record(visit),
+            };
             let line = &text[start..record.end];
             if HAS_ESCAPES && line == END_OF_DATA && self.dialect.is_database_text() {
                 records.skip(start);

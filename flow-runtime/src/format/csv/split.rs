@@ -9,8 +9,9 @@
 
 use memchr::{memchr, memrchr2};
 
+use crate::format::marks::Marks;
 use crate::format::options::{Escape, Quote, TextOptions};
-use crate::format::scan::{Finder, find, line_end};
+use crate::format::scan::{find, line_end};
 use crate::format::token::{Form, Token};
 
 #[derive(Clone, Copy)]
@@ -43,7 +44,7 @@ impl Dialect {
 
 pub(super) struct Splitter<'a> {
     text: &'a [u8],
-    marks: Finder<'a, 4>,
+    marks: Marks<'a, 4>,
     dialect: Dialect,
     /// Where the next record starts.
     pub at: usize,
@@ -67,7 +68,7 @@ impl<'a> Splitter<'a> {
     #[inline]
     pub(super) fn new(text: &'a [u8], at: usize, dialect: Dialect) -> Self {
         let quote = if dialect.has_quotes { b'"' } else { dialect.delimiter };
-        Self { text, marks: Finder::new(text, at, [dialect.delimiter, b'\n', b'\r', quote]), dialect, at }
+        Self { text, marks: Marks::new(text, at, [dialect.delimiter, b'\n', b'\r', quote]), dialect, at }
     }
 
     /// Gives `visit` each field of the next record, with its number.
@@ -79,6 +80,38 @@ impl<'a> Splitter<'a> {
         self.at =
             next.unwrap_or_else(|| line_end(self.text, record.end).map_or(self.text.len(), |(_, next)| next));
         record
+    }
+
+    /// Reads the next record if it has exactly `width` fields and no quotes, in a dialect with no escapes. Nearly all
+    /// records are such, and the fields that are not `wanted` then cost next to nothing. Each of those that are comes
+    /// with its place in `row`.
+    #[inline(always)]
+    pub(super) fn bare_record(
+        &mut self,
+        width: usize,
+        wanted: &[(usize, usize)],
+        row: &mut [Token<'a>],
+    ) -> Option<CsvRecord> {
+        let (text, ends) = (self.text, self.marks.peek(width)?);
+        let (&end, inner) = ends.split_last()?;
+        let break_length = match text[end as usize..] {
+            [b'\n', ..] => 1,
+            [b'\r', b'\n', ..] => 2,
+            _ => return None,
+        };
+        if !inner.iter().all(|&at| text[at as usize] == self.dialect.delimiter) {
+            return None;
+        }
+        for &(field, column) in wanted {
+            let start = ends.get(field.wrapping_sub(1)).map_or(self.at, |&before| before as usize + 1);
+            row[column] = Token { bytes: &text[start..ends[field] as usize], form: Form::Bare };
+        }
+        self.marks.pass(width);
+        if break_length == 2 {
+            self.marks.next();
+        }
+        self.at = end as usize + break_length;
+        Some(CsvRecord { fields: width, end: end as usize, error: None })
     }
 
     /// Does what [`Self::record`] does, for a dialect with no escapes.
@@ -135,7 +168,8 @@ impl<'a> Splitter<'a> {
     #[inline(always)]
     fn unclosed(&mut self, quote: usize) -> CsvRecord {
         let (end, next) = line_end(self.text, quote).unwrap_or((self.text.len(), self.text.len()));
-        *self = Self::new(self.text, next, self.dialect);
+        self.at = next;
+        self.marks.restart(next);
         CsvRecord { fields: 0, end, error: Some(QuoteError::Unclosed) }
     }
 }
@@ -153,7 +187,7 @@ pub(super) fn whole_records(text: &[u8], dialect: Dialect) -> usize {
     let (mut cut, mut is_inside, mut closed) = (last_break(0, first).unwrap_or(0), false, 0);
     // The end of the first line break inside the open quotes.
     let mut inner_break = None;
-    let mut marks = Finder::new(text, first, *b"\"\n\r");
+    let mut marks = Marks::new(text, first, *b"\"\n\r");
     while let Some(at) = marks.next() {
         match (text[at], is_inside) {
             (b'"', true) => {
@@ -163,8 +197,8 @@ pub(super) fn whole_records(text: &[u8], dialect: Dialect) -> usize {
                 };
                 let follower = text[closed..].iter().find(|&&byte| byte != b' ');
                 if follower.is_some_and(|byte| ![dialect.delimiter, b'\n', b'\r'].contains(byte)) {
-                    (cut, marks) = (next_line, Finder::new(text, next_line, *b"\"\n\r"));
-                    closed = 0;
+                    (cut, closed) = (next_line, 0);
+                    marks.restart(next_line);
                 }
             }
             (b'"', false) => is_inside = at == closed || at == cut || dialect.opens(text, at),

@@ -116,7 +116,10 @@ impl SourceOutput {
             let entries = node.program.iter().flat_map(|program| &program.entries);
             self.bad.extend(entries.flat_map(|entry| misfits(entry, &self.records.batch)));
         }
-        let good: Vec<_> = (0..self.records.len()).filter(|record| !self.bad.contains_key(record)).collect();
+        let mut good: Vec<_> = (0..self.records.len()).collect();
+        if !self.bad.is_empty() {
+            good.retain(|record| !self.bad.contains_key(record));
+        }
         let records = if self.bad.is_empty() {
             self.records.clone()
         } else {
@@ -149,26 +152,38 @@ impl SourceOutput {
     /// A row that is withheld still moves the watermark and uses up its number.
     fn assemble(&mut self, decoder: &BatchDecoder, unfiltered: Vec<UnfilteredRows>) -> Result<(), Error> {
         let mut latest = vec![0; self.records.len() as usize];
-        let mut orders = Vec::new();
+        // The stretches of a part's rows that were emitted with no other row between them, each after its place in
+        // the order of emission.
+        let mut stretches: Vec<(u32, usize, Range<u32>)> = Vec::new();
         let (mut parent, mut children) = (None, 0);
         for UnfilteredRows { stream, emitted, event_times } in unfiltered {
-            let (mut kept, mut rows, mut suffixes) = (Vec::new(), Vec::new(), BTreeMap::new());
-            for (row, mark) in
-                (0..).zip(&emitted.marks).filter(|(_, mark)| !self.bad.contains_key(&mark.cause))
-            {
+            let (count, part) = (emitted.marks.len(), self.parts.len());
+            let (mut kept, mut rows) = (Vec::with_capacity(count), Vec::with_capacity(count));
+            let (mut next_order, mut suffixes) = (None, BTreeMap::new());
+            for ((row, mark), &event_time) in (0..).zip(&emitted.marks).zip(&event_times[..]) {
+                if !self.bad.is_empty() && self.bad.contains_key(&mark.cause) {
+                    continue;
+                }
                 children = if parent == Some((stream, mark.cause)) { children + 1 } else { 0 };
                 parent = Some((stream, mark.cause));
-                latest[mark.cause as usize] = event_times[row as usize].max(latest[mark.cause as usize]);
+                latest[mark.cause as usize] = event_time.max(latest[mark.cause as usize]);
                 if !mark.distribute {
                     self.withheld.push(mark.cause);
                     continue;
                 }
-                suffixes.extend(emitted.suffix(row).map(|suffix| (kept.len() as u32, suffix.clone())));
-                orders.push((mark.order, self.parts.len(), kept.len() as u32));
+                let at = kept.len() as u32;
+                if let Some(suffix) = emitted.suffix(row) {
+                    suffixes.insert(at, suffix.clone());
+                }
+                match stretches.last_mut() {
+                    Some((.., rows)) if next_order == Some(mark.order) => rows.end += 1,
+                    _ => stretches.push((mark.order, part, at..at + 1)),
+                }
+                next_order = Some(mark.order.wrapping_add(1));
                 rows.push((RowRef { chunk: 0, row: mark.cause }, children));
                 kept.push(row);
             }
-            let (batch, event_times) = if kept.len() == emitted.marks.len() {
+            let (batch, event_times) = if kept.len() == count {
                 (emitted.batch, event_times)
             } else {
                 let event_times = kept.iter().map(|&row| event_times[row as usize]).collect();
@@ -181,11 +196,11 @@ impl SourceOutput {
             let chunk = Chunk::new(batch, event_times, lineage).routed(&decoder.plan, &to.consumers)?;
             self.parts.push(OutputChunk { stream, chunk, causes: Some(causes) });
         }
-        orders.sort_by_key(|&(order, ..)| order);
-        for (_, part, row) in orders {
+        stretches.sort_by_key(|&(order, ..)| order);
+        for (_, part, more) in stretches {
             match self.spans.last_mut() {
-                Some((last, rows)) if *last == part => rows.end += 1,
-                _ => self.spans.push((part, row..row + 1)),
+                Some((last, rows)) if *last == part => rows.end = more.end,
+                _ => self.spans.push((part, more)),
             }
         }
         self.withheld.sort_unstable();

@@ -90,6 +90,11 @@ fn read(assigner: &Assigner, batch: &RecordBatch) -> Result<Assigned, String> {
         (DataType::UInt64, TimeFormat::Seconds) if column.null_count() == 0 => {
             Assigned { event_times: column.as_primitive::<UInt64Type>().values().clone(), bad: Vec::new() }
         }
+        (DataType::UInt64, TimeFormat::Milliseconds) if column.null_count() == 0 => {
+            // The compiler turns a division by a constant into a multiplication, which is several times as fast.
+            let millis = column.as_primitive::<UInt64Type>().values();
+            Assigned { event_times: millis.iter().map(|millis| millis / 1000).collect(), bad: Vec::new() }
+        }
         (DataType::Utf8 | DataType::Binary, TimeFormat::Iso8601) => {
             let text = widened(DataType::Binary)?;
             let text = text.as_binary::<i32>();

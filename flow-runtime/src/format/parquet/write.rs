@@ -16,6 +16,8 @@ use parquet::schema::types::{ColumnPath, TypePtr};
 
 /// A sample is this many runs of this many neighbours, so that it shows repeats both near and far.
 const RUNS: usize = 32;
+/// Snappy finds repeats within blocks of this size.
+const SAMPLE_BYTES: usize = 64 << 10;
 /// A page this small is still in the cache when it is compressed.
 const PAGE_BYTES: usize = 192 << 10;
 
@@ -81,6 +83,9 @@ impl ParquetEncoder {
                 sample_rows(data.len()).filter(|&row| data.is_valid(row)).filter_map(value).collect();
             if sample.iter().collect::<HashSet<_>>().len() * 100 > sample.len() * 97 {
                 let path = ColumnPath::from(field.name().as_str());
+                if is_bytes && !is_worth_compressing(&sample) {
+                    properties = properties.set_column_compression(path.clone(), Compression::UNCOMPRESSED);
+                }
                 properties = properties.set_column_dictionary_enabled(path.clone(), false);
                 // The bounds of scattered strings are the same in every group, and so let a reader skip none.
                 if is_bytes && !sample.is_sorted() {
@@ -99,6 +104,21 @@ fn base_properties() -> WriterPropertiesBuilder {
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_data_page_size_limit(PAGE_BYTES)
         .set_offset_index_disabled(true)
+}
+
+/// Compressing is the larger part of writing, and costs every reader too. Ids, hashes and ciphertext gain next to
+/// nothing from it.
+fn is_worth_compressing(sample: &[&[u8]]) -> bool {
+    let mut page = Vec::new();
+    for value in sample {
+        let value = &value[..value.len().min(SAMPLE_BYTES)];
+        page.extend((value.len() as u32).to_le_bytes());
+        page.extend_from_slice(value);
+        if page.len() >= SAMPLE_BYTES {
+            break;
+        }
+    }
+    snap::raw::Encoder::new().compress_vec(&page).is_ok_and(|packed| packed.len() * 10 < page.len() * 9)
 }
 
 fn sample_rows(rows: usize) -> impl Iterator<Item = usize> {

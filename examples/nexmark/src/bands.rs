@@ -1,0 +1,59 @@
+//! Counts by price band, which three queries share.
+
+use crate::*;
+
+/// Of all bids, and then of the low, the middle and the high ones.
+pub fn bands(price: u64) -> [usize; 2] {
+    [0, 1 + usize::from(price >= 10_000) + usize::from(price >= 1_000_000)]
+}
+
+#[derive(FlowRow, Default)]
+pub struct Seen([(Count, Distinct<u64>, Distinct<u64>); 4]);
+
+#[derive(FlowRow)]
+pub struct Counts {
+    bids: u64,
+    bids_low: u64,
+    bids_mid: u64,
+    bids_high: u64,
+    bidders: u64,
+    bidders_low: u64,
+    bidders_mid: u64,
+    bidders_high: u64,
+    auctions: u64,
+    auctions_low: u64,
+    auctions_mid: u64,
+    auctions_high: u64,
+}
+
+impl Seen {
+    pub fn add(&mut self, price: u64, bidder: u64, auction: u64) {
+        for band in bands(price) {
+            let (bids, bidders, auctions) = &mut self.0[band];
+            bids.add();
+            bidders.add(bidder);
+            auctions.add(auction);
+        }
+    }
+
+    pub fn counts(&self) -> Counts {
+        let [bids, bids_low, bids_mid, bids_high] = self.0.each_ref().map(|band| band.0.get());
+        let [bidders, bidders_low, bidders_mid, bidders_high] = self.0.each_ref().map(|band| band.1.get());
+        let [auctions, auctions_low, auctions_mid, auctions_high] =
+            self.0.each_ref().map(|band| band.2.get());
+        Counts {
+            bids,
+            bids_low,
+            bids_mid,
+            bids_high,
+            bidders,
+            bidders_low,
+            bidders_mid,
+            bidders_high,
+            auctions,
+            auctions_low,
+            auctions_mid,
+            auctions_high,
+        }
+    }
+}

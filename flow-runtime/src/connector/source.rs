@@ -223,6 +223,11 @@ pub(crate) trait Origin: Send + Sync {
         None
     }
 
+    /// Whether the partition records when rows are written. Some rows may still lack that time.
+    fn keeps_write_times(&self) -> bool {
+        false
+    }
+
     /// The time at which the row was written, if the partition records one.
     fn write_time(&self, _row: usize) -> Option<u64> {
         None

@@ -30,7 +30,7 @@ impl DecodedBatch {
         let (spec, rows, read_at) = (&decoder.node().spec, batch.num_rows(), decoder.clock.now());
         let event_times = if decoder.node().program.is_none() && spec.assigner.is_some() {
             ScalarBuffer::from(Vec::new())
-        } else if rows > 0 && origin.write_time(0).is_some() {
+        } else if origin.keeps_write_times() {
             (0..rows).map(|row| origin.write_time(row).unwrap_or(decoder.started_at)).collect()
         } else {
             vec![decoder.started_at; rows].into()

@@ -317,6 +317,10 @@ impl Origin for KafkaOrigin {
         self.entry(row).offset.try_into().ok()
     }
 
+    fn keeps_write_times(&self) -> bool {
+        true
+    }
+
     fn write_time(&self, row: usize) -> Option<u64> {
         self.entry(row).seconds().map(i64::cast_unsigned)
     }

@@ -189,7 +189,7 @@ const MONITORING: &str = "Monitoring";
 
 const PLACES: &str = "\
 A PLACE is one of:
-  rows.parquet             a file; its extension gives the format (parquet, csv, tsv, jsonl, arrow, yson)
+  rows.parquet             a file; its extension gives the format (parquet, csv, tsv, jsonl, arrow, avro, yson)
   rows/                    a directory; an output directory gets Parquet files
   'logs/*.jsonl.gz'        a glob, for an input
   -                        standard input or output, as JSON Lines

@@ -66,6 +66,11 @@ const COMPRESSIONS: [(&str, Compression); 4] = [
 ];
 
 impl Format {
+    /// Whether this program has the feature that the format needs.
+    pub(crate) fn is_built(self) -> bool {
+        self != Self::Avro || cfg!(feature = "avro")
+    }
+
     pub(crate) fn name(self) -> &'static str {
         name_of(&FORMATS, self)
     }

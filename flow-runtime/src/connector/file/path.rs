@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::disk::or_current;
 use crate::error::Error;
-use crate::format::{FORMAT_NAMES, FileKind};
+use crate::format::{FORMAT_NAMES, FileKind, WITHOUT_AVRO};
 
 /// A file, a directory, a glob or a named pipe.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,6 +43,9 @@ impl FileLocation {
 
 /// Refuses a file whose name tells no format, and suggests a prefix for the `location` that holds it.
 pub(crate) fn unknown_format(file: &Path, location: &Path) -> Error {
+    if FileKind::of_path(file).is_some_and(|kind| !kind.format.is_built()) {
+        return Error::Usage(format!("{}: {WITHOUT_AVRO}", file.display()));
+    }
     let mut start = Vec::new();
     if file.is_file() {
         // A file that cannot be read only gets the general advice.

@@ -234,9 +234,13 @@ fn uuid_and_json_keep_their_logical_types() {
 #[cfg(not(feature = "avro"))]
 #[test]
 fn without_its_feature_avro_is_refused_with_the_way_to_get_it() {
-    let output = TestFolder::new().location("a.avro");
-    let writing = sink(&output, &schema("n:int64"), &FileOptions::default(), Delivery::Once).err().unwrap();
-    for message in [writing, Setup::new("n:int64").refusal("a.avro", "Obj\x01")] {
-        assert_mentions(&message, &["--features flow-runtime/avro"]);
+    let (folder, setup) = (TestFolder::new(), Setup::new("n:int64"));
+    let (file, directory) = (folder.write("in/a.avro", "Obj\x01"), folder.location("in"));
+    let writing = sink(&file, &schema("n:int64"), &FileOptions::default(), Delivery::Once).err();
+    for message in [writing, setup.read(&file).err(), setup.read(&directory).err()] {
+        assert_mentions(&message.unwrap(), &["--features flow-runtime/avro"]);
     }
+    // Beside other files it is skipped, as one with any unknown extension is.
+    folder.write("in/b.csv", "n\n1\n");
+    assert_eq!(setup.read(&directory).unwrap().rows, ["1"]);
 }

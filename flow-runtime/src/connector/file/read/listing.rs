@@ -163,8 +163,8 @@ impl Selection {
             if metadata.is_dir() {
                 self.walk(&path, rest, index, listing, ancestors)?;
             } else if rest.is_empty() {
-                match self.location.forced.or_else(|| FileKind::of_path(&path)).filter(|_| metadata.is_file())
-                {
+                let by_name = || FileKind::of_path(&path).filter(|kind| kind.format.is_built());
+                match self.location.forced.or_else(by_name).filter(|_| metadata.is_file()) {
                     Some(FileKind { format, .. }) => match FileStat::of(&path, &metadata) {
                         Err(error) if is_gone(&error) => {}
                         stat => {

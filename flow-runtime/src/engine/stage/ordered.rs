@@ -78,10 +78,10 @@ impl Stage {
                     .iter()
                     .map(|&row| rows[row as usize]);
                 shard.waiting.add((self.id, handler), *stream, chunk, own)?;
-                shard.waiting.end_run();
             }
             self.order.latest_row = chunk.event_times.iter().copied().fold(self.order.latest_row, u64::max);
         }
+        self.shards.iter_mut().for_each(|shard| shard.waiting.end_run());
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! The rows of one shard that wait for the watermark in an ordered computation.
 //!
-//! A row stays in the chunk that brought it. The rows of each step make one sorted run of positions, and releasing
-//! takes the front off the runs that have one to give, so the cost follows the rows released and not those that wait.
+//! A row stays in the chunk that brought it. The rows of each step make one run of positions, sorted by second.
+//! Releasing takes the front off the runs that have one to give, so the cost follows the rows released and not those that wait.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,7 +14,6 @@ use crate::engine::ids::{NodeId, StreamId};
 use crate::error::Error;
 use crate::operator::{StreamHandler, Turn};
 
-/// Rows sort in the order of delivery: by their turns, and then by arrival.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct WaitingRow {
     pub turn: Turn,
@@ -86,8 +85,9 @@ impl WaitingRows {
 
     pub(super) fn end_run(&mut self) {
         let mut run = mem::take(&mut self.arrived);
-        // The stable sort is the one that is quick on rows that are nearly in order, as most are.
-        run.sort();
+        // Rows come in the order of their numbers, unless a checkpoint brings them back.
+        run.sort_unstable_by_key(|row| row.seq);
+        run.sort_by_key(|row| row.turn.second());
         self.len += run.len();
         self.keep(run.into_iter());
     }
@@ -100,15 +100,19 @@ impl WaitingRows {
 
     /// Takes the rows that the watermark has passed, in order. Their chunks stay until [`free`](Self::free).
     pub(super) fn take_before(&mut self, watermark: u64) -> Vec<WaitingRow> {
-        let mut due = Vec::new();
+        let (mut runs, mut due) = (Vec::new(), Vec::new());
         while let Some(first) = self.runs.first_entry().filter(|it| it.key().turn.second() < watermark) {
-            let mut run = first.remove();
+            runs.push(first.remove_entry());
+        }
+        // Rows with equal turns are gathered in the order of their arrival, which a stable sort keeps.
+        runs.sort_unstable_by_key(|(first, _)| first.seq);
+        for (_, mut run) in runs {
             let count = run.as_slice().partition_point(|row| row.turn.second() < watermark);
             due.extend_from_slice(&run.as_slice()[..count]);
             run.nth(count - 1);
             self.keep(run);
         }
-        due.sort();
+        due.sort_by_key(|row| row.turn);
         self.len -= due.len();
         due
     }

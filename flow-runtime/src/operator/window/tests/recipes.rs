@@ -281,6 +281,103 @@ mod failures {
     }
 }
 
+mod as_of {
+    use flow_runtime::prelude::*;
+
+    use super::{Handlers, TestPipeline};
+
+    #[derive(FlowRow)]
+    struct Quote {
+        #[flow(event_time, unit = "ms", out_of_order = "1s")]
+        time: u64,
+        symbol: u64,
+        bid: u64,
+    }
+
+    #[derive(FlowRow)]
+    struct Trade {
+        #[flow(event_time, unit = "ms", out_of_order = "1s")]
+        time: u64,
+        symbol: u64,
+        id: u64,
+    }
+
+    #[derive(FlowRow, Debug, PartialEq)]
+    struct Priced {
+        id: u64,
+        bid: Option<u64>,
+    }
+
+    #[computation(id = "price", key = symbol, ordered = [quote, trade])]
+    fn on_quote(quote: Message<Quote>, mut latest: State<Quote>) {
+        latest.set(quote.into_inner());
+    }
+
+    #[computation(id = "price", key = symbol)]
+    fn on_trade(trade: Message<Trade>, latest: State<Quote>, mut out: Output<Priced>) {
+        out.emit(Priced { id: trade.id, bid: latest.get().map(|quote| quote.bid) });
+    }
+
+    #[test]
+    fn a_trade_gets_the_quote_of_its_millisecond_whichever_arrives_first() {
+        let mut test = TestPipeline::new(Handlers::new().with(on_quote).with(on_trade));
+        let trades = [(9500, 1, 3), (9099, 1, 1), (9499, 1, 2), (9600, 2, 4)];
+        test.push(trades.map(|(time, symbol, id)| Trade { time, symbol, id }));
+        test.push([(9500, 20), (9100, 10), (9501, 30)].map(|(time, bid)| Quote { time, symbol: 1, bid }));
+        assert_eq!(test.output::<Priced>(), []);
+        let expected = [(1, None), (2, Some(10)), (3, Some(20)), (4, None)];
+        assert_eq!(test.advance_watermark(10).output::<Priced>(), expected.map(|(id, bid)| Priced { id, bid }));
+    }
+}
+
+mod interval {
+    use flow_runtime::prelude::*;
+
+    use super::{Handlers, TestPipeline, at};
+
+    #[derive(FlowRow)]
+    struct View {
+        #[flow(event_time, out_of_order = "1h")]
+        time: UnixTime,
+        user: u64,
+    }
+
+    #[derive(FlowRow)]
+    struct Click {
+        #[flow(event_time, out_of_order = "1h")]
+        time: UnixTime,
+        user: u64,
+    }
+
+    #[derive(FlowRow, Debug, PartialEq)]
+    struct Credit {
+        viewed: UnixTime,
+        clicked: UnixTime,
+    }
+
+    #[computation(id = "credit", key = user, ordered = [view, click])]
+    fn on_view(view: Message<View>, #[flow(ttl = "10m")] mut views: ListState<View>) {
+        views.push(view.into_inner());
+    }
+
+    #[computation(id = "credit", key = user)]
+    fn on_click(click: Message<Click>, #[flow(ttl = "10m")] views: ListState<View>, mut out: Output<Credit>) {
+        for view in views.iter() {
+            out.emit(Credit { viewed: view.time, clicked: click.time });
+        }
+    }
+
+    #[test]
+    fn a_click_meets_the_views_that_are_less_than_ten_minutes_before_it() {
+        let mut test = TestPipeline::new(Handlers::new().with(on_view).with(on_click));
+        test.push([1600, 999, 1599, 2300].map(|second| Click { time: at(second), user: 1 }));
+        let views = [(1600, 1), (1000, 1), (1500, 2), (1601, 1)];
+        test.push(views.map(|(second, user)| View { time: at(second), user })).finish();
+        let credit = |(viewed, clicked)| Credit { viewed: at(viewed), clicked: at(clicked) };
+        assert_eq!(test.output::<Credit>(), [(1000, 1599), (1600, 1600)].map(credit));
+    }
+}
+
 mod days {
     use flow_runtime::aggregate::Count;
     use flow_runtime::prelude::*;

@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 
 use flow_core::names::{list, nearest};
+use flow_core::order::WAITING_ROWS;
 use flow_core::spec::{Computation, Spec};
 
 use crate::connector::{Location, Topic};
@@ -129,7 +130,8 @@ impl FlagNames<Content> {
         }
         let only_states = !entries.iter().any(|entry| entry.expected);
         for computation in &spec.computations {
-            for state in &computation.states {
+            // Embedded, waiting rows are in no state, so that table would always be empty.
+            for state in computation.states.iter().filter(|state| state.name != WAITING_ROWS) {
                 entries.push(state_entry(&computation.id, &state.name, only_states));
             }
         }

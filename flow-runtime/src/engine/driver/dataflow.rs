@@ -80,8 +80,9 @@ impl Dataflow {
         self.schedule.is_stepwise
     }
 
-    pub(super) fn timers(&self) -> usize {
-        self.stages.iter().map(Stage::timers).sum()
+    /// Whether any timer, or any row of an ordered computation, waits.
+    pub(super) fn has_waiting_work(&self) -> bool {
+        self.stages.iter().any(|stage| stage.timers() > 0 || stage.waiting_rows() > 0)
     }
 
     /// When the next wall-clock timer is due.

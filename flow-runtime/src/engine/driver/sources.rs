@@ -179,7 +179,7 @@ impl Sources {
     pub(super) fn holding_back(&self, dataflow: &Dataflow, now: u64) -> Option<Holder> {
         let lowest = self.all.iter().filter(|it| !it.has_ended()).min_by_key(|it| published(it, dataflow))?;
         let is_passed = |watermark| self.all.iter().any(|source| published(source, dataflow) > watermark);
-        Some(lowest.holding_back(now, |watermark| dataflow.timers() > 0 && is_passed(watermark)))
+        Some(lowest.holding_back(now, |watermark| dataflow.has_waiting_work() && is_passed(watermark)))
     }
 }
 

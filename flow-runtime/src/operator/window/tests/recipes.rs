@@ -326,7 +326,10 @@ mod as_of {
         test.push([(9500, 20), (9100, 10), (9501, 30)].map(|(time, bid)| Quote { time, symbol: 1, bid }));
         assert_eq!(test.output::<Priced>(), []);
         let expected = [(1, None), (2, Some(10)), (3, Some(20)), (4, None)];
-        assert_eq!(test.advance_watermark(10).output::<Priced>(), expected.map(|(id, bid)| Priced { id, bid }));
+        assert_eq!(
+            test.advance_watermark(10).output::<Priced>(),
+            expected.map(|(id, bid)| Priced { id, bid })
+        );
     }
 }
 

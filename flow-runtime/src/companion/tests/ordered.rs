@@ -26,6 +26,7 @@ struct Calls {
     count: u64,
 }
 
+/// The count starts again when it expires, so the notes show that too.
 fn note(word: &str, what: &str, calls: &mut State<'_, Calls>) -> Note {
     let count = calls.get().map_or(0, |it| it.count);
     calls.set(Calls { count: count + 1 });
@@ -46,7 +47,7 @@ fn on_use(
 }
 
 #[computation(id = "uses")]
-fn on_timer(timer: Timer<&str>, mut calls: State<Calls>, mut out: Output<Note>) {
+fn on_timer(timer: Timer<&str>, #[flow(ttl = "2s")] mut calls: State<Calls>, mut out: Output<Note>) {
     out.emit(note(timer.key(), &format!("timer {} {}", timer.trigger(), timer.event_time()), &mut calls));
 }
 

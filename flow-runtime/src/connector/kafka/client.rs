@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use rdkafka::client::Client;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
@@ -55,10 +56,10 @@ impl ClientContext for ErrorRecorder {
 
 impl ConsumerContext for ErrorRecorder {}
 
-pub(super) fn create<Context, Client>(topic: &Topic, config: &ClientConfig) -> Result<Client, Error>
+pub(super) fn create<Context, Created>(topic: &Topic, config: &ClientConfig) -> Result<Created, Error>
 where
     Context: ClientContext + Default,
-    Client: FromClientConfigAndContext<Context>,
+    Created: FromClientConfigAndContext<Context>,
 {
     config.create_with_context(Context::default()).map_err(|error| topic.usage_error(describe_refusal(error)))
 }
@@ -95,7 +96,11 @@ pub(super) fn first_contact(consumer: &Consumer, topic: &Topic) -> Result<i32, E
             return Err(no_such_topic(consumer, topic, request_timeout));
         }
         if !is_transient(code) {
-            return Err(topic.failure(format!("the brokers refuse the topic `{}`: {code}", topic.name)));
+            return Err(topic.failure(format!(
+                "the brokers refuse the topic `{}`: {}",
+                topic.name,
+                explain(code)
+            )));
         }
         if started.elapsed() >= request_timeout {
             let reason = consumer.context().last_error().unwrap_or_else(|| code.to_string());
@@ -108,6 +113,13 @@ pub(super) fn first_contact(consumer: &Consumer, topic: &Topic) -> Result<i32, E
     }
 }
 
+/// Has consumers verify checksums, as Java's do. librdkafka's mock cluster, which people test their pipelines on,
+/// gives its transaction markers none.
+pub(super) fn verify_checksums(contacted: &Consumer, properties: &mut ClientProperties) {
+    let cluster = contacted.client().fetch_cluster_id(Duration::ZERO).unwrap_or_default();
+    properties.set_default("check.crcs", !cluster.starts_with("mockCluster"));
+}
+
 fn no_such_topic(consumer: &Consumer, topic: &Topic, request_timeout: Duration) -> Error {
     let all = consumer.fetch_metadata(None, request_timeout).ok();
     let names: Vec<_> = all.iter().flat_map(|all| all.topics()).map(|other| other.name()).collect();
@@ -116,17 +128,38 @@ fn no_such_topic(consumer: &Consumer, topic: &Topic, request_timeout: Duration) 
     topic.failure(format!("there is no topic `{}`; {hint}", topic.name))
 }
 
-pub(super) fn partition_count(consumer: &Consumer, topic: &str, timeout: Duration) -> KafkaResult<i32> {
-    let metadata = consumer.fetch_metadata(Some(topic), timeout)?;
+pub(super) struct TopicLayout {
+    pub partitions: i32,
+    pub replicas: usize,
+    /// A broker that leads one of the partitions, and so knows the topic.
+    pub leader: Option<i32>,
+}
+
+pub(super) fn layout(
+    client: &Client<ErrorRecorder>,
+    topic: &str,
+    timeout: Duration,
+) -> KafkaResult<TopicLayout> {
+    let metadata = client.fetch_metadata(Some(topic), timeout)?;
     let found = metadata.topics().iter().find(|found| found.name() == topic);
-    match found.map(|found| (found.error(), found.partitions().len())) {
+    match found.map(|found| (found.error(), found.partitions())) {
         Some((Some(error), _)) => Err(KafkaError::MetadataFetch(error.into())),
-        Some((None, count @ 1..)) => Ok(count as i32),
+        Some((None, partitions @ [_, ..])) => Ok(TopicLayout {
+            partitions: partitions.len() as i32,
+            // A partition that is being moved lists both its old replicas and its new ones.
+            replicas: partitions.iter().map(|partition| partition.replicas().len()).min().unwrap_or(1),
+            leader: partitions.iter().map(|partition| partition.leader()).find(|&leader| leader >= 0),
+        }),
         _ => Err(KafkaError::MetadataFetch(Code::LeaderNotAvailable)),
     }
 }
 
-/// Where each partition begins or ends, in one request to each broker. An open transaction hides what follows it.
+pub(super) fn partition_count(consumer: &Consumer, topic: &str, timeout: Duration) -> KafkaResult<i32> {
+    layout(consumer.client(), topic, timeout).map(|layout| layout.partitions)
+}
+
+/// Where each partition begins or ends, in one request to each broker. For a consumer that reads only what is
+/// committed, an open transaction hides what follows it.
 pub(super) fn boundary_offsets(
     consumer: &Consumer,
     (topic, partitions): (&str, &[i32]),
@@ -172,6 +205,25 @@ pub(super) fn code_of(error: &KafkaError) -> Code {
     }
 }
 
+/// The error, with its remedy where the code alone tells it.
+pub(super) fn explain(code: Code) -> String {
+    let help = match code {
+        Code::TopicAuthorizationFailed | Code::ClusterAuthorizationFailed => {
+            "; this user needs the ACL for that"
+        }
+        Code::TransactionalIdAuthorizationFailed => {
+            "; this user needs the ACL Write on that id, or another `transactional_id_prefix`"
+        }
+        Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => {
+            "; raise the property `message.max.bytes`, and the topic's `max.message.bytes`"
+        }
+        Code::InvalidRecord => "; a compacted topic takes only records with a key",
+        Code::InvalidTransactionTimeout => "; lower `transaction_timeout`",
+        _ => "",
+    };
+    format!("{code}{help}")
+}
+
 /// Whether an outage, an election or a restart can cause it, so that it is worth waiting out.
 pub(super) fn is_transient(code: Code) -> bool {
     matches!(
@@ -184,10 +236,12 @@ pub(super) fn is_transient(code: Code) -> bool {
             | Code::CoordinatorNotAvailable
             | Code::DestroyBroker
             | Code::FencedLeaderEpoch
+            | Code::InconsistentTopicId
             | Code::KafkaStorageError
             | Code::LeaderNotAvailable
             | Code::MessageTimedOut
             | Code::NetworkException
+            | Code::NotController
             | Code::NotCoordinator
             | Code::NotEnoughReplicas
             | Code::NotEnoughReplicasAfterAppend

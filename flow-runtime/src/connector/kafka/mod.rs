@@ -1,12 +1,16 @@
 //! Kafka topics as inputs and outputs. Without the feature `kafka` they can be named, but not opened.
 
 #[cfg(feature = "kafka")]
+mod admin;
+#[cfg(feature = "kafka")]
 mod client;
 #[cfg(feature = "kafka")]
 mod frame;
 pub(crate) mod options;
 #[cfg(feature = "kafka")]
 mod packed;
+#[cfg(feature = "kafka")]
+mod queue;
 #[cfg(all(feature = "kafka", feature = "avro"))]
 mod registry;
 #[cfg(feature = "kafka")]

@@ -30,6 +30,19 @@ const OWNED: &[(&str, &str)] = &[
     ("allow.auto.create.topics", "create the topic first"),
 ];
 
+/// librdkafka's other names for properties, each with the one that is used here.
+const ALIASES: &[(&str, &str)] = &[
+    ("compression.type", "compression.codec"),
+    ("delivery.timeout.ms", "message.timeout.ms"),
+    ("fetch.message.max.bytes", "max.partition.fetch.bytes"),
+    ("max.in.flight.requests.per.connection", "max.in.flight"),
+    ("message.send.max.retries", "retries"),
+    ("metadata.broker.list", "bootstrap.servers"),
+    ("queue.buffering.max.ms", "linger.ms"),
+    ("request.required.acks", "acks"),
+    ("sasl.mechanisms", "sasl.mechanism"),
+];
+
 const DEFAULT_PASSWORD_VARIABLE: &str = "KAFKA_SASL_PASSWORD";
 
 impl Topic {
@@ -97,10 +110,11 @@ pub(super) struct ClientProperties(BTreeMap<String, String>);
 impl ClientProperties {
     /// The topic's own settings win over the file's.
     pub(super) fn new(topic: &Topic) -> Result<Self, Error> {
-        let mut all = topic.options.config.as_deref().map(read_properties).transpose()?.unwrap_or_default();
-        // A provider's file lists its brokers, but those of the place are the ones that messages name.
-        all.remove("metadata.broker.list");
-        all.extend(topic.properties.clone());
+        let of_file = topic.options.config.as_deref().map(read_properties).transpose()?.unwrap_or_default();
+        let mut all = BTreeMap::new();
+        for (key, value) in of_file.into_iter().chain(topic.properties.clone()) {
+            all.insert(usual_name(&key).to_owned(), value);
+        }
         if let Some((key, instead)) = OWNED.iter().find(|(key, _)| all.contains_key(*key)) {
             let see = if *key == "auto.offset.reset" {
                 format!("; see {}", Setting::KafkaReset)
@@ -109,21 +123,25 @@ impl ClientProperties {
             };
             return Err(topic.usage_error(format!("the property `{key}` cannot be set: {instead}{see}")));
         }
-        if ["acks", "request.required.acks"].iter().any(|key| all.get(*key).is_some_and(|acks| acks == "0")) {
+        if all.get("acks").is_some_and(|acks| acks.parse() == Ok(0)) {
             return Err(topic.usage_error("with `acks=0` a lost row would go unnoticed; remove it"));
         }
+        if all.get("isolation.level").is_some_and(|level| !level.eq_ignore_ascii_case("read_committed")) {
+            return Err(
+                topic.usage_error("only committed records are read; remove the property `isolation.level`")
+            );
+        }
+        // A provider's file lists its brokers, but those of the place are the ones that messages name.
         all.insert("bootstrap.servers".to_owned(), topic.servers.clone());
         for key in ["security_protocol", "sasl_mechanism", "sasl_username", "ssl_ca_location"] {
             all.extend(topic.text(key).map(|value| (key.replace('_', "."), value.to_owned())));
         }
-        if all.contains_key("sasl.username") {
-            add_login(topic, &mut all)?;
-        }
+        add_login(topic, &mut all)?;
         let needs_tls = |(key, value): (&String, &String)| {
             let value = value.to_ascii_lowercase();
             key.starts_with("ssl.")
                 || (key == "security.protocol" && value.ends_with("ssl"))
-                || (key.starts_with("sasl.mechanism") && value.starts_with("scram"))
+                || (key == "sasl.mechanism" && value.starts_with("scram"))
         };
         if !cfg!(feature = "kafka-tls") && all.iter().any(needs_tls) {
             return Err(topic.usage_error(
@@ -136,6 +154,18 @@ impl ClientProperties {
             .create_native_config()
             .map_err(|error| topic.usage_error(describe_refusal(error)))?;
         Ok(properties)
+    }
+
+    pub(super) fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str)
+    }
+
+    pub(super) fn number(&self, key: &str) -> Option<usize> {
+        self.get(key)?.parse().ok()
+    }
+
+    pub(super) fn set_default(&mut self, key: &str, value: impl ToString) {
+        self.0.entry(key.to_owned()).or_insert_with(|| value.to_string());
     }
 
     /// These properties, which win over `defaults` and lose to `fixed`.
@@ -153,6 +183,14 @@ impl ClientProperties {
     }
 }
 
+/// Under two names, a property would get past a refusal, and either value might win.
+fn usual_name(key: &str) -> &str {
+    // Any property of topics may have this prefix, but a few of the client's own start with it too.
+    let is_of_topics = |rest: &&str| !rest.starts_with("metadata.") && *rest != "blacklist";
+    let key = key.strip_prefix("topic.").filter(is_of_topics).unwrap_or(key);
+    ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, name)| name)
+}
+
 /// rdkafka's own text repeats the value, which may be a password under a misspelt key.
 pub(super) fn describe_refusal(error: KafkaError) -> String {
     match error {
@@ -163,13 +201,21 @@ pub(super) fn describe_refusal(error: KafkaError) -> String {
 }
 
 fn add_login(topic: &Topic, all: &mut BTreeMap<String, String>) -> Result<(), Error> {
-    // librdkafka would connect without logging in.
-    if !all.get("security.protocol").is_some_and(|protocol| protocol.to_ascii_lowercase().starts_with("sasl"))
-    {
-        return Err(topic.usage_error("a user name needs `security_protocol=SASL_SSL`, or SASL_PLAINTEXT"));
-    }
-    if !all.keys().any(|key| key.starts_with("sasl.mechanism")) {
-        all.insert("sasl.mechanism".to_owned(), "PLAIN".to_owned());
+    let uses_sasl =
+        all.get("security.protocol").is_some_and(|it| it.to_ascii_lowercase().starts_with("sasl"));
+    match (all.contains_key("sasl.username"), uses_sasl) {
+        (true, true) => _ = all.entry("sasl.mechanism".to_owned()).or_insert_with(|| "PLAIN".to_owned()),
+        // librdkafka would connect without logging in.
+        (true, false) => {
+            return Err(
+                topic.usage_error("a user name needs `security_protocol=SASL_SSL`, or SASL_PLAINTEXT")
+            );
+        }
+        // librdkafka would ask for Kerberos, which is not built.
+        (false, true) if !all.contains_key("sasl.mechanism") => {
+            return Err(topic.usage_error("SASL needs a user name; add `sasl_username`"));
+        }
+        (false, _) => return Ok(()),
     }
     let password = match (topic.text("sasl_password_file").map(Path::new), topic.text("sasl_password_env")) {
         (Some(file), _) => {
@@ -227,11 +273,30 @@ mod tests {
     }
 
     #[test]
+    fn the_place_wins_under_any_name_of_a_property() {
+        let query = "security_protocol=SASL_PLAINTEXT&sasl_mechanism=PLAIN&sasl_username=me&sasl_password_file=FILE\
+                     &request.required.acks=1";
+        let file = "sasl.mechanisms=GSSAPI\ntopic.acks=0\nmetadata.broker.list=other:2\n\
+                    topic.metadata.refresh.sparse=false\nisolation.level=read_committed";
+        let properties = properties(query, file).unwrap();
+        let keys = ["sasl.mechanism", "acks", "bootstrap.servers", "topic.metadata.refresh.sparse"];
+        assert_eq!(keys.map(|key| properties.get(key).unwrap()), ["PLAIN", "1", "host:1", "false"]);
+        assert_eq!(
+            ["sasl.mechanisms", "topic.acks", "metadata.broker.list"].map(|key| properties.get(key)),
+            [None; 3]
+        );
+    }
+
+    #[test]
     fn wrong_properties_are_refused_by_name_and_passwords_stay_unprinted() {
         let login = "security_protocol=SASL_PLAINTEXT&sasl_username=me&sasl_password_env=FLOW_UNSET_PASSWORD";
         for (query, file, fix) in [
             ("group.id=g", "", "use the parameter `group_id`"),
             ("", "acks=0", "would go unnoticed"),
+            ("topic.request.required.acks=0", "", "would go unnoticed"),
+            ("topic.auto.offset.reset=latest", "", "`auto.offset.reset` cannot be set"),
+            ("", "isolation.level=read_uncommitted", "remove the property `isolation.level`"),
+            ("security_protocol=SASL_PLAINTEXT", "", "add `sasl_username`"),
             ("sasl_username=me", "", "needs `security_protocol=SASL_SSL`"),
             (login, "", "set FLOW_UNSET_PASSWORD"),
             ("", "sasl.pasword=hunter2", "`sasl.pasword` is refused"),

@@ -21,7 +21,7 @@ use rdkafka::types::{RDKafkaApiKey as Api, RDKafkaRespErr as Wire};
 use rdkafka::{ClientConfig, Message, Offset};
 use serde_json::json;
 
-use super::client::offset_list;
+use super::client::{first_contact, offset_list};
 use super::options::DEFAULT_MARKER_TOPIC;
 use super::{Topic, open_sink, open_source, source};
 use crate::connector::sink::{Delivery, Sink, SinkContext, Staged};
@@ -226,7 +226,8 @@ fn a_finite_run_ends_where_the_topic_did_at_its_first_start() {
     let expected = [Vec::from_iter(0..10_000), vec![], vec![7, 8], vec![9]];
     assert_eq!(first.numbers(), expected);
     assert!(matches!(first.partition(1).reader.read(1), Ok(Read::End)));
-    assert_eq!(first.partition(2).position, json!({"next": 3, "end": 3}), "past the transaction's marker");
+    let position = &first.partition(2).position;
+    assert_eq!([&position["next"], &position["end"]], [3, 3], "past the transaction's marker");
     assert_eq!(first.partition(0).partition.weight(), Some(10_000));
 
     let resume = |mode, positions: &[_]| {
@@ -297,8 +298,13 @@ fn following_takes_in_records_and_partitions_and_waits_out_an_outage() {
     // The mock cannot add a partition, so the first answer leaves one out.
     let topic =
         cluster.topic("update_partition_count_period=50ms&watermark_update_period=50ms&metadata_timeout=5s");
-    let mut input =
-        TestInput::of(source::open(&topic, &context(Mode::Follow, &[]), |_, _| Ok(1)).unwrap()).unwrap();
+    let mut input = TestInput::of(
+        source::open(&topic, &context(Mode::Follow, &[]), |consumer, topic| {
+            first_contact(consumer, topic).map(|_| 1)
+        })
+        .unwrap(),
+    )
+    .unwrap();
     eventually(|| (input.hear().is_ok() && input.partitions.len() == 2).then_some(()));
     assert_eq!(input.numbers(), [vec![], vec![10]]);
 
@@ -315,9 +321,18 @@ fn following_takes_in_records_and_partitions_and_waits_out_an_outage() {
         if input.hear().unwrap().contains(&id) {
             seen.extend(numbers(&input.partition(0).drain().unwrap()));
         }
-        (input.partition(0).position == json!({"next": 3})).then_some(())
+        (input.partition(0).position["next"] == 3).then_some(())
     });
     assert_eq!(seen, [1, 2]);
+}
+
+#[test]
+fn fetch_errors_that_java_retries_are_retried() {
+    let cluster = TestCluster::new(1);
+    cluster.send_numbers(&[], 0, [7]);
+    let errors = [Wire::RD_KAFKA_RESP_ERR_UNKNOWN, Wire::RD_KAFKA_RESP_ERR_INCONSISTENT_TOPIC_ID];
+    cluster.mock.request_errors(Api::Fetch, &errors);
+    assert_eq!(TestInput::open(&cluster.topic(""), &context(Mode::Finite, &[])).unwrap().numbers(), [[7]]);
 }
 
 #[test]
@@ -484,6 +499,34 @@ fn a_transaction_that_fails_for_a_passing_reason_is_settled_and_any_other_is_an_
     );
     cluster.mock.request_errors(Api::Produce, &[Wire::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED]);
     assert_fails(stage(&mut *sink, 6, None).unwrap().publish(), "authorization failed");
+
+    let mut sink = resumed(&cluster.topic(COLUMNS), 5, None).unwrap();
+    cluster
+        .mock
+        .request_errors(Api::AddPartitionsToTxn, &[Wire::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED]);
+    assert_fails(stage(&mut *sink, 6, None).unwrap().publish(), "needs the ACL");
+}
+
+#[test]
+fn pending_rows_that_break_no_known_limit_are_set_aside_together_and_only_if_refused() {
+    let (cluster, directory) = (TestCluster::new(1), tempfile::tempdir().unwrap());
+    let topic = cluster.topic(&format!("{COLUMNS}&set_aside={}", directory.path().display()));
+    let receipt = stage(&mut *resumed(&topic, 0, None).unwrap(), 1, Some("a")).unwrap().sync().unwrap();
+    let receipt = stage(&mut *resumed(&topic, 1, Some(&receipt)).unwrap(), 2, None).unwrap().sync().unwrap();
+    cluster.mock.request_errors(Api::Produce, &[Wire::RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP; 2]);
+    assert_fails(resumed(&cluster.topic(COLUMNS), 2, Some(&receipt)), "run once with `set_aside=DIRECTORY`");
+    resumed(&topic, 2, Some(&receipt)).unwrap();
+    resumed(&topic, 2, Some(&receipt)).unwrap();
+    assert_eq!(cluster.written(), ["1=a"]);
+    let files = directory
+        .path()
+        .read_dir()
+        .unwrap()
+        .map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap());
+    assert_eq!(
+        Vec::from_iter(files),
+        ["{\"key\":\"2\",\"data\":null,\"milliseconds\":null,\"headers\":[]}\n"]
+    );
 }
 
 #[test]

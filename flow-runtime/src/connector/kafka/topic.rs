@@ -50,6 +50,7 @@ const SINK: &[&str] = &[
     "delivery_guarantee",
     "transactional_id_prefix",
     "transaction_timeout",
+    "set_aside",
 ];
 
 const CLIENT_RESOURCE: &str = "KafkaClient";

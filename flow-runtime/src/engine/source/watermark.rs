@@ -117,6 +117,7 @@ impl SourceWatermark {
         let Some(rule) = self.idle_rule else { return Vec::new() };
         let is_idle = |cursor: &&PartitionCursor| match cursor.status {
             _ if !cursor.partition.holds_time_when_caught_up() => self.all_are_idle(now),
+            _ if cursor.partition.is_being_written() => false,
             PartitionStatus::CaughtUp(since) => now.saturating_sub(since) >= seconds_up(rule.duration),
             _ => false,
         };

@@ -5,7 +5,7 @@ pub(super) mod object;
 pub(crate) mod print;
 mod sample;
 pub(super) mod scan;
-pub(super) mod write;
+pub(crate) mod write;
 
 use std::sync::Arc;
 

@@ -71,7 +71,7 @@ pub(super) trait Brokers {
     ) -> Result<(), SendError>;
 
     /// Waits before another attempt, or gives up.
-    fn back_off(&mut self, reason: &str) -> Result<(), String>;
+    fn back_off(&mut self, reason: &str) -> Result<(), SendError>;
 }
 
 pub(super) struct MarkerCommitter<B> {
@@ -89,7 +89,7 @@ impl<B: Brokers> MarkerCommitter<B> {
         &mut self,
         pending: Option<&PendingCommit>,
         run: CommitMarker,
-    ) -> Result<CommitMarker, String> {
+    ) -> Result<CommitMarker, SendError> {
         if let Some(pending) = pending {
             self.settle(pending)?;
             if pending.writer == self.writer {
@@ -112,13 +112,12 @@ impl<B: Brokers> MarkerCommitter<B> {
         })
     }
 
-    pub(super) fn publish(&mut self, pending: &PendingCommit) -> Result<(), String> {
+    pub(super) fn publish(&mut self, pending: &PendingCommit) -> Result<(), SendError> {
         match self.brokers.commit(&pending.writer, &pending.rows, pending.marker) {
-            Ok(()) => Ok(()),
-            Err(SendError::Permanent(reason)) => Err(reason),
             Err(SendError::Transient(reason)) => {
                 self.brokers.back_off(&reason).and_then(|()| self.settle(pending))
             }
+            outcome => outcome,
         }
     }
 
@@ -126,7 +125,7 @@ impl<B: Brokers> MarkerCommitter<B> {
     fn settle(
         &mut self,
         PendingCommit { writer, previous, marker, rows }: &PendingCommit,
-    ) -> Result<(), String> {
+    ) -> Result<(), SendError> {
         self.retry(|brokers| {
             brokers.fence(writer)?;
             let cause = match brokers.last_marker(writer)? {
@@ -147,12 +146,11 @@ impl<B: Brokers> MarkerCommitter<B> {
         })
     }
 
-    fn retry<T>(&mut self, attempt: impl Fn(&mut B) -> Result<T, SendError>) -> Result<T, String> {
+    fn retry<T>(&mut self, attempt: impl Fn(&mut B) -> Result<T, SendError>) -> Result<T, SendError> {
         loop {
             match attempt(&mut self.brokers) {
-                Ok(outcome) => return Ok(outcome),
-                Err(SendError::Permanent(reason)) => return Err(reason),
                 Err(SendError::Transient(reason)) => self.brokers.back_off(&reason)?,
+                outcome => return outcome,
             }
         }
     }

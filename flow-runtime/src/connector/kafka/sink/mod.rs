@@ -5,9 +5,11 @@
 
 mod commit;
 mod encode;
+mod markers;
 #[cfg(test)]
 mod model;
 mod producer;
+mod refusal;
 #[cfg(feature = "avro")]
 mod subject;
 mod transactions;
@@ -18,7 +20,9 @@ use std::sync::{Arc, Mutex};
 use self::commit::{CommitMarker, MarkerCommitter, PendingCommit};
 use self::encode::{PackedRecords, RecordEncoder};
 use self::producer::{DeliveryTracker, Producer, SendError};
+use self::refusal::{RecordLimits, pending_failure};
 use self::transactions::Transactions;
+use super::admin::Admin;
 use super::client::{self, Outage};
 use super::options::DEFAULT_MARKER_TOPIC;
 use super::settings::ClientProperties;
@@ -29,7 +33,7 @@ use crate::setting::Setting;
 use crate::system::lock;
 
 pub(crate) fn open_sink(topic: &Topic, context: &SinkContext) -> Result<Box<dyn Sink>, Error> {
-    let properties = ClientProperties::new(topic)?;
+    let mut properties = ClientProperties::new(topic)?;
     let outage = Arc::new(Outage::logged(topic));
     let encoder = Arc::new(RecordEncoder::new(topic, context, &outage)?);
     let guarantee = topic.choice("delivery_guarantee", &["exactly_once", "at_least_once"])?;
@@ -42,7 +46,16 @@ pub(crate) fn open_sink(topic: &Topic, context: &SinkContext) -> Result<Box<dyn 
         }
         _ => None,
     };
-    client::first_contact(&client::create(topic, &properties.config(&[], &[]))?, topic)?;
+    let consumer = client::create(topic, &properties.config(&[], &[]))?;
+    client::first_contact(&consumer, topic)?;
+    client::verify_checksums(&consumer, &mut properties);
+    let settings = Admin::new(topic, &properties)?.settings(&topic.name);
+    let settings = settings.map_err(|error| topic.failure(format!("cannot learn its settings: {error}")))?;
+    let limits = RecordLimits::new(topic, &settings, &mut properties, &context.disk)?;
+    if topic.text("key_column").is_some() {
+        // The default differs only in that it scatters empty and null keys, which loses their order.
+        properties.set_default("partitioner", "consistent");
+    }
 
     let Some((owner, checkpoint)) = durable.filter(|_| guarantee != Some("at_least_once")) else {
         // Idempotence keeps the order through retries, which never end.
@@ -51,6 +64,7 @@ pub(crate) fn open_sink(topic: &Topic, context: &SinkContext) -> Result<Box<dyn 
         return Ok(Box::new(DirectSink {
             topic: topic.clone(),
             encoder,
+            limits,
             producer,
             tracker: DeliveryTracker::default(),
             outage,
@@ -61,10 +75,14 @@ pub(crate) fn open_sink(topic: &Topic, context: &SinkContext) -> Result<Box<dyn 
         transactional_id: format!("{prefix}-{owner}-{}-{}", context.name, topic.name),
         marker_topic: topic.options.marker_topic.clone().unwrap_or_else(|| DEFAULT_MARKER_TOPIC.to_owned()),
     };
-    let committer = MarkerCommitter::new(Transactions::new(topic, properties, &outage)?, writer.clone());
+    let committer = MarkerCommitter::new(
+        Transactions::new(topic, properties, settings.replicas, &outage)?,
+        writer.clone(),
+    );
     Ok(Box::new(TransactionalSink {
         topic: topic.clone(),
         encoder,
+        limits,
         committer: Arc::new(Mutex::new(committer)),
         writer,
         run: CommitMarker::first_of_run(checkpoint),
@@ -79,16 +97,23 @@ fn status_of(outage: &Arc<Outage>) -> Status {
     Box::new(move || outage.status())
 }
 
-fn unreadable(topic: &Topic) -> Error {
-    topic.failure(format!(
-        "the checkpoint holds pending output that is not Kafka's; run once with the earlier {}",
-        Setting::Output
-    ))
+fn pending_in(receipt: Option<&[u8]>, topic: &Topic) -> Result<Option<PendingCommit>, Error> {
+    let unreadable = || {
+        topic.failure(format!(
+            "the checkpoint holds pending output that is not Kafka's; run once with the earlier {}",
+            Setting::Output
+        ))
+    };
+    receipt
+        .filter(|receipt| !receipt.is_empty())
+        .map(|it| PendingCommit::read(it).ok_or_else(unreadable))
+        .transpose()
 }
 
 struct DirectSink {
     topic: Topic,
     encoder: Arc<RecordEncoder>,
+    limits: RecordLimits,
     producer: Producer,
     /// The records sent since the last staging.
     tracker: DeliveryTracker,
@@ -102,13 +127,11 @@ impl Sink for DirectSink {
 
     /// Rows that an exactly-once run left pending may or may not be out, and at least once allows for both.
     fn recover(&mut self, receipt: Option<&[u8]>) -> Result<(), Error> {
-        let Some(receipt) = receipt.filter(|receipt| !receipt.is_empty()) else { return Ok(()) };
-        let (pending, tracker) = (
-            PendingCommit::read(receipt).ok_or_else(|| unreadable(&self.topic))?,
-            DeliveryTracker::default(),
-        );
-        let sent = self.producer.send_all(&self.topic.name, &pending.rows, &tracker);
-        sent.and_then(|()| tracker.wait()).map_err(|error| self.topic.failure(error))
+        let Some(pending) = pending_in(receipt, &self.topic)? else { return Ok(()) };
+        self.limits.resend(pending, |pending| {
+            let tracker = DeliveryTracker::default();
+            self.producer.send_all(&self.topic.name, &pending.rows, &tracker).and_then(|()| tracker.wait())
+        })
     }
 
     fn write(&mut self, encoded: Encoded) -> Result<(), Error> {
@@ -155,6 +178,7 @@ impl Staged for UnacknowledgedRecords {
 struct TransactionalSink {
     topic: Topic,
     encoder: Arc<RecordEncoder>,
+    limits: RecordLimits,
     committer: Arc<Mutex<MarkerCommitter<Transactions>>>,
     writer: commit::TransactionOwner,
     /// This marker names this run and the checkpoint that it started from.
@@ -171,17 +195,20 @@ impl Sink for TransactionalSink {
     }
 
     fn recover(&mut self, receipt: Option<&[u8]>) -> Result<(), Error> {
-        let pending = receipt.filter(|receipt| !receipt.is_empty());
-        let pending = pending
-            .map(|receipt| PendingCommit::read(receipt).ok_or_else(|| unreadable(&self.topic)))
-            .transpose()?;
-        let last = lock(&self.committer).recover(pending.as_ref(), self.run);
-        self.last = Some(last.map_err(|reason| self.topic.failure(reason))?);
+        let mut committer = lock(&self.committer);
+        self.last = Some(match pending_in(receipt, &self.topic)? {
+            Some(pending) => {
+                self.limits.resend(pending, |pending| committer.recover(Some(pending), self.run))?
+            }
+            None => committer.recover(None, self.run).map_err(|error| self.topic.failure(error))?,
+        });
         Ok(())
     }
 
     fn write(&mut self, encoded: Encoded) -> Result<(), Error> {
-        self.rows.append(&PackedRecords::of(encoded));
+        let rows = PackedRecords::of(encoded);
+        rows.records().try_for_each(|record| self.limits.check(&record))?;
+        self.rows.append(&rows);
         Ok(())
     }
 
@@ -220,6 +247,6 @@ impl Staged for UncommittedRecords {
     }
 
     fn publish(self: Box<Self>) -> Result<(), Error> {
-        lock(&self.committer).publish(&self.pending).map_err(|reason| self.topic.failure(reason))
+        lock(&self.committer).publish(&self.pending).map_err(|error| pending_failure(&self.topic, error))
     }
 }

@@ -86,8 +86,12 @@ impl Brokers for LossyConnection<'_> {
         Ok(())
     }
 
-    fn back_off(&mut self, _: &str) -> Result<(), String> {
-        if self.faults > 0 && self.random.bool() { Err(CRASH.to_owned()) } else { Ok(()) }
+    fn back_off(&mut self, _: &str) -> Result<(), SendError> {
+        if self.faults > 0 && self.random.bool() {
+            Err(SendError::Permanent(CRASH.to_owned()))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -119,7 +123,7 @@ impl<'a> ModelRun<'a> {
             CommitMarker { checkpoint: state.checkpoint, run: seed },
         );
         let pending = state.receipt.as_deref().map(|receipt| PendingCommit::read(receipt).unwrap());
-        let last = committer.recover(pending.as_ref(), run)?;
+        let last = committer.recover(pending.as_ref(), run).map_err(|error| error.to_string())?;
         Ok(Self { committer, writer, run, last })
     }
 
@@ -136,7 +140,7 @@ impl<'a> ModelRun<'a> {
 
     fn step(&mut self, state: &mut ModelState) -> Result<(), String> {
         let pending = self.checkpoint(state);
-        self.committer.publish(&pending)
+        self.committer.publish(&pending).map_err(|error| error.to_string())
     }
 }
 

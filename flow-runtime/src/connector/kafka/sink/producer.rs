@@ -1,7 +1,7 @@
 //! Sending records, and knowing when the brokers have them.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
@@ -15,9 +15,10 @@ use super::encode::{PackedRecord, PackedRecords};
 use crate::connector::kafka::client::{self, ErrorRecorder, Outage};
 use crate::connector::kafka::topic::Topic;
 use crate::error::Error;
+use crate::system::lock;
 
-/// How long records may go unanswered before that counts as an outage.
-const OUTAGE_AFTER: Duration = Duration::from_secs(2);
+/// How long records or a commit may go unanswered before that counts as an outage.
+pub(super) const OUTAGE_AFTER: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(1);
 
 /// Why an attempt failed.
@@ -25,6 +26,8 @@ const PAUSE: Duration = Duration::from_millis(1);
 pub(super) enum SendError {
     /// Another attempt, with a new producer, may succeed.
     Transient(String),
+    /// The brokers do not take one of the records.
+    Refused(String),
     Permanent(String),
 }
 
@@ -46,29 +49,34 @@ impl SendError {
                 | Code::TransactionCoordinatorFenced
                 | Code::UnknownProducerId
         );
-        let help = match code {
-            Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => {
-                "; raise the property `message.max.bytes`, and the topic's `max.message.bytes`"
-            }
-            Code::InvalidRecord => "; if the topic is compacted, set `key_column`",
-            Code::InvalidTransactionTimeout => "; lower `transaction_timeout`",
-            Code::TransactionalIdAuthorizationFailed => {
-                "; set a `transactional_id_prefix` that this user may use"
-            }
-            _ => "",
-        };
-        let reason = format!("cannot {action}: {code}{help}");
-        if ends_producer || client::is_transient(code) {
-            Self::Transient(reason)
-        } else {
-            Self::Permanent(reason)
+        let reason = format!("cannot {action}: {}", client::explain(code));
+        match code {
+            _ if ends_producer || client::is_transient(code) => Self::Transient(reason),
+            Code::InvalidMessage
+            | Code::InvalidRecord
+            | Code::InvalidTimestamp
+            | Code::MessageBatchTooLarge
+            | Code::MessageSizeTooLarge => Self::Refused(reason),
+            _ => Self::Permanent(reason),
         }
+    }
+
+    pub(super) fn followed_by(mut self, more: impl fmt::Display) -> Self {
+        let (Self::Transient(reason) | Self::Refused(reason) | Self::Permanent(reason)) = &mut self;
+        *reason += &more.to_string();
+        self
+    }
+}
+
+impl From<Error> for SendError {
+    fn from(error: Error) -> Self {
+        Self::Permanent(error.to_string())
     }
 }
 
 impl fmt::Display for SendError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Transient(reason) | Self::Permanent(reason)) = self;
+        let (Self::Transient(reason) | Self::Refused(reason) | Self::Permanent(reason)) = self;
         formatter.write_str(reason)
     }
 }
@@ -98,6 +106,7 @@ impl DeliveryTracker {
 pub(super) struct DeliveryContext {
     errors: ErrorRecorder,
     delivered: AtomicU64,
+    last_delivery: Mutex<Option<Instant>>,
 }
 
 impl ClientContext for DeliveryContext {
@@ -161,6 +170,10 @@ impl Producer {
         self.0.context().errors.last_error()
     }
 
+    pub(super) fn last_delivery(&self) -> Option<Instant> {
+        *lock(&self.0.context().last_delivery)
+    }
+
     pub(super) fn send_all(
         &self,
         topic: &str,
@@ -214,9 +227,10 @@ fn poll_deliveries(producer: &Weak<BaseProducer<DeliveryContext>>, outage: &Outa
     let (mut delivered, mut last_progress) = (0, Instant::now());
     while let Some(producer) = producer.upgrade() {
         producer.poll(Duration::from_millis(100));
-        let DeliveryContext { errors, delivered: now } = &**producer.context();
+        let DeliveryContext { errors, delivered: now, last_delivery } = &**producer.context();
         let now = now.load(Ordering::Relaxed);
         if now > delivered {
+            *lock(last_delivery) = Some(Instant::now());
             errors.clear_error();
             outage.clear();
         }

@@ -1,45 +1,42 @@
 //! The steps of the commit protocol, on real brokers.
 
-use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
-use rdkafka::consumer::Consumer as _;
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::Producer as _;
-use rdkafka::util::Timeout;
-use rdkafka::{Message, Offset};
 
 use super::commit::{Brokers, CommitMarker, TransactionOwner};
 use super::encode::{PackedRecord, PackedRecords};
-use super::producer::{DeliveryTracker, Producer, SendError};
-use crate::connector::kafka::client::{self, Consumer, ErrorRecorder, Outage};
+use super::markers::{MARKER_PARTITION, MarkerTopic};
+use super::producer::{DeliveryTracker, OUTAGE_AFTER, Producer, SendError};
+use crate::connector::kafka::client::Outage;
 use crate::connector::kafka::settings::ClientProperties;
 use crate::connector::kafka::topic::Topic;
 use crate::error::Error;
-use crate::setting::Setting;
 
-/// All markers are in one partition, so that adding partitions moves none.
-const MARKER_PARTITION: i32 = 0;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// A run's first fencing may take this many request timeouts, as brokers set up their transaction log on first use.
-const FIRST_FENCE_TIMEOUTS: u32 = 4;
+/// Setting up may take this many request timeouts, as brokers make their transaction log on first use.
+const SETUP_TIMEOUTS: u32 = 4;
+/// After this many attempts that were still writing late in their time, a checkpoint is taken not to fit in it.
+const SLOW_ATTEMPTS: u32 = 3;
 
 pub(super) struct Transactions {
     topic: Topic,
     properties: ClientProperties,
+    /// The output has this many replicas, and its markers need as many.
+    replicas: usize,
     outage: Arc<Outage>,
     request_timeout: Duration,
     transaction_timeout: Duration,
     /// This is the producer that fenced last.
     producer: Option<Producer>,
     pause: Duration,
-    /// Until a fencing has worked, the brokers may have no transactions at all.
-    has_fenced: bool,
+    slow_attempts: u32,
+    /// Until a fencing has worked and there is a marker topic, the brokers may not be able to do either.
+    is_set_up: bool,
     first_attempt: Option<Instant>,
 }
 
@@ -47,95 +44,22 @@ impl Transactions {
     pub(super) fn new(
         topic: &Topic,
         properties: ClientProperties,
+        replicas: usize,
         outage: &Arc<Outage>,
     ) -> Result<Self, Error> {
         Ok(Self {
             topic: topic.clone(),
             properties,
+            replicas,
             outage: outage.clone(),
             request_timeout: topic.request_timeout()?,
             transaction_timeout: topic.duration("transaction_timeout", Duration::from_secs(60))?,
             producer: None,
             pause: FIRST_PAUSE,
-            has_fenced: false,
+            slow_attempts: 0,
+            is_set_up: false,
             first_attempt: None,
         })
-    }
-
-    fn consumer(&self, isolation: &str) -> Result<Consumer, SendError> {
-        let mut config = client::consumer_config(&self.properties, &[]);
-        config.set("isolation.level", isolation).set("fetch.wait.max.ms", "5").remove("client.rack");
-        client::create(&self.topic, config.set("fetch.queue.backoff.ms", "2")).map_err(permanent)
-    }
-
-    /// Creates it as a compacted topic, because one that a broker creates by itself expires its records.
-    fn create_marker_topic(&self, name: &str) -> Result<(), SendError> {
-        let admin: AdminClient<ErrorRecorder> =
-            client::create(&self.topic, &self.properties.config(&[], &[])).map_err(permanent)?;
-        // Only closed segments are compacted, and recovery reads them all.
-        let topic = NewTopic::new(name, 1, TopicReplication::Fixed(-1))
-            .set("cleanup.policy", "compact")
-            .set("segment.bytes", "67108864");
-        let options = AdminOptions::new()
-            .request_timeout(Some(self.request_timeout))
-            .operation_timeout(Some(self.request_timeout));
-        let code = match wait_for(admin.create_topics([&topic], &options)).map(|mut results| results.pop()) {
-            Ok(Some(Err((_, code)))) if code != Code::TopicAlreadyExists => code,
-            Ok(_) => return Ok(()),
-            Err(error) => client::code_of(&error),
-        };
-        Err(SendError::Permanent(format!(
-            "exactly once needs the topic `{name}`, which cannot be created: {code}; create it with one partition and \
-             cleanup.policy=compact, or name another with {}",
-            Setting::KafkaMarkerTopic
-        )))
-    }
-
-    /// The end of the marker topic, past any open transactions; nothing if there is no such topic.
-    fn end_of_markers(&self, name: &str) -> Result<Option<i64>, SendError> {
-        let consumer = self.consumer("read_uncommitted")?;
-        let end = client::partition_count(&consumer, name, self.request_timeout)
-            .and_then(|_| self.boundary(&consumer, name, Offset::End));
-        match end {
-            Err(KafkaError::MetadataFetch(Code::UnknownTopicOrPartition)) => Ok(None),
-            end => end.map(Some).map_err(|error| unreadable(name, &error)),
-        }
-    }
-
-    fn boundary(&self, consumer: &Consumer, name: &str, boundary: Offset) -> KafkaResult<i64> {
-        Ok(client::boundary_offsets(consumer, (name, &[MARKER_PARTITION]), boundary, self.request_timeout)?
-            [0])
-    }
-
-    /// The last committed value under the writer's id, before `end`.
-    fn scan(&self, consumer: &Consumer, writer: &TransactionOwner, end: i64) -> KafkaResult<Option<Vec<u8>>> {
-        let name = &writer.marker_topic;
-        // Another pipeline's open transaction hides all that follows it, our marker perhaps included.
-        let deadline = Instant::now() + self.request_timeout;
-        while self.boundary(consumer, name, Offset::End)? < end {
-            if Instant::now() > deadline {
-                return Err(KafkaError::OffsetFetch(Code::ConcurrentTransactions));
-            }
-            thread::sleep(FIRST_PAUSE);
-        }
-        let start = Offset::Offset(self.boundary(consumer, name, Offset::Beginning)?);
-        consumer.assign(&client::offset_list(name, [(MARKER_PARTITION, start)])?)?;
-        let mut last = None;
-        loop {
-            match consumer
-                .poll(self.request_timeout)
-                .ok_or(KafkaError::MessageConsumption(Code::OperationTimedOut))?
-            {
-                Ok(record) if record.offset() >= end => return Ok(last),
-                Ok(record) if record.key() == Some(writer.transactional_id.as_bytes()) => {
-                    last = record.payload().map(<[u8]>::to_vec);
-                }
-                Err(KafkaError::PartitionEOF(_)) => return Ok(last),
-                // The consumer's group is never used.
-                Ok(_) | Err(KafkaError::MessageConsumption(Code::GroupAuthorizationFailed)) => {}
-                Err(error) => return Err(error),
-            }
-        }
     }
 
     fn transact(
@@ -147,20 +71,45 @@ impl Transactions {
     ) -> Result<(), SendError> {
         let failed = |error| SendError::new(producer.cause_of(&error), "commit a transaction");
         producer.client().begin_transaction().map_err(failed)?;
-        let tracker = DeliveryTracker::default();
-        producer.send_all(&self.topic.name, rows, &tracker)?;
+        write(producer, &self.topic.name, |tracker| producer.send_all(&self.topic.name, rows, tracker))?;
         // The marker goes last: an open transaction holds up everyone who reads that topic.
-        tracker.wait()?;
-        let (tracker, value) = (DeliveryTracker::default(), serde_json::json!(marker).to_string());
-        let (key, place) =
-            (writer.transactional_id.as_bytes(), (writer.marker_topic.as_str(), Some(MARKER_PARTITION)));
+        let (key, value) = (writer.transactional_id.as_bytes(), serde_json::json!(marker).to_string());
         let record =
             PackedRecord { key: Some(key), value: Some(value.as_bytes()), ..PackedRecord::default() };
-        producer.send(place, record, &tracker)?;
-        tracker.wait()?;
-        // This stands for what is left of the transaction's timeout, as librdkafka recommends.
-        producer.client().commit_transaction(Timeout::Never).map_err(failed)
+        let place = (writer.marker_topic.as_str(), Some(MARKER_PARTITION));
+        write(producer, place.0, |tracker| producer.send(place, record, tracker))?;
+        // One long call would wait out an outage unseen. Each further call goes on with the same commit.
+        let deadline = Instant::now() + self.transaction_timeout;
+        loop {
+            match producer.client().commit_transaction(OUTAGE_AFTER) {
+                Err(error)
+                    if producer.cause_of(&error) == Code::OperationTimedOut && Instant::now() < deadline =>
+                {
+                    self.outage.raise("the brokers do not answer a commit");
+                }
+                outcome => return outcome.map_err(failed),
+            }
+        }
     }
+}
+
+/// Sends records in the open transaction, and waits until the brokers have them.
+fn write(
+    producer: &Producer,
+    topic: &str,
+    send: impl FnOnce(&DeliveryTracker) -> Result<(), SendError>,
+) -> Result<(), SendError> {
+    let tracker = DeliveryTracker::default();
+    let outcome = send(&tracker).and_then(|()| tracker.wait());
+    // The records of a failed transaction say only that they were purged. Any call that needs another state gives the
+    // cause, and this one cannot commit by accident.
+    if let Err(SendError::Transient(_)) = outcome
+        && let Err(error) = producer.client().begin_transaction()
+        && producer.cause_of(&error) != Code::State
+    {
+        return Err(SendError::new(producer.cause_of(&error), format_args!("write to `{topic}`")));
+    }
+    outcome
 }
 
 impl Brokers for Transactions {
@@ -170,42 +119,28 @@ impl Brokers for Transactions {
         let timeout = self.transaction_timeout.as_millis().to_string();
         let fixed =
             [("transactional.id", writer.transactional_id.as_str()), ("transaction.timeout.ms", &timeout)];
-        let producer = Producer::start(&self.topic, &self.properties.config(&[], &fixed), &self.outage)
-            .map_err(permanent)?;
+        let producer = Producer::start(&self.topic, &self.properties.config(&[], &fixed), &self.outage)?;
         if let Err(error) = producer.client().init_transactions(self.request_timeout) {
             let action = format!("start transactions as `{}`", writer.transactional_id);
-            return Err(match (SendError::new(producer.cause_of(&error), action), producer.last_error()) {
-                (SendError::Transient(reason), Some(last_error)) => {
-                    SendError::Transient(format!("{reason}: {last_error}"))
-                }
-                (SendError::Permanent(reason), _) => SendError::Permanent(without_transactions(&reason)),
-                (error, _) => error,
-            });
+            let mut error = SendError::new(producer.cause_of(&error), action);
+            if let (SendError::Transient(_), Some(last_error)) = (&error, producer.last_error()) {
+                error = error.followed_by(format_args!(": {last_error}"));
+            }
+            let help = "; for brokers without transactions, set `delivery_guarantee=at_least_once`";
+            return Err(if self.is_set_up { error } else { error.followed_by(help) });
         }
-        (self.producer, self.has_fenced) = (Some(producer), true);
+        self.producer = Some(producer);
         Ok(())
     }
 
     fn last_marker(&mut self, writer: &TransactionOwner) -> Result<Option<CommitMarker>, SendError> {
-        let name = &writer.marker_topic;
-        let mut end = self.end_of_markers(name)?;
-        if end.is_none() {
-            // The topic is read even if it had to be created: the broker that was asked may not have heard of it.
-            self.create_marker_topic(name)?;
-            end = self.end_of_markers(name)?;
-        }
-        let end = end.ok_or_else(|| SendError::Transient(format!("`{name}` is being created")))?;
-        let value = self
-            .scan(&self.consumer("read_committed")?, writer, end)
-            .map_err(|error| unreadable(name, &error))?;
+        let (output, properties, request_timeout) = (&self.topic, &self.properties, self.request_timeout);
+        let markers = MarkerTopic { writer, output, properties, request_timeout };
+        markers.prepare(self.replicas, !self.is_set_up)?;
+        self.is_set_up = true;
+        let marker = markers.last_marker()?;
         self.outage.clear();
-        let foreign = |_| {
-            SendError::Permanent(format!(
-                "the record `{}` of `{name}` is not a marker",
-                writer.transactional_id
-            ))
-        };
-        value.map(|value| serde_json::from_slice(&value).map_err(foreign)).transpose()
+        Ok(marker)
     }
 
     fn commit(
@@ -218,49 +153,38 @@ impl Brokers for Transactions {
             .producer
             .take()
             .ok_or_else(|| SendError::Transient("the last transaction failed".to_owned()))?;
-        if let Err(error) = self.transact(&producer, writer, rows, marker) {
-            // No fencing follows a permanent error, and consumers would wait for the transaction to time out.
-            if matches!(error, SendError::Permanent(_)) {
-                let _ = producer.client().abort_transaction(self.request_timeout);
-            }
-            return Err(error);
+        let late = Instant::now() + self.transaction_timeout / 2;
+        let Err(mut error) = self.transact(&producer, writer, rows, marker) else {
+            (self.producer, self.pause, self.slow_attempts) = (Some(producer), FIRST_PAUSE, 0);
+            self.outage.clear();
+            return Ok(());
+        };
+        self.slow_attempts += u32::from(producer.last_delivery() > Some(late));
+        if let (SendError::Transient(reason), SLOW_ATTEMPTS..) = (&error, self.slow_attempts) {
+            error = SendError::Permanent(format!(
+                "the {} bytes of checkpoint {} cannot be written within {:?}; raise `transaction_timeout`: {reason}",
+                rows.as_bytes().len(),
+                marker.checkpoint,
+                self.transaction_timeout
+            ));
         }
-        (self.producer, self.pause) = (Some(producer), FIRST_PAUSE);
-        self.outage.clear();
-        Ok(())
+        // No attempt follows a lasting error, and consumers would wait for the transaction to time out. Fencing ends it
+        // at once, where the producer's own abort can hang on records that were in flight.
+        if !matches!(error, SendError::Transient(_)) {
+            drop(producer);
+            let _ = self.fence(writer);
+        }
+        Err(error)
     }
 
-    fn back_off(&mut self, reason: &str) -> Result<(), String> {
+    fn back_off(&mut self, reason: &str) -> Result<(), SendError> {
         let waited = self.first_attempt.map_or(Duration::ZERO, |first| first.elapsed());
-        if !self.has_fenced && waited >= self.request_timeout * FIRST_FENCE_TIMEOUTS {
-            return Err(without_transactions(reason));
+        if !self.is_set_up && waited >= self.request_timeout * SETUP_TIMEOUTS {
+            return Err(SendError::Permanent(reason.to_owned()));
         }
         self.outage.raise(reason);
         thread::sleep(self.pause);
         self.pause = (self.pause * 2).min(LONGEST_PAUSE);
         Ok(())
-    }
-}
-
-fn without_transactions(reason: &str) -> String {
-    format!("{reason}; for brokers without transactions, set `delivery_guarantee=at_least_once`")
-}
-
-fn unreadable(name: &str, error: &KafkaError) -> SendError {
-    SendError::new(client::code_of(error), format_args!("read the markers in `{name}`"))
-}
-
-fn permanent(error: Error) -> SendError {
-    SendError::Permanent(error.to_string())
-}
-
-/// The admin client's own thread does the work, so polling now and then is all that its futures need.
-fn wait_for<T>(future: impl Future<Output = T>) -> T {
-    let mut future = pin!(future);
-    loop {
-        match future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(output) => return output,
-            Poll::Pending => thread::sleep(Duration::from_millis(5)),
-        }
     }
 }

@@ -14,10 +14,10 @@ use flow_core::row::RowError;
 #[cfg(feature = "avro")]
 use super::avro::{FetchedSchemas, RowRun};
 use super::format::{HEADERS, RecordFormat};
-use super::queue::{KafkaRecord, QueueItem};
 use super::topic::TopicPartition;
 use crate::connector::kafka::frame;
 use crate::connector::kafka::packed::{PackedHeaders, push_pair};
+use crate::connector::kafka::queue::{KafkaRecord, QueueItem};
 use crate::connector::source::{BadRow, Decoded, Origin, Partition, Piece, Position};
 use crate::error::{Error, ErrorLocation, RecordNumber};
 use crate::format::TableLayout;

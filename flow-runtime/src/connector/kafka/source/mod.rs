@@ -7,7 +7,6 @@
 mod avro;
 mod decode;
 mod format;
-mod queue;
 mod reader;
 mod start;
 mod topic;
@@ -24,7 +23,9 @@ use self::topic::{
     ChangeQueue, OpenTopic, PartitionFilter, PartitionOffsets, PendingChanges, TopicPartition, split_id,
 };
 use self::watch::WatcherHandle;
+use super::admin;
 use super::client::{self, Consumer, NO_GROUP, Outage};
+use super::queue::Fetcher;
 use super::settings::ClientProperties;
 use crate::connector::kafka::topic::Topic;
 use crate::connector::source::{Change, Mode, Position, Source, SourceContext};
@@ -46,7 +47,7 @@ pub(super) fn open(
     context: &SourceContext,
     count: impl FnOnce(&Consumer, &Topic) -> Result<i32, Error>,
 ) -> Result<Box<dyn Source>, Error> {
-    let properties = ClientProperties::new(topic)?;
+    let mut properties = ClientProperties::new(topic)?;
     let mode = if topic.flag("finite")? == Some(true) { Mode::Finite } else { context.mode };
     let filter =
         PartitionFilter(topic.value("partition_filter", "half-open ranges, such as [[0;4];[8;12]]")?);
@@ -55,9 +56,11 @@ pub(super) fn open(
 
     // Metadata has a client of its own, so it does not queue behind fetches, and readers never wait for a commit.
     let mut config = client::consumer_config(&properties, &[]);
+    config.set("isolation.level", "read_uncommitted");
     let metadata_client: Consumer =
         client::create(topic, config.set("group.id", topic.text("group_id").unwrap_or(NO_GROUP)))?;
     let count = count(&metadata_client, topic)?;
+    client::verify_checksums(&metadata_client, &mut properties);
     let numbers = filter.select(0..count);
     if numbers.is_empty() && mode != Mode::Follow {
         return Err(
@@ -67,11 +70,13 @@ pub(super) fn open(
     let request_timeout = topic.request_timeout()?;
     let reported = || metadata_client.client().fetch_cluster_id(request_timeout).filter(|id| !id.is_empty());
     let cluster = topic.text("cluster_name").map(str::to_owned).or_else(reported);
+    let ask_id = || admin::topic_id(&metadata_client, &topic.name, request_timeout);
     let shared = Arc::new(OpenTopic {
         topic: topic.clone(),
         cluster: cluster.unwrap_or_else(|| topic.servers.clone()),
+        topic_id: start::retry(topic, &metadata_client, "its id", ask_id)?,
         mode,
-        fetcher: Arc::new(fetcher(topic, &properties, buffer / numbers.len().max(1), mode)?),
+        fetcher: Fetcher::new(fetcher(topic, &properties, buffer / numbers.len().max(1), mode)?),
         decoder,
         outage: Outage::new(topic),
         changes: Arc::new(ChangeQueue { pending: Mutex::default(), waker: context.waker.clone() }),
@@ -111,8 +116,15 @@ fn fetcher(
     ];
     let mut config = client::consumer_config(properties, &defaults);
     config.set("queued.max.messages.kbytes", (share >> 10).to_string());
+    if ["fetch.max.bytes", "receive.message.max.bytes"].iter().all(|key| properties.get(key).is_none()) {
+        // By default, one partition's share would limit a whole request, which is for all partitions of a broker.
+        config.set(
+            "fetch.max.bytes",
+            properties.number("message.max.bytes").unwrap_or(0).max(50 << 20).to_string(),
+        );
+    }
     if mode != Mode::Follow {
-        // A replica may report its end before the leader's, and the rest would go unread.
+        // A replica may lag behind the end that the leader has reported.
         config.remove("client.rack");
     }
     client::create(topic, &config)

@@ -1,15 +1,15 @@
 //! Reads one partition of a topic, a piece at a time, off its queue.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use rdkafka::consumer::Consumer as _;
+use rdkafka::Offset;
 use rdkafka::error::RDKafkaErrorCode as Code;
-use rdkafka::{Offset, TopicPartitionList};
 
 use super::decode::RecordBuffer;
-use super::queue::RecordQueue;
-use super::topic::{OpenTopic, PartitionOffsets, TopicPartition};
+use super::topic::{PartitionOffsets, TopicPartition, reset_help};
 use crate::connector::kafka::client;
+use crate::connector::kafka::queue::RecordQueue;
 use crate::connector::source::{Mode, Partition, Position, Read, Reader};
 use crate::error::Error;
 
@@ -23,19 +23,21 @@ impl Partition for TopicPartition {
     }
 
     fn start(&self) -> Option<Position> {
-        Some(self.start.position())
+        Some(TopicPartition::position(self, self.start.next))
     }
 
     fn open(&self, from: Option<&Position>) -> Result<Box<dyn Reader>, Error> {
         let next = from.and_then(PartitionOffsets::read).unwrap_or(self.start).next;
-        let is_done = self.limit.is_some_and(|limit| next >= limit);
-        let fetch = if is_done { None } else { Some(PartitionFetch::start(self, next)?) };
-        let partition = Arc::new(self.clone());
+        let (partition, fetch) = (Arc::new(self.clone()), self.fetch(next)?);
         Ok(Box::new(KafkaReader { partition, fetch, next, at_end: false, failure: None, held: None }))
     }
 
     fn is_seekable(&self) -> bool {
         false
+    }
+
+    fn is_being_written(&self) -> bool {
+        self.is_blocked.load(Ordering::Relaxed)
     }
 
     fn holds_time_when_caught_up(&self) -> bool {
@@ -47,45 +49,34 @@ impl Partition for TopicPartition {
     }
 }
 
-/// Keeps a partition assigned to the fetcher until it is dropped.
-struct PartitionFetch {
-    shared: Arc<OpenTopic>,
-    assignment: TopicPartitionList,
-    queue: RecordQueue,
-}
-
-impl PartitionFetch {
-    fn start(partition: &TopicPartition, next: i64) -> Result<Self, Error> {
-        let (shared, number) = (partition.shared.clone(), partition.number);
-        // The queue is split before the partition is assigned, so that no record goes to the common queue.
-        let changes = shared.changes.clone();
+impl TopicPartition {
+    /// Starts to fetch, unless the run's limit is reached.
+    fn fetch(&self, next: i64) -> Result<Option<RecordQueue>, Error> {
+        if self.limit.is_some_and(|limit| next >= limit) {
+            return Ok(None);
+        }
+        let (shared, number, changes) = (&self.shared, self.number, self.shared.changes.clone());
         let on_nonempty = move || changes.push(|changes| changes.grown.extend([number]));
-        let queue = RecordQueue::split(&shared.fetcher, (&shared.topic.name, number), on_nonempty);
-        let queue = queue.ok_or_else(|| partition.failure("the client has no queue for it"))?;
-        let assignment = client::offset_list(&shared.topic.name, [(number, Offset::Offset(next))]);
-        let assignment = assignment.map_err(|error| partition.failure(error))?;
-        shared.fetcher.incremental_assign(&assignment).map_err(|error| partition.failure(error))?;
-        Ok(Self { shared, assignment, queue })
+        let queue = RecordQueue::assign(
+            &shared.fetcher,
+            (&shared.topic.name, number),
+            Offset::Offset(next),
+            on_nonempty,
+        );
+        queue.map(Some).map_err(|error| self.failure(error))
     }
 
-    /// The offset after the last record or transaction marker that left the queue.
-    fn consumed_offset(&self, number: i32) -> Option<i64> {
-        let positions = self.shared.fetcher.position().ok()?;
-        client::offsets_in(&positions, &self.shared.topic.name, &[number]).ok()?[0]
-    }
-}
-
-impl Drop for PartitionFetch {
-    fn drop(&mut self) {
-        // If this fails, the partition is fetched until its queue is full, and no further.
-        let _ = self.shared.fetcher.incremental_unassign(&self.assignment);
+    fn earliest_now(&self) -> Option<i64> {
+        let (topic, consumer) = (&self.shared.topic, &self.shared.fetcher.consumer);
+        let (place, timeout) = ((topic.name.as_str(), &[self.number][..]), topic.request_timeout().ok()?);
+        client::boundary_offsets(consumer, place, Offset::Beginning, timeout).ok()?.pop()
     }
 }
 
 struct KafkaReader {
     partition: Arc<TopicPartition>,
     /// This is dropped once the limit is reached.
-    fetch: Option<PartitionFetch>,
+    fetch: Option<RecordQueue>,
     next: i64,
     /// Whether the last thing in the queue said that the partition has no more.
     at_end: bool,
@@ -102,7 +93,7 @@ impl Reader for KafkaReader {
         }
         let mut records = RecordBuffer::new(self.partition.clone(), self.next);
         if self.failure.is_none() {
-            self.failure = self.gather(&mut records, bytes).err();
+            self.failure = self.gather(&mut records, bytes).or_else(|code| self.get_past(code)).err();
         }
         if self.partition.limit.is_some_and(|limit| self.next >= limit) {
             self.fetch = None;
@@ -112,7 +103,9 @@ impl Reader for KafkaReader {
         }
         self.failure.take().map_or(Ok(()), Err)?;
         let shared = &self.partition.shared;
-        let has_all = self.at_end || self.next >= self.partition.end();
+        let is_behind = self.next < self.partition.end();
+        self.partition.is_blocked.store(self.at_end && is_behind, Ordering::Relaxed);
+        let has_all = self.at_end || !is_behind;
         Ok(match (shared.mode, &self.fetch) {
             (Mode::Finite, None) => Read::End,
             (_, None) => Read::CaughtUp,
@@ -131,17 +124,12 @@ impl KafkaReader {
         Ok(Read::Pending)
     }
 
-    fn gather(&mut self, records: &mut RecordBuffer, bytes: usize) -> Result<(), Error> {
-        let (Some(fetch), partition) = (&mut self.fetch, &self.partition) else { return Ok(()) };
-        let limit = partition.limit.unwrap_or(i64::MAX);
+    fn gather(&mut self, records: &mut RecordBuffer, bytes: usize) -> Result<(), Code> {
+        let Some(queue) = &mut self.fetch else { return Ok(()) };
+        let limit = self.partition.limit.unwrap_or(i64::MAX);
         while self.next < limit && records.bytes() < bytes.max(1) {
-            let batch = fetch.queue.take();
+            let batch = queue.take();
             if batch.is_empty() {
-                drop(batch);
-                // An offset left before a marker would look like a loss once retention takes the marker.
-                if self.at_end && self.next < partition.end() {
-                    self.next = self.next.max(fetch.consumed_offset(partition.number).unwrap_or(0));
-                }
                 break;
             }
             records.reserve(&batch);
@@ -153,13 +141,41 @@ impl KafkaReader {
                         records.push(&record);
                         (self.next, self.at_end) = (record.offset + 1, false);
                     }
-                    // What lies between the last record and the limit is transaction markers, or was compacted.
-                    Err(Code::PartitionEOF) if partition.limit.is_some() => self.next = limit,
-                    Err(Code::PartitionEOF) => self.at_end = true,
-                    Err(code) => partition.check(code, self.next)?,
+                    // Up to this offset lie only transaction markers and gaps. It may be short of the limit, as a new
+                    // leader can for a moment report an earlier end than the old one did.
+                    Err(Code::PartitionEOF) => {
+                        (self.next, self.at_end) = (item.offset().clamp(self.next, limit), true)
+                    }
+                    Err(code) if client::is_transient(code) => {}
+                    // librdkafka asks again, as Java's consumer does.
+                    Err(code @ Code::Unknown) => tracing::warn!("{}", self.partition.failure(code)),
+                    Err(code) => return Err(code),
                 }
             }
         }
+        Ok(())
+    }
+
+    /// librdkafka skips what it cannot unpack, so an error ends the run, unless it is a loss that the user accepts.
+    fn get_past(&mut self, code: Code) -> Result<(), Error> {
+        let (partition, next) = (&self.partition, self.next);
+        if !matches!(code, Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation) {
+            return Err(
+                partition.failure(format!("cannot read from offset {next}: {}", client::explain(code)))
+            );
+        }
+        let earliest = partition.shared.topic.options.reset.then(|| partition.earliest_now()).flatten();
+        let Some(earliest) = earliest.filter(|&earliest| earliest > next) else {
+            return Err(partition.failure(format!(
+                "offset {next} was deleted before it was read, or the partition was cut; {}",
+                reset_help()
+            )));
+        };
+        let loss = format!("offsets {next} to {} were deleted before they were read", earliest - 1);
+        tracing::warn!("{}; going on from {earliest}", partition.failure(loss));
+        // The old assignment must end before the new one begins.
+        (self.fetch, self.next) = (None, earliest.min(partition.limit.unwrap_or(i64::MAX)));
+        self.fetch = partition.fetch(self.next)?;
         Ok(())
     }
 }

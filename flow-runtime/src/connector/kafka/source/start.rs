@@ -8,8 +8,9 @@ use rdkafka::Offset;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::KafkaResult;
 
-use super::topic::{OpenTopic, PartitionOffsets, PartitionStart, reset_help, split_id};
+use super::topic::{OpenTopic, PartitionOffsets, PartitionStart, TOPIC_ID, reset_help, split_id};
 use crate::connector::kafka::client::{self, Consumer};
+use crate::connector::kafka::topic::Topic;
 use crate::connector::source::{Mode, Position, StoredPosition};
 use crate::error::Error;
 use crate::setting::Setting;
@@ -27,7 +28,7 @@ impl<'a> StartFinder<'a> {
         count: i32,
     ) -> Result<Self, Error> {
         let (topic, mut stored, mut other_cluster) = (&shared.topic, BTreeMap::new(), None);
-        let reset = topic.options.reset;
+        let (reset, mut is_remade) = (topic.options.reset, false);
         for (id, position) in resumed {
             let position = &Position::from(position.clone());
             match split_id(id).filter(|(_, name, _)| *name == topic.name) {
@@ -35,6 +36,8 @@ impl<'a> StartFinder<'a> {
                     let unreadable =
                         || topic.failure(format!("the stored position {position} is not an offset"));
                     stored.insert(number, PartitionOffsets::read(position).ok_or_else(unreadable)?);
+                    let ids = position[TOPIC_ID].as_str().zip(shared.topic_id.as_deref());
+                    is_remade |= ids.is_some_and(|(stored, current)| stored != current);
                 }
                 Some((cluster, ..)) => other_cluster = Some(cluster),
                 None => {}
@@ -46,6 +49,14 @@ impl<'a> StartFinder<'a> {
                  `cluster_name={other}`, or else {}",
                 shared.cluster, reset_help()
             )));
+        }
+        if is_remade {
+            let loss = "the topic is not the one that an earlier run read, so it was made anew";
+            if !reset {
+                return Err(topic.failure(format!("{loss}; {}", reset_help())));
+            }
+            tracing::warn!("{topic}: {loss}; going on from its earliest records");
+            stored.clear();
         }
         if let Some((number, _)) = stored.range(count..).next().filter(|_| !reset) {
             return Err(topic.failure(format!(
@@ -63,17 +74,30 @@ impl<'a> StartFinder<'a> {
     ) -> Result<Vec<PartitionStart>, Error> {
         let topic = &self.shared.topic;
         let (request_timeout, partitions) = (topic.request_timeout()?, (topic.name.as_str(), numbers));
-        let boundary = |boundary| {
-            self.retry(metadata_client, "its offsets", || {
-                client::boundary_offsets(metadata_client, partitions, boundary, request_timeout)
+        let boundary = |client: &Consumer, boundary| {
+            retry(topic, client, "its offsets", || {
+                client::boundary_offsets(client, partitions, boundary, request_timeout)
             })
         };
-        let (earliest, latest) = (boundary(Offset::Beginning)?, boundary(Offset::End)?);
+        // Only the metadata client sees past open transactions. It is asked first, so that new records do not pass for one.
+        let (earliest, written) =
+            (boundary(metadata_client, Offset::Beginning)?, boundary(metadata_client, Offset::End)?);
+        let latest = match self.shared.mode {
+            Mode::Follow => written.clone(),
+            _ => boundary(&self.shared.fetcher.consumer, Offset::End)?,
+        };
+        let hidden: i64 =
+            written.iter().zip(&latest).map(|(written, latest)| (written - latest).max(0)).sum();
+        if hidden > 0 {
+            tracing::warn!(
+                "{topic}: this run ends before an open transaction, and leaves up to {hidden} records unread"
+            );
+        }
 
         let adopts = topic.flag("use_consumer_group_offset")?.unwrap_or(topic.declared);
         let mut of_group = vec![None; numbers.len()];
         if adopts && topic.text("group_id").is_some() && !numbers.is_empty() {
-            of_group = self.retry(metadata_client, "the group's offsets", || {
+            of_group = retry(topic, metadata_client, "the group's offsets", || {
                 let request =
                     client::offset_list(&topic.name, numbers.iter().map(|&it| (it, Offset::Invalid)))?;
                 client::offsets_in(
@@ -95,31 +119,6 @@ impl<'a> StartFinder<'a> {
             );
         }
         Ok(starts)
-    }
-
-    /// Retries transient errors, such as a leader election, until the request timeout has passed.
-    fn retry<T>(
-        &self,
-        metadata_client: &Consumer,
-        subject: &str,
-        ask: impl Fn() -> KafkaResult<T>,
-    ) -> Result<T, Error> {
-        let topic = &self.shared.topic;
-        let deadline = Instant::now() + topic.request_timeout()?;
-        loop {
-            match ask().map_err(|error| client::code_of(&error)) {
-                Ok(answer) => return Ok(answer),
-                Err(code) if client::is_transient(code) && Instant::now() < deadline => {
-                    thread::sleep(Duration::from_millis(100));
-                }
-                Err(code) => {
-                    // A broker that advertises an address out of reach shows only here.
-                    metadata_client.poll(Duration::from_millis(20));
-                    let reason = metadata_client.context().last_error().unwrap_or_else(|| code.to_string());
-                    return Err(topic.failure(format!("cannot learn {subject}: {reason}")));
-                }
-            }
-        }
     }
 
     fn start(
@@ -149,8 +148,9 @@ impl<'a> StartFinder<'a> {
         } else if next < earliest {
             Some(format!("offsets {next} to {} were deleted before they were read", earliest - 1))
         } else {
-            (next > latest).then(|| {
-                format!("it ends at {latest}, before the stored offset {next}, so it was cut or made anew")
+            let stored = if is_finite { next.max(end) } else { next };
+            (stored > latest).then(|| {
+                format!("it ends at {latest}, before the stored offset {stored}, so it was cut or made anew")
             })
         };
         match loss {
@@ -169,5 +169,29 @@ impl<'a> StartFinder<'a> {
             earliest,
             latest,
         })
+    }
+}
+
+/// Retries transient errors, such as a leader election, until the request timeout has passed.
+pub(super) fn retry<T>(
+    topic: &Topic,
+    consumer: &Consumer,
+    subject: &str,
+    ask: impl Fn() -> KafkaResult<T>,
+) -> Result<T, Error> {
+    let deadline = Instant::now() + topic.request_timeout()?;
+    loop {
+        match ask().map_err(|error| client::code_of(&error)) {
+            Ok(answer) => return Ok(answer),
+            Err(code) if client::is_transient(code) && Instant::now() < deadline => {
+                thread::sleep(Duration::from_millis(100));
+            }
+            Err(code) => {
+                // A broker that advertises an address out of reach shows only here.
+                consumer.poll(Duration::from_millis(20));
+                let reason = consumer.context().last_error().unwrap_or_else(|| client::explain(code));
+                return Err(topic.failure(format!("cannot learn {subject}: {reason}")));
+            }
+        }
     }
 }

@@ -1,29 +1,34 @@
 //! An open topic and its partitions, as its readers and its watcher share them.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
-use rdkafka::error::RDKafkaErrorCode as Code;
 use serde::{Deserialize, Serialize};
 
 use super::format::RecordFormat;
-use crate::connector::kafka::client::{self, Consumer, Outage};
+use crate::connector::kafka::client::Outage;
+use crate::connector::kafka::queue::Fetcher;
 use crate::connector::kafka::topic::{PARTITION_PREFIX, Topic};
 use crate::connector::source::{Mode, Position};
 use crate::error::Error;
 use crate::setting::Setting;
 use crate::system::lock;
 
+/// The key of a position under which the topic's id stands.
+pub(super) const TOPIC_ID: &str = "topic_id";
+
 /// What a topic's readers and its watcher share.
 pub(super) struct OpenTopic {
     pub topic: Topic,
     /// The cluster's id is part of each partition's, so that another cluster's offsets are never used.
     pub cluster: String,
+    /// The topic's id is part of each position, so that an earlier topic's offsets are never used.
+    pub topic_id: Option<String>,
     /// This is the run's mode, unless the topic is declared finite.
     pub mode: Mode,
-    pub fetcher: Arc<Consumer>,
+    pub fetcher: Arc<Fetcher>,
     pub decoder: RecordFormat,
     pub outage: Outage,
     pub changes: Arc<ChangeQueue>,
@@ -73,7 +78,7 @@ impl PartitionFilter {
     }
 }
 
-/// A partition's position.
+/// A partition's position, but for the topic's id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct PartitionOffsets {
     /// The next offset to read.
@@ -86,10 +91,6 @@ pub(super) struct PartitionOffsets {
 impl PartitionOffsets {
     pub(super) fn read(position: &Position) -> Option<Self> {
         Self::deserialize(position).ok()
-    }
-
-    pub(super) fn position(self) -> Position {
-        serde_json::json!(self)
     }
 }
 
@@ -115,8 +116,10 @@ pub(super) struct TopicPartition {
     pub earliest: i64,
     /// The run stops at this offset. A run that follows the topic has none.
     pub limit: Option<i64>,
-    /// The end offset that was last seen.
+    /// The end offset that was last seen, past any open transaction.
     pub latest: Arc<AtomicI64>,
+    /// Whether an open transaction hides records from a reader that has caught up.
+    pub is_blocked: Arc<AtomicBool>,
 }
 
 impl TopicPartition {
@@ -132,6 +135,7 @@ impl TopicPartition {
             earliest,
             limit: (shared.mode != Mode::Follow).then(|| offsets.end.unwrap_or(latest)),
             latest: Arc::new(AtomicI64::new(latest)),
+            is_blocked: Arc::default(),
         })
     }
 
@@ -142,25 +146,15 @@ impl TopicPartition {
     }
 
     pub(super) fn position(&self, next: i64) -> Position {
-        PartitionOffsets { next, ..self.start }.position()
+        let mut position = serde_json::json!(PartitionOffsets { next, ..self.start });
+        if let Some(id) = &self.shared.topic_id {
+            position[TOPIC_ID] = id.as_str().into();
+        }
+        position
     }
 
     pub(super) fn end(&self) -> i64 {
         self.limit.unwrap_or_else(|| self.latest.load(Ordering::Relaxed))
-    }
-
-    /// librdkafka skips what it cannot unpack, so any error that is not an outage ends the run.
-    pub(super) fn check(&self, code: Code, next: i64) -> Result<(), Error> {
-        match code {
-            Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation => {
-                Err(self.failure(format!(
-                    "offset {next} was deleted before it was read, or the partition was cut; {}",
-                    reset_help()
-                )))
-            }
-            code if client::is_transient(code) => Ok(()),
-            code => Err(self.failure(format!("cannot read from offset {next}: {code}"))),
-        }
     }
 
     pub(super) fn failure(&self, reason: impl std::fmt::Display) -> Error {

@@ -10,7 +10,10 @@ use rdkafka::Offset;
 use rdkafka::consumer::{CommitMode, Consumer as _};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 
-use super::topic::{OpenTopic, PartitionFilter, PartitionOffsets, PartitionStart, TopicPartition};
+use super::topic::{
+    OpenTopic, PartitionFilter, PartitionOffsets, PartitionStart, TopicPartition, reset_help,
+};
+use crate::connector::kafka::admin;
 use crate::connector::kafka::client::{self, Consumer};
 use crate::connector::source::Mode;
 use crate::error::Error;
@@ -18,6 +21,8 @@ use crate::error::Error;
 const TICK: Duration = Duration::from_millis(100);
 /// How long a run that ends waits for the group to take its last offsets.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
+/// A topic that is unknown for less time than this may only be news to the broker that was asked.
+const DELETED_AFTER: Duration = Duration::from_secs(5);
 
 type GroupOffsets = BTreeMap<i32, i64>;
 
@@ -43,6 +48,7 @@ impl WatcherHandle {
             partitions,
             filter,
             count,
+            unknown_since: None,
             request_timeout: topic.request_timeout()?,
             ends: PollInterval::new(topic.duration("watermark_update_period", Duration::from_secs(1))?),
             discovery: PollInterval::new(
@@ -90,6 +96,7 @@ struct TopicWatcher {
     partitions: Vec<Arc<TopicPartition>>,
     filter: PartitionFilter,
     count: i32,
+    unknown_since: Option<Instant>,
     request_timeout: Duration,
     ends: PollInterval,
     discovery: PollInterval,
@@ -103,15 +110,26 @@ impl TopicWatcher {
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
-            if let Err(failure) = self.poll_clients() {
+            if let Err(failure) = self.poll_clients().and_then(|()| self.check_topic()) {
                 return self.shared.changes.push(|changes| changes.failure = Some(failure));
             }
-            if self.ends.is_over() || self.shared.outage.is_raised() {
-                let outcome = self.refresh();
-                self.report(outcome.err().map(|error| client::code_of(&error)));
-                self.ends.last = Instant::now();
-            }
         }
+    }
+
+    fn check_topic(&mut self) -> Result<(), Error> {
+        if !self.ends.is_over() && !self.shared.outage.is_raised() {
+            return Ok(());
+        }
+        let outcome = self.refresh().map_err(|error| client::code_of(&error));
+        self.ends.last = Instant::now();
+        self.unknown_since = (outcome == Err(Code::UnknownTopicOrPartition))
+            .then(|| self.unknown_since.unwrap_or_else(Instant::now));
+        if outcome == Ok(false) || self.unknown_since.is_some_and(|since| since.elapsed() > DELETED_AFTER) {
+            let loss = "the topic was deleted, cut or made anew while it was read";
+            return Err(self.shared.topic.failure(format!("{loss}; {}", reset_help())));
+        }
+        self.report(outcome.err());
+        Ok(())
     }
 
     /// Only lag monitors depend on the group's offsets, so the commit is neither waited for nor checked.
@@ -132,7 +150,7 @@ impl TopicWatcher {
     /// Takes the logs and errors that are not about one partition.
     fn poll_clients(&self) -> Result<(), Error> {
         self.metadata_client.poll(Duration::from_millis(1));
-        while let Some(event) = self.shared.fetcher.poll(Duration::from_millis(1)) {
+        while let Some(event) = self.shared.fetcher.consumer.poll(Duration::from_millis(1)) {
             match event {
                 Err(KafkaError::MessageConsumption(Code::AllBrokersDown)) => {
                     self.report(Some(Code::AllBrokersDown))
@@ -149,22 +167,33 @@ impl TopicWatcher {
         Ok(())
     }
 
-    fn refresh(&mut self) -> KafkaResult<()> {
+    /// Returns whether this is still the log that the run started on. librdkafka would read on in another.
+    fn refresh(&mut self) -> KafkaResult<bool> {
+        let id = admin::topic_id(&self.metadata_client, &self.shared.topic.name, self.request_timeout)?;
+        if id.zip(self.shared.topic_id.as_ref()).is_some_and(|(current, first)| current != *first) {
+            return Ok(false);
+        }
         if self.shared.mode == Mode::Follow && self.discovery.is_over() {
             self.discover()?;
             self.discovery.last = Instant::now();
         }
         let numbers: Vec<_> = self.partitions.iter().map(|partition| partition.number).collect();
         for (partition, latest) in self.partitions.iter().zip(self.boundary(&numbers, Offset::End)?) {
+            if partition.limit.is_some_and(|limit| latest < limit) {
+                return Ok(false);
+            }
             partition.note_latest(latest);
         }
-        Ok(())
+        Ok(true)
     }
 
     fn discover(&mut self) -> KafkaResult<()> {
         // Asking the fetcher also teaches it the new leaders.
-        let count =
-            client::partition_count(&self.shared.fetcher, &self.shared.topic.name, self.request_timeout)?;
+        let count = client::partition_count(
+            &self.shared.fetcher.consumer,
+            &self.shared.topic.name,
+            self.request_timeout,
+        )?;
         let numbers = self.filter.select(self.count..count);
         if !numbers.is_empty() {
             client::partition_count(&self.metadata_client, &self.shared.topic.name, self.request_timeout)?;
@@ -199,7 +228,7 @@ impl TopicWatcher {
 
     /// Readers that have caught up are asked again, since a partition out of reach must not pass for idle.
     fn report(&self, error: Option<Code>) {
-        let (outage, errors) = (&self.shared.outage, self.shared.fetcher.context());
+        let (outage, errors) = (&self.shared.outage, self.shared.fetcher.consumer.context());
         let has_changed = match error {
             Some(code) => outage.raise(&errors.last_error().unwrap_or_else(|| code.to_string())),
             None => {

@@ -1,26 +1,45 @@
 //! Takes records off a partition's queue in batches.
 //!
 //! `rdkafka` offers only one record at a time, and reads the clock several times for each. Calling librdkafka's batch
-//! function directly is worth the `unsafe`: `benches/kafka` measures it.
+//! function directly avoids that, and also tells the offset at which a partition ended.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, c_void};
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 use std::slice;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use rdkafka::bindings::{self as native, rd_kafka_message_t, rd_kafka_queue_t};
 use rdkafka::consumer::Consumer as _;
 use rdkafka::consumer::base_consumer::PartitionQueue;
-use rdkafka::error::{IsError, RDKafkaErrorCode as Code};
+use rdkafka::error::{IsError, KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::{Offset, TopicPartitionList};
 
-use crate::connector::kafka::client::{Consumer, ErrorRecorder};
+use super::client::{self, Consumer, ErrorRecorder};
+use crate::system::lock;
 
 const BATCH: usize = 256;
 
+/// A consumer whose partitions are read by several threads.
+pub(super) struct Fetcher {
+    pub consumer: Arc<Consumer>,
+    /// librdkafka supports only one batch call at a time on a client, and no change of assignment beside it.
+    exclusive: Mutex<()>,
+}
+
+impl Fetcher {
+    pub(super) fn new(consumer: Consumer) -> Arc<Self> {
+        Arc::new(Self { consumer: Arc::new(consumer), exclusive: Mutex::default() })
+    }
+}
+
+/// Keeps a partition assigned to the fetcher until it is dropped.
+///
 /// Invariant: `handle` is a counted reference of our own, to a queue of the client that `_split` keeps alive.
 pub(super) struct RecordQueue {
+    fetcher: Arc<Fetcher>,
+    assignment: TopicPartitionList,
     handle: NonNull<rd_kafka_queue_t>,
     _split: PartitionQueue<ErrorRecorder>,
 }
@@ -29,18 +48,30 @@ pub(super) struct RecordQueue {
 unsafe impl Send for RecordQueue {}
 
 impl RecordQueue {
-    /// Splits a partition's queue from the client's common one. `on_nonempty` is called when it stops being empty.
-    pub(super) fn split(
-        consumer: &Arc<Consumer>,
+    /// Starts to fetch a partition into a queue of its own. `on_nonempty` is called when that stops being empty.
+    pub(super) fn assign(
+        fetcher: &Arc<Fetcher>,
         (topic, partition): (&str, i32),
+        from: Offset,
         on_nonempty: impl Fn() + Send + Sync + 'static,
-    ) -> Option<Self> {
-        let mut split = consumer.split_partition_queue(topic, partition)?;
+    ) -> KafkaResult<Self> {
+        let (consumer, missing) =
+            (&fetcher.consumer, || KafkaError::MessageConsumption(Code::UnknownPartition));
+        // The queue is split before the partition is assigned, so that no record goes to the common queue.
+        let mut split = consumer.split_partition_queue(topic, partition).ok_or_else(missing)?;
         split.set_nonempty_callback(on_nonempty);
-        let (client, topic) = (consumer.client().native_ptr(), CString::new(topic).ok()?);
+        let (assignment, name) = (client::offset_list(topic, [(partition, from)])?, CString::new(topic)?);
         // SAFETY: the client is alive, and the name is a C string that outlives the call.
-        let handle = unsafe { native::rd_kafka_queue_get_partition(client, topic.as_ptr(), partition) };
-        Some(Self { handle: NonNull::new(handle)?, _split: split })
+        let handle = unsafe {
+            native::rd_kafka_queue_get_partition(consumer.client().native_ptr(), name.as_ptr(), partition)
+        };
+        let handle = NonNull::new(handle).ok_or_else(missing)?;
+        let queue = Self { fetcher: fetcher.clone(), assignment, handle, _split: split };
+        let assigned = {
+            let _exclusive = lock(&fetcher.exclusive);
+            consumer.incremental_assign(&queue.assignment)
+        };
+        assigned.map(|()| queue)
     }
 
     /// Takes what is in the queue now, up to a batch, and never waits.
@@ -48,6 +79,7 @@ impl RecordQueue {
         let mut messages = [ptr::null_mut(); BATCH];
         // SAFETY: the handle is valid by the invariant, and there is room for `BATCH` pointers.
         let count = unsafe {
+            let _exclusive = lock(&self.fetcher.exclusive);
             native::rd_kafka_consume_batch_queue(self.handle.as_ptr(), 0, messages.as_mut_ptr(), BATCH)
         };
         let filled = &messages[..count.try_into().unwrap_or(0)];
@@ -61,6 +93,9 @@ impl RecordQueue {
 
 impl Drop for RecordQueue {
     fn drop(&mut self) {
+        let _exclusive = lock(&self.fetcher.exclusive);
+        // If this fails, the partition is fetched until its queue is full, and no further.
+        let _ = self.fetcher.consumer.incremental_unassign(&self.assignment);
         // SAFETY: this gives up our reference, once, before `_split` lets go of the client.
         unsafe { native::rd_kafka_queue_destroy(self.handle.as_ptr()) }
     }
@@ -103,6 +138,12 @@ impl<'a> KafkaRecord<'a> {
 }
 
 impl QueueItem<'_> {
+    /// The record's offset, or the one at which the partition ended.
+    pub(super) fn offset(&self) -> i64 {
+        // SAFETY: the message is valid and unchanged until it is dropped.
+        unsafe { self.0.as_ref() }.offset
+    }
+
     #[inline]
     pub(super) fn record(&self) -> Result<KafkaRecord<'_>, Code> {
         // SAFETY: the message is valid and unchanged until it is dropped.

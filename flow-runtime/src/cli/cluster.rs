@@ -72,10 +72,10 @@ impl LaunchArguments {
     }
 }
 
-/// With none of the placement's flags, only what a cluster would silently get wrong is shown, as warnings.
+/// With none of the placement's flags, only what a cluster would not report itself is shown, as warnings.
 pub(super) fn check(pipeline: Pipeline, placement: &Placement) -> Result<(), Error> {
     if !placement.is_given() {
-        let problems = pipeline.spec.computations.iter().flat_map(launch::swift_state);
+        let problems = pipeline.spec.computations.iter().flat_map(launch::job_refusals);
         describe::warn(&pipeline, problems, REFUSED);
         return describe::check(&pipeline);
     }

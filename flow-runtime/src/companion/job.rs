@@ -9,7 +9,7 @@ use flow_core::spec::Computation;
 use flow_core::yson::{self, Node};
 
 use super::columns::{WireRowDecoder, parse_schema};
-use super::launch::swift_state;
+use super::launch::job_refusals;
 use super::resources::{ResourceInstance, ResourceRegistry};
 use super::wire::messages::{JobInfo, ResourceReference, StreamInfo};
 use crate::error::Error;
@@ -84,7 +84,7 @@ impl WorkerJob {
             (parse(&info.spec, SPEC_KEYS)?, parse(&info.dynamic_spec, &["parameters"])?);
         let computation =
             Computation::from_job(id, &spec, &dynamic_spec).map_err(|errors| unreadable(&errors))?;
-        if let Some(refusal) = swift_state(&computation).first() {
+        if let Some(refusal) = job_refusals(&computation).first() {
             return Err(refusal.to_string());
         }
         Ok(Self {

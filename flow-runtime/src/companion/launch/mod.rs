@@ -15,7 +15,7 @@ use std::process::{Command, ExitCode};
 use flow_core::spec::{Diagnostic, Diagnostics};
 use flow_core::yson::{self, Node};
 
-pub(crate) use self::rules::swift_state;
+pub(crate) use self::rules::job_refusals;
 use crate::error::Error;
 use crate::operator::Pipeline;
 

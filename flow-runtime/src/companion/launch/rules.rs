@@ -3,7 +3,7 @@
 use flow_core::check::ParamKind;
 use flow_core::names::list;
 use flow_core::schema::ColumnType;
-use flow_core::spec::{Computation, Diagnostic, Kind, MANAGER, ResourceRef, TimeFormat, is_class};
+use flow_core::spec::{Computation, Diagnostic, Joiner, Kind, MANAGER, ResourceRef, TimeFormat, is_class};
 use flow_core::yson::{Node, Span};
 
 use super::complete::{MANAGER_CLASS, is_manager, needs_companion};
@@ -22,7 +22,7 @@ pub(super) const RULES: [Rule; 13] = [
     stream_schemas,
     managers,
     resource_references,
-    |pipeline, _| pipeline.spec.computations.iter().flat_map(swift_state).collect(),
+    |pipeline, _| pipeline.spec.computations.iter().flat_map(job_refusals).collect(),
     states,
     fieldless_states,
     visits_to_joiners,
@@ -159,9 +159,29 @@ fn resource_references(pipeline: &Pipeline, config: &Node) -> Vec<Diagnostic> {
     errors
 }
 
-/// A worker sends a Swift computation's companion only messages, and takes only messages back. It reports no error,
-/// so this rule is also applied to each job that a worker puts.
-pub(crate) fn swift_state(computation: &Computation) -> Vec<Diagnostic> {
+/// The rules of which a cluster itself would say nothing, so they are also applied to each job that a worker puts.
+pub(crate) fn job_refusals(computation: &Computation) -> Vec<Diagnostic> {
+    [swift_state(computation), ordered_lookups(computation)].concat()
+}
+
+/// A waiting row is released by a timer, and the worker looks up only that timer's key.
+fn ordered_lookups(computation: &Computation) -> Vec<Diagnostic> {
+    let is_refused = |it: &&Joiner| it.key_override.is_some() || it.key_provider_streams.is_some();
+    let error = |Joiner { name, .. }: &Joiner| {
+        refusal(
+            format!(
+                "`{}` is ordered, so on a cluster it can look rows up in `{name}` only by its own key",
+                computation.id
+            ),
+            computation.locate(&["external_state_joiners", name, "join_on"]),
+            "look them up in an earlier computation, or give the key's fields one name in all streams",
+        )
+    };
+    computation.joiners.iter().filter(|_| computation.is_ordered()).filter(is_refused).map(error).collect()
+}
+
+/// A worker sends a Swift computation's companion only messages, and takes only messages back.
+fn swift_state(computation: &Computation) -> Vec<Diagnostic> {
     let Computation { id, kind, states, joiners, timers, visitors, .. } = computation;
     if !kind.is_swift() || !computation.has_handlers() {
         return Vec::new();

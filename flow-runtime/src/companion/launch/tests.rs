@@ -141,10 +141,11 @@ fn a_launch_adds_what_it_can_work_out() {
     let on_workers = format!("{{{USES_MANAGER}}}");
     let timers = "timer_streams = {again = {}}; streams_dependency = {again = [again; words]}; allow_timer_self_dependency = %true;";
     type Case<'a> = (&'a [(&'a str, &'a str)], &'a str, &'a str);
-    let cases: [Case<'_>; 11] = [
+    let cases: [Case<'_>; 12] = [
         (&[("proxy_role = #;", "")], "proxy_role", "#"),
         (&[("proxy_role = #", "proxy_role = flow")], "proxy_role", "flow"),
         (&[("worker = {count = 1}", "")], "vanilla.worker.count", "1"),
+        (&[("worker = {count = 1}", "controller = {cpu_limit = 1}")], "vanilla.controller.count", "1"),
         (&[(USES_MANAGER, "CompanionManager = {}")], used, &on_workers),
         (&[(USES_MANAGER, "")], used, &on_workers),
         (
@@ -301,7 +302,7 @@ fn a_swift_computation_gets_nothing_but_messages() {
             &yson::parse(spec.as_bytes()).unwrap(),
             &Node::empty_map(),
         );
-        swift_state(&job.unwrap()).iter().map(ToString::to_string).collect::<String>()
+        job_refusals(&job.unwrap()).iter().map(ToString::to_string).collect::<String>()
     };
     for (kind, keys, words) in [
         ("Map", "parameters = {internal_states = [seen]}", "the state `seen`; make it a transform:"),
@@ -334,6 +335,21 @@ fn a_visit_cannot_give_a_joiner_its_own_key() {
 }
 
 #[test]
+fn an_ordered_computation_looks_rows_up_only_by_its_own_key() {
+    #[computation(id = "count", ordered, spec = false)]
+    fn in_order(_: Message<Word>, _: State<Count>) {}
+    let pipeline = |join_on: &str| {
+        let joiner = format!("{{parameters = {{path = \"//n\"}}; join_on = {{{join_on}}}}}");
+        let keys = format!("external_state_joiners = {{\"/names\" = {joiner}}}; group_by_schema");
+        linked(&edited(&[("group_by_schema", &keys)]), crate::Handlers::new().with(in_order))
+    };
+    sent(&pipeline(""));
+    for join_on in ["key_provider_streams = [words]", "key_schema_override = [{name = word; type = utf8}]"] {
+        assert_refused(&pipeline(join_on), "in `/names` only by its own key");
+    }
+}
+
+#[test]
 fn an_assigner_must_count_in_the_unit_of_a_time_column() {
     let pipeline = |ty: &str, format: &str| {
         let assigner = format!(
@@ -353,6 +369,38 @@ fn an_assigner_must_count_in_the_unit_of_a_time_column() {
     assert_refused(&pipeline("date", "seconds"), "read the date `at` as a count of `seconds`");
     assert_refused(&pipeline("timestamp", "milli_seconds"), "read the timestamp `at`");
     assert_refused(&pipeline("timestamp", "micro_seconds"), "cannot take a time finer than milliseconds");
+}
+
+#[test]
+fn the_states_and_timers_that_linking_adds_make_a_config_that_is_accepted() {
+    #[derive(FlowRow)]
+    struct Line {
+        #[flow(event_time)]
+        at: UnixTime,
+        word: String,
+    }
+    #[computation(id = "map", spec = false)]
+    fn map(_: Message<Line>, _: Output<Word>) {}
+    #[computation(id = "all", key = word, ordered, tumbling = "1m", spec = false)]
+    fn add(
+        _: Message<Word>,
+        _: Window<crate::aggregate::Count>,
+        #[flow(state = "seen", ttl = "1h")] _: MapState<u64, ()>,
+    ) {
+    }
+    #[computation(id = "all", spec = false)]
+    fn close(_: Closed<&str, crate::aggregate::Count>, #[flow(stream = "closed")] _: Output<Word>) {}
+    let handlers = crate::Handlers::new().with(map).with(add).with(close);
+    let (pipeline, diagnostics) = crate::operator::Definition::new(None, handlers.clone()).link().unwrap();
+    let config = sent(&pipeline.unwrap_or_else(|| panic!("{diagnostics}")));
+
+    let all = config.at(&["spec", "computations", "all"]).unwrap();
+    assert_eq!(all.at(&["parameters", "internal_states"]).and_then(Node::as_list).map(<[_]>::len), Some(3));
+    let timers = &all.get("timer_streams").and_then(Node::as_map).unwrap().entries;
+    assert_eq!(timers.len(), 3);
+    timers.iter().for_each(|timer| assert_has(&timer.node, "streams", "[words]"));
+    assert_has(all, "allow_timer_self_dependency", "%true");
+    sent(&linked(&yson::to_text(&config), handlers));
 }
 
 #[test]

@@ -38,10 +38,13 @@ pub(super) fn edit(spec: &Spec, config: &mut Node, program: &Path) -> Result<(),
     if config.at(&["vanilla"]).is_none() {
         return Ok(());
     }
-    // `flow_server` requires it even of a block that is not enabled.
-    let count = node_at(spec, config, &["vanilla", "worker", "count"])?;
-    if count.is_entity() {
-        *count = 1_i64.into();
+    // `flow_server` requires a count of the workers, and of the controllers if they are mentioned, enabled or not.
+    let controller = config.at(&["vanilla", "controller"]).map(|_| "controller");
+    for task in controller.into_iter().chain(["worker"]) {
+        let count = node_at(spec, config, &["vanilla", task, "count"])?;
+        if count.is_entity() {
+            *count = 1_i64.into();
+        }
     }
     if !is_enabled(config) {
         return Ok(());

@@ -73,14 +73,10 @@ impl<'a> JoinedTables<'a> {
     /// only the key of the timer that ends the wait.
     pub fn of_waiting(&self, key: &[u8]) -> Result<Vec<JoinedRows>, String> {
         let joined = |table: &JoinedTable<'_>| match &table.index {
-            JoinedIndex::ByKey(index) if table.joiner.key_provider_streams.is_none() => {
+            JoinedIndex::ByKey(index) => {
                 Ok(JoinedRows { batch: table.rows.clone(), rows: vec![index.get(key).copied()] })
             }
-            _ => Err(format!(
-                "on a cluster, an ordered computation can look rows up only by its own key, and `{}` has `join_on`; \
-                 look them up in an earlier computation",
-                table.joiner.name
-            )),
+            JoinedIndex::ByColumns(..) => Err(format!("`{}` has a key of its own", table.joiner.name)),
         };
         self.0.iter().map(joined).collect()
     }

@@ -1,4 +1,4 @@
-"""What a checkpoint writes for a few new entries among many, and peak memory under a `ttl`. DuckDB checks each result."""
+"""What a checkpoint writes for a few entries among many, and peak memory under a `ttl`. DuckDB checks each result."""
 
 import argparse
 from pathlib import Path

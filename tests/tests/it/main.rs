@@ -6,6 +6,7 @@ mod directories;
 mod files;
 mod from_code;
 #[cfg(unix)]
+mod kept;
 mod kills;
 #[cfg(unix)]
 mod launch;

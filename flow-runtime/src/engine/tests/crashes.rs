@@ -172,7 +172,7 @@ fn survives_a_consumer_after_every_crash(consumer: Consumer, loss: Loss) -> (usi
             assert!(!hidden.exists() && !marker.exists(), "crash {crash}: {message}");
             match moved(hidden, &out, &taken) {
                 elsewhere if elsewhere.exists() => disk.take_away(&elsewhere, hidden),
-                _ => disk.touch(marker),
+                _ => disk.put(marker, &[]),
             }
         }
         assert!(!files(&out).keys().any(|path| is_hidden(path)), "crash {crash}: a file was left over");

@@ -94,11 +94,12 @@ impl FragileDisk {
         apply(&mut model.synced_names, &change);
     }
 
-    /// Creates an empty file durably, as a user would.
-    pub(super) fn touch(&self, path: &Path) {
+    /// Creates a file durably, as a user or an earlier program would.
+    pub(super) fn put(&self, path: &Path, bytes: &[u8]) {
         let model = &mut *self.0.lock().unwrap();
-        fs::write(path, "").unwrap();
-        model.add(path);
+        fs::write(path, bytes).unwrap();
+        let number = model.add(path);
+        model.files[number] = File { bytes: bytes.to_vec(), synced: bytes.to_vec() };
         apply(&mut model.synced_names, &model.unsynced.pop().unwrap());
     }
 

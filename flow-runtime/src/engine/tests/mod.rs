@@ -11,6 +11,7 @@ mod pipeline;
 mod properties;
 mod refusals;
 mod time;
+mod upgrade;
 mod windows;
 
 use std::collections::BTreeMap;

@@ -421,3 +421,42 @@ mod days {
         assert_eq!((days.len(), odd.collect::<Vec<_>>()), (366, expected.into()));
     }
 }
+
+mod deduplication {
+    use flow_runtime::prelude::*;
+
+    use super::{Handlers, TestPipeline};
+
+    #[derive(FlowRow)]
+    struct Payment {
+        #[flow(event_time)]
+        time: UnixTime,
+        account: u64,
+        id: u64,
+    }
+
+    #[computation(id = "unique", key = account)]
+    fn on_payment(
+        payment: Message<Payment>,
+        #[flow(state = "seen", ttl = "24h")] mut seen: MapState<u64, ()>,
+        #[flow(stream = "unique")] mut out: Output<Payment>,
+    ) {
+        if !seen.contains_key(&payment.id) {
+            seen.insert(payment.id, ());
+            out.emit(payment.into_inner());
+        }
+    }
+
+    #[test]
+    fn a_payment_is_dropped_for_a_day_after_its_first_copy() {
+        let mut test = TestPipeline::new(Handlers::new().with(on_payment));
+        for (time, account, id) in
+            [(100, 1, 7), (100, 2, 7), (200, 1, 8), (86_499, 1, 7), (86_500, 1, 7), (86_500, 1, 8)]
+        {
+            test.advance_watermark(time).push([Payment { time: UnixTime::from_secs(time), account, id }]);
+        }
+        let unique =
+            test.output_of::<Payment>("unique").into_iter().map(|it| (it.time.as_secs(), it.account, it.id));
+        assert_eq!(Vec::from_iter(unique), [(100, 1, 7), (100, 2, 7), (200, 1, 8), (86_500, 1, 7)]);
+    }
+}

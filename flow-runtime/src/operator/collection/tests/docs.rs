@@ -8,7 +8,7 @@ use crate::testing::TestPipeline;
 #[test]
 fn the_page_shows_this_code() {
     let words = |text: &str| text.split_whitespace().collect::<String>();
-    let (page, code) = (include_str!("../../../../../docs/state.md"), words(include_str!("recipes.rs")));
+    let (page, code) = (include_str!("../../../../../docs/state.md"), words(include_str!("docs.rs")));
     let blocks: Vec<_> =
         page.split("```rust\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
     assert!(!blocks.is_empty());
@@ -56,37 +56,4 @@ fn views_are_counted_by_page_and_the_last_three_are_kept() {
     test.advance_watermark(10 + 7 * 86_400);
     assert!(test.map_of::<String, u64>("views", 1_u64).is_empty());
     assert_eq!(test.list_of::<String>("recent", 1_u64), recent);
-}
-
-#[derive(FlowRow)]
-struct Payment {
-    #[flow(event_time)]
-    time: UnixTime,
-    account: u64,
-    id: u64,
-}
-
-#[computation(id = "unique", key = account)]
-fn on_payment(
-    payment: Message<Payment>,
-    #[flow(state = "seen", ttl = "24h")] mut seen: MapState<u64, ()>,
-    #[flow(stream = "unique")] mut out: Output<Payment>,
-) {
-    if !seen.contains_key(&payment.id) {
-        seen.insert(payment.id, ());
-        out.emit(payment.into_inner());
-    }
-}
-
-#[test]
-fn a_payment_is_dropped_for_a_day_after_its_first_copy() {
-    let mut test = TestPipeline::new(Handlers::new().with(on_payment));
-    for (time, account, id) in
-        [(100, 1, 7), (100, 2, 7), (200, 1, 8), (86_499, 1, 7), (86_500, 1, 7), (86_500, 1, 8)]
-    {
-        test.advance_watermark(time).push([Payment { time: UnixTime::from_secs(time), account, id }]);
-    }
-    let unique =
-        test.output_of::<Payment>("unique").into_iter().map(|it| (it.time.as_secs(), it.account, it.id));
-    assert_eq!(Vec::from_iter(unique), [(100, 1, 7), (100, 2, 7), (200, 1, 8), (86_500, 1, 7)]);
 }

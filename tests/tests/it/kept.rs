@@ -41,7 +41,7 @@ fn version_2_resumes() {
         .run(KEEPER, &format!("{RUN} --workers 3"))
         .exits(0)
         .says("300 rows in, 344 out")
-        .says("expired  follow");
+        .says("expired follow 662");
 
     // The fixture's runs have written what came before the watermark of 1069.
     let whole = with_events(900);

@@ -107,6 +107,13 @@ fn a_crash_at_any_operation_of_the_upgrade_loses_nothing() {
     };
     bench.run(bench.job()).unwrap();
     let (undisturbed, mut crashes_by_version) = (rows(), [0, 0]);
+    // The fixture has read the first rows, under other paths.
+    for (file, rows) in [("hit/hit.csv", 3), ("action/action.csv", 2)] {
+        let text = fs::read_to_string(bench.path(file)).unwrap();
+        let mut lines: Vec<_> = text.split_inclusive('\n').collect();
+        lines.drain(1..=rows);
+        bench.write(file, &lines.concat());
+    }
     for loss in [Loss::Nothing, Loss::AllUnsynced, Loss::SomeUnsynced] {
         for crash in 0.. {
             bench.forget_runs();
@@ -120,12 +127,7 @@ fn a_crash_at_any_operation_of_the_upgrade_loses_nothing() {
                 let (checkpoint_interval, disk) = (Some(Duration::ZERO), Arc::new(disk.clone()));
                 bench.run(Job { workers, checkpoint_interval, disk, ..bench.durable_job() })
             };
-            if let Ok(report) = run(Some(crash), 0) {
-                let read: u64 = report.inputs.iter().map(|input| input.rows).sum();
-                assert_eq!(
-                    read, 4,
-                    "the rows before the stored positions are known only from the stored state"
-                );
+            if run(Some(crash), 0).is_ok() {
                 break;
             }
             assert!(disk.has_died(), "crash {crash}");

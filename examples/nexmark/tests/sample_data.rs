@@ -57,3 +57,14 @@ fn the_first_argument_chooses_a_pipeline() {
         assert_eq!(ended.code(), Some(status));
     }
 }
+
+#[test]
+fn each_query_launches_with_flags_and_tells_its_companion_which_it_is() {
+    for (query, inputs, ..) in ANSWERS {
+        let inputs: String = inputs.split(' ').map(|name| format!(" --input {name}=//in{name}")).collect();
+        let places = format!("--cluster c --path //app --pool p{inputs} --output answer=//answer");
+        let spec = nexmark(&format!("{query} spec {places}"));
+        assert_eq!(String::from_utf8_lossy(&spec.stderr), "", "a launch would refuse {query}");
+        assert!(String::from_utf8_lossy(&spec.stdout).contains(&format!("args = [\"{query}\"]")), "{query}");
+    }
+}

@@ -112,6 +112,7 @@ impl App {
         if let Some((name, module)) = self.pipelines.iter().find(|(name, _)| first == *name) {
             args::PIPELINE.get_or_init(|| name);
             self.definition.handlers.keep_module(module);
+            self.definition.name = Some(name);
             return Ok(true);
         }
         let names: Vec<_> = self.pipelines.iter().map(|&(name, _)| name).collect();

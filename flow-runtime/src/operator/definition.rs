@@ -19,13 +19,15 @@ pub(crate) struct Definition {
     pub cluster_settings: Option<Node>,
     pub handlers: Handlers,
     pub settings: Vec<Setting>,
+    /// In a program that has several pipelines, the first argument, which chose this one.
+    pub name: Option<&'static str>,
     /// Whether the spec is only to be printed, so that parameters may still lack their values.
     pub is_draft: bool,
 }
 
 impl Definition {
     pub(crate) fn new(file: Option<SpecSource>, handlers: Handlers) -> Self {
-        Self { file, cluster_settings: None, handlers, settings: Vec::new(), is_draft: false }
+        Self { file, cluster_settings: None, handlers, settings: Vec::new(), name: None, is_draft: false }
     }
 
     /// What messages call the spec, and quote. A generated one has no text, so its problems name only handlers.
@@ -94,7 +96,7 @@ impl Definition {
             None => return Ok((None, diagnostics)),
         }
         let pipeline = Pipeline::new(self.source(), spec, linked, handlers, self.is_draft, &mut diagnostics);
-        Ok((pipeline, diagnostics))
+        Ok((pipeline.map(|pipeline| Pipeline { name: self.name, ..pipeline }), diagnostics))
     }
 }
 

@@ -19,6 +19,9 @@ pub(crate) struct Pipeline {
     pub spec: Spec,
     pub linked: Linked,
     pub handlers: Handlers,
+    /// The argument that chooses it, in a program that has several.
+    #[cfg_attr(not(feature = "companion"), expect(dead_code, reason = "only a launch passes it on"))]
+    pub name: Option<&'static str>,
 }
 
 impl Pipeline {
@@ -33,7 +36,7 @@ impl Pipeline {
     ) -> Option<Self> {
         let severity = if is_draft { Severity::Warning } else { Severity::Error };
         check_parameters(&spec, &handlers, severity, diagnostics);
-        let pipeline = Self { source, spec, linked: linked?, handlers };
+        let pipeline = Self { source, spec, linked: linked?, handlers, name: None };
         pipeline.check_states(diagnostics);
         pipeline.check_accumulators(diagnostics);
         pipeline.check_resources(severity, diagnostics);

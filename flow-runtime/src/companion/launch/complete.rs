@@ -97,6 +97,20 @@ fn resources(pipeline: &Pipeline, node: &mut Node) {
     if needs_manager {
         set_default(node.entry("resources").entry(manager), "resource_class_name", MANAGER_CLASS);
     }
+    if let Some(name) = pipeline.name.filter(|_| needs_manager || spec.resource(manager).is_some()) {
+        choose_pipeline(name, node.entry("resources").entry(manager));
+    }
+}
+
+/// A program that has several pipelines must be told which to serve. A wrapper's arguments may already say so.
+fn choose_pipeline(name: &str, manager: &mut Node) {
+    let entrypoint = manager.entry("parameters").entry("entrypoint");
+    set_default(entrypoint, "args", Node::list([name]));
+    if let Value::List(args) = &mut entrypoint.entry("args").value
+        && !args.contains(&name.into())
+    {
+        args.insert(0, name.into());
+    }
 }
 
 /// Adds the manager under the alias that a worker looks for, and keeps the controller from loading what lives in the

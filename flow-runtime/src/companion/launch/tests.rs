@@ -404,6 +404,16 @@ fn the_states_and_timers_that_linking_adds_make_a_config_that_is_accepted() {
 }
 
 #[test]
+fn a_program_of_several_pipelines_is_told_which_to_serve() {
+    for (written, args) in [("#", "[q3]"), ("[a]", "[q3; a]"), ("[app; q3]", "[app; q3]")] {
+        let pipeline =
+            pipeline(&text(&format!("parameters = {{entrypoint = {{args = {written}}}}}"), VANILLA));
+        let config = sent(&Pipeline { name: Some("q3"), ..pipeline });
+        assert_has(&config, "spec.resources.CompanionManager.parameters.entrypoint.args", args);
+    }
+}
+
+#[test]
 fn a_table_is_the_key_and_then_the_fields() {
     let pipeline = pipeline(&text("", ""));
     let schema = |name| tables::schema(&pipeline, name).map_err(|error| error.to_string());

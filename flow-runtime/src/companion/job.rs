@@ -8,7 +8,7 @@ use flow_core::schema::Schema;
 use flow_core::spec::Computation;
 use flow_core::yson::{self, Node};
 
-use super::columns::{WireRowDecoder, parse_schema};
+use super::columns::{WireRowDecoder, opaque_notes, parse_schema};
 use super::launch::job_refusals;
 use super::resources::{ResourceInstance, ResourceRegistry};
 use super::wire::messages::{JobInfo, ResourceReference, StreamInfo};
@@ -176,8 +176,11 @@ impl WorkerJob {
         let Computation { id, resources: required, .. } = &self.computation;
         let infos: Vec<_> = self.handlers.iter().map(|handler| handler.info).collect();
         let classes = resources.iter().map(|it| (it.id.clone(), it.class.clone())).collect();
-        let names = check::link_computation(&self.computation, schemas, &infos, &classes)
-            .map_err(|errors| format!("the handlers of `{id}` do not fit the pipeline's spec:\n{errors}"))?;
+        let names =
+            check::link_computation(&self.computation, schemas, &infos, &classes).map_err(|errors| {
+                let notes: String = schemas.iter().map(opaque_notes).collect();
+                format!("the handlers of `{id}` do not fit the pipeline's spec:\n{errors}{notes}")
+            })?;
         let mut resource = |alias: &str, load| {
             let used = required.iter().find(|used| used.alias == alias);
             let instance = used.and_then(|used| resources.iter().find(|instance| instance.id == used.id));

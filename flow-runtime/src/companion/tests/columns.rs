@@ -128,3 +128,35 @@ fn units_and_nesting_mean_what_ytsaurus_means() {
         );
     }
 }
+
+#[derive(FlowRow)]
+struct Note {
+    text: Option<String>,
+}
+
+#[computation(id = "note", spec = false)]
+fn note(rows: Batch<batches::Text>, #[flow(state = "/note")] mut notes: PerRow<State<Note>>) {
+    rows.iter().for_each(|row| notes.of(row).set(Note { text: Some(row.text.to_owned()) }));
+}
+
+#[test]
+fn a_column_of_an_unknown_type_is_kept_and_fails_only_a_field_that_reads_it() {
+    let run = |columns: &str| {
+        let spec =
+            format!("{TRANSFORM} input_stream_ids = [a]; external_state_managers = {{\"/note\" = {{}}}}");
+        let mut request = request("note", &spec, &[("a", "")]).message(0, "x", "new; noon; [[1; dawn]]");
+        let schema = pb::binary(&format!(
+            "[{columns}; {{name = times; type_v3 = {{type_name = list; item = tz_date}}; type = any}}]"
+        ));
+        request.info.as_mut().unwrap().streams[0].schema.clone_from(&schema);
+        let stored = state("/note", None, &[("x", pb::row("old; dusk; [p]"))]);
+        request.external_states.push(pb::State { schema: Some(schema), ..stored });
+        run(Handlers::new().with(note), &request)
+    };
+    let changes = run("{name = text; type = utf8}; {name = time; type = tz_timestamp; required = %true}");
+    assert_eq!(changes.unwrap(), ["/note[x] = new dusk [p]"]);
+    assert_fails(
+        run("{name = text; type = tz_timestamp}; {name = time; type = utf8}"),
+        &["`text`", "tz_timestamp"],
+    );
+}

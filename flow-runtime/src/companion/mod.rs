@@ -6,6 +6,7 @@
 //! Requests may be repeated, so nothing but a job's configuration outlives a call.
 
 mod batch;
+mod clock;
 mod columns;
 mod grpc;
 mod inputs;

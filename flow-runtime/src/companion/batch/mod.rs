@@ -9,6 +9,7 @@ use flow_core::row::RowError;
 
 use self::effects::ParentInput;
 use self::ordered::OrderedDelivery;
+use super::clock;
 use super::columns::WireRowDecoder;
 use super::inputs::{HandlerCall, InputGroup, SortedInputs};
 use super::job::JobBinding;
@@ -16,7 +17,6 @@ use super::state::{JoinedTables, RequestStates};
 use super::wire::batch::{BatchRequest, InputHeader};
 use super::wire::protobuf::ProtoWriter;
 use crate::operator::{CallInput, CallTime, Envelope, InputRows, Operator};
-use crate::system;
 
 /// A handler cannot be interrupted, so one that takes single rows is given this many between checks for cancellation.
 const ROWS_BETWEEN_CHECKS: usize = 64;
@@ -51,10 +51,11 @@ pub(super) fn run(
     let watermark =
         |input: &String| request.watermarks.iter().find(|it| it.stream == *input).map_or(0, |it| it.time);
     let watermarks: Vec<_> = program.computation.inputs.iter().map(watermark).collect();
-    let now = system::unix_now();
+    let now = clock::now(&program.computation, request);
     let picks: Vec<_> = (0..groups.iter().map(|group| group.rows.len()).max().unwrap_or(0) as u32).collect();
 
-    let ordered = program.computation.is_ordered().then(|| OrderedDelivery::load(binding, request, &keys));
+    let ordered =
+        program.computation.is_ordered().then(|| OrderedDelivery::load(binding, request, &keys, now));
     let mut ordered = ordered.transpose().map_err(failed)?;
 
     let mut parents = Vec::with_capacity(groups.iter().map(|group| group.rows.len()).sum());

@@ -24,7 +24,6 @@ use crate::companion::wire::batch::{BatchRequest, InputHeader, WireTimer};
 use crate::companion::wire::protobuf::ProtoWriter;
 use crate::error::Error;
 use crate::operator::{CallInput, CallTime, InputRows, JoinedRows, NewTimer, Operator, StreamHandler};
-use crate::system::unix_now;
 
 pub(super) struct OrderedDelivery<'a> {
     binding: &'a JobBinding,
@@ -33,6 +32,7 @@ pub(super) struct OrderedDelivery<'a> {
     was_stored: Vec<bool>,
     /// The position of the stream of releases among the timer streams.
     releases: u32,
+    now: u64,
 }
 
 /// A row or a timer whose turn has come, as one row of a batch.
@@ -48,6 +48,7 @@ impl<'a> OrderedDelivery<'a> {
         binding: &'a JobBinding,
         request: &BatchRequest<'_>,
         keys: &KeySlots<'_>,
+        now: u64,
     ) -> Result<Self, String> {
         let mut queues: Vec<_> = keys.by_slot.iter().map(|_| KeyQueue::default()).collect();
         let mut was_stored = vec![false; queues.len()];
@@ -64,6 +65,7 @@ impl<'a> OrderedDelivery<'a> {
             queues,
             was_stored,
             releases: releases.expect("the computation is ordered") as u32,
+            now,
         })
     }
 
@@ -206,7 +208,7 @@ impl<'a> OrderedDelivery<'a> {
                 joined,
                 time: CallTime {
                     watermarks: &vec![due.trigger.unwrap_or(0); binding.program.computation.inputs.len()],
-                    now: unix_now(),
+                    now: this.now,
                 },
             };
             for timer in this.call(due.handler, input, operator)? {

@@ -1,6 +1,7 @@
 //! These tests play the worker. Rows are spelled as the inside of a YSON list, and keys are one word.
 
 mod batches;
+mod clock;
 mod collections;
 mod columns;
 mod from_code;

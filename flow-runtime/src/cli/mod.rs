@@ -57,9 +57,9 @@ impl App {
             return Ok(ExitCode::SUCCESS);
         }
         #[cfg(feature = "companion")]
-        if let Some(address) = crate::companion::companion_address()? {
+        if let Some(config) = crate::companion::CompanionConfig::of_process()? {
             console::start_logging(false);
-            return crate::companion::serve(address, self.definition.handlers).map(|()| ExitCode::SUCCESS);
+            return crate::companion::serve(config, self.definition.handlers).map(|()| ExitCode::SUCCESS);
         }
         let built_in = || self.definition.spec().0;
         let arguments = match Arguments::of_process(&built_in) {

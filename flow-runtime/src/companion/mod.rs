@@ -12,6 +12,7 @@ mod grpc;
 mod inputs;
 mod job;
 pub(crate) mod launch;
+mod metrics;
 mod resources;
 mod role;
 mod service;
@@ -21,18 +22,20 @@ pub(crate) mod tables;
 mod tests;
 mod wire;
 
-use std::net::SocketAddr;
-
-pub(crate) use self::role::companion_address;
+pub(crate) use self::role::CompanionConfig;
 use self::service::Service;
 use crate::error::Error;
 use crate::operator::Handlers;
 use crate::server::Server;
 
 /// Serves a worker until the process is killed, which is how a worker stops its companion.
-pub(crate) fn serve(address: SocketAddr, handlers: Handlers) -> Result<(), Error> {
+pub(crate) fn serve(config: CompanionConfig, handlers: Handlers) -> Result<(), Error> {
+    let address = config.address;
     let failed = |error| Error::Failed(format!("cannot serve on {address}: {error}"));
     let server = Server::bind(address).map_err(failed)?;
     tracing::info!("serving a Flow worker on {}", server.address);
+    if let Some(monitoring) = config.monitoring {
+        metrics::serve(&monitoring)?;
+    }
     grpc::serve(server, Service::new(handlers))
 }

@@ -6,18 +6,27 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use flow_core::yson;
 
+use super::metrics::Monitoring;
 use crate::error::Error;
 
 const MODE: &str = "YT_FLOW_MODE";
 const CONFIG: &str = "YT_FLOW_COMPANION_CONFIG";
 const LISTEN: &str = "FLOW_COMPANION_LISTEN";
 
-/// Where to listen, or `None` if the environment does not ask for a companion.
-pub(crate) fn companion_address() -> Result<Option<SocketAddr>, Error> {
-    address(|name| env::var_os(name).filter(|value| !value.is_empty())).map_err(Error::Usage)
+/// What a worker tells the companion that it starts.
+pub(crate) struct CompanionConfig {
+    pub(super) address: SocketAddr,
+    pub(super) monitoring: Option<Monitoring>,
 }
 
-fn address(variable: impl Fn(&str) -> Option<OsString>) -> Result<Option<SocketAddr>, String> {
+impl CompanionConfig {
+    /// Gives `None` if the environment does not ask for a companion.
+    pub(crate) fn of_process() -> Result<Option<Self>, Error> {
+        read(|name| env::var_os(name).filter(|value| !value.is_empty())).map_err(Error::Usage)
+    }
+}
+
+fn read(variable: impl Fn(&str) -> Option<OsString>) -> Result<Option<CompanionConfig>, String> {
     let config = match (variable(MODE), variable(CONFIG)) {
         (None, None) => return Ok(None),
         (Some(mode), Some(config)) if is_worker(&mode) => config,
@@ -37,7 +46,7 @@ fn address(variable: impl Fn(&str) -> Option<OsString>) -> Result<Option<SocketA
     let host =
         variable(LISTEN).map_or(Some(IpAddr::V4(Ipv4Addr::LOCALHOST)), |host| host.to_str()?.parse().ok());
     let host = host.ok_or_else(|| format!("{LISTEN} must be an IP address, with no port"))?;
-    Ok(Some(SocketAddr::new(host, port)))
+    Ok(Some(CompanionConfig { address: SocketAddr::new(host, port), monitoring: Monitoring::read(&config) }))
 }
 
 /// `flow_server` ignores case, and one node may have several modes.
@@ -51,7 +60,7 @@ mod tests {
 
     fn decide(variables: &[(&str, &str)]) -> Result<Option<String>, String> {
         let variable = |name: &str| variables.iter().find(|it| it.0 == name).map(|it| it.1.into());
-        Ok(address(variable)?.map(|address| address.to_string()))
+        Ok(read(variable)?.map(|config| config.address.to_string()))
     }
 
     #[test]

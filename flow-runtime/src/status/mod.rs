@@ -1,7 +1,6 @@
 //! `--listen`: a read-only view of a run, over HTTP. It shows counts, times and names, and never a row.
 
 mod graph;
-mod http;
 mod layout;
 mod markup;
 mod metrics;
@@ -23,7 +22,7 @@ use self::view::{ReportHistory, StatusView};
 use crate::counter;
 use crate::engine::{Monitor, Report};
 use crate::error::Error;
-use crate::server::Server;
+use crate::server::{Server, http};
 use crate::system::{lock, spawn, unix_now};
 
 const BETWEEN_SAMPLES: Duration = Duration::from_secs(1);

@@ -1,5 +1,7 @@
 //! The accept loop that the companion and the status server share.
 
+pub(crate) mod http;
+
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;

@@ -1,0 +1,129 @@
+//! Serves handlers' counters to the worker, which passes them on with its own metrics.
+//!
+//! The worker reads the answer as Solomon's binary format, *spack*, whatever its content type. It asks for compression,
+//! but follows what the body's header says.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use bytes::Bytes;
+use flow_core::yson::Node;
+use http_body_util::Full;
+use hyper::{Response, StatusCode};
+use prost::encoding::encode_varint;
+
+use crate::counter;
+use crate::error::Error;
+use crate::server::{Server, http};
+use crate::system::spawn;
+
+/// "SP", version 1.1, a header of 24 bytes, times in seconds, and no compression.
+const SPACK_START: [u8; 8] = [b'S', b'P', 1, 1, 24, 0, 0, 0];
+/// A count that only grows, which Solomon calls a rate, with one value and no time; and then no flags.
+const SPACK_COUNTER: [u8; 2] = [3 << 2 | 1, 0];
+
+#[derive(Clone)]
+pub(super) struct Monitoring {
+    port: u16,
+    labels: BTreeMap<String, String>,
+}
+
+impl Monitoring {
+    /// Reads the companion's config. Gives `None` if the worker collects nothing.
+    pub fn read(config: &Node) -> Option<Self> {
+        let port = u16::try_from(config.get("monitoring_port")?.as_u64()?).ok().filter(|&port| port != 0)?;
+        let is_enabled = config.at(&["monitoring", "enable"]).and_then(Node::as_bool).unwrap_or(true);
+        let tags = config.at(&["monitoring", "instance_tags"]).and_then(Node::as_map);
+        let tags = tags.into_iter().flat_map(|tags| &tags.entries).map(|tag| (tag.name(), tag.node.as_str()));
+        let own = [
+            ("flow_process".into(), Some("companion")),
+            ("pipeline_cluster".into(), config.get("cluster_url").and_then(Node::as_str)),
+            ("pipeline_path".into(), config.get("pipeline_path").and_then(Node::as_str)),
+            ("sensor".into(), Some("flow_counter_total")),
+        ];
+        let labels = tags.chain(own).filter_map(|(name, value)| Some((name.into_owned(), value?.to_owned())));
+        is_enabled.then(|| Self { port, labels: labels.collect() })
+    }
+
+    fn respond(&self, path: &str) -> Response<Full<Bytes>> {
+        if path != "/metrics" {
+            return http::text(StatusCode::NOT_FOUND, "the only page is /metrics").map(Full::from);
+        }
+        http::response(StatusCode::OK, "application/x-solomon-spack", self.spack(&counter::totals()).into())
+    }
+
+    /// Labels are positions in two pools of strings. Each counter has all of its own, since the worker would put common
+    /// labels on its own metrics too.
+    fn spack(&self, counters: &BTreeMap<&str, u64>) -> Vec<u8> {
+        let (mut pools, mut pooled, mut metrics) = ([Vec::new(), Vec::new()], 0, Vec::new());
+        for (&name, total) in counters {
+            let mut labels = self.labels.clone();
+            labels.insert("name".to_owned(), name.to_owned());
+            labels.retain(|_, value| !value.is_empty());
+            metrics.extend(SPACK_COUNTER);
+            encode_varint(labels.len() as u64, &mut metrics);
+            for (name, value) in labels {
+                for (pool, text) in pools.iter_mut().zip([name, value]) {
+                    // A zero byte ends a string.
+                    pool.extend(text.replace('\0', r"\0").bytes().chain([0]));
+                    encode_varint(pooled, &mut metrics);
+                }
+                pooled += 1;
+            }
+            metrics.extend(total.to_le_bytes());
+        }
+        let [names, values] = pools;
+        let sizes = [names.len(), values.len(), counters.len(), counters.len()];
+        let sizes = sizes.map(|size| (size as u32).to_le_bytes());
+        let no_common_time_or_labels = [0; 5];
+        [&SPACK_START, sizes.as_flattened(), &names, &values, &no_common_time_or_labels, &metrics].concat()
+    }
+}
+
+/// The worker calls `localhost`, which is IPv6 or IPv4 as its resolver is set, so this listens on both. A pipeline is
+/// worth running even if neither can be had.
+pub(super) fn serve(monitoring: &Monitoring) -> Result<(), Error> {
+    for host in [IpAddr::from(Ipv6Addr::LOCALHOST), Ipv4Addr::LOCALHOST.into()] {
+        let (port, monitoring) = (monitoring.port, monitoring.clone());
+        match Server::bind((host, port)) {
+            Ok(server) => {
+                tracing::info!("metrics are at http://{}/metrics", server.address);
+                spawn("flow-metrics", move || http::serve(server, move |path| monitoring.respond(path)))?;
+            }
+            Err(error) => tracing::warn!("cannot serve metrics on port {port} of {host}: {error}"),
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(config: &str) -> Option<Monitoring> {
+        Monitoring::read(&flow_core::yson::parse(config.as_bytes()).unwrap())
+    }
+
+    #[test]
+    fn the_worker_decides_whether_metrics_are_served() {
+        for off in ["{}", "{monitoring_port = 0}", "{monitoring_port = 1; monitoring = {enable = %false}}"] {
+            assert!(read(off).is_none(), "{off}");
+        }
+    }
+
+    #[test]
+    fn each_counter_has_its_own_labels() {
+        let tags = "instance_tags = {dc = a; flow_process = worker}";
+        let monitoring =
+            read(&format!("{{monitoring_port = 1; cluster_url = \"\"; monitoring = {{{tags}}}}}"));
+        let expected = [
+            &b"SP\x01\x01\x18\0\0\0\x38\0\0\0\x45\0\0\0\x02\0\0\0\x02\0\0\0"[..],
+            &b"dc\0flow_process\0name\0sensor\0".repeat(2),
+            b"a\0companion\0x\0flow_counter_total\0a\0companion\0y\\0z\0flow_counter_total\0",
+            &[0, 0, 0, 0, 0],
+            &[0x0D, 0, 4, 0, 0, 1, 1, 2, 2, 3, 3, 7, 0, 0, 0, 0, 0, 0, 0],
+            &[0x0D, 0, 4, 4, 4, 5, 5, 6, 6, 7, 7, 0, 1, 0, 0, 0, 0, 0, 0],
+        ];
+        assert_eq!(monitoring.unwrap().spack(&[("x", 7), ("y\0z", 256)].into()), expected.concat());
+    }
+}

@@ -5,6 +5,8 @@ mod printed_spec;
 
 use std::process::Command;
 
+use flow_test_worker::Comparison;
+
 const APP: &str = env!("CARGO_BIN_EXE_async-request");
 const RUN: &str = "run --input event=data/event.csv --output /state=csv:-";
 
@@ -19,4 +21,16 @@ fn the_sample_data_gives_these_rows() {
 #[test]
 fn the_printed_spec_makes_the_same_program() {
     printed_spec::check(APP, RUN, false);
+}
+
+#[test]
+fn a_cluster_gives_the_same_rows() {
+    for arguments in ["", "--config no_retries.yson"] {
+        Comparison::new(APP)
+            .arguments(arguments)
+            .input("event", 60, |_, rng| {
+                format!("key = {}; data = \"ping{}\"", rng.u8(..9), "!".repeat(rng.usize(..2)))
+            })
+            .assert_same(&["/state"]);
+    }
 }

@@ -5,6 +5,8 @@ mod printed_spec;
 
 use std::process::Command;
 
+use flow_test_worker::Comparison;
+
 const APP: &str = env!("CARGO_BIN_EXE_flights");
 const RUN: &str = "run --input flight=data/flights.csv --input weather=data/weather.csv --output";
 
@@ -52,4 +54,23 @@ fn a_flight_is_in_twelve_averages() {
 #[test]
 fn the_printed_spec_makes_the_same_program() {
     printed_spec::check(APP, &format!("{RUN} joined=csv:-"), true);
+}
+
+/// The rows span the night on which New York's clocks go forward.
+#[test]
+fn a_cluster_gives_the_same_rows() {
+    Comparison::new(APP)
+        .input("flight", 90, |number, rng| {
+            let time = 1_741_480_000 + 600 * (number + rng.u64(..6));
+            let delay = if rng.u8(..8) == 0 { "#".to_owned() } else { rng.i64(-10..90).to_string() };
+            format!(
+                "time = {time}; origin = A{}; carrier = QA; number = {number}; delay = {delay}",
+                rng.u8(..3)
+            )
+        })
+        .input("weather", 30, |number, rng| {
+            format!("time = {}; origin = A{}; temp = {number}.5", 1_741_480_000 + 1800 * number, rng.u8(..3))
+        })
+        .empties("flow_waiting_rows")
+        .assert_same(&["joined", "average", "daily"]);
 }

@@ -5,6 +5,8 @@ mod printed_spec;
 
 use std::process::Command;
 
+use flow_test_worker::Comparison;
+
 const APP: &str = env!("CARGO_BIN_EXE_hit-filter");
 const RUN: &str = "run --input hit_queue=data/hit_queue.jsonl --output hit=csv:-";
 
@@ -19,4 +21,14 @@ fn the_sample_data_gives_these_rows() {
 #[test]
 fn the_printed_spec_makes_the_same_program() {
     printed_spec::check(APP, RUN, true);
+}
+
+#[test]
+fn a_cluster_gives_the_same_rows() {
+    Comparison::new(APP)
+        .input("hit_queue", 100, |number, rng| {
+            let payload = if rng.bool() { r"\x11duplicate_payload" } else { r"\x05/hats" };
+            format!(r#"data = "\x0a\x03h{number:02}\x10\x{:02x}\x1a{payload}""#, 1 + number + rng.u64(..10))
+        })
+        .assert_same(&["hit"]);
 }

@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use flow_test_worker::Comparison;
+
 /// The lines of the one output that these flags send to standard output.
 fn lines(flags: &str) -> Vec<String> {
     let mut command = Command::new(env!("CARGO_BIN_EXE_log-alerts"));
@@ -35,4 +37,18 @@ fn a_line_that_does_not_parse_is_rejected() {
     assert!(
         matches!(&rejects[..], [only] if only.contains("does not start with a time") && only.contains("rotated"))
     );
+}
+
+#[test]
+fn a_cluster_gives_the_same_rows() {
+    Comparison::new(env!("CARGO_BIN_EXE_log-alerts"))
+        .input("log", 60, |number, rng| {
+            // After thirty lines comes a silence that ends every session.
+            let (minute, second) = (number / 30 * 20, number % 30 + rng.u64(..5));
+            let outcome = rng.choice(["Failed", "Failed", "Accepted"]).unwrap();
+            let (time, client) = (format!("2025-03-01T12:{minute:02}:{second:02}Z"), rng.u8(..2));
+            format!("line = \"{time} gate sshd[7]: {outcome} password for root from 192.0.2.{client}\"")
+        })
+        .empties("open_windows")
+        .assert_same(&["session", "alert"]);
 }

@@ -5,6 +5,8 @@ mod printed_spec;
 
 use std::process::Command;
 
+use flow_test_worker::Comparison;
+
 const APP: &str = env!("CARGO_BIN_EXE_minute-count");
 const README: &str = include_str!("../../../README.md");
 
@@ -30,4 +32,14 @@ fn the_readmes_first_command_prints_what_is_shown() {
 #[test]
 fn the_printed_spec_makes_the_same_program() {
     printed_spec::check(APP, "run --input request=data/requests.csv --output total=csv:-", true);
+}
+
+#[test]
+fn a_cluster_gives_the_same_rows() {
+    Comparison::new(APP)
+        .input("request", 300, |number, rng| {
+            format!("time = {}; page = p{}", 1000 + 2 * number + rng.u64(..10), rng.u8(..6))
+        })
+        .empties("open_windows")
+        .assert_same(&["total"]);
 }

@@ -8,6 +8,8 @@ mod printed_spec;
 use std::fs;
 use std::process::Command;
 
+use flow_test_worker::Comparison;
+
 /// `scripts/check-install` follows the tutorial with the real cargo, which takes minutes.
 const CARGO_STAND_IN: &str = r#"
 cargo() {
@@ -45,4 +47,15 @@ fn the_printed_spec_makes_the_same_program() {
     fs::write(&log, "time,page,status\n60,/a,200\n70,/b,404\n130,/a,200\n119,/b,200\n200,/a,200\n").unwrap();
     let run = format!("run --input request={} --output total=csv:-", log.display());
     printed_spec::check(env!("CARGO_BIN_EXE_page-views"), &run, true);
+}
+
+#[test]
+fn a_cluster_gives_the_same_rows() {
+    Comparison::new(env!("CARGO_BIN_EXE_page-views"))
+        .input("request", 300, |number, rng| {
+            let (time, status) = (1000 + 2 * number + rng.u64(..10), if rng.bool() { 200 } else { 404 });
+            format!("time = {time}; page = p{}; status = {status}", rng.u8(..6))
+        })
+        .empties("open_windows")
+        .assert_same(&["total"]);
 }

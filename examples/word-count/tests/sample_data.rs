@@ -5,6 +5,8 @@ mod printed_spec;
 
 use std::process::Command;
 
+use flow_test_worker::Comparison;
+
 const APP: &str = env!("CARGO_BIN_EXE_word-count");
 const RUN: &str = "run --input words=data/words.csv --output word-state=csv:-";
 
@@ -19,4 +21,11 @@ fn the_sample_data_gives_these_rows() {
 #[test]
 fn the_printed_spec_makes_the_same_program() {
     printed_spec::check(APP, RUN, false);
+}
+
+#[test]
+fn a_cluster_gives_the_same_rows() {
+    Comparison::new(APP)
+        .input("words", 300, |_, rng| format!("word = w{}", rng.u8(..40)))
+        .assert_same(&["word-state"]);
 }

@@ -155,8 +155,10 @@ pub fn binary(text: &str) -> Vec<u8> {
 
 /// `values` is the inside of a YSON list. A list among them is a composite, and `{any = …}` an `any`.
 pub fn row(values: &str) -> Vec<u8> {
-    let values = parse(&format!("[{values}]"));
-    let values = values.as_list().unwrap();
+    row_of(parse(&format!("[{values}]")).as_list().unwrap())
+}
+
+pub fn row_of(values: &[Node]) -> Vec<u8> {
     let mut out = vec![0];
     encode_varint(values.len() as u64, &mut out);
     for (position, node) in (0..).zip(values) {

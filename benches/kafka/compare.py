@@ -21,7 +21,7 @@ import measure
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
-from kafka_cluster import QUIET, Cluster, classpath
+from kafka_cluster import Cluster, classpath
 
 CONTENDERS = ("Flow for Rust", "Kafka Streams")
 PARTITIONS = 2
@@ -70,9 +70,9 @@ class Bench:
         """Gives the id of a process that commits every `interval` milliseconds, and a consumer of its output."""
         output, url = self.topic(), f"kafka://{self.brokers}"
         if contender == "Kafka Streams":
-            command = ["java", "-Xms2g", "-Xmx2g", "-XX:+UseParallelGC", QUIET, "-cp", f"{classpath()}:{self.work}"]
+            quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"
+            command = ["java", "-Xms2g", "-Xmx2g", "-XX:+UseParallelGC", quiet, "-cp", f"{classpath()}:{self.work}"]
             command += ["StreamsJoin", *inputs, output, f"bootstrap.servers={self.brokers}"]
-            command += ["processing.exception.handler.global.enabled=true"]
             command += [f"application.id=join-{output}", f"state.dir={self.work / output}"]
             command += [f"commit.interval.ms={interval}", "transaction.timeout.ms=60000", "producer.batch.size=262144"]
         else:
@@ -90,7 +90,7 @@ class Bench:
                 process.kill()
 
     def backlog(self, hits: int) -> list[list[str]]:
-        """The CPU time of each contender in all, and that of the second half of its output."""
+        """The CPU time and wall time that each contender takes for all of its output."""
         directory, inputs = measure.data(hits), [self.topic(), self.topic()]
         for topic, name, closing in zip(inputs, ("hit", "action"), (hit, show), strict=True):
             with open(directory / f"{name}.jsonl", "rb") as lines:
@@ -103,18 +103,16 @@ class Bench:
         expected, results = found.read_bytes().count(b"\n"), []
         for contender in CONTENDERS:
             with self.running(contender, inputs, 1000) as (process_id, consumer):
-                started, values = time.perf_counter(), receive(consumer, expected // 2)
-                at_half = cpu_seconds(process_id)
-                values += receive(consumer, expected - len(values))
+                started, values = time.perf_counter(), receive(consumer, expected)
                 total, seconds = cpu_seconds(process_id), time.perf_counter() - started
                 # Whatever else comes is a repeated row, which the check will find.
                 values += [record.value() or b"" for record in consumer.consume(1000, 1.5)]
             found.write_bytes(b"\n".join(values))
             measure.workload("check", directory, found)
-            results.append((contender, total, total - at_half, seconds))
+            results.append((contender, total, seconds))
         return [
-            [name, f"{total:.1f} s", f"{total / results[0][1]:.1f}", f"{warm:.1f} s", f"{seconds:.1f} s"]
-            for name, total, warm, seconds in results
+            [name, f"{total:.1f} s", f"{total / results[0][1]:.1f}", f"{seconds:.1f} s"]
+            for name, total, seconds in results
         ]
 
     def live(self, contender: str, seconds: int) -> list[str]:
@@ -175,7 +173,7 @@ def main() -> None:
         try:
             cluster.start()
             bench = Bench(cluster.address(), arguments.program, Path(work))
-            header = [f"{arguments.hits:,} hits", "CPU time", "Ratio", "CPU time of the second half", "Wall time"]
+            header = [f"{arguments.hits:,} hits", "CPU time", "Ratio", "Wall time"]
             measure.table(header, bench.backlog(arguments.hits))
             latencies = [bench.live(contender, arguments.seconds) for contender in CONTENDERS]
             measure.table(["From the closing row", "Median", "99th percentile"], latencies)

@@ -368,7 +368,7 @@ fn a_path_gains_a_cluster_only_if_it_has_none() {
         (r#""//a>b""#, r#"<cluster="x>y">//a>b"#),
         (r#""<append=%true> //a""#, r#"<append=%true;cluster="x>y">//a"#),
         (r#"<cluster=c>"//a""#, "<cluster=c>//a"),
-        (r#""<clusters=[c]>//a""#, "<clusters=[c]>//a"),
+        (r#""<clusters=[c]>//a""#, r#"<clusters=["c"]>//a"#),
     ] {
         let node = yson::parse(written.as_bytes()).unwrap();
         assert_eq!(RichPath::of(&node).unwrap().or_on("x>y"), sent);

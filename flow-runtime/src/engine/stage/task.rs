@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use flow_core::state::EXPIRY;
+
 use super::shard::Shard;
 use crate::connector::source::BadRow;
 use crate::engine::exchange::{
@@ -251,7 +253,9 @@ impl<'a> RunningTask<'a> {
             timer_id(name, trigger, timers[row].1, step.number, equals, (&rows.batch, row))
         };
         // For an ordered timer, time stands at its trigger, and the input has not ended while any row is still to come.
+        // Expiry needs the real watermark, which is the write time of a value that was stored with none.
         let is_among_rows = handler.route.order.is_some()
+            && name != EXPIRY
             && (step.due[stream] < Watermark::END || trigger <= self.task.latest_row);
         let at_trigger = is_among_rows.then(|| vec![trigger; step.after.len()]);
         let input = CallInput {
@@ -273,7 +277,7 @@ impl<'a> RunningTask<'a> {
         let has_ended = step.due[stream].max(Watermark(input.time.watermark())) == Watermark::END
             && !is_among_rows
             && !self.node.spec.keeps_windows_in(name)
-            && name != flow_core::state::EXPIRY;
+            && name != EXPIRY;
         self.shard.call(handler, input, |timer, pick| {
             let parent = timers[pick].1;
             let length = if has_ended { parent.chain_length() + 1 } else { 0 };

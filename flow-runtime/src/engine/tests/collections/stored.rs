@@ -53,6 +53,11 @@ versions! {
     listed [] State<ListedIds>, |state, item| state.get_or_default().ids.push(item);
 }
 
+#[computation(id = "keep", key = key, ordered)]
+fn ordered_for_a_minute(span: Message<Span>, #[flow(state = "kept", ttl = "1m")] mut state: State<Ids>) {
+    (span.first..span.end).for_each(|item| state.get_or_default().ids.add(item));
+}
+
 #[computation(id = "keep", key = key, session = "1h")]
 fn windowed(span: Message<Span>, mut ids: Window<Distinct<u32>>) {
     (span.first..span.end).for_each(|item| ids.add(item));
@@ -158,10 +163,12 @@ fn a_ttl_that_is_added_or_changed_counts_from_each_entrys_own_write() {
 
 #[test]
 fn a_plain_value_counts_as_written_when_its_ttl_is_added_and_stays_when_that_is_removed() {
-    let bench = changed(pipeline(distinct), pipeline(distinct_for_a_minute));
-    add(&bench, 51, 9..10, 0..0);
-    assert_eq!(add(&bench, 109, 9..10, 0..0).keys, 2);
-    assert_eq!(add(&bench, 111, 9..10, 0..0).keys, 0);
+    for is in [pipeline(distinct_for_a_minute), pipeline(ordered_for_a_minute)] {
+        let bench = changed(pipeline(distinct), is);
+        add(&bench, 51, 9..10, 0..0);
+        assert_eq!(add(&bench, 109, 9..10, 0..0).keys, 2);
+        assert_eq!(add(&bench, 111, 9..10, 0..0).keys, 0);
+    }
     for (was, is) in
         [(pipeline(distinct_for_a_minute), pipeline(distinct)), (pipeline(map_for_a_minute), pipeline(map))]
     {

@@ -21,6 +21,8 @@ mod run;
 mod setting;
 mod slot_values;
 mod state_column;
+#[cfg(test)]
+mod tests;
 pub(crate) mod window;
 
 pub use call::{Call, Cause, Failure};

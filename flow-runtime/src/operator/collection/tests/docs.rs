@@ -3,16 +3,12 @@
 use flow_runtime::prelude::*;
 
 use crate::Handlers;
+use crate::operator::tests::assert_shows;
 use crate::testing::TestPipeline;
 
 #[test]
 fn the_page_shows_this_code() {
-    let words = |text: &str| text.split_whitespace().collect::<String>();
-    let (page, code) = (include_str!("../../../../../docs/state.md"), words(include_str!("docs.rs")));
-    let blocks: Vec<_> =
-        page.split("```rust\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
-    assert!(!blocks.is_empty());
-    blocks.into_iter().for_each(|block| assert!(code.contains(&words(block)), "not compiled:\n{block}"));
+    assert_shows(include_str!("../../../../../docs/state.md"), include_str!("docs.rs"));
 }
 
 #[derive(FlowRow)]

@@ -2,6 +2,8 @@
 
 use std::process::{Command, Output};
 
+use flow_test_worker::Comparison;
+
 fn nexmark(arguments: &str) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_nexmark"));
     command.args(arguments.split_whitespace()).output().unwrap()
@@ -67,4 +69,30 @@ fn each_query_launches_with_flags_and_tells_its_companion_which_it_is() {
         assert_eq!(String::from_utf8_lossy(&spec.stderr), "", "a launch would refuse {query}");
         assert!(String::from_utf8_lossy(&spec.stdout).contains(&format!("args = [\"{query}\"]")), "{query}");
     }
+}
+
+/// `q19` answers only at the end of time, which a cluster's watermark never reaches.
+#[test]
+fn a_cluster_gives_the_same_rows() {
+    for (query, inputs, ..) in ANSWERS.into_iter().filter(|(query, ..)| *query != "q19") {
+        println!("{query}");
+        let mut comparison = Comparison::new(env!("CARGO_BIN_EXE_nexmark")).pipeline(query).seeds(2);
+        for name in inputs.split(' ') {
+            let rows = yson_rows(&format!("data/{}.csv", name.trim_start_matches('/')));
+            comparison =
+                comparison.input(name, rows.len() as u64, move |number, _| rows[number as usize].clone());
+        }
+        comparison.assert_same(&["answer"]);
+    }
+}
+
+/// The sample data quotes no field.
+fn yson_rows(path: &str) -> Vec<String> {
+    let text = std::fs::read_to_string(path).unwrap();
+    let (header, lines) = text.split_once('\n').unwrap();
+    let cell = |(name, cell): (&str, &str)| match cell.parse::<u64>() {
+        Ok(number) => format!("{name} = {number};"),
+        Err(_) => format!("{name} = {cell:?};"),
+    };
+    lines.lines().map(|line| header.split(',').zip(line.split(',')).map(cell).collect()).collect()
 }

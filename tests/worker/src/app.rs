@@ -28,8 +28,9 @@ impl Program {
         command
     }
 
-    /// What a launch hands to `flow_server`.
+    /// What a launch hands to `flow_server`, once the program's own check has passed it.
     pub fn config(&self) -> Node {
+        self.call(&["check".to_owned(), "--cluster".to_owned()]);
         parse(&self.call(&["spec".to_owned()]))
     }
 

@@ -7,13 +7,11 @@ use flow_core::spec::Spec;
 use flow_core::yson::Node;
 
 use crate::cli::names::{FlagNames, InputTarget, NamedLocation};
-use crate::companion::launch::paths::{PathKey, PathRole, is_queue_sink};
+use crate::companion::launch::paths::{PLACEHOLDER, PathKey, PathRole, is_queue_sink};
 use crate::engine::Content;
 use crate::error::Error;
 use crate::operator::Pipeline;
 
-/// How the paths begin that a spec from the code has in place of real ones.
-const PLACEHOLDER: &str = "//path/to/";
 const CLUSTER_PLACEHOLDER: &str = "my_cluster";
 
 #[derive(clap::Args)]
@@ -205,8 +203,8 @@ fn take_arguments(config: &mut Node, key: &str) -> Result<Vec<NamedLocation>, Er
 
 /// The path that means just this text to a cluster.
 fn literal_path(what: &str, text: &str) -> Result<String, Error> {
-    let text = text.trim_end_matches('/');
-    text.starts_with("//").then(|| escape(text)).ok_or_else(|| {
+    let path = text.trim_end_matches('/');
+    path.starts_with("//").then(|| escape(path)).ok_or_else(|| {
         Error::Usage(format!(
             "{what}: `{text}` is not a path on a cluster, which starts with `//`; to use files on this machine, use `run`"
         ))

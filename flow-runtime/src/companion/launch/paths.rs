@@ -3,6 +3,9 @@
 use flow_core::spec::{Computation, Joiner, RichPath, Sink, Spec, is_class};
 use flow_core::yson::{Node, Span};
 
+/// How the paths begin that a spec from the code has in place of real ones.
+pub(crate) const PLACEHOLDER: &str = "//path/to/";
+
 /// What a path is for.
 #[derive(Clone, Copy)]
 pub(crate) enum PathRole<'a> {

@@ -1,5 +1,7 @@
 //! What a cluster refuses, or would run to other results than `run` gives, and a launch cannot mend by itself.
 
+use std::collections::BTreeMap;
+
 use flow_core::check::ParamKind;
 use flow_core::names::list;
 use flow_core::schema::ColumnType;
@@ -7,17 +9,18 @@ use flow_core::spec::{Computation, Diagnostic, Joiner, Kind, MANAGER, ResourceRe
 use flow_core::yson::{Node, Span};
 
 use super::complete::{MANAGER_CLASS, is_manager, needs_companion};
-use super::paths::{PathKey, PathRole, is_queue_sink};
-use super::vanilla;
+use super::paths::{PLACEHOLDER, PathKey, PathRole, is_queue_sink};
+use super::{objects, vanilla};
 use crate::companion::tables;
 use crate::operator::Pipeline;
 
 /// Finds the problems of a pipeline and its completed config.
 type Rule = fn(&Pipeline, &Node) -> Vec<Diagnostic>;
 
-pub(super) const RULES: [Rule; 13] = [
+pub(super) const RULES: [Rule; 14] = [
     required_keys,
     paths,
+    shared_paths,
     queue_sinks,
     stream_schemas,
     managers,
@@ -67,6 +70,21 @@ fn paths(pipeline: &Pipeline, config: &Node) -> Vec<Diagnostic> {
         (own != wanted).then(|| refusal(message, key.span(), "use a producer on the queue's cluster"))
     };
     PathKey::all(&pipeline.spec).iter().filter_map(problem).collect()
+}
+
+fn shared_paths(pipeline: &Pipeline, config: &Node) -> Vec<Diagnostic> {
+    let (objects, mut types) = (objects::list(pipeline, config), BTreeMap::new());
+    let mut errors = Vec::new();
+    for object in objects.as_list().unwrap_or_default() {
+        let [ty, cluster, path] =
+            ["type", "cluster", "path"].map(|key| object.get(key).and_then(Node::as_str).unwrap_or_default());
+        let is_real = !path.is_empty() && !path.starts_with(PLACEHOLDER);
+        errors.extend(types.insert((cluster, path), ty).filter(|_| is_real).map(|other| {
+            Diagnostic::error(format!("`{path}` cannot be both a {other} and a {ty}"))
+                .help("give one of them another path")
+        }));
+    }
+    errors
 }
 
 fn queue_sinks(pipeline: &Pipeline, _: &Node) -> Vec<Diagnostic> {

@@ -268,7 +268,7 @@ fn what_no_cluster_could_run_is_refused_with_its_fix() {
             &sink("words", "producer_path = \"<cluster=far>//p\""),
             "`far`, and its queue on `c`",
         ),
-        (READER_OUTPUT, &sink("", "producer_path = \"//p\""), "must write one stream, not 0"),
+        (READER_OUTPUT, &sink("", "producer_path = \"//producer\""), "must write one stream, not 0"),
         ("group_by_schema", &joiner(""), "`/names` of `count` needs a `path`"),
         ("group_by_schema", "parameters = {internal_states = [\"a//b\"]}; group_by_schema", "refuses `a//b`"),
         (
@@ -426,4 +426,12 @@ fn a_table_is_the_key_and_then_the_fields() {
         assert_eq!(schema(name), Ok(yson::parse(b"[{name = word; type = utf8; required = %true}]").unwrap()));
     }
     assert!(schema("counts").unwrap_err().contains("`/counts`"));
+}
+
+#[test]
+fn one_path_cannot_be_two_kinds_of_object() {
+    let with_queue = |path| pipeline(&edited(&[("<cluster=c>//q", path)]));
+    assert_refused(&with_queue("//p"), "`//p` cannot be both a pipeline and a queue");
+    assert_refused(&with_queue("//t"), "`//t` cannot be both a queue and a table");
+    sent(&pipeline(&edited(&[("<cluster=c>//q", "<cluster=far>//p")])));
 }

@@ -2,15 +2,19 @@
 //!
 //! A request mixes streams, and a call takes rows of one. Each input joins the latest call for its stream, unless
 //! its key has been in a later call. That keeps the order of every key and of every stream, in few calls. Timers
-//! come after all messages, and visits last.
+//! come after all messages, as in upstream's SDKs, and visits last.
+//!
+//! Where state has a `ttl`, a message would remove what an earlier timer must still see. So there the timers that the
+//! watermark has passed come first, by their triggers, as they do embedded.
 
 use std::ops::Range;
 
 use flow_core::order::WAITING_ROWS;
+use flow_core::state::EXPIRY;
 use foldhash::{HashMap, HashMapExt};
 
 use super::job::{JobBinding, JobInput, JobInputId};
-use super::wire::batch::{BatchRequest, InputHeader};
+use super::wire::batch::{BatchRequest, InputHeader, WireTimer};
 
 pub(super) struct SortedInputs<'a> {
     pub groups: Vec<InputGroup<'a>>,
@@ -57,30 +61,23 @@ struct InputSorter<'a> {
 }
 
 impl<'a> SortedInputs<'a> {
-    pub fn sort(binding: &'a JobBinding, request: &BatchRequest<'a>) -> Result<Self, String> {
+    pub fn sort(binding: &'a JobBinding, request: &BatchRequest<'a>, watermark: u64) -> Result<Self, String> {
         let total = request.messages.len() + request.timers.len() + request.visits.len();
         let keys = KeySlots { slots: HashMap::with_capacity(total), by_slot: Vec::with_capacity(total) };
         let sorted = Self { groups: Vec::new(), calls: Vec::new(), keys, releases: Vec::new() };
         let mut sorter = InputSorter { binding, sorted, latest_calls: Vec::with_capacity(total), count: 0 };
+        let has_ttl = binding.program.computation.timers.iter().any(|stream| stream.id == EXPIRY);
+        let comes_first = |&position: &usize| has_ttl && request.timers[position].trigger <= watermark;
+        let (mut first, others): (Vec<_>, Vec<_>) = (0..request.timers.len()).partition(comes_first);
+        first.sort_by_key(|&position| request.timers[position].trigger);
+        first.into_iter().try_for_each(|position| sorter.add_timer(&request.timers, position))?;
         for message in &request.messages {
             let spec_id = message.spec_id;
             let group = sorter.group(request.messages.len(), |id| *id == JobInputId::SpecId(spec_id));
             let group = group.ok_or_else(|| format!("it reads no stream that has the spec id {spec_id}"))?;
             sorter.add(group, message.header, message.payload);
         }
-        for (position, timer) in request.timers.iter().enumerate() {
-            if timer.stream == WAITING_ROWS.as_bytes() && binding.program.computation.is_ordered() {
-                let slot = sorter.slot(timer.header.key);
-                sorter.sorted.releases.push((slot, position));
-                continue;
-            }
-            let is_wanted = |id: &_| matches!(id, JobInputId::Timers(id) if id.as_bytes() == timer.stream);
-            let group = sorter.group(request.timers.len(), is_wanted);
-            let group = group
-                .ok_or_else(|| format!("it handles no timer stream `{}`", timer.stream.escape_ascii()))?;
-            sorter.add(group, timer.header, timer.header.key);
-            sorter.sorted.groups[group].triggers.push(timer.trigger);
-        }
+        others.into_iter().try_for_each(|position| sorter.add_timer(&request.timers, position))?;
         for visit in &request.visits {
             let is_wanted = |id: &_| matches!(id, JobInputId::Visits(id) if id.as_bytes() == visit.stream);
             let group = sorter.group(request.visits.len(), is_wanted);
@@ -93,6 +90,22 @@ impl<'a> SortedInputs<'a> {
 }
 
 impl<'a> InputSorter<'a> {
+    fn add_timer(&mut self, timers: &[WireTimer<'a>], position: usize) -> Result<(), String> {
+        let timer = &timers[position];
+        if timer.stream == WAITING_ROWS.as_bytes() && self.binding.program.computation.is_ordered() {
+            let slot = self.slot(timer.header.key);
+            self.sorted.releases.push((slot, position));
+            return Ok(());
+        }
+        let is_wanted = |id: &_| matches!(id, JobInputId::Timers(id) if id.as_bytes() == timer.stream);
+        let group = self.group(timers.len(), is_wanted);
+        let group =
+            group.ok_or_else(|| format!("it handles no timer stream `{}`", timer.stream.escape_ascii()))?;
+        self.add(group, timer.header, timer.header.key);
+        self.sorted.groups[group].triggers.push(timer.trigger);
+        Ok(())
+    }
+
     /// Finds or starts the group of a stream. `inputs` is how many messages, timers or visits the request has.
     #[inline(always)]
     fn group(&mut self, inputs: usize, is_wanted: impl Fn(&JobInputId) -> bool) -> Option<usize> {

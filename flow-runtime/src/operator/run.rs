@@ -179,6 +179,12 @@ impl Operator {
         self.causes
     }
 
+    /// Takes note that the next input has missed its turn, so that it is counted with those that miss their windows.
+    #[cfg(feature = "companion")]
+    pub(crate) fn note_late(&mut self) {
+        self.late.push(self.causes);
+    }
+
     /// Uses up a cause number for an input that no handler gets.
     #[cfg(feature = "companion")]
     pub(crate) fn skip_cause(&mut self) {

@@ -9,13 +9,13 @@ use flow_core::row::RowError;
 
 use self::effects::ParentInput;
 use self::ordered::OrderedDelivery;
-use super::clock;
 use super::columns::WireRowDecoder;
 use super::inputs::{HandlerCall, InputGroup, SortedInputs};
 use super::job::JobBinding;
 use super::state::{JoinedTables, RequestStates};
 use super::wire::batch::{BatchRequest, InputHeader};
 use super::wire::protobuf::ProtoWriter;
+use super::{clock, metrics};
 use crate::operator::{CallInput, CallTime, Envelope, InputRows, Operator};
 
 /// A handler cannot be interrupted, so one that takes single rows is given this many between checks for cancellation.
@@ -30,8 +30,15 @@ pub(super) fn run(
 ) -> Result<(), String> {
     let program = &binding.program;
     let failed = |reason: String| format!("computation `{}` failed: {reason}", program.computation.id);
+    // A stream that the worker leaves out has made no progress.
+    let watermark =
+        |input: &String| request.watermarks.iter().find(|it| it.stream == *input).map_or(0, |it| it.time);
+    let watermarks: Vec<_> = program.computation.inputs.iter().map(watermark).collect();
+    let now = clock::now(&program.computation, request);
+    let time = CallTime { watermarks: &watermarks, now };
+
     let SortedInputs { groups, calls, keys, releases } =
-        SortedInputs::sort(binding, request).map_err(failed)?;
+        SortedInputs::sort(binding, request, time.watermark()).map_err(failed)?;
     let mut operator = Operator::new(program.clone());
     let states = RequestStates::load(program, request, &keys, &mut operator).map_err(failed)?;
     let lookups = JoinedTables::new(binding, request).map_err(failed)?;
@@ -47,11 +54,6 @@ pub(super) fn run(
     };
     let decoded = groups.iter().map(decode).collect::<Result<Vec<_>, String>>().map_err(failed)?;
 
-    // A stream that the worker leaves out has made no progress.
-    let watermark =
-        |input: &String| request.watermarks.iter().find(|it| it.stream == *input).map_or(0, |it| it.time);
-    let watermarks: Vec<_> = program.computation.inputs.iter().map(watermark).collect();
-    let now = clock::now(&program.computation, request);
     let picks: Vec<_> = (0..groups.iter().map(|group| group.rows.len()).max().unwrap_or(0) as u32).collect();
 
     let ordered =
@@ -74,7 +76,7 @@ pub(super) fn run(
                 triggers: &group.triggers,
                 envelope: &WireEnvelope { binding, headers: &group.headers },
                 joined: &lookups.joined(found, part.clone()),
-                time: CallTime { watermarks: &watermarks, now },
+                time,
             };
             match ordered.as_mut().filter(|_| entry.route.order.is_some() && group.triggers.is_empty()) {
                 Some(ordered) => ordered.hold(entry, input, &mut operator),
@@ -82,6 +84,7 @@ pub(super) fn run(
             }
             .map_err(|error| error.to_string())?;
         }
+        metrics::count_late(&program.computation.id, &entry.route.stream, operator.take_late().count());
         let first = entry.takes_batches().then_some(range.start);
         parents.extend(range.clone().map(|row| ParentInput {
             id: group.headers[row].id,

@@ -110,7 +110,10 @@ impl<'a> OrderedDelivery<'a> {
                     stream: self.releases,
                 });
                 operator.skip_cause();
-            } else if let Some(late) = &entry.late {
+                continue;
+            }
+            operator.note_late();
+            if let Some(late) = &entry.late {
                 let found =
                     |it: &JoinedRows| JoinedRows { batch: it.batch.clone(), rows: vec![it.rows[pick]] };
                 let joined: Vec<_> = input.joined.iter().map(found).collect();

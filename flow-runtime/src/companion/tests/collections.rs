@@ -123,3 +123,42 @@ fn a_job_whose_spec_has_no_timer_stream_for_expiry_is_refused() {
         run(Handlers::new().with(on_use), &request("uses", &spec, &STREAMS).message(0, "a", "1000u; a"));
     assert_fails(outcome, &["lacks the timer stream `flow_expiry`"]);
 }
+
+#[test]
+fn a_timer_sees_what_expires_after_its_trigger_whatever_else_its_request_has() {
+    #[computation(id = "uses", key = word)]
+    fn on_use(
+        _: Message<Use>,
+        #[flow(ttl = "10s")] mut total: State<Total>,
+        _: Timers,
+        mut out: Output<Summary>,
+    ) {
+        out.emit(Summary { text: format!("row finds {}", total.get().is_some()) });
+        total.set(Total { uses: 7 });
+    }
+    #[computation(id = "uses")]
+    fn on_timer(_: Timer, total: State<Total>, mut out: Output<Summary>) {
+        out.emit(Summary { text: format!("timer finds {:?}", total.get().map(|it| it.uses)) });
+    }
+    let handlers = Handlers::new().with(on_use).with(on_timer);
+    let pipeline = Definition::new(None, handlers.clone()).spec().0.unwrap();
+    let timers = &pipeline.computation("uses").unwrap().timers;
+    let own = &timers.iter().find(|it| it.id != "flow_expiry").unwrap().id;
+    let spec = yson::to_text(pipeline.document.at(&["spec", "computations", "uses"]).unwrap());
+    let stored = state("total", None, &[("a", pb::binary("{uses = 1u; _written_at = 100u}"))]);
+
+    for has_row in [true, false] {
+        let mut request = request("uses", &spec[1..spec.len() - 1], &STREAMS);
+        request.watermarks.push(pb::Watermark { stream: "use".into(), time: 120 });
+        request.internal_states.push(stored.clone());
+        request = request.timer("flow_expiry", "a", Some(110)).timer(own, "a", Some(105));
+        if has_row {
+            request = request.message(0, "a", "121u; a");
+            request.messages[0].message.event_time = Some(121);
+        }
+        let lines = run(handlers.clone(), &request).unwrap();
+        let found: Vec<_> = lines.iter().filter(|line| line.contains("finds")).collect();
+        let expected = ["t1 -> 1: timer finds Some(1)", "m0 -> 1: row finds false"];
+        assert_eq!(found, expected[..1 + usize::from(has_row)], "{lines:?}");
+    }
+}

@@ -135,3 +135,34 @@ fn a_job_whose_spec_has_no_window_is_refused() {
     let outcome = run(Handlers::new().with(session).with(on_closed), &request.message(0, "a", "1000u; a"));
     assert_fails(outcome, &["lacks what its window needs"]);
 }
+
+#[test]
+fn rows_that_miss_their_window_or_their_turn_are_counted() {
+    #[computation(id = "misses_window", key = word, tumbling = "10s")]
+    fn windowed(_: Message<Use>, _: Window<Uses>) {}
+    #[computation(id = "misses_window")]
+    fn closed(_: Closed<&str, Uses>, _: Output<Summary>) {}
+    #[computation(id = "misses_turn", key = word, ordered)]
+    fn in_order(_: Message<Use>, _: Output<Summary>) {}
+
+    let cases = [
+        ("misses_window", Handlers::new().with(windowed).with(closed), 2),
+        ("misses_turn", Handlers::new().with(in_order), 3),
+    ];
+    for (id, handlers, late) in cases {
+        let spec = Definition::new(None, handlers.clone()).spec().0.unwrap().document;
+        let spec = yson::to_text(spec.at(&["spec", "computations", id]).unwrap());
+        let streams = [("use", "time: uint64, word: utf8"), ("summary", "text: utf8")];
+        let mut request = request(id, &spec[1..spec.len() - 1], &streams);
+        request.watermarks.push(pb::Watermark { stream: "use".into(), time: 105 });
+        for time in [99, 105, 104, 80] {
+            request = request.message(0, "a", &format!("{time}000u; a"));
+            request.messages.last_mut().unwrap().message.event_time = Some(time);
+        }
+        for requests in 1..=2 {
+            run(handlers.clone(), &request).unwrap();
+            let counts = crate::system::lock(&crate::companion::metrics::LATE_ROWS).clone();
+            assert_eq!(counts[&(id.to_owned(), "use".to_owned())], late * requests, "{id}");
+        }
+    }
+}

@@ -1,5 +1,7 @@
 //! All that must exist on a cluster before a launch.
 
+use flow_core::schema::ColumnType;
+use flow_core::spec::{schema_from_yson, schema_to_yson};
 use flow_core::yson::{Node, Value};
 
 use super::paths::{PathKey, PathRole};
@@ -13,6 +15,7 @@ pub(crate) fn list(pipeline: &Pipeline, config: &Node) -> Node {
     let object =
         |ty: &str, cluster, path| Node::map([("type", ty.into()), ("cluster", cluster), ("path", path)]);
     let mut objects = vec![object("pipeline", setting("cluster_url"), setting("path"))];
+    let mut written = Vec::new();
     for key in PathKey::all(&pipeline.spec) {
         let Some(path) = key.read(config) else { continue };
         let cluster = path.cluster().map_or_else(|| setting("cluster_url"), Node::from);
@@ -37,10 +40,29 @@ pub(crate) fn list(pipeline: &Pipeline, config: &Node) -> Node {
         let position = objects.iter().position(is_same).unwrap_or(objects.len());
         objects.extend((position == objects.len()).then_some(new));
         if let Some(items) = items {
+            written.extend(matches!(key.role, PathRole::Output(_)).then(|| (position, items.clone())));
             unite(objects[position].entry(field), items);
         }
     }
+    for (position, columns) in written {
+        allow_missing(objects[position].entry("schema"), &columns);
+    }
     Node::list(objects)
+}
+
+/// Makes the columns that a sink does not write nullable, or a queue that several streams share would refuse its rows.
+fn allow_missing(queue: &mut Node, written: &Node) {
+    let (Ok(mut schema), Ok(written)) = (schema_from_yson(queue), schema_from_yson(written)) else { return };
+    let mut is_changed = false;
+    for column in
+        schema.columns.iter_mut().filter(|it| !it.is_nullable() && written.column(&it.name).is_none())
+    {
+        column.ty = ColumnType::Optional(Box::new(column.ty.clone()));
+        is_changed = true;
+    }
+    if is_changed {
+        *queue = schema_to_yson(&schema);
+    }
 }
 
 /// A source refuses a queue without `$timestamp`, and the cluster measures a consumer's lag by both columns.

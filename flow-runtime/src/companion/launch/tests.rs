@@ -435,3 +435,28 @@ fn one_path_cannot_be_two_kinds_of_object() {
     assert_refused(&with_queue("//t"), "`//t` cannot be both a queue and a table");
     sent(&pipeline(&edited(&[("<cluster=c>//q", "<cluster=far>//p")])));
 }
+
+#[test]
+fn a_queue_that_streams_share_requires_only_what_they_all_write() {
+    #[derive(FlowRow)]
+    #[flow(stream = "sums")]
+    struct Sum {
+        word: String,
+        sum: u64,
+    }
+    #[computation(id = "count", spec = false)]
+    fn sum(_: Message<Word>, _: State<Count>, _: Output<Sum>) {}
+    let sink = |stream| {
+        format!(
+            "output_stream_ids = [{stream}]; sinks = {{out = {{sink_class_name = TSyncQueueSink;
+                 input_stream_ids = [{stream}]; parameters = {{queue_path = \"//both\"}}}}}};"
+        )
+    };
+    let text =
+        edited(&[("group_by_schema", &(sink("sums") + "group_by_schema")), (READER_OUTPUT, &sink("words"))]);
+    let pipeline = linked(&text, crate::Handlers::new().with(sum));
+    let objects = objects::list(&pipeline, &sent(&pipeline));
+    let queue = objects.as_list().unwrap().iter().find(|it| it.get("path") == Some(&"//both".into()));
+    let schema = flow_core::spec::schema_from_yson(queue.unwrap().get("schema").unwrap()).unwrap();
+    assert_eq!(["word", "sum"].map(|name| schema.column(name).unwrap().is_nullable()), [false, true]);
+}

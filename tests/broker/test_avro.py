@@ -1,5 +1,6 @@
 """Avro, framed JSON, headers and timestamps, with confluent-kafka's serializers and fastavro at the other end."""
 
+import base64
 import json
 from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime
@@ -17,7 +18,7 @@ from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 from program import DURABLE, Program, copy
 from schema_registry import Registry
-from waiting import PATIENCE
+from waiting import PATIENCE, wait_until
 
 JOIN_SPEC = Path(__file__).parents[2] / "examples/wait-click-join/pipeline.yson"
 BY_TOPIC = {"subject.name.strategy.type": "TOPIC"}
@@ -50,6 +51,8 @@ def produce(kafka: Kafka, topic: str, rows: Iterable[tuple[Any, Row]]) -> None:
 
 
 def consume(kafka: Kafka, topic: str) -> list[Message]:
+    """Brokers answer a commit a moment before they show its records."""
+    wait_until(lambda: not kafka.has_open_transaction(topic))
     consumer = Consumer(kafka.config | {"group.id": "test", "enable.partition.eof": True, "fetch.wait.max.ms": 10})
     consumer.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
     records = []
@@ -115,7 +118,8 @@ def test_a_registry_with_tls_and_a_login(kafka: Kafka, registry: Registry, progr
     assert "status 401" in program.fails(*trusting) and "hunter3" not in program.log
     program.environment["SCHEMA_REGISTRY_PASSWORD"] = "hunter2"
     assert "`schema_registry_ca_location`" in program.fails(*copy(source, kafka.url(sink, query)))
-    assert "hunter2" not in program.succeeds(*trusting)
+    log = program.succeeds(*trusting)
+    assert "hunter2" not in log and base64.b64encode(b"me:hunter2").decode() not in log
     assert list(registry.subjects) == ["a/b c"]
     settings = {"url": registry.url, "ssl.ca.location": str(certificate), "basic.auth.user.info": registry.login}
     assert avro_rows(kafka, sink, SchemaRegistryClient(settings)) == hits(range(3))

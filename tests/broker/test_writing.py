@@ -32,6 +32,24 @@ def test_records_and_batches_keep_to_the_size_that_the_topic_takes(kafka: Kafka,
     assert len(kafka.read(sink)[0]) == 501
 
 
+def test_a_timestamp_that_the_topic_refuses_stays_out_of_the_checkpoint(kafka: Kafka, program: Program) -> None:
+    # Brokers take a timestamp that is up to an hour ahead.
+    numbers = [int(time.time()) + hours * 3600 for hours in (0, 2)]
+    source, sink = kafka.url(kafka.topic(hits(numbers))), kafka.topic()
+    log = program.fails(*copy(source, kafka.url(sink, "timestamp_column=hit_time")), *DURABLE)
+    assert "raise the topic's `message.timestamp.after.max.ms`" in log
+    program.succeeds(*copy(source, kafka.url(sink)), *DURABLE)
+    assert kafka.numbers(sink) == numbers
+
+
+def test_a_limit_for_fetches_does_not_disturb_an_output(kafka: Kafka, program: Program) -> None:
+    source, sink = kafka.topic(hits([0])), kafka.topic()
+    # This is just under a topic's default `max.message.bytes`.
+    (program.directory / "properties").write_text("fetch.max.bytes=1048576")
+    program.succeeds(*copy(kafka.url(source), kafka.url(sink)), *DURABLE, "--kafka-config=properties")
+    assert kafka.numbers(sink) == [0]
+
+
 def test_pending_rows_that_the_brokers_refuse_can_be_set_aside(kafka: Kafka, relay: Relay, program: Program) -> None:
     large = hits([1], "x" * 3000)
     source, sink = kafka.topic(hits([0]) + large + hits([2])), kafka.topic()

@@ -16,6 +16,9 @@ use super::settings::ClientProperties;
 use super::topic::Topic;
 use crate::error::Error;
 
+pub(super) const TIMESTAMP_MARGINS: [&str; 2] =
+    ["message.timestamp.before.max.ms", "message.timestamp.after.max.ms"];
+
 /// The id that tells a topic from an earlier one of its name. Brokers before Kafka 2.8 give none.
 #[expect(unsafe_code, reason = "rdkafka does not wrap DescribeTopics")]
 pub(super) fn topic_id(consumer: &Consumer, topic: &str, timeout: Duration) -> KafkaResult<Option<String>> {
@@ -71,6 +74,8 @@ pub(super) struct TopicSettings {
     pub replicas: usize,
     pub cleanup_policy: Option<String>,
     pub max_message_bytes: Option<usize>,
+    /// How many milliseconds a record's timestamp may be behind the broker's clock, and ahead of it.
+    pub timestamp_margins: [Option<i64>; 2],
 }
 
 pub(super) struct Admin {
@@ -92,10 +97,13 @@ impl Admin {
         let answer = wait_for(self.client.describe_configs([&ResourceSpecifier::Topic(topic)], &options));
         let settings = answer.ok().and_then(|mut topics| topics.pop()?.ok());
         let value = |name| settings.as_ref()?.get(name)?.value.clone();
+        let keeps_timestamps = value("message.timestamp.type").is_some_and(|kind| kind == "CreateTime");
         Ok(TopicSettings {
             replicas,
             cleanup_policy: value("cleanup.policy"),
             max_message_bytes: value("max.message.bytes").and_then(|bytes| bytes.parse().ok()),
+            timestamp_margins: TIMESTAMP_MARGINS
+                .map(|name| value(name).filter(|_| keeps_timestamps)?.parse().ok()),
         })
     }
 

@@ -218,6 +218,7 @@ pub(super) fn explain(code: Code) -> String {
             "; raise the property `message.max.bytes`, and the topic's `max.message.bytes`"
         }
         Code::InvalidRecord => "; a compacted topic takes only records with a key",
+        Code::InvalidTimestamp => "; see the topic's `message.timestamp.after.max.ms`, and its `before` too",
         Code::InvalidTransactionTimeout => "; lower `transaction_timeout`",
         _ => "",
     };

@@ -361,6 +361,24 @@ fn lost_offsets_are_an_error_until_a_reset_is_asked_for() {
 }
 
 #[test]
+fn offsets_hold_on_a_copy_of_the_topic_if_its_cluster_is_given_the_old_name() {
+    let (old, new) = (TestCluster::new(1), TestCluster::new(1));
+    old.send_numbers(&[], 0, 0..2);
+    new.send_numbers(&[], 0, 0..4);
+    let open = |cluster: &TestCluster, positions: &[_]| {
+        TestInput::open(&cluster.topic("cluster_name=main"), &context(Mode::KeepOpen, positions))
+    };
+    let mut first = open(&old, &[]).unwrap();
+    assert_eq!(first.numbers(), [[0, 1]]);
+    let mut second = open(&new, &first.positions()).unwrap();
+    assert_eq!(second.numbers(), [[2, 3]]);
+
+    let mut of_earlier_topic = second.positions();
+    of_earlier_topic[0].1["topic_id"] = json!("earlier");
+    assert_fails(open(&new, &of_earlier_topic), "made anew");
+}
+
+#[test]
 fn a_group_is_told_of_checkpoints_and_is_followed_only_forward_and_on_request() {
     let cluster = TestCluster::new(1);
     cluster.send_numbers(&[], 0, 0..5);
@@ -455,6 +473,21 @@ fn a_record_is_a_json_object_or_one_column() {
         "`key_column` is `id`, but `out` has only",
     );
     assert_fails(output(&cluster.topic("delivery_guarantee=exactly_once"), Delivery::Once), "needs --state");
+}
+
+#[test]
+fn null_keys_are_spread_and_empty_ones_keep_to_one_partition() {
+    let partitions_used = |key| {
+        let cluster = TestCluster::new(4);
+        let topic = cluster.topic("key_column=text&sticky.partitioning.linger.ms=0");
+        let mut sink = output(&topic, Delivery::Once).unwrap();
+        let staged = Vec::from_iter((0..40).map(|n| stage(&mut *sink, n, key).unwrap()));
+        staged.into_iter().for_each(|staged| staged.publish().unwrap());
+        let found = TestInput::open(&cluster.topic(""), &context(Mode::Finite, &[])).unwrap().numbers();
+        found.iter().filter(|numbers| !numbers.is_empty()).count()
+    };
+    assert_eq!(partitions_used(Some("")), 1);
+    assert!(partitions_used(None) > 1);
 }
 
 #[test]

@@ -104,6 +104,8 @@ impl MarkerTopic<'_> {
     fn fetcher(&self, isolation: &str) -> Result<Arc<Fetcher>, SendError> {
         let mut config = client::consumer_config(self.properties, &[]);
         config.set("isolation.level", isolation).set("fetch.wait.max.ms", "5").remove("client.rack");
+        // These are meant for inputs, and librdkafka refuses them if they are below the output's `message.max.bytes`.
+        config.remove("fetch.max.bytes").remove("receive.message.max.bytes");
         Ok(Fetcher::new(client::create(self.output, config.set("fetch.queue.backoff.ms", "2"))?))
     }
 

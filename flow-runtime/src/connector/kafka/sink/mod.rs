@@ -30,7 +30,7 @@ use super::topic::Topic;
 use crate::connector::sink::{Delivery, Encoded, Encoder, Receipt, Sink, SinkContext, Staged, Status};
 use crate::error::Error;
 use crate::setting::Setting;
-use crate::system::lock;
+use crate::system::{lock, unix_now};
 
 pub(crate) fn open_sink(topic: &Topic, context: &SinkContext) -> Result<Box<dyn Sink>, Error> {
     let mut properties = ClientProperties::new(topic)?;
@@ -52,10 +52,6 @@ pub(crate) fn open_sink(topic: &Topic, context: &SinkContext) -> Result<Box<dyn 
     let settings = Admin::new(topic, &properties)?.settings(&topic.name);
     let settings = settings.map_err(|error| topic.failure(format!("cannot learn its settings: {error}")))?;
     let limits = RecordLimits::new(topic, &settings, &mut properties, &context.disk)?;
-    if topic.text("key_column").is_some() {
-        // The default differs only in that it scatters empty and null keys, which loses their order.
-        properties.set_default("partitioner", "consistent");
-    }
 
     let Some((owner, checkpoint)) = durable.filter(|_| guarantee != Some("at_least_once")) else {
         // Idempotence keeps the order through retries, which never end.
@@ -207,7 +203,8 @@ impl Sink for TransactionalSink {
 
     fn write(&mut self, encoded: Encoded) -> Result<(), Error> {
         let rows = PackedRecords::of(encoded);
-        rows.records().try_for_each(|record| self.limits.check(&record))?;
+        let now = unix_now();
+        rows.records().try_for_each(|record| self.limits.check(&record, now))?;
         self.rows.append(&rows);
         Ok(())
     }

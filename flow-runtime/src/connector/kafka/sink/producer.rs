@@ -144,7 +144,11 @@ fn refused(code: Code, topic: &str, value: Option<&[u8]>) -> SendError {
 }
 
 #[derive(Clone)]
-pub(super) struct Producer(Arc<BaseProducer<DeliveryContext>>);
+pub(super) struct Producer {
+    client: Arc<BaseProducer<DeliveryContext>>,
+    /// The default partitioner scatters empty keys as it does null ones, which loses their order. Their CRC32 is 0.
+    partition_of_empty_key: Option<i32>,
+}
 
 impl Producer {
     /// Records that go unanswered raise `outage`, and deliveries clear it.
@@ -159,19 +163,22 @@ impl Producer {
             .name("kafka-reports".to_owned())
             .spawn(move || poll_deliveries(&weak, &outage));
         thread.map_err(|error| topic.failure(format!("cannot start a thread: {error}")))?;
-        Ok(Self(producer))
+        Ok(Self {
+            client: producer,
+            partition_of_empty_key: config.get("partitioner").is_none().then_some(0),
+        })
     }
 
     pub(super) fn client(&self) -> &BaseProducer<DeliveryContext> {
-        &self.0
+        &self.client
     }
 
     pub(super) fn last_error(&self) -> Option<String> {
-        self.0.context().errors.last_error()
+        self.client.context().errors.last_error()
     }
 
     pub(super) fn last_delivery(&self) -> Option<Instant> {
-        *lock(&self.0.context().last_delivery)
+        *lock(&self.client.context().last_delivery)
     }
 
     pub(super) fn send_all(
@@ -180,7 +187,10 @@ impl Producer {
         rows: &PackedRecords,
         tracker: &DeliveryTracker,
     ) -> Result<(), SendError> {
-        rows.records().try_for_each(|record| self.send((topic, None), record, tracker))
+        rows.records().try_for_each(|record| {
+            let partition = self.partition_of_empty_key.filter(|_| record.key.is_some_and(<[u8]>::is_empty));
+            self.send((topic, partition), record, tracker)
+        })
     }
 
     /// Waits while the queue is full.
@@ -201,12 +211,12 @@ impl Producer {
                     .then(|| headers.iter().fold(OwnedHeaders::new(), with_header)),
                 ..BaseRecord::with_opaque_to(topic, tracker.0.clone())
             };
-            match self.0.send(record).map_err(|(error, _)| self.cause_of(&error)) {
+            match self.client.send(record).map_err(|(error, _)| self.cause_of(&error)) {
                 Ok(()) => return Ok(()),
                 Err(Code::QueueFull) => thread::sleep(PAUSE),
                 Err(code) => {
                     // An earlier record's error may be why this one is refused, and its report may be on its way.
-                    self.0.poll(Duration::from_millis(100));
+                    self.client.poll(Duration::from_millis(100));
                     return tracker.check().and(Err(refused(code, topic, payload)));
                 }
             }
@@ -216,7 +226,7 @@ impl Producer {
     /// After a fatal error, every call says only that there was one.
     pub(super) fn cause_of(&self, error: &KafkaError) -> Code {
         match client::code_of(error) {
-            Code::Fatal => self.0.client().fatal_error().map_or(Code::Fatal, |(code, _)| code),
+            Code::Fatal => self.client.client().fatal_error().map_or(Code::Fatal, |(code, _)| code),
             code => code,
         }
     }

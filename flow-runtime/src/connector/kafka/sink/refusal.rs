@@ -9,12 +9,13 @@ use std::sync::Arc;
 use super::commit::PendingCommit;
 use super::encode::{PackedRecord, PackedRecords};
 use super::producer::SendError;
-use crate::connector::kafka::admin::TopicSettings;
+use crate::connector::kafka::admin::{TIMESTAMP_MARGINS, TopicSettings};
 use crate::connector::kafka::settings::ClientProperties;
 use crate::connector::kafka::topic::Topic;
 use crate::disk::Disk;
 use crate::error::Error;
 use crate::format::json::write::write_bytes;
+use crate::system::unix_now;
 
 /// librdkafka's default for `message.max.bytes` and `batch.size`.
 const CLIENT_LIMIT: usize = 1_000_000;
@@ -26,6 +27,7 @@ pub(super) struct RecordLimits {
     disk: Arc<dyn Disk>,
     needs_keys: bool,
     max_bytes: usize,
+    timestamp_margins: [Option<i64>; 2],
 }
 
 impl RecordLimits {
@@ -51,10 +53,12 @@ impl RecordLimits {
         let is_plain = properties.get("compression.codec").is_none_or(|codec| codec == "none");
         let max_bytes =
             settings.max_message_bytes.filter(|_| is_plain).map_or(of_client, |it| it.min(of_client));
-        Ok(Self { topic: topic.clone(), disk: disk.clone(), needs_keys, max_bytes })
+        let timestamp_margins = settings.timestamp_margins;
+        Ok(Self { topic: topic.clone(), disk: disk.clone(), needs_keys, max_bytes, timestamp_margins })
     }
 
-    pub(super) fn check(&self, record: &PackedRecord<'_>) -> Result<(), Error> {
+    /// `now` is in Unix seconds.
+    pub(super) fn check(&self, record: &PackedRecord<'_>, now: u64) -> Result<(), Error> {
         let length = |part: Option<&[u8]>| part.map_or(0, <[u8]>::len);
         let bytes = length(record.key) + length(record.value) + record.headers.0.len() + FRAMING;
         if bytes > self.max_bytes {
@@ -68,7 +72,21 @@ impl RecordLimits {
                 "the topic is compacted, so its records need keys, but a row's `key_column` is null",
             ))
         } else {
-            Ok(())
+            record.milliseconds.map_or(Ok(()), |milliseconds| self.check_timestamp(milliseconds, now))
+        }
+    }
+
+    fn check_timestamp(&self, milliseconds: i64, now: u64) -> Result<(), Error> {
+        let ahead = milliseconds / 1000 - now.cast_signed();
+        let side = usize::from(ahead > 0);
+        match self.timestamp_margins[side] {
+            Some(margin) if ahead.abs() > margin / 1000 + 1 => Err(self.topic.failure(format!(
+                "a record's timestamp is {} s from now, and the limit is {margin} ms; write another time, or raise \
+                 the topic's `{}`",
+                ahead.abs(),
+                TIMESTAMP_MARGINS[side]
+            ))),
+            _ => Ok(()),
         }
     }
 
@@ -86,7 +104,7 @@ impl RecordLimits {
                 break;
             };
             let (kept, refused): (Vec<_>, Vec<_>) =
-                all.records().partition(|record| keeps_some && self.check(record).is_ok());
+                all.records().partition(|record| keeps_some && self.check(record, unix_now()).is_ok());
             if refused.is_empty() {
                 continue;
             }

@@ -68,12 +68,13 @@ pub(super) fn open(
         );
     }
     let request_timeout = topic.request_timeout()?;
-    let reported = || metadata_client.client().fetch_cluster_id(request_timeout).filter(|id| !id.is_empty());
-    let cluster = topic.text("cluster_name").map(str::to_owned).or_else(reported);
+    let reported = metadata_client.client().fetch_cluster_id(request_timeout).filter(|id| !id.is_empty());
+    let cluster_id = reported.unwrap_or_else(|| topic.servers.clone());
     let ask_id = || admin::topic_id(&metadata_client, &topic.name, request_timeout);
     let shared = Arc::new(OpenTopic {
         topic: topic.clone(),
-        cluster: cluster.unwrap_or_else(|| topic.servers.clone()),
+        cluster: topic.text("cluster_name").unwrap_or(&cluster_id).to_owned(),
+        cluster_id,
         topic_id: start::retry(topic, &metadata_client, "its id", ask_id)?,
         mode,
         fetcher: Fetcher::new(fetcher(topic, &properties, buffer / numbers.len().max(1), mode)?),

@@ -8,7 +8,7 @@ use rdkafka::Offset;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::KafkaResult;
 
-use super::topic::{OpenTopic, PartitionOffsets, PartitionStart, TOPIC_ID, reset_help, split_id};
+use super::topic::{OpenTopic, PartitionOffsets, PartitionStart, reset_help, split_id};
 use crate::connector::kafka::client::{self, Consumer};
 use crate::connector::kafka::topic::Topic;
 use crate::connector::source::{Mode, Position, StoredPosition};
@@ -36,8 +36,7 @@ impl<'a> StartFinder<'a> {
                     let unreadable =
                         || topic.failure(format!("the stored position {position} is not an offset"));
                     stored.insert(number, PartitionOffsets::read(position).ok_or_else(unreadable)?);
-                    let ids = position[TOPIC_ID].as_str().zip(shared.topic_id.as_deref());
-                    is_remade |= ids.is_some_and(|(stored, current)| stored != current);
+                    is_remade |= shared.is_newer_than(position);
                 }
                 Some((cluster, ..)) => other_cluster = Some(cluster),
                 None => {}

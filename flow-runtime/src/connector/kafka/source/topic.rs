@@ -16,14 +16,17 @@ use crate::error::Error;
 use crate::setting::Setting;
 use crate::system::lock;
 
-/// The key of a position under which the topic's id stands.
-pub(super) const TOPIC_ID: &str = "topic_id";
+/// The keys of a position under which the topic's id stands, and that of the cluster which gave it.
+const TOPIC_ID: &str = "topic_id";
+const CLUSTER_ID: &str = "cluster_id";
 
 /// What a topic's readers and its watcher share.
 pub(super) struct OpenTopic {
     pub topic: Topic,
     /// The cluster's id is part of each partition's, so that another cluster's offsets are never used.
     pub cluster: String,
+    /// This differs from `cluster` if `cluster_name` says that another cluster's offsets hold here.
+    pub cluster_id: String,
     /// The topic's id is part of each position, so that an earlier topic's offsets are never used.
     pub topic_id: Option<String>,
     /// This is the run's mode, unless the topic is declared finite.
@@ -37,6 +40,12 @@ pub(super) struct OpenTopic {
 impl OpenTopic {
     pub(super) fn partition_id(&self, number: i32) -> String {
         format!("{PARTITION_PREFIX}{}/{}/{number}", self.cluster, self.topic.name)
+    }
+
+    /// A topic's copy on another cluster has another id, so only the ids of one cluster can be compared.
+    pub(super) fn is_newer_than(&self, position: &Position) -> bool {
+        let ids = position[TOPIC_ID].as_str().zip(self.topic_id.as_deref());
+        position[CLUSTER_ID] == self.cluster_id && ids.is_some_and(|(stored, current)| stored != current)
     }
 }
 
@@ -78,7 +87,7 @@ impl PartitionFilter {
     }
 }
 
-/// A partition's position, but for the topic's id.
+/// A partition's position, but for the ids of its topic and cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct PartitionOffsets {
     /// The next offset to read.
@@ -149,6 +158,7 @@ impl TopicPartition {
         let mut position = serde_json::json!(PartitionOffsets { next, ..self.start });
         if let Some(id) = &self.shared.topic_id {
             position[TOPIC_ID] = id.as_str().into();
+            position[CLUSTER_ID] = self.shared.cluster_id.as_str().into();
         }
         position
     }

@@ -1,8 +1,6 @@
 """Runs the join and its peers in turn, checks every output, and prints the tables of docs/performance.md."""
 
 import argparse
-import importlib.util
-import shutil
 import sys
 import time
 from collections.abc import Callable
@@ -23,6 +21,7 @@ from measure import (
     clear,
     data,
     files,
+    flink_settings,
     join,
     median,
     race,
@@ -48,13 +47,9 @@ def floor(directory: Path) -> list[Contender]:
 
 
 def flink(directory: Path, form: str) -> list[Contender]:
-    package = importlib.util.find_spec("pyflink")
-    if package is None or not package.submodule_search_locations or shutil.which("javac") is None:
-        print("Skipped: Flink, which needs a JDK and `apache-flink-libraries` in the Python environment.")
-        return []
-    env = {"FLINK_LIB": f"{next(iter(package.submodule_search_locations))}/lib", "FLINK_CLASSES": f"{WORK}/classes"}
+    env = flink_settings()
     command: Command = ["bash", HERE / "peers/flink/run.sh", directory, OUT, form]
-    return [Contender("Flink", command, files(directory, form), env)]
+    return [Contender("Flink", command, files(directory, form), env)] if env else []
 
 
 def ours(directory: Path, form: str) -> list[Contender]:

@@ -3,14 +3,16 @@
 Nothing heavy is imported here: a child's peak memory starts at that of the process that spawns it.
 """
 
+import importlib.util
 import os
+import re
 import shutil
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -26,6 +28,8 @@ Command = Sequence[str | Path]
 class Cost:
     seconds: float
     megabytes: float
+    main_thread: float = 0
+    """The share of the CPU time that the main thread took. In Flow, that is the planning thread."""
 
 
 @dataclass
@@ -42,18 +46,22 @@ def clear() -> None:
 
 
 def run(command: Command, env: dict[str, str] | None = None) -> Cost:
-    """The wall time and peak memory of the whole process."""
+    """The cost of the whole process. If it prints `job_ms=N`, that stands for its wall time."""
     WORK.mkdir(parents=True, exist_ok=True)
     with open(WORK / "log", "w+") as log:
         started = time.perf_counter()
         child = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | (env or {}))
-        _, status, usage = os.wait4(child.pid, 0)
+        os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
         seconds = time.perf_counter() - started
+        ticks = Path(f"/proc/{child.pid}/task/{child.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)
+        log.seek(0)
         if child.returncode != 0:
-            log.seek(0)
             sys.exit(f"{' '.join(map(str, command))} failed:\n{log.read()}")
-    return Cost(seconds, usage.ru_maxrss * 1024 / 1e6)
+        job = re.search(r"^job_ms=(\d+)", log.read(), re.M)
+    main_thread = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") / (usage.ru_utime + usage.ru_stime)
+    return Cost(int(job[1]) / 1000 if job else seconds, usage.ru_maxrss * 1024 / 1e6, main_thread)
 
 
 def cache(files: Sequence[Path]) -> None:
@@ -81,7 +89,16 @@ def race(contenders: Sequence[Contender], rounds: int, check: Callable[[], objec
 
 
 def median(costs: Sequence[Cost]) -> Cost:
-    return Cost(statistics.median(it.seconds for it in costs), statistics.median(it.megabytes for it in costs))
+    return Cost(*map(statistics.median, zip(*map(astuple, costs), strict=True)))
+
+
+def flink_settings() -> dict[str, str] | None:
+    """The environment of a script that runs Flink, if Flink is there."""
+    package = importlib.util.find_spec("pyflink")
+    if package is None or not package.submodule_search_locations or shutil.which("javac") is None:
+        print("Skipped: Flink, which needs a JDK and `apache-flink-libraries` in the Python environment.")
+        return None
+    return {"FLINK_LIB": f"{next(iter(package.submodule_search_locations))}/lib", "FLINK_CLASSES": f"{WORK}/classes"}
 
 
 def workload(*arguments: str | Path) -> None:

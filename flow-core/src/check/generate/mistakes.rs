@@ -6,6 +6,7 @@ use super::outline::{Declaration, Outline, READERS, declared};
 use crate::check::program::{ProblemList, check_key, place, problems};
 use crate::check::{HandlerInfo, ParamKind, attributes, rules};
 use crate::names::{list, nearest};
+use crate::schema::FieldInfo;
 use crate::spec::Diagnostic;
 use crate::yson::duration;
 
@@ -221,7 +222,14 @@ fn idle_bounds(outline: &Outline<'_>, stream: &str, found: &mut ProblemList) {
     let read = outline.inputs().into_iter().flat_map(|input| outline.named(input, READERS));
     let sources = outline.computations().into_iter().filter(|id| outline.is_source(id));
     let entering: Vec<_> = read.chain(sources.flat_map(|id| outline.entering(id))).collect();
-    let has_bound = |it: &&Declaration<'_>| it.event_time().is_some_and(|time| time.out_of_order.is_some());
+    // A bound that comes with a flattened type was written for that type.
+    let has_bound = |it: &&Declaration<'_>| {
+        let time = it.event_time().filter(|time| time.out_of_order.is_some());
+        let mut fields = it.param.ty.row.into_iter().flat_map(|row| row.fields);
+        time.is_some_and(|time| {
+            fields.any(|it| matches!(it, FieldInfo::Column(own) if own.name == time.column))
+        })
+    };
     let is_idle = |it: &&Declaration<'_>| entering.iter().all(|other| other.type_name() != it.type_name());
     if let Some(idle) =
         outline.named(stream, &[ParamKind::Output]).into_iter().filter(has_bound).find(is_idle)

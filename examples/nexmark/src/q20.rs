@@ -13,14 +13,14 @@ struct Known {
 #[derive(FlowRow)]
 struct Answer<'a> {
     #[flow(flatten)]
-    bid: Bid<String>,
+    bid: Bid,
     #[flow(flatten)]
     lot: Lot,
     auction_date_time: u64,
     auction_extra: &'a str,
 }
 
-fn emit(bid: Bid<String>, known: &Known, out: &mut Output<Answer>) {
+fn emit(bid: Bid, known: &Known, out: &mut Output<Answer>) {
     if let Some(Auction { lot, date_time, extra, .. }) = known.auction.as_deref() {
         out.emit(Answer { bid, lot: lot.clone(), auction_date_time: *date_time, auction_extra: extra });
     }
@@ -34,11 +34,11 @@ fn on_auction(a: Message<Auction>, mut known: State<Known>, mut bids: Waiting, m
 }
 
 #[computation(id = "join", key = auction)]
-fn on_bid(bid: Message<Bid<String>>, known: State<Known>, mut bids: Waiting, mut out: Output<Answer>) {
+fn on_bid(bid: Message<Bid>, known: State<Known>, mut bids: Waiting, mut out: Output<Answer>) {
     match known.get() {
         Some(known) => emit(bid.into_inner(), known, &mut out),
         None => bids.push(bid.into_inner()),
     }
 }
 
-type Waiting<'a> = ListState<'a, Bid<String>>;
+type Waiting<'a> = ListState<'a, Bid>;

@@ -15,7 +15,8 @@ use serde::de::IgnoredAny;
 
 use super::json::any::write_node;
 use super::json::write::{
-    needs_escapes, write_bytes, write_float, write_hex, write_integer, write_joined, write_string,
+    needs_escapes, write_bytes, write_float, write_hex, write_joined, write_signed, write_string,
+    write_unsigned,
 };
 use super::plan::{ColumnPlan, Shape};
 
@@ -191,8 +192,8 @@ impl<'a> Cells<'a> {
     #[inline(always)]
     pub(super) fn write_other(&self, row: usize, quote: &[u8], out: &mut Vec<u8>) {
         match &self.values {
-            Values::Unsigned(values) => write_integer(values[row], out),
-            Values::Signed(values) => write_integer(values[row], out),
+            Values::Unsigned(values) => write_unsigned(values[row], out),
+            Values::Signed(values) => write_signed(values[row], out),
             Values::Bool(values) => {
                 // A copy of fixed length, with no branch on the value.
                 let value = usize::from(values.value(row));

@@ -45,6 +45,12 @@ impl NumberStyle {
 /// Parses one to nineteen digits, and nothing else.
 #[inline(always)]
 pub(super) fn digits(text: &[u8]) -> Option<u64> {
+    if let (4..=8, Some(first), Some(last)) = (text.len(), text.first_chunk(), text.last_chunk()) {
+        // Two halves cover the text, and zeros come before it. No branch depends on its length.
+        let (missing, zeros) = (8 * (8 - text.len()), u64::from_le_bytes([b'0'; 8]));
+        let half = |bytes: &[u8; 4]| u64::from(u32::from_le_bytes(*bytes) ^ zeros as u32);
+        return eight_digits((half(first) << missing | half(last) << 32) ^ zeros);
+    }
     if let (9..=16, Some(first), Some(last)) = (text.len(), text.first_chunk(), text.last_chunk()) {
         // Two words cover the text. In the first, zeros take the place of the digits that they share.
         let (shared, zeros) = (8 * (16 - text.len()), u64::from_le_bytes([b'0'; 8]));

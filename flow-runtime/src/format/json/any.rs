@@ -3,7 +3,7 @@
 use flow_core::yson::{Entry, Map, Node, Value};
 
 use super::scan::{for_each_part, whole_value};
-use super::write::{HEX, write_bytes, write_float, write_integer, write_joined, write_string};
+use super::write::{HEX, write_bytes, write_float, write_joined, write_signed, write_string, write_unsigned};
 use crate::format::decode::number::fits_double;
 use crate::format::scan::hex_byte;
 use crate::format::token::{Form, Token};
@@ -64,8 +64,8 @@ pub(crate) fn write_node(node: &Node, out: &mut Vec<u8>) {
     match &node.value {
         Value::Entity => out.extend_from_slice(b"null"),
         Value::Bool(value) => out.extend_from_slice(if *value { b"true" } else { b"false" }),
-        Value::Int(value) => write_integer(*value, out),
-        Value::Uint(value) => write_integer(*value, out),
+        Value::Int(value) => write_signed(*value, out),
+        Value::Uint(value) => write_unsigned(*value, out),
         Value::Double(value) => write_float(*value, b"\"", out),
         Value::String(bytes) => write_bytes(bytes, out),
         Value::List(items) => write_joined(*b"[]", items, out, write_node),

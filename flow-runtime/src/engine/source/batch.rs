@@ -40,7 +40,9 @@ impl DecodedBatch {
             RecordLineage { stream, partition: partition.1, before, origin: origin.clone(), read_at };
         let records = Arc::new(Chunk::new(batch, event_times, Lineage::Records(lineage)));
         let output = (decoder.runs_ahead())
-            .then(|| SourceOutput::new(decoder, &records, decoder.scratch_shard().as_mut(), partition.0))
+            .then(|| {
+                decoder.with_scratch_shard(|shard| SourceOutput::new(decoder, &records, shard, partition.0))
+            })
             .transpose()?;
         rejects.reverse();
         Ok(Self { records, origin, rejects, output })

@@ -207,12 +207,9 @@ impl PartitionCursor {
                 .output(step)
                 .find_map(|(it, records)| first(&it.latest[records.start as usize..records.end as usize])));
         }
-        let output = SourceOutput::new(
-            decoder,
-            &self.gather(step)?,
-            decoder.scratch_shard().as_mut(),
-            self.partition.id(),
-        )?;
+        let output = decoder.with_scratch_shard(|shard| {
+            SourceOutput::new(decoder, &self.gather(step)?, shard, self.partition.id())
+        })?;
         Ok(first(&output.latest))
     }
 

@@ -1,11 +1,13 @@
 //! What a source needs in order to prepare the records that its connector decodes.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use crate::engine::graph::{Node, Plan};
 use crate::engine::ids::NodeId;
 use crate::engine::job::Clock;
 use crate::engine::stage::Shard;
+use crate::error::Error;
+use crate::system::lock;
 
 /// What all partitions of one source need in order to prepare their decoded records.
 pub(super) struct BatchDecoder {
@@ -16,6 +18,8 @@ pub(super) struct BatchDecoder {
     pub started_at: u64,
     /// Whether bad rows are set aside, so that it is worth finding those that a handler would fail on.
     pub keep_going: bool,
+    /// A shard is used again, because it has learned how much room its rows need.
+    pub idle_shards: Mutex<Vec<Shard>>,
 }
 
 impl BatchDecoder {
@@ -31,8 +35,16 @@ impl BatchDecoder {
             && !node.program.as_ref().is_some_and(|it| it.has_batch_handler())
     }
 
-    /// A shard whose state nobody keeps, if there is a handler.
-    pub(super) fn scratch_shard(&self) -> Option<Shard> {
-        self.node().program.as_ref().map(|program| Shard::new(&self.plan, self.node, program, false))
+    /// Lends `work` a shard whose state nobody keeps, if there is a handler.
+    pub(super) fn with_scratch_shard<R>(
+        &self,
+        work: impl FnOnce(Option<&mut Shard>) -> Result<R, Error>,
+    ) -> Result<R, Error> {
+        let Some(program) = &self.node().program else { return work(None) };
+        let idle = lock(&self.idle_shards).pop();
+        let mut shard = idle.unwrap_or_else(|| Shard::new(&self.plan, self.node, program, false));
+        let result = work(Some(&mut shard))?;
+        lock(&self.idle_shards).push(shard);
+        Ok(result)
     }
 }

@@ -99,8 +99,14 @@ impl SourceDriver {
         stored: StoredSource,
     ) -> Result<Self, Error> {
         let (plan, clock) = (how.plan.clone(), how.clock.clone());
-        let decoder =
-            BatchDecoder { plan, node, clock, started_at: how.started_at, keep_going: how.keep_going };
+        let decoder = BatchDecoder {
+            plan,
+            node,
+            clock,
+            started_at: how.started_at,
+            keep_going: how.keep_going,
+            idle_shards: Default::default(),
+        };
         let spec = &decoder.node().spec;
         if !spec.read_delays.is_empty() && !decoder.runs_ahead() {
             return Err(Error::Failed(format!(

@@ -171,6 +171,12 @@ impl KeyCodec {
         let rows = batch.num_rows();
         let columns: Vec<_> =
             self.schema.fields().iter().map(|field| batch.column_by_name(field.name())).collect();
+        if let [Some(column)] = columns[..]
+            && self.layouts[0] == ColumnLayout::Fixed(8)
+            && column.null_count() == 0
+        {
+            return encode_words(column);
+        }
         let present =
             || columns.iter().zip(&self.layouts).filter_map(|(column, &layout)| Some(((*column)?, layout)));
         let widest = columns.len() + present().map(|(column, layout)| widest(column, layout)).sum::<usize>();
@@ -207,6 +213,20 @@ impl KeyCodec {
         let options = RecordBatchOptions::new().with_row_count(Some(keys.len()));
         RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)
     }
+}
+
+/// The commonest key, one 64-bit number, is written and hashed in a single pass.
+fn encode_words(column: &ArrayRef) -> Keys {
+    let data = column.to_data();
+    let words = &data.buffers()[0].as_chunks::<8>().0[data.offset()..][..data.len()];
+    let mut hashes = vec![0; words.len()];
+    let cells = words.iter().zip(&mut hashes).map(|(word, hashed)| {
+        let low = u128::from(u64::from_le_bytes(*word)) << 8 | 1;
+        let cell = [low.to_le_bytes(), [0; CELL / 2]];
+        *hashed = hash(cell.as_flattened());
+        cell
+    });
+    Keys { bytes: cells.collect::<Vec<_>>().into_flattened().into_flattened(), starts: Vec::new(), hashes }
 }
 
 fn strings(column: &ArrayRef) -> (&[i32], &[u8]) {

@@ -8,6 +8,9 @@ use crate::segmented::SegmentedVec;
 
 /// How many keys are looked up together: enough for their cache misses to overlap, and few enough to stay cached.
 const GROUP: usize = 256;
+/// A table of this many slots stays in the cache, where one key at a time is quicker than the passes over a group.
+/// Tests have few keys, and must meet both ways.
+const CACHED_SLOTS: usize = if cfg!(test) { ADDED_SLOTS } else { 8192 };
 /// The table makes room for this many slots at once. It is even, so that they fill whole cache lines.
 const ADDED_SLOTS: usize = 64;
 
@@ -155,6 +158,14 @@ impl KeyTable {
             self.grow(self.len() + picks.len());
         }
         slots.resize(picks.len(), 0);
+        if self.slots <= CACHED_SLOTS {
+            keys.prefetch(picks);
+            for (slot, &row) in slots.iter_mut().zip(picks) {
+                let (key, hash) = (keys.get(row as usize), keys.hash(row as usize));
+                *slot = self.search(key, hash).unwrap_or_else(|| self.insert(key, hash));
+            }
+            return;
+        }
         let mut missed = [0; GROUP];
         for (rows, slots) in picks.chunks(GROUP).zip(slots.chunks_mut(GROUP)) {
             let missed = self.guess(keys, rows, slots, &mut missed);

@@ -144,22 +144,25 @@ impl WaitingRows {
     /// latest stretch of its chunk unless its key is in a later one, so every key keeps its order.
     pub(super) fn group_by_chunk(&self, node: NodeId, rows: &mut [WaitingRow]) {
         let mut of_chunk = HashMap::default();
-        let mut of_key = HashMap::with_capacity_and_hasher(rows.len(), Default::default());
+        // Keys that share a place here are kept in order with each other too, which does no harm.
+        let mut of_key = vec![1_u32; rows.len().next_power_of_two()];
         // Stretches are numbered from 1, and this has the length of each.
         let mut lengths = vec![0];
-        let stretch_of = |row: &WaitingRow| {
-            let new = || (&self.chunk(row.chunk).chunk.route(node).keys, 0);
-            let (keys, stretch) = of_chunk.entry(row.chunk).or_insert_with(new);
-            let latest = of_key.entry(keys.hash(row.row as usize)).or_insert(1);
-            if *stretch < *latest {
-                *stretch = lengths.len();
-                lengths.push(0);
+        let mut assigned = Vec::with_capacity(rows.len());
+        for neighbours in rows.chunk_by(|left, right| left.chunk == right.chunk) {
+            let keys = &self.chunk(neighbours[0].chunk).chunk.route(node).keys;
+            let stretch: &mut u32 = of_chunk.entry(neighbours[0].chunk).or_default();
+            for row in neighbours {
+                let place = keys.hash(row.row as usize) as usize & (of_key.len() - 1);
+                if *stretch < of_key[place] {
+                    *stretch = lengths.len() as u32;
+                    lengths.push(0);
+                }
+                of_key[place] = *stretch;
+                lengths[*stretch as usize] += 1;
+                assigned.push((*stretch as usize, *row));
             }
-            *latest = *stretch;
-            lengths[*stretch] += 1;
-            (*stretch, *row)
-        };
-        let assigned: Vec<_> = rows.iter().map(stretch_of).collect();
+        }
         let mut next: Vec<_> =
             lengths.iter().scan(0, |end, length| Some(mem::replace(end, *end + length))).collect();
         for (stretch, row) in assigned {

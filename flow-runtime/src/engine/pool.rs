@@ -3,6 +3,7 @@
 //! Handlers are on the critical path, so their tasks go first. Decoding and encoding wait behind them and
 //! fill the time in which a thread would otherwise idle at the end of a round.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
@@ -16,6 +17,10 @@ use crate::system::lock;
 
 /// Fewer rows than this are not worth waking a thread for.
 pub(crate) const FEW_ROWS: usize = 4096;
+
+thread_local! {
+    static IS_WORKER: Cell<bool> = const { Cell::new(false) };
+}
 
 type Task = Box<dyn FnOnce() + Send>;
 
@@ -101,6 +106,15 @@ impl Pool {
         }
     }
 
+    /// Has a worker do the task at once, and waits for it. A worker does it itself, since all might be waiting.
+    pub(crate) fn run(&self, task: impl Fn() + Send + Sync + 'static) {
+        let work = move |()| {
+            task();
+            Ok(())
+        };
+        self.map(vec![()], IS_WORKER.get(), work).expect("a task catches its own panics");
+    }
+
     /// Applies `work` to every item, ahead of other tasks, and waits for all. With `inline`, the items are too
     /// small to be worth waking a thread.
     ///
@@ -136,6 +150,7 @@ impl Pool {
 
     fn work(&self, number: usize) {
         let (queue, wakeup) = &*self.shared;
+        IS_WORKER.set(true);
         let mut guard = lock(queue);
         while !guard.closed {
             match guard.next_for(number) {

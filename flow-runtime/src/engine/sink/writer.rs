@@ -1,7 +1,6 @@
 //! Gathers rows for a sink, encodes them on any thread, and writes them in the order in which they came.
 //!
-//! A thread that gives rows faster than they are encoded has to encode some itself. That bounds memory without
-//! making anyone wait for a task that has not started.
+//! A thread that gives rows faster than they are encoded is held until some are, which bounds memory.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
@@ -224,7 +223,8 @@ impl OutputWriter {
         if queue.seal() {
             let (is_behind, writer) = (queue.sealed.len() > self.pool.workers().div_ceil(2), self.clone());
             drop(queue);
-            if is_behind { self.encode_oldest() } else { self.pool.spawn(move || writer.encode_oldest()) }
+            let encode = move || writer.encode_oldest();
+            if is_behind { self.pool.run(encode) } else { self.pool.spawn(encode) }
         }
     }
 

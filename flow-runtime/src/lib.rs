@@ -19,6 +19,7 @@ mod format;
 mod handler;
 mod human;
 mod operator;
+mod panics;
 mod prefetch;
 pub mod prelude;
 pub mod row;

@@ -14,6 +14,7 @@ mod attributes;
 mod build_view;
 mod columns;
 mod expiry;
+mod expiry_rules;
 mod findings;
 mod generate;
 mod graph;

@@ -2,7 +2,9 @@
 
 use super::findings::{Findings, NOWHERE};
 use super::pick::{self, Picks};
-use super::{ComputationView, EntryView, ParamInfo, ParamKind, attributes, columns, expiry, window_rules};
+use super::{
+    ComputationView, EntryView, ParamInfo, ParamKind, attributes, columns, expiry_rules, window_rules,
+};
 use crate::const_text::same;
 use crate::schema::Access;
 use crate::spec::Kind;
@@ -21,7 +23,7 @@ pub(super) const fn check<'a>(
     }
     overrides(param, findings);
     window_rules::placement(params, position, findings);
-    expiry::placement(trigger, param, findings);
+    expiry_rules::placement(trigger, param, findings);
     per_row(trigger, param, findings);
     owned_state(param, findings);
     named_columns(param, findings);
@@ -40,7 +42,7 @@ pub(super) const fn check<'a>(
         named_once(view, params.split_at(position).0, param, entry, findings);
         dependency(view, trigger, param, entry, findings);
         attributes::wall_clock(param, entry, findings);
-        expiry::declared(view, param, entry, findings);
+        expiry_rules::declared(view, param, entry, findings);
         row(view, param, entry, findings);
     }
     if let (ParamKind::Timer | ParamKind::Visit | ParamKind::Closed, Some(row)) =

@@ -22,7 +22,7 @@ use super::describe::SpecFormat;
 use super::names::{FlagNames, InputTarget, NamedLocation};
 use crate::connector::Location;
 use crate::engine::Content;
-use crate::operator::Setting;
+use crate::operator::Assignment;
 use crate::status::Address;
 
 /// A stateful stream pipeline, built with Flow for Rust
@@ -38,7 +38,7 @@ pub(super) struct Arguments {
 
     /// Give a parameter, as in count.limit=5, or an input's bound, as in request.out_of_order=1h
     #[arg(long, global = true, value_name = "NAME.KEY=VALUE", display_order = 100)]
-    pub set: Vec<Setting>,
+    pub set: Vec<Assignment>,
 
     /// Show only warnings and errors
     #[arg(long, short, global = true, display_order = 101)]

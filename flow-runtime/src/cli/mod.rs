@@ -28,7 +28,8 @@ use self::console::accept;
 use crate::app::App;
 use crate::connector::write_document;
 use crate::error::Error;
-use crate::operator::{Pipeline, panics};
+use crate::operator::Pipeline;
+use crate::panics;
 
 impl App {
     /// Does what the process's arguments ask. The status is 0 when done, 1 after a failure, and 2 for a wrong call.

@@ -39,9 +39,9 @@ impl NamedLocation {
 /// What an `--input` feeds.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum InputTarget {
-    /// By computation.
+    /// A source, which is known by the id of its computation.
     Source(String),
-    /// By path.
+    /// A joined table, which is known by its path.
     Table(String),
 }
 

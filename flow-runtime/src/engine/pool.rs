@@ -12,7 +12,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use crate::error::Error;
-use crate::operator::panic_text;
+use crate::panics::panic_text;
 use crate::system::lock;
 
 /// Fewer rows than this are not worth waking a thread for.

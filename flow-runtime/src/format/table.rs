@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 
 use super::columnar::TableLayout;
-use crate::operator::panics;
+use crate::panics;
 
 /// A batch ends at whichever of these two limits it reaches first.
 pub(super) const BATCH_ROWS: usize = 8 << 10;

@@ -1,56 +1,19 @@
-//! One run of one handler over some rows: what a host provides, and what comes back if it fails.
+//! One run of one handler over some rows: what a host provides.
 
-use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::fmt::Display;
-use std::sync::OnceLock;
 
 use arrow::array::RecordBatch;
-use flow_core::event_time::EventTimeInfo;
 use flow_core::key::KeySchema;
-use flow_core::row::RowError;
-use flow_core::time::Timestamp;
 
 use super::collector::OutputBuffer;
+use super::failure::Failure;
 use super::hook::Shared;
+use super::input_rows::InputRows;
 use super::order::OrderRoute;
 use super::state_column::StateColumns;
 use super::window::WindowRoute;
 use crate::row::Payload;
-
-/// A batch, and the typed reader that its handler made of it.
-pub(crate) struct InputRows {
-    pub batch: RecordBatch,
-    reader: OnceLock<Result<Box<dyn Any + Send + Sync>, Failure>>,
-    exact_times: OnceLock<Result<Vec<Timestamp>, Failure>>,
-    /// The same batch for a `Late` handler, which may read it as another type.
-    late: OnceLock<Box<Self>>,
-}
-
-impl InputRows {
-    pub(crate) fn new(batch: RecordBatch) -> Self {
-        Self { batch, reader: OnceLock::new(), exact_times: OnceLock::new(), late: OnceLock::new() }
-    }
-
-    pub(super) fn exact_times(&self, field: EventTimeInfo<'_>) -> Result<&[Timestamp], Failure> {
-        self.exact_times.get_or_init(|| Ok(field.read(&self.batch)?)).as_deref().map_err(Failure::clone)
-    }
-
-    pub(crate) fn for_late_handler(&self) -> &Self {
-        self.late.get_or_init(|| Box::new(Self::new(self.batch.clone())))
-    }
-
-    fn reader<T: Payload>(&self, key: &KeySchema) -> Result<&T::Reader, Failure> {
-        let make = || match T::INFO {
-            Some(row) if row.positional => T::reader(&key.to_positions(&self.batch)),
-            _ => T::reader(&self.batch),
-        };
-        match self.reader.get_or_init(|| Ok(Box::new(make()?))) {
-            Ok(reader) => Ok(reader.downcast_ref().expect("a stream has one handler in a computation")),
-            Err(failure) => Err(failure.clone()),
-        }
-    }
-}
 
 /// What hosts know of a row besides its columns. It is worked out only when a handler asks.
 pub(crate) trait Envelope {
@@ -244,7 +207,7 @@ impl<'a> Call<'a> {
         };
         rejected
             .borrow_mut()
-            .push(RejectedRow { cause: self.first_cause + cause.pick, reason: failure.0.message });
+            .push(RejectedRow { cause: self.first_cause + cause.pick, reason: failure.message().to_owned() });
         Ok(())
     }
 
@@ -268,55 +231,5 @@ impl<'a> Call<'a> {
     pub(crate) fn raise(&self, cause: &Cause, message: impl Display) {
         let row = (!cause.whole).then(|| self.input.picks[cause.pick as usize] as usize);
         self.fault.borrow_mut().get_or_insert_with(|| Failure::new(message).at(row));
-    }
-}
-
-/// Why a call stopped. One pointer wide, as every row's result may be one.
-#[derive(Clone, Debug)]
-pub struct Failure(Box<FailureDetails>);
-
-#[derive(Clone, Debug)]
-struct FailureDetails {
-    message: String,
-    row: Option<usize>,
-    is_rejection: bool,
-}
-
-impl Failure {
-    #[cold]
-    pub(crate) fn new(message: impl Display) -> Self {
-        Self(Box::new(FailureDetails { message: message.to_string(), row: None, is_rejection: false }))
-    }
-
-    #[cold]
-    pub(crate) fn rejection(message: String) -> Self {
-        Self(Box::new(FailureDetails { message, row: None, is_rejection: true }))
-    }
-
-    /// Whether the handler blames the row, so that the run could go on without it.
-    pub(crate) fn is_rejection(&self) -> bool {
-        self.0.is_rejection
-    }
-
-    /// Names the row, unless one is named already.
-    pub(crate) fn at(mut self, row: Option<usize>) -> Self {
-        self.0.row = self.0.row.or(row);
-        self
-    }
-
-    pub(crate) fn message(&self) -> &str {
-        &self.0.message
-    }
-
-    /// The row of the input's batch that is at fault.
-    pub(crate) fn row(&self) -> Option<usize> {
-        self.0.row
-    }
-}
-
-impl From<RowError> for Failure {
-    #[cold]
-    fn from(error: RowError) -> Self {
-        Self::new(error.without_row()).at(error.row())
     }
 }

@@ -8,7 +8,7 @@ use flow_core::yson::Node;
 
 use super::pipeline::Pipeline;
 use super::registry::Handlers;
-use super::setting::{self, Setting};
+use super::setting::{self, Assignment};
 use crate::error::Error;
 
 #[derive(Clone, Debug)]
@@ -18,7 +18,7 @@ pub(crate) struct Definition {
     /// A config with no spec of its own, whose keys replace those of the whole one.
     pub cluster_settings: Option<Node>,
     pub handlers: Handlers,
-    pub settings: Vec<Setting>,
+    pub settings: Vec<Assignment>,
     /// In a program that has several pipelines, the first argument, which chose this one.
     pub name: Option<&'static str>,
     /// Whether the spec is only to be printed, so that parameters may still lack their values.

@@ -9,9 +9,10 @@ pub(crate) mod collection;
 mod collector;
 mod definition;
 mod expiry;
+mod failure;
 mod hook;
+mod input_rows;
 mod order;
-pub(crate) mod panics;
 mod pipeline;
 mod program;
 #[cfg(feature = "companion")]
@@ -24,19 +25,21 @@ mod state_column;
 #[cfg(test)]
 mod tests;
 pub(crate) mod window;
+mod write_times;
 
-pub use call::{Call, Cause, Failure};
-pub(crate) use call::{CallInput, CallTime, Envelope, InputRows, JoinedRows, NewTimer};
+pub use call::{Call, Cause};
+pub(crate) use call::{CallInput, CallTime, Envelope, JoinedRows, NewTimer};
 pub use collector::{Collector, IdSuffix};
 pub(crate) use collector::{EmittedBatch, RowMeta, narrowed};
 pub(crate) use definition::Definition;
 pub(crate) use expiry::WriteRecorder;
+pub use failure::Failure;
 pub use hook::Hook;
 #[cfg(feature = "companion")]
 pub(crate) use hook::LoadResource;
 pub(crate) use hook::{Shared, field_names};
+pub(crate) use input_rows::InputRows;
 pub(crate) use order::Turn;
-pub(crate) use panics::panic_text;
 pub(crate) use pipeline::Pipeline;
 #[cfg(feature = "companion")]
 pub(crate) use pipeline::{load_resource, resource_parameters};
@@ -45,6 +48,6 @@ pub(crate) use program::StateType;
 pub(crate) use program::{JoinerType, Program, StreamHandler};
 pub use registry::{Handler, Handlers, Registered};
 pub(crate) use run::Operator;
-pub(crate) use setting::Setting;
+pub(crate) use setting::Assignment;
 pub use state_column::{StateColumn, TypedColumn};
 pub(crate) use state_column::{StateColumns, new_column};

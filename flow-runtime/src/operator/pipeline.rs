@@ -9,10 +9,10 @@ use flow_core::spec::{Computation, Diagnostic, Diagnostics, Resource, Severity, 
 use flow_core::yson::{self, Node, Span};
 
 use super::hook::{Hook, LoadResource, Shared};
-use super::panics;
 use super::program::Program;
 use super::registry::{Handler, Handlers};
 use crate::error::Error;
+use crate::panics;
 
 pub(crate) struct Pipeline {
     pub source: SpecSource,

@@ -12,12 +12,13 @@ use flow_core::state::{CollectionKind, EXPIRY};
 use flow_core::window::{OPEN_WINDOWS, WindowShape};
 
 use super::call::{ParamTarget, Route};
-use super::expiry::{EXPIRE, Expiry, Ttl};
+use super::expiry::EXPIRE;
 use super::hook::{Hook, LoadResource, Shared};
 use super::order::OrderRoute;
 use super::registry::Handler;
 use super::state_column::{StateColumn, write_time_column};
 use super::window::{NewColumn, WindowRoute};
+use super::write_times::{Expiry, Ttl};
 use crate::error::Error;
 
 /// What all operators of one computation share.

@@ -6,9 +6,10 @@ use std::any::TypeId;
 
 use flow_core::check::{HandlerInfo, ParamInfo, ParamKind, ParamType};
 
-use super::call::{Call, Failure};
+use super::call::Call;
 use super::collector::{EmittedBatch, RowMeta, narrowed};
 use super::definition::Definition;
+use super::failure::Failure;
 use super::hook::Hook;
 use super::registry::{Handler, Handlers};
 

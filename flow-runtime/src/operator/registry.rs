@@ -5,7 +5,8 @@ use std::fmt;
 
 use flow_core::check::HandlerInfo;
 
-use super::call::{Call, Failure};
+use super::call::Call;
+use super::failure::Failure;
 use super::hook::Hook;
 use super::window::{NewColumn, WindowHook};
 

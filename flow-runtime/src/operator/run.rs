@@ -10,13 +10,14 @@ use flow_core::row::RowError;
 use flow_core::schema::Schema;
 use flow_core::time::{self, Timestamp};
 
-use super::call::{Call, CallInput, Failure, JoinedRows, NewTimer, RejectedRow, Workspace};
+use super::call::{Call, CallInput, JoinedRows, NewTimer, RejectedRow, Workspace};
 use super::collector::{EmittedBatch, OutputBuffer};
-use super::panics;
+use super::failure::Failure;
 use super::program::{Program, StreamHandler};
 use super::state_column::{StateColumn, StateColumns};
 use super::window::WindowRoute;
 use crate::error::Error;
+use crate::panics;
 use crate::row::describe_row;
 
 /// One computation's handlers, with the state of the keys that one host thread owns.

@@ -14,14 +14,14 @@ use crate::error::Error;
 const BOUND: &str = "out_of_order";
 
 #[derive(Clone, Debug)]
-pub(crate) struct Setting {
+pub(crate) struct Assignment {
     name: String,
     /// A key, and then the keys inside its value.
     keys: Vec<String>,
     value: String,
 }
 
-impl FromStr for Setting {
+impl FromStr for Assignment {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -49,13 +49,13 @@ struct Settable<'a> {
 
 /// The spec with the settings written into its document. A later one wins.
 pub(super) fn apply(
-    settings: &[Setting],
+    settings: &[Assignment],
     spec: &Spec,
     handlers: &Handlers,
     linked: &Linked,
 ) -> Result<Spec, Error> {
     let (all, mut document) = (settables(spec, handlers, linked), spec.document.clone());
-    for setting @ Setting { name, keys, value } in settings {
+    for setting @ Assignment { name, keys, value } in settings {
         let refuse = |problem: String| Error::Usage(format!("--set {name}.{}: {problem}", keys.join(".")));
         let has_key =
             |it: &&Settable<'_>| it.name == name && it.keys.is_none_or(|known| known.contains(&&*keys[0]));
@@ -143,7 +143,7 @@ fn settables<'a>(spec: &'a Spec, handlers: &Handlers, linked: &Linked) -> Vec<Se
     all
 }
 
-fn unknown(Setting { name, keys, .. }: &Setting, all: &[Settable<'_>]) -> String {
+fn unknown(Assignment { name, keys, .. }: &Assignment, all: &[Settable<'_>]) -> String {
     let spellings = |it: &Settable<'_>| {
         it.keys.unwrap_or(&["KEY"]).iter().map(|key| format!("{}.{key}", it.name)).collect::<Vec<_>>()
     };

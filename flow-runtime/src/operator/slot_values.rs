@@ -3,7 +3,7 @@
 use arrow::array::RecordBatch;
 use flow_core::row::{FlowRow, RowError};
 
-use super::expiry::{Expiry, NEVER, WriteTimes};
+use super::write_times::{Expiry, NEVER, WriteTimes};
 use crate::prefetch::hint_ends;
 use crate::segmented::SegmentedVec;
 

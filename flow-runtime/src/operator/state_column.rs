@@ -12,8 +12,8 @@ use flow_core::schema::{Column, ColumnInfo, TypeInfo};
 use flow_core::state::WRITTEN_AT;
 use flow_core::time::LATEST_EVENT_TIME;
 
-use super::expiry::{NEVER, WriteTimes};
 use super::slot_values::{SlotValues, Slots, export_rows};
+use super::write_times::{NEVER, WriteTimes};
 use crate::prefetch::{hint_ends, prefetch, prefetch_exclusive};
 
 /// How many values are fetched together when many are exported.

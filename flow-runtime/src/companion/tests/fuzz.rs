@@ -10,7 +10,7 @@ use super::vectors::{read_both_ways, unhex, vectors};
 use super::*;
 use crate::companion::columns::{WireRowDecoder, WireRowEncoder};
 use crate::companion::wire::protobuf::ProtoWriter;
-use crate::operator::panics;
+use crate::panics;
 
 /// `case` says whether its input was accepted. Both must happen, or the damage is too light or too heavy.
 fn fuzz(least: u64, mut case: impl FnMut(&mut Rng) -> bool) {

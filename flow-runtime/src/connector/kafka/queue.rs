@@ -19,6 +19,9 @@ use rdkafka::{Offset, TopicPartitionList};
 use super::client::{self, Consumer, ErrorRecorder};
 use crate::system::lock;
 
+pub(super) const TOMBSTONE: &str = "the record is a tombstone, which has no value; to handle those, read the raw record, with \
+                                    `data: Option<&[u8]>`";
+
 const BATCH: usize = 256;
 
 /// A consumer whose partitions are read by several threads.

@@ -3,7 +3,6 @@
 use std::mem;
 use std::sync::Arc;
 
-use super::ordered::OrderProgress;
 use super::passthrough::pass_through;
 use super::shard::Shard;
 use super::task::{LONGEST_CHAIN, ShardTask, TaskStep};
@@ -30,6 +29,24 @@ pub(crate) struct Stage {
     pub order: OrderProgress,
     timers_fired: u64,
     has_warned_of_chains: bool,
+}
+
+/// What all shards of a computation agree on about its waiting rows.
+#[derive(Default)]
+pub(crate) struct OrderProgress {
+    /// Every row with an earlier event time has been delivered.
+    pub released: u64,
+    pub(super) latest_row: u64,
+    /// Stored rows of a computation that is no longer ordered. They come first in its next pass.
+    pub freed: Vec<StepRows>,
+}
+
+impl OrderProgress {
+    pub(super) fn advance(&mut self, messages: &[Messages], steps: &[TaskStep]) {
+        self.released = steps.last().map_or(self.released, TaskStep::watermark);
+        let latest = messages.iter().filter_map(|it| it.part.event_times().iter().copied().max());
+        self.latest_row = latest.fold(self.latest_row, u64::max);
+    }
 }
 
 impl Stage {

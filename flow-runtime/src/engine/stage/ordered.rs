@@ -14,24 +14,6 @@ const GROUP_ROWS: usize = 2048;
 /// Rows are grouped only if calls would otherwise be shorter than this on average.
 const SHORT_CALL: usize = 32;
 
-/// What all shards of a computation agree on about its waiting rows.
-#[derive(Default)]
-pub(crate) struct OrderProgress {
-    /// Every row with an earlier event time has been delivered.
-    pub released: u64,
-    pub(super) latest_row: u64,
-    /// Stored rows of a computation that is no longer ordered. They come first in its next pass.
-    pub freed: Vec<StepRows>,
-}
-
-impl OrderProgress {
-    pub(super) fn advance(&mut self, messages: &[Messages], steps: &[TaskStep]) {
-        self.released = steps.last().map_or(self.released, TaskStep::watermark);
-        let latest = messages.iter().filter_map(|it| it.part.event_times().iter().copied().max());
-        self.latest_row = latest.fold(self.latest_row, u64::max);
-    }
-}
-
 impl Stage {
     pub(crate) fn waiting_rows(&self) -> usize {
         self.shards.iter().map(|shard| shard.waiting.len()).sum()

@@ -12,8 +12,9 @@ use flow_core::row::{FlowRow, RowError};
 
 use super::entries::Collection;
 use super::stored::{CollectionKey, CollectionValue, StoredCollection};
-use crate::operator::expiry::{NEVER, WriteRecorder, WriteTimes};
+use crate::operator::expiry::WriteRecorder;
 use crate::operator::slot_values::{SlotValues, Slots, export_rows};
+use crate::operator::write_times::{NEVER, WriteTimes};
 use crate::operator::{Call, Cause, StateColumn};
 
 /// How many rows before its turn a collection is asked for, so that the wait overlaps with handling those rows.

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 use flow_core::row::value::tracked::{Baseline, TRACKED_FROM, Tracked};
 
 use super::sorted::SortedMap;
-use crate::operator::expiry::NEVER;
+use crate::operator::write_times::NEVER;
 
 pub(crate) struct Collection<K, V> {
     pub(super) map: SortedMap<K, Entry<V>>,

@@ -11,7 +11,7 @@ use flow_core::event_time::{EventTimeInfo, TimeFormat};
 use flow_core::spec::{Computation, TimeType};
 use flow_core::time::LATEST_EVENT_TIME;
 
-use super::call::InputRows;
+use super::input_rows::InputRows;
 use crate::error::Error;
 
 const SECOND: u64 = 1_000_000;

@@ -12,9 +12,9 @@ use arrow::array::RecordBatch;
 use arrow::compute::interleave_record_batch;
 use flow_core::row::RowError;
 
-use super::decode::TOMBSTONE;
 use crate::connector::kafka::client::Outage;
 use crate::connector::kafka::frame;
+use crate::connector::kafka::queue::TOMBSTONE;
 use crate::connector::kafka::registry::{RegisteredSchema, Registry, RegistryError, retry};
 use crate::connector::kafka::topic::Topic;
 use crate::error::Error;

@@ -17,7 +17,7 @@ use super::format::{HEADERS, RecordFormat};
 use super::topic::TopicPartition;
 use crate::connector::kafka::frame;
 use crate::connector::kafka::packed::{PackedHeaders, push_pair};
-use crate::connector::kafka::queue::{KafkaRecord, QueueItem};
+use crate::connector::kafka::queue::{KafkaRecord, QueueItem, TOMBSTONE};
 use crate::connector::source::{BadRow, Decoded, Origin, Partition, Piece, Position};
 use crate::error::{Error, ErrorLocation, RecordNumber};
 use crate::format::TableLayout;
@@ -25,8 +25,6 @@ use crate::format::json::JsonDecoder;
 
 const NOT_JSON: &str =
     "the value has a schema registry's frame, and is not JSON; for Avro, add `schema_registry=URL`";
-pub(super) const TOMBSTONE: &str = "the record is a tombstone, which has no value; to handle those, read the raw record, with \
-                         `data: Option<&[u8]>`";
 
 /// A run of one partition's records, copied out of librdkafka's buffers.
 pub(super) struct RecordBuffer {

@@ -2,7 +2,7 @@
 
 use crate::*;
 
-#[derive(FlowRow, PartialEq, PartialOrd)]
+#[derive(FlowRow, Clone, PartialEq, PartialOrd)]
 pub struct Bid {
     pub seq: u64,
     pub auction: u64,

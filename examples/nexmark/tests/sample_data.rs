@@ -71,10 +71,9 @@ fn each_query_launches_with_flags_and_tells_its_companion_which_it_is() {
     }
 }
 
-/// `q19` answers only at the end of time, which a cluster's watermark never reaches.
 #[test]
 fn a_cluster_gives_the_same_rows() {
-    for (query, inputs, ..) in ANSWERS.into_iter().filter(|(query, ..)| *query != "q19") {
+    for (query, inputs, ..) in ANSWERS {
         println!("{query}");
         let mut comparison = Comparison::new(env!("CARGO_BIN_EXE_nexmark")).pipeline(query).seeds(2);
         for name in inputs.split(' ') {

@@ -1,4 +1,4 @@
-"""Runs the Nexmark queries and their peers in turn, checks our outputs, and prints the tables of docs/performance.md."""
+"""Runs the Nexmark queries and their peers in turn, checks our outputs, and prints the tables of the docs."""
 
 import argparse
 import sys

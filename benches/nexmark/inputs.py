@@ -3,8 +3,14 @@
 from pathlib import Path
 
 INPUTS = {
-    f"q{number}": {3: "person auction", 4: "auction bid", 8: "person auction", 9: "auction bid", 13: "bid /side",
-                   20: "auction bid"}.get(number, "bid").split()
+    f"q{number}": {
+        3: "person auction",
+        4: "auction bid",
+        8: "person auction",
+        9: "auction bid",
+        13: "bid /side",
+        20: "auction bid",
+    }.get(number, "bid").split()
     for number in (0, 1, 2, 3, 4, 5, 7, 8, 9, 11, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22)
 }
 

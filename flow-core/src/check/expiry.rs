@@ -1,27 +1,9 @@
-//! The `ttl` that handlers agree on, and the timer stream that expiry is built on.
+//! The timer stream that expiry is built on.
 
-use std::time::Duration;
-
-use super::program::{BoundHandler, ProblemList, place, usages};
-use super::{HandlerInfo, ParamKind};
-use crate::spec::{Diagnostic, Diagnostics, Kind, Spec};
+use super::HandlerInfo;
+use crate::spec::{Diagnostics, Kind, Spec};
 use crate::state::EXPIRY;
-use crate::yson::{Node, duration};
-
-/// A `ttl` is written on any of a state's parameters, and holds for them all.
-pub(super) fn conflicts(id: &str, bindings: &[BoundHandler<'_>], report: &mut ProblemList) {
-    let users = usages(bindings, &[ParamKind::State]);
-    let written: Vec<_> = users.iter().filter_map(|it| Some((it.entry.name, it.param.ttl?, it))).collect();
-    for &(state, ttl, usage) in &written {
-        if written.iter().any(|&(name, other, _)| name == state && other != ttl) {
-            let ttl = duration::format(Duration::from_secs(ttl));
-            let error = Diagnostic::error(format!("state `{state}` of `{id}` has more than one `ttl`"))
-                .note(format!("{} has `{ttl}`", place(usage.handler)))
-                .help("write it once; it holds for every handler that takes the state");
-            report.push(error);
-        }
-    }
-}
+use crate::yson::Node;
 
 /// The spec with a timer stream for each computation that has a `ttl`. Any handler may set its timers, and nothing
 /// derives from them, so they hold no watermark back. It comes after all else that adds timer streams.

@@ -184,7 +184,7 @@ pub(super) fn conflicts(view: &ComputationView<'_>, bindings: &[BoundHandler<'_>
         }
     }
 
-    super::expiry::conflicts(view.id, bindings, report);
+    ttl_conflicts(view.id, bindings, report);
     let users = usages(bindings, &[ParamKind::State]);
     let identity = |usage: &Usage<'_>| usage.param.ty.row.map(|row| (row.type_name.to_owned(), row.schema()));
     for state in view.states.entries {
@@ -285,6 +285,21 @@ pub(super) fn shared_tables(
                 describe(state)
             );
             report.about(problem.note(origin), lookup.handler, Some(lookup.param));
+        }
+    }
+}
+
+/// A `ttl` is written on any of a state's parameters, and holds for them all.
+fn ttl_conflicts(id: &str, bindings: &[BoundHandler<'_>], report: &mut ProblemList) {
+    let users = usages(bindings, &[ParamKind::State]);
+    let written: Vec<_> = users.iter().filter_map(|it| Some((it.entry.name, it.param.ttl?, it))).collect();
+    for &(state, ttl, usage) in &written {
+        if written.iter().any(|&(name, other, _)| name == state && other != ttl) {
+            let ttl = crate::yson::duration::format(std::time::Duration::from_secs(ttl));
+            let error = Diagnostic::error(format!("state `{state}` of `{id}` has more than one `ttl`"))
+                .note(format!("{} has `{ttl}`", place(usage.handler)))
+                .help("write it once; it holds for every handler that takes the state");
+            report.push(error);
         }
     }
 }

@@ -1,22 +1,22 @@
 //! Runs one request through a fresh operator.
 
 mod effects;
+mod envelope;
 mod ordered;
 mod queue;
 
-use arrow::array::RecordBatch;
 use flow_core::row::RowError;
 
 use self::effects::ParentInput;
+use self::envelope::{WireEnvelope, locate};
 use self::ordered::OrderedDelivery;
-use super::columns::WireRowDecoder;
 use super::inputs::{HandlerCall, InputGroup, SortedInputs};
 use super::job::JobBinding;
 use super::state::{JoinedTables, RequestStates};
 use super::wire::batch::{BatchRequest, InputHeader};
 use super::wire::protobuf::ProtoWriter;
 use super::{clock, metrics};
-use crate::operator::{CallInput, CallTime, Envelope, InputRows, Operator};
+use crate::operator::{CallInput, CallTime, InputRows, Operator};
 
 /// A handler cannot be interrupted, so one that takes single rows is given this many between checks for cancellation.
 const ROWS_BETWEEN_CHECKS: usize = 64;
@@ -106,38 +106,4 @@ pub(super) fn run(
 fn unreadable(stream: &str, headers: &[InputHeader<'_>], error: &RowError) -> String {
     let from = error.row().map(|row| format!("\n  from: {}", locate(&headers[row]))).unwrap_or_default();
     format!("cannot read a row of `{stream}`: {}{from}", error.without_row())
-}
-
-fn locate(header: &InputHeader<'_>) -> String {
-    format!("the message {}", header.id.escape_ascii())
-}
-
-struct WireEnvelope<'a> {
-    binding: &'a JobBinding,
-    headers: &'a [InputHeader<'a>],
-}
-
-impl Envelope for WireEnvelope<'_> {
-    fn id(&self, row: usize) -> String {
-        let id = self.headers[row].id;
-        // Replacing bad bytes could make two ids equal.
-        str::from_utf8(id).map_or_else(|_| id.escape_ascii().to_string(), str::to_owned)
-    }
-
-    fn system_time(&self, row: usize) -> u64 {
-        self.headers[row].system_time
-    }
-
-    /// A key that does not fit the schema, as a source's does not, has no columns.
-    fn key(&self, row: usize) -> RecordBatch {
-        self.binding.key_decoder.decode(&[self.headers[row].key]).unwrap_or_else(|_| {
-            WireRowDecoder::new(&Default::default(), None)
-                .decode(&[&[]])
-                .expect("no bytes are a row of no columns")
-        })
-    }
-
-    fn locate(&self, row: usize) -> Option<String> {
-        Some(locate(&self.headers[row]))
-    }
 }

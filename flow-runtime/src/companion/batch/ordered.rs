@@ -14,8 +14,8 @@ use flow_core::spec::TimeType;
 use flow_core::time::LATEST_EVENT_TIME;
 use flow_core::yson::Node;
 
-use super::WireEnvelope;
 use super::effects::ParentInput;
+use super::envelope::WireEnvelope;
 use super::queue::{KeyQueue, QueuedRow};
 use crate::companion::inputs::KeySlots;
 use crate::companion::job::JobBinding;

@@ -39,9 +39,9 @@ pub use flow_core::row::{Decimal, FlowRow, Json, Payload};
 pub use flow_core::time::{Timestamp, UnixTime};
 pub use flow_derive::{FlowRow, Merge, computation, main};
 pub use handler::{
-    Batch, Closed, DynamicParams, EmitOptions, Epoch, FlowResource, Late, ListState, Lookup, MapState,
-    Message, Meta, Output, Params, PerRow, Record, Reject, Resource, State, Timer, TimerOptions, Timers,
-    Visit, Window,
+    Batch, Closed, DynamicParams, EmitOptions, Epoch, FlowResource, Late, ListState, Lookup, MapKey,
+    MapState, Message, Meta, Output, Params, PerRow, Record, Reject, Resource, State, Timer, TimerOptions,
+    Timers, Visit, Window,
 };
 pub use operator::{Handlers, IdSuffix};
 pub use row::any_row::{AnyRow, ColumnError};

@@ -120,7 +120,13 @@ fn arguments(tokens: TokenStream, errors: &mut Vec<Error>) -> Arguments {
     let Arguments { mut id, mut spec, mut optional, key: mut fields, mut window, mut ordered } =
         Arguments::default();
     let mut window_keys = WindowKeys::default();
-    let parser = syn::meta::parser(|meta| match KEYS[key(&meta, &KEYS)?] {
+    let known_key = |meta: &ParseNestedMeta<'_>| match meta.path.is_ident("ttl") {
+        true => {
+            Err(meta.error("`ttl` goes on a state's parameter: `#[flow(ttl = \"24h\")] seen: State<Seen>`"))
+        }
+        false => key(meta, &KEYS),
+    };
+    let parser = syn::meta::parser(|meta| match KEYS[known_key(&meta)?] {
         "id" => set_once(&mut id, text(&meta)?, &meta),
         "key" => set_once(&mut fields, key_fields(&meta)?, &meta),
         "ordered" => set_once(&mut ordered, order::parse(&meta)?, &meta),

@@ -28,7 +28,7 @@ use crate::operator::{Call, Cause, Hook};
 /// # #[derive(FlowRow)] struct View<'a> { user: u64, page: &'a str }
 /// #[computation(id = "history", key = user, spec = false)]
 /// fn on_view(view: Message<View>, #[flow(state = "pages", ttl = "7d")] mut pages: MapState<String, u64>) {
-///     *pages.get_or_default(view.page.to_owned()) += 1;
+///     *pages.get_or_default(view.page) += 1;
 /// }
 /// ```
 pub struct MapState<'a, K, V>(CollectionAccess<'a, K, V>);
@@ -54,11 +54,11 @@ impl<K: Ord + Clone, V> MapState<'_, K, V> {
 
     /// The value of a key, to change in place; a key that has none gets the default.
     #[inline]
-    pub fn get_or_default(&mut self, key: K) -> &mut V
+    pub fn get_or_default(&mut self, key: impl MapKey<K>) -> &mut V
     where
         V: Default,
     {
-        self.0.get_or_insert_with(key, V::default)
+        key.value_in(self)
     }
 
     /// Whether a key has a value.
@@ -124,6 +124,29 @@ impl<K: Ord + Clone, V> MapState<'_, K, V> {
     }
 }
 
+/// What [`MapState::get_or_default`] takes: the key itself, or borrowed text, which is copied only if it is new.
+pub trait MapKey<K> {
+    #[doc(hidden)]
+    fn value_in<'m, V: Default>(self, map: &'m mut MapState<'_, K, V>) -> &'m mut V;
+}
+
+impl<K: Ord + Clone> MapKey<K> for K {
+    #[inline]
+    fn value_in<'m, V: Default>(self, map: &'m mut MapState<'_, K, V>) -> &'m mut V {
+        map.0.get_or_insert_with(self, V::default)
+    }
+}
+
+impl MapKey<String> for &str {
+    #[inline]
+    fn value_in<'m, V: Default>(self, map: &'m mut MapState<'_, String, V>) -> &'m mut V {
+        match map.contains_key(self) {
+            true => map.get_mut(self).expect("the key was just found"),
+            false => self.to_owned().value_in(map),
+        }
+    }
+}
+
 /// A list for the current key, in the order of arrival. A checkpoint writes the items that came and went.
 ///
 /// `T` is a column or row type that owns its data. The state is named after it, as `bid_list` is, unless the parameter
@@ -142,6 +165,18 @@ impl<T> ListState<'_, T> {
     #[inline]
     pub fn pop_front(&mut self) -> Option<T> {
         self.0.pop_first()
+    }
+
+    /// The item that came first.
+    #[inline]
+    pub fn first(&self) -> Option<&T> {
+        self.iter().next()
+    }
+
+    /// The item that came last.
+    #[inline]
+    pub fn last(&self) -> Option<&T> {
+        self.iter().next_back()
     }
 
     /// The items, from the first to the last.

@@ -59,6 +59,8 @@ impl KeyWidening {
 struct FitCheck<'a> {
     dropped: &'a [String],
     replaced: &'a [(&'a str, &'a str)],
+    /// The id of the computation that is being checked.
+    computation: &'a str,
     /// Each problem comes with the name whose dropping settles it.
     problems: Vec<(String, String)>,
 }
@@ -72,10 +74,11 @@ pub(super) fn plan(
     replaced: &[(&str, &str)],
 ) -> Result<Vec<Option<Migration>>, Error> {
     let node = |id: &str| nodes.iter().position(|node| node.spec.id == id);
-    let mut check = FitCheck { dropped, replaced, problems: Vec::new() };
+    let mut check = FitCheck { dropped, replaced, computation: "", problems: Vec::new() };
     let mut migrations: Vec<_> = nodes.iter().map(|_| None).collect();
     let mut strangers = Vec::new();
     for stored in &manifest.computations {
+        check.computation = &stored.id;
         match node(&stored.id) {
             Some(number)
                 if is_unchanged(stored, nodes[number]) && replaced.iter().all(|(id, _)| *id != stored.id) => {
@@ -105,13 +108,19 @@ pub(super) fn plan(
         .problems
         .iter()
         .map(|(problem, name)| format!("\n  {problem}; to discard the data, add `{} {name}`", Setting::Drop));
-    Err(Error::Failed(format!(
-        "the state in {directory} does not fit this program, and nothing was changed:{}\nTo keep a state's data \
-         instead, export it with `state {directory} {output} NAME=FILE`, edit the file, and import it with `{input}`",
-        lines.collect::<String>(),
-        output = Setting::Output,
-        input = Setting::Input
-    )))
+    let lines: String = lines.collect();
+    let mut message =
+        format!("the state in {directory} does not fit this program, and nothing was changed:{lines}");
+    // Open windows cannot be imported.
+    if check.problems.iter().any(|(_, name)| name != OPEN_WINDOWS) {
+        message += &format!(
+            "\nTo keep a state's data instead, export it with `state {directory} {} NAME=FILE`, edit the file, and \
+             import it with `{}`",
+            Setting::Output,
+            Setting::Input
+        );
+    }
+    Err(Error::Failed(message))
 }
 
 fn is_unchanged(stored: &StoredComputation, node: &Node) -> bool {
@@ -137,7 +146,8 @@ fn layout(schema: &Schema) -> Vec<(String, String)> {
 
 impl FitCheck<'_> {
     fn allows(&self, name: &str) -> bool {
-        self.dropped.iter().any(|dropped| dropped == name)
+        let is_qualified = |dropped: &str| dropped.split_once(':') == Some((self.computation, name));
+        self.dropped.iter().any(|dropped| dropped == name || is_qualified(dropped))
     }
 
     /// Notes a problem unless the user has settled it.
@@ -178,13 +188,16 @@ impl FitCheck<'_> {
         let is_reshaped = stored.window != node.spec.window;
         let open = counts.items(OPEN_WINDOWS);
         let is_discarded = |name: &str| is_reshaped && stored.keeps_windows_in(name);
-        if let Some(was) = stored.window.as_ref().filter(|_| is_reshaped && open > 0 && !self.allows(id)) {
+        if let Some(was) = stored.window.as_ref().filter(|_| is_reshaped && open > 0) {
             let is = node.spec.window.as_ref().map_or_else(|| "gone".to_owned(), |is| format!("`{is}`"));
             let open = if open == 1 { "1 window is".to_owned() } else { format!("{} windows are", open) };
-            self.refuse(
-                OPEN_WINDOWS,
-                format!("the window of `{id}` was `{was}` and is now {is}, and {open} open"),
-            );
+            let change = format!("the window of `{id}` was `{was}` and is now {is}, and {open} open");
+            match self.allows(id) || self.allows(OPEN_WINDOWS) {
+                true => tracing::warn!(
+                    "{change}; their rows are discarded, so a window that spans this restart lacks them"
+                ),
+                false => self.refuse(OPEN_WINDOWS, change),
+            }
         }
         for (state, keys) in states.into_iter().filter(|(state, _)| !is_discarded(&state.name)) {
             let name = &state.name;

@@ -112,7 +112,8 @@ impl Lateness {
             }
             if let Some(bound) = late.needed_bound_seconds {
                 reason += &format!(
-                    "; `out_of_orderness_bound = \"{bound}s\"` would have kept it, as would {}",
+                    "; `out_of_order = \"{bound}s\"`, or in a spec file `out_of_orderness_bound = \"{bound}s\"`, would have kept \
+                     it, as would {}",
                     Setting::Unsorted
                 );
             }

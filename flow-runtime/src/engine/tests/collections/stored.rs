@@ -45,7 +45,7 @@ versions! {
     map [] MapState<u32, u32>, |map, item| *map.get_or_default(item) += 1;
     map_for_a_minute [ttl = "1m"] MapState<u32, u32>, |map, item| *map.get_or_default(item) += 1;
     map_for_an_hour [ttl = "1h"] MapState<u32, u32>, |map, item| *map.get_or_default(item) += 1;
-    wider_map [] MapState<u64, u64>, |map, item| *map.get_or_default(item.into()) += 1;
+    wider_map [] MapState<u64, u64>, |map, item| *map.get_or_default(u64::from(item)) += 1;
     map_of_text [] MapState<u32, String>, |map, item| map.insert(item, String::new());
     list [] ListState<u32>, |list, item| list.push(item);
     distinct [] State<Ids>, |state, item| state.get_or_default().ids.add(item);

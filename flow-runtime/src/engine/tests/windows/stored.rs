@@ -120,10 +120,10 @@ fn the_same_window_goes_on_however_it_is_spelled() {
 
 #[test]
 fn another_size_kind_or_zone_is_refused_by_name_until_the_open_windows_are_dropped() {
-    for (next, shape) in [
-        (pipeline(longer), "tumbling 2m"),
-        (pipeline(zoned), "tumbling 1m in Europe/Paris"),
-        (pipeline(sessions), "session 1m"),
+    for (next, shape, dropped) in [
+        (pipeline(longer), "tumbling 2m", "open_windows"),
+        (pipeline(zoned), "tumbling 1m in Europe/Paris", "open_windows"),
+        (pipeline(sessions), "session 1m", "count:open_windows"),
     ] {
         let bench = Bench { pipeline: next, ..stopped().0 };
         let refusal = bench.run(keep_open(&bench)).as_ref().map_err(Error::to_string).unwrap_err();
@@ -131,8 +131,9 @@ fn another_size_kind_or_zone_is_refused_by_name_until_the_open_windows_are_dropp
             "the window of `count` was `tumbling 1m` and is now `{shape}`, and 3 windows are open; to discard the \
              data, add `--drop open_windows`"
         );
-        assert!(refusal.contains(&expected), "{refusal}");
-        let report = bench.run(Job { dropped: vec!["open_windows".into()], ..keep_open(&bench) }).unwrap();
+        assert!(refusal.ends_with(&expected), "{refusal}");
+        bench.run(Job { dropped: vec!["other:open_windows".into()], ..keep_open(&bench) }).unwrap_err();
+        let report = bench.run(Job { dropped: vec![dropped.into()], ..keep_open(&bench) }).unwrap();
         assert_eq!(report.computations[1].keys, 0);
         bench.write("event/2.csv", &csv(&[Event { time: 240_000, key: 1, id: 9 }]));
         bench.run(bench.durable_job()).unwrap();

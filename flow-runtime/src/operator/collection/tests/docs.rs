@@ -33,7 +33,7 @@ fn on_view(
     #[flow(state = "recent")] mut recent: ListState<String>,
     mut out: Output<Habit>,
 ) {
-    let count = views.get_or_default(view.page.to_owned());
+    let count = views.get_or_default(view.page);
     *count += 1;
     recent.push(view.page.to_owned());
     if recent.len() > 3 {

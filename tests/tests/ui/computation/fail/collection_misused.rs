@@ -27,4 +27,7 @@ fn beside_a_batch(_: Batch<Request>, items: ListState<u64>) {
 #[computation(id = "f")]
 fn no_key(_: Message<Request>, _: ListState<u64>) {}
 
+#[computation(id = "g", key = page, ttl = "1h")]
+fn misplaced_ttl(_: Message<Request>, _: ListState<u64>) {}
+
 fn main() {}

@@ -5,6 +5,10 @@ use std::process::ExitCode;
 use flow_runtime::prelude::*;
 use flow_runtime::{App, Handlers};
 
+/// It is the one that `main!` installs.
+#[global_allocator]
+static ALLOCATOR: flow_runtime::__private::Allocator = flow_runtime::__private::Allocator;
+
 #[derive(FlowRow)]
 struct Quote {
     #[flow(event_time, unit = "ms", out_of_order = "4s")]

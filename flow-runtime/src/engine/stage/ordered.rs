@@ -4,13 +4,13 @@ use flow_core::order::WAITING_ROWS;
 
 use super::computation::Stage;
 use super::task::{Delivery, RunningTask, TaskStep};
-use super::waiting::{WaitingPart, WaitingRow};
+use super::waiting::{WaitingPart, WaitingRow, group_by_chunk};
 use crate::engine::exchange::{CauseKind, Messages, OrderKey, StepRows};
 use crate::engine::pool::{FEW_ROWS, Pool};
 use crate::error::Error;
 
-/// So many rows are grouped into calls at once.
-const GROUP_ROWS: usize = 2048;
+/// So many rows are grouped into calls at once. Their passes and chunks are counted in 16 bits.
+const GROUP_ROWS: usize = 8192;
 /// Rows are grouped only if calls would otherwise be shorter than this on average.
 const SHORT_CALL: usize = 32;
 
@@ -117,7 +117,7 @@ impl RunningTask<'_> {
     ) -> Result<(), Error> {
         let share_a_chunk = |left: &WaitingRow, right: &WaitingRow| left.chunk == right.chunk;
         if rows.chunk_by(share_a_chunk).count() > 4 + rows.len() / SHORT_CALL {
-            self.shard.waiting.group_by_chunk(self.task.node, rows);
+            group_by_chunk(rows);
         }
         for rows in rows.chunk_by(share_a_chunk) {
             let held = self.shard.waiting.chunk(rows[0].chunk);

@@ -21,6 +21,8 @@ pub(super) struct WaitingRow {
     /// The address of its chunk, which no other has while that is held.
     pub chunk: usize,
     pub row: u32,
+    /// Some bits of its key's hash, kept here since the chunk has left the cache when the row is due.
+    key: u32,
 }
 
 pub(super) struct HeldChunk {
@@ -64,13 +66,14 @@ impl WaitingRows {
         let order = handler.route.order.as_ref().expect("every input of an ordered computation has an order");
         let (turn, address) =
             (order.turns(&chunk.route(node).rows, &chunk.event_times)?, Arc::as_ptr(chunk).addr());
-        let start = self.arrived.len();
+        let (start, keys) = (self.arrived.len(), &chunk.route(node).keys);
         self.arrived.reserve(rows.size_hint().1.unwrap_or(0));
         self.arrived.extend(rows.map(|(row, seq)| WaitingRow {
             turn: turn(row as usize),
             seq,
             chunk: address,
             row,
+            key: keys.hash(row as usize) as u32,
         }));
         if let Some(latest) = self.arrived[start..].iter().map(|row| row.turn.second()).max() {
             let held = self.chunks.entry(address).or_insert_with(|| HeldChunk {
@@ -112,9 +115,8 @@ impl WaitingRows {
             run.nth(count - 1);
             self.keep(run);
         }
-        due.sort_by_key(|row| row.turn);
         self.len -= due.len();
-        due
+        sorted_by_turn(due)
     }
 
     pub(super) fn chunk(&self, address: usize) -> &HeldChunk {
@@ -139,35 +141,55 @@ impl WaitingRows {
         };
         rows.into_iter().map(part).collect()
     }
+}
 
-    /// Rearranges rows into long stretches of one chunk, since a call takes rows of only one. Each row joins the
-    /// latest stretch of its chunk unless its key is in a later one, so every key keeps its order.
-    pub(super) fn group_by_chunk(&self, node: NodeId, rows: &mut [WaitingRow]) {
-        let mut of_chunk = HashMap::default();
-        // Keys that share a place here are kept in order with each other too, which does no harm.
-        let mut of_key = vec![1_u32; rows.len().next_power_of_two()];
-        // Stretches are numbered from 1, and this has the length of each.
-        let mut lengths = vec![0];
-        let mut assigned = Vec::with_capacity(rows.len());
-        for neighbours in rows.chunk_by(|left, right| left.chunk == right.chunk) {
-            let keys = &self.chunk(neighbours[0].chunk).chunk.route(node).keys;
-            let stretch: &mut u32 = of_chunk.entry(neighbours[0].chunk).or_default();
-            for row in neighbours {
-                let place = keys.hash(row.row as usize) as usize & (of_key.len() - 1);
-                if *stretch < of_key[place] {
-                    *stretch = lengths.len() as u32;
-                    lengths.push(0);
-                }
-                of_key[place] = *stretch;
-                lengths[*stretch as usize] += 1;
-                assigned.push((*stretch as usize, *row));
-            }
+/// A stable sort. Where a row's turn and position fit in one number, those are sorted, and each row moves only once.
+fn sorted_by_turn(mut rows: Vec<WaitingRow>) -> Vec<WaitingRow> {
+    let Some(first) = rows.iter().map(|row| row.turn.second()).min() else { return rows };
+    let position_bits = rows.len().ilog2() + 1;
+    let turn = |row: &WaitingRow| (row.turn.second() - first) << 32 | u64::from(row.turn.within_second());
+    if rows.iter().any(|row| turn(row).leading_zeros() < position_bits) {
+        rows.sort_by_key(|row| row.turn);
+        return rows;
+    }
+    let mut packed: Vec<_> = rows.iter().zip(0..).map(|(row, at)| turn(row) << position_bits | at).collect();
+    // The stable sort is the one that merges stretches which are in order already.
+    packed.sort();
+    packed.iter().map(|packed| rows[(packed & ((1 << position_bits) - 1)) as usize]).collect()
+}
+
+/// Rearranges rows into long stretches of one chunk, since a call takes rows of only one.
+///
+/// The chunks take turns, in passes. A row goes to its chunk's first turn that is not before the last row of its key,
+/// so every key keeps its order.
+pub(super) fn group_by_chunk(rows: &mut [WaitingRow]) {
+    let mut ranks = HashMap::default();
+    // A turn is a pass and a chunk's rank. Keys that share a place are kept in order with each other, which does no harm.
+    let mut last_of_key = vec![(0_u16, 0_u16); 2 * rows.len().next_power_of_two()];
+    let mut turns = Vec::with_capacity(rows.len());
+    for neighbours in rows.chunk_by(|left, right| left.chunk == right.chunk) {
+        let next = ranks.len() as u16;
+        let rank = *ranks.entry(neighbours[0].chunk).or_insert(next);
+        for row in neighbours {
+            let place = row.key as usize & (last_of_key.len() - 1);
+            let (pass, last_rank) = last_of_key[place];
+            last_of_key[place] = (pass + u16::from(rank < last_rank), rank);
+            turns.push(last_of_key[place]);
         }
-        let mut next: Vec<_> =
-            lengths.iter().scan(0, |end, length| Some(mem::replace(end, *end + length))).collect();
-        for (stretch, row) in assigned {
-            rows[next[stretch]] = row;
-            next[stretch] += 1;
-        }
+    }
+    let passes = turns.iter().map(|&(pass, _)| usize::from(pass) + 1).max().unwrap_or(0);
+    // With more turns than rows, the stretches would be short whatever is done.
+    if passes * ranks.len() > 4 * rows.len() {
+        return;
+    }
+    let number = |&(pass, rank): &(u16, u16)| usize::from(pass) * ranks.len() + usize::from(rank);
+    let mut starts = vec![0; passes * ranks.len()];
+    turns.iter().for_each(|turn| starts[number(turn)] += 1);
+    starts.iter_mut().fold(0, |end, count| end + mem::replace(count, end));
+    let in_time_order = rows.to_vec();
+    for (row, turn) in in_time_order.into_iter().zip(&turns) {
+        let start = &mut starts[number(turn)];
+        rows[*start] = row;
+        *start += 1;
     }
 }

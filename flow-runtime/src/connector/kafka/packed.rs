@@ -49,6 +49,12 @@ impl PackedRecords {
         self.0.is_empty()
     }
 
+    /// Takes the records out, and leaves room for as many again, so that the next are not copied as they grow.
+    pub(super) fn take(&mut self) -> Self {
+        let room = self.0.len() + self.0.len() / 4;
+        Self(std::mem::replace(&mut self.0, Vec::with_capacity(room)))
+    }
+
     pub(super) fn append(&mut self, other: &Self) {
         self.0.extend_from_slice(&other.0);
     }

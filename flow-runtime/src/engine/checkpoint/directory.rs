@@ -1,7 +1,7 @@
 //! The files of a state directory.
 
 use std::fs::{self, File, OpenOptions, TryLockError};
-use std::io::{self, Seek, Write};
+use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -56,9 +56,8 @@ impl StateDirectory {
     /// The one step in which a checkpoint comes to be.
     pub(super) fn commit(&self, manifest: &Manifest) -> Result<(), Error> {
         let (next, path) = (self.path.join(NEXT_MANIFEST), self.path.join(MANIFEST));
-        let bytes = manifest.encode()?;
         let written = self.disk.open_at(&next, 0).and_then(|mut file| {
-            file.write_all(&bytes)?;
+            manifest.write(&mut file)?;
             file.sync()
         });
         written.map_err(Error::io("write", &next))?;

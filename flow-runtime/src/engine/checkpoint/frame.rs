@@ -17,6 +17,11 @@ pub(super) fn header(magic: &[u8; 8]) -> Vec<u8> {
     [&magic[..], &VERSION.to_le_bytes()].concat()
 }
 
+/// What stands before the payload in a frame.
+pub(super) fn prefix(payload: &[u8]) -> Vec<u8> {
+    [&(payload.len() as u64).to_le_bytes()[..], &crc32fast::hash(payload).to_le_bytes()].concat()
+}
+
 pub(super) struct Frame(Vec<u8>);
 
 impl Frame {
@@ -28,9 +33,8 @@ impl Frame {
         let mut bytes = Vec::with_capacity(PREFIX_BYTES + capacity);
         bytes.resize(PREFIX_BYTES, 0);
         write(&mut bytes)?;
-        let (prefix, payload) = bytes.split_at_mut(PREFIX_BYTES);
-        prefix[..8].copy_from_slice(&(payload.len() as u64).to_le_bytes());
-        prefix[8..].copy_from_slice(&crc32fast::hash(payload).to_le_bytes());
+        let (start, payload) = bytes.split_at_mut(PREFIX_BYTES);
+        start.copy_from_slice(&prefix(payload));
         Ok(Self(bytes))
     }
 

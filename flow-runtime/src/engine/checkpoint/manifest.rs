@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use flow_core::schema::Schema;
@@ -147,18 +148,15 @@ impl Manifest {
         self.computations.iter().find(|computation| computation.id == id)
     }
 
-    pub(super) fn encode(&self) -> Result<Vec<u8>, Error> {
-        let json = serde_json::to_vec(self)
-            .map_err(|error| Error::Failed(format!("cannot write a checkpoint: {error}")))?;
-        let mut bytes = frame::header(frame::MANIFEST);
+    /// A receipt may hold all the rows of a checkpoint, so it is not copied on its way.
+    pub(super) fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let (json, mut out) = (serde_json::to_vec(self)?, BufWriter::with_capacity(64 << 10, out));
+        out.write_all(&frame::header(frame::MANIFEST))?;
         for payload in std::iter::once(&json).chain(self.staged.iter().map(|output| &output.receipt)) {
-            let write = |out: &mut Vec<u8>| {
-                out.extend_from_slice(payload);
-                Ok(())
-            };
-            bytes.extend_from_slice(Frame::build(payload.len(), write)?.bytes());
+            out.write_all(&frame::prefix(payload))?;
+            out.write_all(payload)?;
         }
-        Ok(bytes)
+        out.into_inner().map(drop).map_err(|error| error.into_parts().0)
     }
 
     pub(super) fn decode(bytes: &[u8], path: &Path) -> Result<Self, Error> {

@@ -218,8 +218,7 @@ impl Sink for TransactionalSink {
             .last
             .replace(marker)
             .ok_or_else(|| self.topic.failure("output was staged before recovery"))?;
-        let pending =
-            PendingCommit { writer: self.writer.clone(), previous, marker, rows: mem::take(&mut self.rows) };
+        let pending = PendingCommit { writer: self.writer.clone(), previous, marker, rows: self.rows.take() };
         Ok(Some(Box::new(UncommittedRecords {
             topic: self.topic.clone(),
             committer: self.committer.clone(),

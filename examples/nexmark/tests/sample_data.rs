@@ -64,7 +64,9 @@ fn the_first_argument_chooses_a_pipeline() {
 fn each_query_launches_with_flags_and_tells_its_companion_which_it_is() {
     for (query, inputs, ..) in ANSWERS {
         let inputs: String = inputs.split(' ').map(|name| format!(" --input {name}=//in{name}")).collect();
-        let places = format!("--cluster c --path //app --pool p{inputs} --output answer=//answer");
+        // An answer that is a state stays in the pipeline's own tables.
+        let output = if ["q4", "q18"].contains(&query) { "" } else { " --output answer=//answer" };
+        let places = format!("--cluster c --path //app --pool p{inputs}{output}");
         let spec = nexmark(&format!("{query} spec {places}"));
         assert_eq!(String::from_utf8_lossy(&spec.stderr), "", "a launch would refuse {query}");
         assert!(String::from_utf8_lossy(&spec.stdout).contains(&format!("args = [\"{query}\"]")), "{query}");

@@ -177,14 +177,11 @@ impl<T, const N: usize> IntoIterator for Top<T, N> {
 
 /// All the values that have the greatest score, in the order in which they were added. A NaN is above every number.
 #[derive(FlowRow, Clone, Debug, PartialEq, Eq)]
-pub struct ArgMax<S, T> {
-    score: Option<S>,
-    values: Vec<T>,
-}
+pub struct ArgMax<S, T>(Option<S>, Vec<T>);
 
 impl<S, T> Default for ArgMax<S, T> {
     fn default() -> Self {
-        Self { score: None, values: Vec::new() }
+        Self(None, Vec::new())
     }
 }
 
@@ -193,7 +190,7 @@ impl<S: PartialOrd, T> ArgMax<S, T> {
     #[inline]
     pub fn add(&mut self, score: S, value: impl FnOnce() -> T) {
         if self.admits(score) {
-            self.values.push(value());
+            self.1.push(value());
         }
     }
 
@@ -201,25 +198,25 @@ impl<S: PartialOrd, T> ArgMax<S, T> {
     #[inline]
     #[must_use]
     pub fn get(&self) -> &[T] {
-        &self.values
+        &self.1
     }
 
     /// Drops the values that this score beats, and says whether it is now the greatest.
     #[inline]
     fn admits(&mut self, score: S) -> bool {
-        if let Some(kept) = self.score.as_ref().filter(|kept| !is_above(&score, kept)) {
+        if let Some(kept) = self.0.as_ref().filter(|kept| !is_above(&score, kept)) {
             return !is_above(kept, &score);
         }
-        self.score = Some(score);
-        self.values.clear();
+        self.0 = Some(score);
+        self.1.clear();
         true
     }
 }
 
 impl<S: PartialOrd + Clone, T: Clone> Merge for ArgMax<S, T> {
     fn merge(&mut self, other: &Self) {
-        if other.score.clone().is_some_and(|score| self.admits(score)) {
-            self.values.extend_from_slice(&other.values);
+        if other.0.clone().is_some_and(|score| self.admits(score)) {
+            self.1.extend_from_slice(&other.1);
         }
     }
 }
@@ -229,6 +226,6 @@ impl<S, T> IntoIterator for ArgMax<S, T> {
     type IntoIter = std::vec::IntoIter<T>;
 
     fn into_iter(self) -> Self::IntoIter {
-        self.values.into_iter()
+        self.1.into_iter()
     }
 }

@@ -12,7 +12,7 @@ use parquet::file::writer::SerializedFileWriter;
 use super::avro::container::ContainerEncoder;
 use super::kind::{Compression, FileKind, Format};
 use super::open_printer;
-use super::options::TextOptions;
+use super::options::{ParquetCompression, TextOptions};
 use super::parquet::write::{ParquetEncoder, RowGroup, append};
 use super::syntax::Printer;
 
@@ -39,13 +39,18 @@ pub(crate) enum FormatWriter<W: Write + Send> {
 }
 
 impl FormatEncoder {
-    pub(crate) fn new(kind: FileKind, schema: &Schema, options: &TextOptions) -> Result<Self, String> {
+    pub(crate) fn new(
+        kind: FileKind,
+        schema: &Schema,
+        options: &TextOptions,
+        codec: ParquetCompression,
+    ) -> Result<Self, String> {
         match kind.format {
             Format::Text(format) => Ok(Self::Text(open_printer(format, schema, options)?, kind.compression)),
             _ if kind.compression.is_some() => {
                 Err("only text formats take gzip or zstd; drop that ending".to_owned())
             }
-            Format::Parquet => ParquetEncoder::new(schema.to_stored_arrow())
+            Format::Parquet => ParquetEncoder::new(schema.to_stored_arrow(), codec)
                 .map(Self::Parquet)
                 .map_err(|reason| format!("{reason}; choose jsonl, yson or arrow")),
             Format::ArrowFile => Ok(Self::ArrowFile(schema.to_stored_arrow())),

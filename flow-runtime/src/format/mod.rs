@@ -40,6 +40,7 @@ pub(crate) use self::bad_rows::ConvertedRows;
 pub(crate) use self::columnar::TableLayout;
 pub(crate) use self::encode::{EncodedChunk, FormatEncoder, FormatWriter};
 pub(crate) use self::kind::{FORMAT_NAMES, FileKind, Format, TextFormat, WITHOUT_AVRO};
+pub use self::options::ParquetCompression;
 pub(crate) use self::options::{Escape, Quote, TextOptions, can_separate};
 pub(crate) use self::request::ReadRequest;
 use self::scan::{BYTE_ORDER_MARK, without_mark};

@@ -1,6 +1,43 @@
-//! The options that settle what a text format leaves open.
+//! The options that settle what a format leaves open.
+
+use std::str::FromStr;
 
 use encoding_rs::Encoding;
+
+/// The codec of the pages in Parquet outputs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ParquetCompression {
+    /// Pages are stored as they are.
+    None,
+    /// Snappy, which every reader knows.
+    #[default]
+    Snappy,
+    /// Zstandard.
+    Zstd,
+    /// Gzip.
+    Gzip,
+    /// LZ4, in the form that Parquet calls `LZ4_RAW`.
+    Lz4,
+    /// Brotli.
+    Brotli,
+}
+
+impl FromStr for ParquetCompression {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        Ok(match name.to_ascii_lowercase().as_str() {
+            "none" | "uncompressed" => Self::None,
+            "snappy" => Self::Snappy,
+            "zstd" => Self::Zstd,
+            "gzip" => Self::Gzip,
+            "lz4" | "lz4_raw" => Self::Lz4,
+            "brotli" => Self::Brotli,
+            _ => return Err("expected snappy, zstd, gzip, lz4, brotli or none"),
+        })
+    }
+}
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TextOptions {

@@ -7,7 +7,7 @@ pub(super) mod write;
 
 use std::time::Duration;
 
-use crate::format::TextOptions;
+use crate::format::{ParquetCompression, TextOptions};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct FileOptions {
@@ -16,4 +16,7 @@ pub(crate) struct FileOptions {
     pub idle_after: Option<Duration>,
     /// The paths of the files whose unread rows the run may go on without.
     pub given_up: Vec<String>,
+    /// The columns whose values name the `key=value` directories of an output, outermost first.
+    pub partition_by: Vec<String>,
+    pub parquet_compression: ParquetCompression,
 }

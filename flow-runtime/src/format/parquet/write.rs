@@ -14,6 +14,8 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPrope
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnPath, TypePtr};
 
+use crate::format::options::ParquetCompression;
+
 /// A sample is this many runs of this many neighbours, so that it shows repeats both near and far.
 const RUNS: usize = 32;
 /// Snappy finds repeats within blocks of this size.
@@ -26,10 +28,11 @@ pub(crate) type RowGroup = Vec<ArrowColumnChunk>;
 pub(crate) struct ParquetEncoder {
     schema: SchemaRef,
     root: TypePtr,
+    compression: Compression,
 }
 
 impl ParquetEncoder {
-    pub(crate) fn new(schema: SchemaRef) -> Result<Self, String> {
+    pub(crate) fn new(schema: SchemaRef, codec: ParquetCompression) -> Result<Self, String> {
         if schema.fields().is_empty() {
             return Err("the rows have no columns".to_owned());
         }
@@ -39,7 +42,15 @@ impl ParquetEncoder {
         // Coercion gives the parts of lists and maps the names that Parquet's specification asks for.
         let converted = ArrowSchemaConverter::new().with_coerce_types(true).convert(&schema);
         let root = converted.map_err(|error| error.to_string())?.root_schema_ptr();
-        Ok(Self { schema, root })
+        let compression = match codec {
+            ParquetCompression::None => Compression::UNCOMPRESSED,
+            ParquetCompression::Snappy => Compression::SNAPPY,
+            ParquetCompression::Zstd => Compression::ZSTD(Default::default()),
+            ParquetCompression::Gzip => Compression::GZIP(Default::default()),
+            ParquetCompression::Lz4 => Compression::LZ4_RAW,
+            ParquetCompression::Brotli => Compression::BROTLI(Default::default()),
+        };
+        Ok(Self { schema, root, compression })
     }
 
     pub(crate) fn writer<W: Write + Send>(&self, out: W) -> Result<SerializedFileWriter<W>> {
@@ -66,7 +77,7 @@ impl ParquetEncoder {
     }
 
     fn properties_for(&self, batches: &[RecordBatch]) -> WriterProperties {
-        let mut properties = base_properties();
+        let mut properties = base_properties().set_compression(self.compression);
         let Some(batch) = batches.iter().max_by_key(|batch| batch.num_rows()) else {
             return properties.build();
         };
@@ -83,7 +94,8 @@ impl ParquetEncoder {
                 sample_rows(data.len()).filter(|&row| data.is_valid(row)).filter_map(value).collect();
             if sample.iter().collect::<HashSet<_>>().len() * 100 > sample.len() * 97 {
                 let path = ColumnPath::from(field.name().as_str());
-                if is_bytes && !is_worth_compressing(&sample) {
+                // The other codecs also shorten text that has no repeats, such as hexadecimal digits.
+                if is_bytes && self.compression == Compression::SNAPPY && !is_worth_compressing(&sample) {
                     properties = properties.set_column_compression(path.clone(), Compression::UNCOMPRESSED);
                 }
                 properties = properties.set_column_dictionary_enabled(path.clone(), false);
@@ -100,7 +112,6 @@ impl ParquetEncoder {
 /// Row groups are small, so bounds for each page would add little to those for the group.
 fn base_properties() -> WriterPropertiesBuilder {
     WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_data_page_size_limit(PAGE_BYTES)
         .set_offset_index_disabled(true)

@@ -31,7 +31,7 @@ pub(super) fn open_encoder(
     options: &FileOptions,
 ) -> Result<Arc<FormatEncoder>, Error> {
     let refuse = |reason| Error::Usage(format!("cannot write {}: {reason}", kind.extension()));
-    FormatEncoder::new(kind, schema, &options.text).map(Arc::new).map_err(refuse)
+    FormatEncoder::new(kind, schema, &options.text, options.parquet_compression).map(Arc::new).map_err(refuse)
 }
 
 /// Takes out what [`Encoder::encode`] made, unless it had no rows.

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::console;
-use crate::connector::source::Mode;
+use crate::connector::input::Mode;
 use crate::engine::{Holder, Monitor, Phase, Report};
 use crate::error::Error;
 use crate::human::{self, QUIET_SECONDS, RATE_WINDOW};

@@ -12,7 +12,7 @@ use flow_core::yson::duration;
 use super::args::StateArguments;
 use super::names::FlagNames;
 use super::{console, plan};
-use crate::connector::source::Position;
+use crate::connector::input::Position;
 use crate::connector::{self, Location};
 use crate::disk::RealDisk;
 use crate::engine::{ComputationContents, Content, DirectoryContents, Import, StateEdit, StoredCheckpoint};

@@ -1,10 +1,10 @@
 //! Inputs and outputs, behind one source and one sink trait.
 
 mod file;
+pub(crate) mod input;
 pub(crate) mod kafka;
 mod location;
-pub(crate) mod sink;
-pub(crate) mod source;
+pub(crate) mod output;
 #[cfg(test)]
 mod tests;
 mod union;
@@ -15,18 +15,18 @@ pub(crate) use self::file::path::{FileLocation, directory_of};
 use self::file::read::source::FileSource;
 use self::file::write;
 pub(crate) use self::file::write::{stop_waiting_for_pipes, write_document};
+use self::input::{InputConnector, InputContext};
 pub(crate) use self::kafka::Topic;
 pub(crate) use self::location::Location;
-use self::sink::{Sink, SinkContext};
-use self::source::{Source, SourceContext};
+use self::output::{OutputConnector, OutputContext};
 use crate::error::Error;
 
 /// Opens one input, which may be made of several locations.
 pub(crate) fn open_source(
     locations: &[Location],
     options: &FileOptions,
-    context: SourceContext,
-) -> Result<Box<dyn Source>, Error> {
+    context: InputContext,
+) -> Result<Box<dyn InputConnector>, Error> {
     let mut of_files = context.clone();
     of_files.resumed.retain(|(id, position)| !kafka::is_partition(id, position));
     // Even with no files now, those that an earlier run left unread must be missed.
@@ -48,8 +48,8 @@ pub(crate) fn open_source(
 pub(crate) fn open_sink(
     location: &Location,
     options: &FileOptions,
-    context: SinkContext,
-) -> Result<Box<dyn Sink>, Error> {
+    context: OutputContext,
+) -> Result<Box<dyn OutputConnector>, Error> {
     match location {
         Location::Standard(kind) => write::open_standard_output(*kind, options, &context),
         Location::Files(files) => write::open_files(files, options, context),

@@ -4,16 +4,16 @@ use std::collections::HashSet;
 
 use flow_core::schema::Schema;
 
-use super::source::{Change, Position, Source};
+use super::input::{Change, InputConnector, Position};
 use crate::error::Error;
 
 pub(super) struct Union {
-    sources: Vec<Box<dyn Source>>,
+    sources: Vec<Box<dyn InputConnector>>,
     has_listed: bool,
 }
 
 impl Union {
-    pub(super) fn of(mut sources: Vec<Box<dyn Source>>) -> Box<dyn Source> {
+    pub(super) fn of(mut sources: Vec<Box<dyn InputConnector>>) -> Box<dyn InputConnector> {
         match sources.len() {
             1 => sources.remove(0),
             _ => Box::new(Self { sources, has_listed: false }),
@@ -21,7 +21,7 @@ impl Union {
     }
 }
 
-impl Source for Union {
+impl InputConnector for Union {
     fn changes(&mut self) -> Result<Vec<Change>, Error> {
         let mut changes = Vec::new();
         for source in &mut self.sources {

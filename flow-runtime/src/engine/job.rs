@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use crate::connector::sink::{Sink, SinkContext};
-use crate::connector::source::{Mode, Source, SourceContext};
+use crate::connector::input::{InputConnector, InputContext, Mode};
+use crate::connector::output::{OutputConnector, OutputContext};
 use crate::disk::{Disk, RealDisk};
 use crate::error::Error;
 use crate::system::unix_now;
 
-pub(crate) type OpenSource = Box<dyn FnOnce(SourceContext) -> Result<Box<dyn Source>, Error>>;
-pub(crate) type OpenSink = Box<dyn FnOnce(SinkContext) -> Result<Box<dyn Sink>, Error> + Send>;
+pub(crate) type OpenSource = Box<dyn FnOnce(InputContext) -> Result<Box<dyn InputConnector>, Error>>;
+pub(crate) type OpenSink = Box<dyn FnOnce(OutputContext) -> Result<Box<dyn OutputConnector>, Error> + Send>;
 
 const ORDERED_MESSAGES: u64 = 100_000;
 

@@ -8,7 +8,7 @@ use flow_core::schema::Schema;
 
 use super::job::Input;
 use super::report::Monitor;
-use crate::connector::source::{Change, Mode, Origin, Read, SourceContext};
+use crate::connector::input::{Change, InputContext, Mode, Origin, Read};
 use crate::error::Error;
 
 /// Gives `visit` all rows of an input, on this thread. The first bad row is an error.
@@ -19,7 +19,7 @@ pub(crate) fn read_table(
     mut visit: impl FnMut(&RecordBatch, &dyn Origin) -> Result<(), Error>,
 ) -> Result<(), Error> {
     const PIECE_BYTES: usize = 4 << 20;
-    let mut source = (input.open)(SourceContext {
+    let mut source = (input.open)(InputContext {
         name: input.name,
         schema,
         mode: Mode::Finite,

@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use arrow::array::RecordBatch;
 use flow_core::schema::{Absent, Schema, conform};
 
-use crate::connector::sink::{BatchSizeHint, Encoded, Encoder, Sink, Staged};
-use crate::connector::source::{
-    Change, Decoded, Mode, Origin, Partition, Piece, Position, Read, Reader, Source, SourceContext,
+use crate::connector::input::{
+    Change, Decoded, InputConnector, InputContext, Mode, Origin, Partition, Piece, Position, Read, Reader,
 };
+use crate::connector::output::{BatchSizeHint, Encoded, Encoder, OutputConnector, Staged};
 use crate::engine::{Content, Input, Output};
 use crate::error::{Error, ErrorLocation, RecordNumber};
 use crate::system::lock;
@@ -24,7 +24,7 @@ impl SharedBatches {
 
     pub fn input(&self, name: &str) -> Input {
         let log = self.clone();
-        let open = |SourceContext { name, schema, mode, .. }| {
+        let open = |InputContext { name, schema, mode, .. }| {
             Ok(Box::new(MemorySource { name: name.into(), log, schema, mode, announced: None }) as _)
         };
         Input { name: name.to_owned(), open: Box::new(open) }
@@ -47,7 +47,7 @@ struct MemorySource {
     announced: Option<usize>,
 }
 
-impl Source for MemorySource {
+impl InputConnector for MemorySource {
     fn changes(&mut self) -> Result<Vec<Change>, Error> {
         let batches = self.log.batches().len();
         Ok(match self.announced.replace(batches) {
@@ -142,7 +142,7 @@ impl Origin for PushedRows {
     }
 }
 
-impl Sink for SharedBatches {
+impl OutputConnector for SharedBatches {
     fn encoder(&self) -> Arc<dyn Encoder> {
         Arc::new(Unencoded)
     }

@@ -19,7 +19,7 @@ use super::memory::SharedBatches;
 use super::names::{self, Declared, NameKind, Scope};
 use super::rows::{RowArena, owned, to_batch};
 use super::{PendingTimer, Seconds, or_fail};
-use crate::connector::source::Mode;
+use crate::connector::input::Mode;
 use crate::engine::{Clock, Content, Engine, IdleReason, Job, Output};
 use crate::operator::Pipeline;
 use crate::operator::collection::{CollectionKey, CollectionValue, StoredCollection};

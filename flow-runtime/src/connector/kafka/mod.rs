@@ -29,7 +29,7 @@ use self::topic::PARTITION_PREFIX;
 pub(crate) use self::topic::Topic;
 #[cfg(feature = "kafka")]
 pub(super) use self::{sink::open_sink, source::open_source};
-use super::source::{Position, StoredPosition};
+use super::input::{Position, StoredPosition};
 
 /// Whether a stored partition is a topic's.
 pub(super) fn is_partition(id: &str, position: &StoredPosition) -> bool {
@@ -39,15 +39,15 @@ pub(super) fn is_partition(id: &str, position: &StoredPosition) -> bool {
 #[cfg(not(feature = "kafka"))]
 mod absent {
     use super::Topic;
-    use crate::connector::sink::{Sink, SinkContext};
-    use crate::connector::source::{Source, SourceContext};
+    use crate::connector::input::{InputConnector, InputContext};
+    use crate::connector::output::{OutputConnector, OutputContext};
     use crate::error::Error;
 
-    pub(crate) fn open_source(topic: &Topic, _: &SourceContext) -> Result<Box<dyn Source>, Error> {
+    pub(crate) fn open_source(topic: &Topic, _: &InputContext) -> Result<Box<dyn InputConnector>, Error> {
         Err(refusal(topic))
     }
 
-    pub(crate) fn open_sink(topic: &Topic, _: &SinkContext) -> Result<Box<dyn Sink>, Error> {
+    pub(crate) fn open_sink(topic: &Topic, _: &OutputContext) -> Result<Box<dyn OutputConnector>, Error> {
         Err(refusal(topic))
     }
 

@@ -4,7 +4,7 @@
 //! is two parts, its key and its value. Before them may stand the next largest length, and two more parts: the
 //! timestamp, and the headers. Those are a name and a value for each, as parts too.
 
-use crate::connector::sink::Encoded;
+use crate::connector::output::Encoded;
 
 const NULL: u32 = u32::MAX;
 const TIMESTAMP_AND_HEADERS: [u8; 4] = (u32::MAX - 1).to_le_bytes();

@@ -24,10 +24,10 @@ use serde_json::json;
 use super::client::{first_contact, offset_list};
 use super::options::DEFAULT_MARKER_TOPIC;
 use super::{Topic, open_sink, open_source, source};
-use crate::connector::sink::{Delivery, Sink, SinkContext, Staged};
-use crate::connector::source::{
-    Change, Decoded, Mode, Partition, Position, Read, Reader, Source, SourceContext,
+use crate::connector::input::{
+    Change, Decoded, InputConnector, InputContext, Mode, Partition, Position, Read, Reader,
 };
+use crate::connector::output::{Delivery, OutputConnector, OutputContext, Staged};
 use crate::disk::RealDisk;
 use crate::error::Error;
 
@@ -129,8 +129,8 @@ fn optional(ty: ColumnType) -> ColumnType {
     ColumnType::Optional(Box::new(ty))
 }
 
-fn context(mode: Mode, resumed: &[(String, Position)]) -> SourceContext {
-    SourceContext {
+fn context(mode: Mode, resumed: &[(String, Position)]) -> InputContext {
+    InputContext {
         name: "input".to_owned(),
         schema: Some(schema(&[("n", ColumnType::Int64)])),
         mode,
@@ -144,7 +144,7 @@ fn context(mode: Mode, resumed: &[(String, Position)]) -> SourceContext {
 /// Reads a source as the engine would, by partition id.
 struct TestInput {
     partitions: BTreeMap<String, OpenPartition>,
-    source: Box<dyn Source>,
+    source: Box<dyn InputConnector>,
 }
 
 struct OpenPartition {
@@ -154,11 +154,11 @@ struct OpenPartition {
 }
 
 impl TestInput {
-    fn open(topic: &Topic, context: &SourceContext) -> Result<Self, Error> {
+    fn open(topic: &Topic, context: &InputContext) -> Result<Self, Error> {
         Self::of(open_source(topic, context)?)
     }
 
-    fn of(source: Box<dyn Source>) -> Result<Self, Error> {
+    fn of(source: Box<dyn InputConnector>) -> Result<Self, Error> {
         let mut input = Self { source, partitions: BTreeMap::new() };
         input.hear().map(|_| input)
     }
@@ -268,7 +268,7 @@ fn the_raw_record_is_given_to_a_schema_that_asks_for_it() {
     cluster
         .send(&[], [record().key("k").payload("plain"), record(), record().payload(r#"{"data":"inner"}"#)]);
     let read = |query: &str, columns: &[(&str, ColumnType)]| {
-        let context = SourceContext { schema: Some(schema(columns)), ..context(Mode::Finite, &[]) };
+        let context = InputContext { schema: Some(schema(columns)), ..context(Mode::Finite, &[]) };
         let mut input =
             TestInput::open(&cluster.topic(&format!("partition_filter=[[1;2]]&{query}")), &context).unwrap();
         assert_eq!(input.partitions.len(), 1);
@@ -435,20 +435,33 @@ fn output_schema() -> Schema {
     schema(&[("n", ColumnType::Int64), ("text", optional(ColumnType::Utf8))])
 }
 
-fn output(topic: &Topic, delivery: Delivery) -> Result<Box<dyn Sink>, Error> {
+fn output(topic: &Topic, delivery: Delivery) -> Result<Box<dyn OutputConnector>, Error> {
     open_sink(
         topic,
-        &SinkContext { name: "out".to_owned(), schema: output_schema(), delivery, disk: Arc::new(RealDisk) },
+        &OutputContext {
+            name: "out".to_owned(),
+            schema: output_schema(),
+            delivery,
+            disk: Arc::new(RealDisk),
+        },
     )
 }
 
-fn resumed(topic: &Topic, checkpoint: u64, receipt: Option<&[u8]>) -> Result<Box<dyn Sink>, Error> {
+fn resumed(
+    topic: &Topic,
+    checkpoint: u64,
+    receipt: Option<&[u8]>,
+) -> Result<Box<dyn OutputConnector>, Error> {
     let mut sink = output(topic, Delivery::Durable { owner: "owner".to_owned(), checkpoint })?;
     sink.recover(receipt).map(|()| sink)
 }
 
 /// Stages one row, whose `n` is the checkpoint.
-fn stage(sink: &mut dyn Sink, checkpoint: u64, text: Option<&str>) -> Result<Box<dyn Staged>, Error> {
+fn stage(
+    sink: &mut dyn OutputConnector,
+    checkpoint: u64,
+    text: Option<&str>,
+) -> Result<Box<dyn Staged>, Error> {
     let (n, text) = (Int64Array::from(vec![checkpoint as i64]), StringArray::from(vec![text]));
     let batch =
         RecordBatch::try_new(output_schema().to_stored_arrow(), vec![Arc::new(n), Arc::new(text)]).unwrap();

@@ -32,8 +32,8 @@ use arrow::datatypes::DataType;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use flow_core::schema::{Column, ColumnType, Schema, SimpleType};
 
-use super::sink::{Delivery, Sink, SinkContext};
-use super::source::{Change, Decoded, Mode, Partition, Position, Read, Reader, Source, SourceContext};
+use super::input::{Change, Decoded, InputConnector, InputContext, Mode, Partition, Position, Read, Reader};
+use super::output::{Delivery, OutputConnector, OutputContext};
 use super::{FileOptions, Location, open_sink, open_source};
 use crate::disk::RealDisk;
 use crate::error::Error;
@@ -177,8 +177,8 @@ impl Setup {
         Self { mode, ..self }
     }
 
-    fn context(&self, resumed: &Positions) -> SourceContext {
-        SourceContext {
+    fn context(&self, resumed: &Positions) -> InputContext {
+        InputContext {
             name: "input".to_owned(),
             schema: self.schema.clone(),
             mode: self.mode,
@@ -276,7 +276,7 @@ impl Setup {
 }
 
 struct TestRun {
-    source: Box<dyn Source>,
+    source: Box<dyn InputConnector>,
     piece_bytes: usize,
     readers: Vec<(Arc<dyn Partition>, Box<dyn Reader>)>,
     gone: Vec<String>,
@@ -368,9 +368,13 @@ fn sink(
     schema: &Schema,
     options: &FileOptions,
     delivery: Delivery,
-) -> Result<Box<dyn Sink>, String> {
-    let context =
-        SinkContext { name: "output".to_owned(), schema: schema.clone(), delivery, disk: Arc::new(RealDisk) };
+) -> Result<Box<dyn OutputConnector>, String> {
+    let context = OutputContext {
+        name: "output".to_owned(),
+        schema: schema.clone(),
+        delivery,
+        disk: Arc::new(RealDisk),
+    };
     open_sink(location, options, context).map_err(|error| error.to_string())
 }
 

@@ -1,9 +1,9 @@
 //! When output becomes visible, and what a crash leaves.
 
 use super::*;
-use crate::connector::sink::Staged;
+use crate::connector::output::Staged;
 
-fn open(location: &Location, delivery: Delivery) -> Result<Box<dyn Sink>, String> {
+fn open(location: &Location, delivery: Delivery) -> Result<Box<dyn OutputConnector>, String> {
     sink(location, &schema("n:int64"), &FileOptions::default(), delivery)
 }
 
@@ -11,12 +11,12 @@ fn durable(checkpoint: u64) -> Delivery {
     Delivery::Durable { owner: "me".to_owned(), checkpoint }
 }
 
-fn put(sink: &mut dyn Sink, n: u32) {
+fn put(sink: &mut dyn OutputConnector, n: u32) {
     let batches = Setup::new("n:int64").output("a.csv", format!("n\n{n}\n")).batches;
     sink.write(sink.encoder().encode(&batches).unwrap()).unwrap();
 }
 
-fn staged(sink: &mut dyn Sink, n: u32, checkpoint: u64) -> Box<dyn Staged> {
+fn staged(sink: &mut dyn OutputConnector, n: u32, checkpoint: u64) -> Box<dyn Staged> {
     put(sink, n);
     sink.stage(checkpoint).unwrap().unwrap()
 }

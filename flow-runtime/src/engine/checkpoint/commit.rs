@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 use super::append::{self, Append};
 use super::directory::StateDirectory;
 use super::manifest::{Manifest, StoredOutput};
-use crate::connector::sink::Staged;
+use crate::connector::output::Staged;
 use crate::engine::pool::{Notify, guarded};
 use crate::error::Error;
 

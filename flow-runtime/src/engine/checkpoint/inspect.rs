@@ -19,7 +19,7 @@ use super::manifest::{Manifest, StoredComputation, StoredPartition, StoredState}
 use super::partitions::PartitionLog;
 use super::patches::PatchedKeys;
 use super::waiting;
-use crate::connector::source::StoredPosition;
+use crate::connector::input::StoredPosition;
 use crate::disk::Disk;
 use crate::engine::batch::beside;
 use crate::engine::job::OpenSink;

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::frame::{self, Frame, FrameReader, damaged};
 use super::log::{Segment, StoredWaitingRows};
-use crate::connector::sink::Receipt;
-use crate::connector::source::{Position, StoredPosition};
+use crate::connector::input::{Position, StoredPosition};
+use crate::connector::output::Receipt;
 use crate::engine::report::Pusher;
 use crate::engine::state_table::StateForm;
 use crate::error::Error;

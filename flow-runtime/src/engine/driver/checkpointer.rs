@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::dataflow::Dataflow;
 use super::sources::Sources;
-use crate::connector::source::Mode;
+use crate::connector::input::Mode;
 use crate::engine::checkpoint::{
     CheckpointRecord, Commit, Manifest, PendingCheckpoint, RunningCommit, SegmentLog, StateDirectory,
     StoredOutput, restore, snapshot,

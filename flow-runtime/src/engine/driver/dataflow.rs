@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::lateness::Lateness;
-use crate::connector::source::Mode;
+use crate::connector::input::Mode;
 use crate::engine::exchange::{Round, StepRows};
 use crate::engine::graph::{Pass, Plan, Schedule};
 use crate::engine::ids::{ByNode, ByStream, ByWatermark, NodeId, StreamId};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::engine::{Activity, Engine, IdleReason};
-use crate::connector::source::Mode;
+use crate::connector::input::Mode;
 use crate::engine::job::{Clock, Job};
 use crate::engine::report::{Monitor, Phase};
 use crate::error::Error;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use super::dataflow::Dataflow;
-use crate::connector::source::BadRow;
+use crate::connector::input::BadRow;
 use crate::engine::checkpoint::Manifest;
 use crate::engine::exchange::Round;
 use crate::engine::graph::Plan;

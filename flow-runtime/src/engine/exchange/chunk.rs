@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::{RecordBatch, StringArray};
 use arrow::buffer::ScalarBuffer;
 
-use crate::connector::source::Origin;
+use crate::connector::input::Origin;
 use crate::engine::batch::interleave;
 use crate::engine::graph::Plan;
 use crate::engine::ids::{NodeId, StreamId};

@@ -4,7 +4,7 @@ use arrow::array::RecordBatch;
 use flow_core::key::farm_fingerprint;
 
 use super::chunk::{Chunk, Lineage, RecordLineage};
-use crate::connector::source::BadRow;
+use crate::connector::input::BadRow;
 use crate::engine::store::QueuedTimer;
 use crate::error::ErrorLocation;
 use crate::operator::IdSuffix;

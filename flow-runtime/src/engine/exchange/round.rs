@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::chunk::{Chunk, StepRows};
-use crate::connector::source::BadRow;
+use crate::connector::input::BadRow;
 use crate::engine::graph::Plan;
 use crate::engine::ids::{ByStream, ByWatermark, StreamId};
 use crate::engine::report::Pusher;

@@ -7,7 +7,7 @@ use flow_core::schema::Schema;
 
 use super::sorted_runs::Emit;
 use super::writer::OutputWriter;
-use crate::connector::sink::Delivery;
+use crate::connector::output::Delivery;
 use crate::disk::Disk;
 use crate::engine::job::{Content, OpenSink, Output};
 use crate::engine::pool::Threads;

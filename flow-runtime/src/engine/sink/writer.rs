@@ -10,7 +10,7 @@ use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use arrow::datatypes::{self, DataType, Field};
 use flow_core::schema::{Absent, Schema, conform};
 
-use crate::connector::sink::{Delivery, Encoded, Encoder, Sink, SinkContext, Staged, Status};
+use crate::connector::output::{Delivery, Encoded, Encoder, OutputConnector, OutputContext, Staged, Status};
 use crate::disk::Disk;
 use crate::engine::job::{Content, OpenSink, Output};
 use crate::engine::pool::{Notify, Pool, guarded};
@@ -28,7 +28,7 @@ pub(crate) struct OutputWriter {
     /// Whether it has no schema to say which columns matter, so that none may be left out.
     takes_any_columns: bool,
     /// A sink stays here until its columns are known, which may take its first rows.
-    unopened: Mutex<Option<(OpenSink, SinkContext)>>,
+    unopened: Mutex<Option<(OpenSink, OutputContext)>>,
     opened: OnceLock<OpenedSink>,
     queue: Mutex<WriteQueue>,
     progress: Condvar,
@@ -45,7 +45,7 @@ struct OpenedSink {
 
 /// The sink, and the encoded rows that wait for earlier ones.
 struct OrderedSink {
-    sink: Box<dyn Sink>,
+    sink: Box<dyn OutputConnector>,
     next: u64,
     early: BTreeMap<u64, Encoded>,
 }
@@ -78,7 +78,7 @@ impl OutputWriter {
                 Setting::State
             )));
         }
-        let context = SinkContext { name, schema: Schema::default(), delivery, disk };
+        let context = OutputContext { name, schema: Schema::default(), delivery, disk };
         let writer = Self {
             content: output.content,
             place: output.place,
@@ -103,7 +103,7 @@ impl OutputWriter {
         let mut unopened = lock(&self.unopened);
         if let Some((open, context)) = unopened.take() {
             let schema = schema()?;
-            let sink = open(SinkContext { schema: schema.clone(), ..context })?;
+            let sink = open(OutputContext { schema: schema.clone(), ..context })?;
             let (encoder, is_live, wants_order) = (sink.encoder(), sink.is_live(), sink.wants_order());
             let status = sink.status();
             let ordered = Mutex::new(OrderedSink { sink, next: 0, early: BTreeMap::new() });

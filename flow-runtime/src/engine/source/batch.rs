@@ -6,7 +6,7 @@ use arrow::buffer::ScalarBuffer;
 
 use super::decode::BatchDecoder;
 use super::output::SourceOutput;
-use crate::connector::source::{BadRow, Decoded, Origin};
+use crate::connector::input::{BadRow, Decoded, Origin};
 use crate::engine::exchange::{Chunk, Lineage, RecordLineage};
 use crate::error::Error;
 

@@ -9,7 +9,7 @@ use super::decode::BatchDecoder;
 use super::output::SourceOutput;
 use super::read_ahead::{Halt, NextPiece, ReadAhead, ReadContext, ReadPace};
 use super::rejects::fatal;
-use crate::connector::source::{BadRow, Mode, Origin, Partition, Position};
+use crate::connector::input::{BadRow, Mode, Origin, Partition, Position};
 use crate::engine::checkpoint::StoredPartition;
 use crate::engine::exchange::Chunk;
 use crate::error::Error;

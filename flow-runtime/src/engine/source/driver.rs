@@ -17,7 +17,7 @@ use super::partitions::{FEW_PARTITIONS, PartitionSet};
 use super::read_ahead::{Halt, ReadContext};
 use super::rejects::fatal;
 use super::watermark::SourceWatermark;
-use crate::connector::source::{BadRow, Mode, Position, Source, SourceContext};
+use crate::connector::input::{BadRow, InputConnector, InputContext, Mode, Position};
 use crate::engine::checkpoint::{CheckpointRecord, PartitionLog, PendingCheckpoint, StoredSource};
 use crate::engine::exchange::{MaxTimeRow, Round};
 use crate::engine::graph::Plan;
@@ -45,7 +45,7 @@ pub(in crate::engine) struct SourceDriver {
     mode: Mode,
     partitions: PartitionSet,
     watermark: SourceWatermark,
-    source: Box<dyn Source>,
+    source: Box<dyn InputConnector>,
     news: Arc<NewsWaker>,
     log: PartitionLog,
     records: u64,
@@ -117,7 +117,7 @@ impl SourceDriver {
         }
         let news = Arc::new(NewsWaker { has_come: AtomicBool::new(false), notify: how.notify.clone() });
         let (log, partitions) = PartitionLog::read(how.directory.unwrap_or(Path::new("")), &stored)?;
-        let source = (input.open)(SourceContext {
+        let source = (input.open)(InputContext {
             name: input.name.clone(),
             schema: decoder.node().source_schema.clone(),
             mode: how.mode,

@@ -11,7 +11,7 @@ use flow_core::row::RowError;
 use flow_core::schema::{Absent, conform};
 
 use super::decode::BatchDecoder;
-use crate::connector::source::BadRow;
+use crate::connector::input::BadRow;
 use crate::engine::exchange::{Chunk, Lineage, RowRef, StepRows};
 use crate::engine::ids::StreamId;
 use crate::engine::stage::Shard;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::cursor::{PartitionCursor, PartitionStatus};
 use super::read_ahead::{Halt, ReadContext, ReadPace};
-use crate::connector::source::{Change, Partition};
+use crate::connector::input::{Change, Partition};
 use crate::engine::checkpoint::StoredPartition;
 
 /// Up to this many partitions keep what peeking read, and this many are peeked at once.

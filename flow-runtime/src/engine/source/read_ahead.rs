@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use super::batch::DecodedBatch;
 use super::decode::BatchDecoder;
-use crate::connector::source::{Partition, Piece, Position, Read, Reader};
+use crate::connector::input::{Partition, Piece, Position, Read, Reader};
 use crate::engine::pool::{Notify, Pool, guarded};
 use crate::error::Error;
 use crate::system::lock;

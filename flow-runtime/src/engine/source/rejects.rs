@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BinaryArray, RecordBatch, StringArray};
 use flow_core::schema::{Column, ColumnType, Schema};
 
-use crate::connector::source::BadRow;
+use crate::connector::input::BadRow;
 use crate::error::Error;
 
 pub(super) fn fatal(reject: &BadRow) -> Error {

@@ -9,7 +9,7 @@ use flow_core::time::seconds_up;
 use super::cursor::{PartitionCursor, PartitionStatus};
 use super::output::SourceOutput;
 use super::partitions::PartitionSet;
-use crate::connector::source::Mode;
+use crate::connector::input::Mode;
 use crate::engine::checkpoint::StoredSource;
 use crate::engine::exchange::MaxTimeRow;
 use crate::engine::graph::Node;

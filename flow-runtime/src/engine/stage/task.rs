@@ -5,7 +5,7 @@ use std::sync::Arc;
 use flow_core::state::EXPIRY;
 
 use super::shard::Shard;
-use crate::connector::source::BadRow;
+use crate::connector::input::BadRow;
 use crate::engine::exchange::{
     CauseKind, Chunk, KeyEnvelope, MessageEnvelope, Messages, OrderKey, ShardOutput, timer_id, visit_id,
 };

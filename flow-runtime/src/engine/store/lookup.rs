@@ -11,7 +11,7 @@ use flow_core::spec::Joiner;
 
 use super::key_codec::{KeyCodec, Keys};
 use super::key_table::KeyTable;
-use crate::connector::source::Origin;
+use crate::connector::input::Origin;
 use crate::engine::batch::{interleave, rows_per_batch};
 use crate::engine::job::Input;
 use crate::engine::report::Monitor;

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use super::fragile_disk::{FragileDisk, Loss};
 use super::pipeline::{Case, Event, START, csv, folded};
 use super::{Bench, files, is_hidden};
-use crate::connector::source::Mode;
+use crate::connector::input::Mode;
 use crate::engine::{Job, Phase, StoredCheckpoint};
 
 /// More than any recovery takes before its own checkpoint, which is like any other.

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use super::pipeline::START;
 use super::{Bench, MANAGED, checked, source};
-use crate::connector::source::Mode;
+use crate::connector::input::Mode;
 use crate::engine::Job;
 use crate::operator::Handlers;
 use crate::prelude::*;

@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use super::pipeline::{Case, Event, START, csv, folded};
 use super::{Bench, files};
-use crate::connector::source::Mode;
+use crate::connector::input::Mode;
 use crate::engine::{Engine, Job, Phase};
 
 fn stopped() -> Bench {

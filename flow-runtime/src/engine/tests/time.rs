@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use super::pipeline::{Event, START, csv};
 use super::{Bench, checked, source, transform};
-use crate::connector::source::*;
+use crate::connector::input::*;
 use crate::engine::{Clock, Engine, Input, Job};
 use crate::error::{Error, ErrorLocation};
 use crate::operator::Handlers;
@@ -67,7 +67,7 @@ struct Topic(Vec<Queue>, bool);
 
 struct Record(u64);
 
-impl Source for Topic {
+impl InputConnector for Topic {
     fn changes(&mut self) -> Result<Vec<Change>, Error> {
         let is_new = std::mem::take(&mut self.1);
         let change = |queue: &Queue| match is_new {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::handle::{FileHandle, FileStat};
-use crate::connector::source::Position;
+use crate::connector::input::Position;
 use crate::error::Error;
 use crate::format::ByteRanges;
 

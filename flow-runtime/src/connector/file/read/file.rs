@@ -11,7 +11,7 @@ use super::identity::KnownFile;
 use super::listing::{ListedFile, Selection};
 use super::watch::FileChangeQueue;
 use crate::connector::file::FileOptions;
-use crate::connector::source::{Mode, Position};
+use crate::connector::input::{Mode, Position};
 use crate::error::{Error, ErrorLocation};
 use crate::format::{Format, ReadRequest};
 use crate::setting::Setting;

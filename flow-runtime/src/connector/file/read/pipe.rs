@@ -12,7 +12,7 @@ use super::file::SourceSettings;
 use super::handle::FileHandle;
 use super::table::TableChunker;
 use super::text::{TextChunker, TextRead};
-use crate::connector::source::{Mode, Partition, Position, Read, Reader};
+use crate::connector::input::{Mode, Partition, Position, Read, Reader};
 use crate::error::Error;
 use crate::format::{ByteStream, Format, ReadRequest, StreamState};
 

@@ -10,7 +10,7 @@ use super::handle::{FileHandle, FileStat, displaced, is_displaced};
 use super::stream::FileStream;
 use super::table::TableChunker;
 use super::text::{TextChunker, TextRead};
-use crate::connector::source::{Mode, Partition, Piece, Position, Read, Reader};
+use crate::connector::input::{Mode, Partition, Piece, Position, Read, Reader};
 use crate::error::{Error, ErrorLocation};
 use crate::format::{ByteRanges, Format, Packing};
 use crate::system::lock;

@@ -17,8 +17,8 @@ use super::reader::FilePartition;
 use super::watch::{FileChangeQueue, Watcher};
 use crate::connector::file::FileOptions;
 use crate::connector::file::path::{directory_of, unknown_format};
+use crate::connector::input::{Change, InputConnector, InputContext, Mode};
 use crate::connector::location::Location;
-use crate::connector::source::{Change, Mode, Source, SourceContext};
 use crate::error::Error;
 use crate::format::{FileKind, ReadRequest};
 use crate::setting::Setting;
@@ -53,9 +53,9 @@ impl FileSource {
     pub(in crate::connector) fn open(
         locations: &[Location],
         options: &FileOptions,
-        context: SourceContext,
+        context: InputContext,
     ) -> Result<Self, Error> {
-        let SourceContext { name, schema, mode, keep_going, durable, resumed, waker } = context;
+        let InputContext { name, schema, mode, keep_going, durable, resumed, waker } = context;
         let (mut selections, mut streams) = (Vec::new(), Vec::new());
         for location in locations {
             match location {
@@ -378,7 +378,7 @@ impl FileSource {
     }
 }
 
-impl Source for FileSource {
+impl InputConnector for FileSource {
     fn changes(&mut self) -> Result<Vec<Change>, Error> {
         let mut changes: Vec<_> = self.pipes.drain(..).map(|pipe| Change::Added(Arc::new(pipe))).collect();
         let mut pending = self.settings.queue.take();

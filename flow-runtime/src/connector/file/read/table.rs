@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 
 use super::cursor::FileCursor;
 use super::handle::FileHandle;
-use crate::connector::source::{BadRow, Decoded, Origin, Piece, Position};
+use crate::connector::input::{BadRow, Decoded, Origin, Piece, Position};
 use crate::error::{Error, ErrorLocation, RecordNumber};
 use crate::format::{
     ConvertedRows, Format, OpenedTable, PendingRows, RangeReader, ReadRequest, TableLayout, catch_panic,

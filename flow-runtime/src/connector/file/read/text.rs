@@ -8,7 +8,7 @@ use crc32fast::Hasher;
 
 use super::cursor::{BLOCK_BYTES, BlockChecksum, Checksums, FileCursor, line_checksums};
 use super::handle::{FileStat, displaced};
-use crate::connector::source::{BadRow, Decoded, Origin, Piece, Position};
+use crate::connector::input::{BadRow, Decoded, Origin, Piece, Position};
 use crate::error::{Error, ErrorLocation, RecordNumber};
 use crate::format::{
     ByteStream, FatalRecord, MAX_ROW_BYTES, ReadRequest, StreamState, Syntax, TextFormat, TextStart,

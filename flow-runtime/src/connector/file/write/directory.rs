@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::connector::file::path::is_hidden;
-use crate::connector::sink::Delivery;
+use crate::connector::output::Delivery;
 use crate::error::Error;
 use crate::format::FileKind;
 

@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use flow_core::schema::Schema;
 
 use crate::connector::file::FileOptions;
-use crate::connector::sink::{BatchSizeHint, Encoded, Encoder};
+use crate::connector::output::{BatchSizeHint, Encoded, Encoder};
 use crate::error::Error;
 use crate::format::{EncodedChunk, FileKind, FormatEncoder};
 

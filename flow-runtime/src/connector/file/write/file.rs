@@ -9,7 +9,7 @@ use super::encoder::chunk_of;
 use super::hidden::{HiddenFile, NO_OWNER, is_unfinished, remove_leftovers};
 use super::receipt::{PartReceipt, cannot_publish};
 use crate::connector::file::path::directory_of;
-use crate::connector::sink::{Delivery, Encoded, Encoder, Receipt, Sink, SinkContext, Staged};
+use crate::connector::output::{Delivery, Encoded, Encoder, OutputConnector, OutputContext, Receipt, Staged};
 use crate::disk::{Disk, RealDisk};
 use crate::error::Error;
 use crate::format::{FormatEncoder, FormatWriter};
@@ -38,9 +38,9 @@ impl FileSink {
     pub(super) fn open(
         target: OutputTarget,
         encoder: Arc<FormatEncoder>,
-        context: SinkContext,
-    ) -> Result<Box<dyn Sink>, Error> {
-        let SinkContext { delivery, disk, .. } = context;
+        context: OutputContext,
+    ) -> Result<Box<dyn OutputConnector>, Error> {
+        let OutputContext { delivery, disk, .. } = context;
         let mut sink = Self {
             target,
             encoder,
@@ -99,7 +99,7 @@ impl FileSink {
     }
 }
 
-impl Sink for FileSink {
+impl OutputConnector for FileSink {
     fn encoder(&self) -> Arc<dyn Encoder> {
         Arc::clone(&self.encoder) as _
     }

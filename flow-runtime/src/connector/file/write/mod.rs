@@ -21,7 +21,7 @@ pub(crate) use self::pipe::stop_waiting_for_pipes;
 use self::stream::StreamSink;
 use super::FileOptions;
 use super::path::{FileLocation, resolve};
-use crate::connector::sink::{Delivery, Sink, SinkContext};
+use crate::connector::output::{Delivery, OutputConnector, OutputContext};
 use crate::error::Error;
 use crate::format::FileKind;
 use crate::setting::Setting;
@@ -29,16 +29,16 @@ use crate::setting::Setting;
 pub(crate) fn open_standard_output(
     kind: FileKind,
     options: &FileOptions,
-    context: &SinkContext,
-) -> Result<Box<dyn Sink>, Error> {
+    context: &OutputContext,
+) -> Result<Box<dyn OutputConnector>, Error> {
     StreamSink::open(None, kind, options, context)
 }
 
 pub(crate) fn open_files(
     location: &FileLocation,
     options: &FileOptions,
-    context: SinkContext,
-) -> Result<Box<dyn Sink>, Error> {
+    context: OutputContext,
+) -> Result<Box<dyn OutputConnector>, Error> {
     if location.is_stream() {
         return StreamSink::open(Some(location.path.clone()), location.kind_of_file()?, options, &context);
     }

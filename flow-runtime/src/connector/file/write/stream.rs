@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::encoder::{chunk_of, open_encoder};
 use super::pipe::{OutputPipe, failure};
 use crate::connector::file::FileOptions;
-use crate::connector::sink::{Delivery, Encoded, Encoder, Sink, SinkContext, Staged};
+use crate::connector::output::{Delivery, Encoded, Encoder, OutputConnector, OutputContext, Staged};
 use crate::error::Error;
 use crate::format::{FileKind, Format, FormatEncoder, FormatWriter};
 use crate::setting::Setting;
@@ -28,8 +28,8 @@ impl StreamSink {
         path: Option<PathBuf>,
         mut kind: FileKind,
         options: &FileOptions,
-        context: &SinkContext,
-    ) -> Result<Box<dyn Sink>, Error> {
+        context: &OutputContext,
+    ) -> Result<Box<dyn OutputConnector>, Error> {
         let once = matches!(context.delivery, Delivery::Once | Delivery::Replace);
         match kind.format {
             Format::ArrowFile => kind.format = Format::ArrowStream,
@@ -57,7 +57,7 @@ impl StreamSink {
     }
 }
 
-impl Sink for StreamSink {
+impl OutputConnector for StreamSink {
     fn encoder(&self) -> Arc<dyn Encoder> {
         Arc::clone(&self.encoder) as _
     }

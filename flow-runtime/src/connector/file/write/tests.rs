@@ -8,7 +8,7 @@ use arrow::array::{Int64Array, RecordBatch};
 use flow_core::schema::{Column, Schema, SimpleType};
 use tempfile::TempDir;
 
-use crate::connector::sink::{Delivery, Sink, SinkContext, Staged};
+use crate::connector::output::{Delivery, OutputConnector, OutputContext, Staged};
 use crate::connector::{FileOptions, Location, open_sink};
 use crate::disk::RealDisk;
 use crate::error::Error;
@@ -32,15 +32,20 @@ impl OutputFolder {
         self.0.path().join(name)
     }
 
-    fn resume(&self, name: &str, delivery: Delivery, receipt: Option<&[u8]>) -> Result<Box<dyn Sink>, Error> {
+    fn resume(
+        &self,
+        name: &str,
+        delivery: Delivery,
+        receipt: Option<&[u8]>,
+    ) -> Result<Box<dyn OutputConnector>, Error> {
         let location = Location::parse(format!("csv:{}/{name}", self.0.path().display()).as_ref())?;
         let context =
-            SinkContext { name: "n".to_owned(), schema: schema(), delivery, disk: Arc::new(RealDisk) };
+            OutputContext { name: "n".to_owned(), schema: schema(), delivery, disk: Arc::new(RealDisk) };
         let mut sink = open_sink(&location, &FileOptions::default(), context)?;
         sink.recover(receipt).map(|()| sink)
     }
 
-    fn open(&self, name: &str, delivery: Delivery) -> Box<dyn Sink> {
+    fn open(&self, name: &str, delivery: Delivery) -> Box<dyn OutputConnector> {
         self.resume(name, delivery, None).unwrap()
     }
 
@@ -57,7 +62,7 @@ fn is_hidden(path: &Path) -> bool {
     path.file_name().unwrap().as_encoded_bytes().starts_with(b".")
 }
 
-fn stage(sink: &mut dyn Sink, n: i64) -> Box<dyn Staged> {
+fn stage(sink: &mut dyn OutputConnector, n: i64) -> Box<dyn Staged> {
     let batch = RecordBatch::try_new(schema().to_stored_arrow(), vec![Arc::new(Int64Array::from(vec![n]))]);
     sink.write(sink.encoder().encode(&[batch.unwrap()]).unwrap()).unwrap();
     sink.stage(n as u64).unwrap().unwrap()
@@ -271,7 +276,7 @@ mod noting {
 
     fn publish(disk: &NotingDisk, path: &Path, delivery: Delivery) -> Vec<&'static str> {
         let context =
-            SinkContext { name: "n".to_owned(), schema: schema(), delivery, disk: Arc::new(disk.clone()) };
+            OutputContext { name: "n".to_owned(), schema: schema(), delivery, disk: Arc::new(disk.clone()) };
         let location = Location::parse(path.as_os_str()).unwrap();
         stage(&mut *open_sink(&location, &FileOptions::default(), context).unwrap(), 1).publish().unwrap();
         disk.notes.lock().unwrap().clone()

@@ -16,7 +16,7 @@ use crate::connector::kafka::client::Outage;
 use crate::connector::kafka::packed::{PackedHeaders, RecordPart, push_pair};
 pub(super) use crate::connector::kafka::packed::{PackedRecord, PackedRecords};
 use crate::connector::kafka::topic::Topic;
-use crate::connector::sink::{BatchSizeHint, Encoded, Encoder, SinkContext};
+use crate::connector::output::{BatchSizeHint, Encoded, Encoder, OutputContext};
 use crate::error::Error;
 use crate::format::json::print::JsonPrinter;
 
@@ -42,8 +42,8 @@ enum ValueFormat {
 impl RecordEncoder {
     /// `outage` shows that the schema registry is down.
     #[cfg_attr(not(feature = "avro"), expect(unused_variables))]
-    pub(super) fn new(topic: &Topic, context: &SinkContext, outage: &Arc<Outage>) -> Result<Self, Error> {
-        let SinkContext { name, schema, .. } = context;
+    pub(super) fn new(topic: &Topic, context: &OutputContext, outage: &Arc<Outage>) -> Result<Self, Error> {
+        let OutputContext { name, schema, .. } = context;
         let find = |parameter: &str, column: Option<&str>, expected: &str, fits: fn(&Column) -> bool| {
             let Some(column) = column else { return Ok(None) };
             match schema.position(column) {

@@ -27,12 +27,14 @@ use super::client::{self, Outage};
 use super::options::DEFAULT_MARKER_TOPIC;
 use super::settings::ClientProperties;
 use super::topic::Topic;
-use crate::connector::sink::{Delivery, Encoded, Encoder, Receipt, Sink, SinkContext, Staged, Status};
+use crate::connector::output::{
+    Delivery, Encoded, Encoder, OutputConnector, OutputContext, Receipt, Staged, Status,
+};
 use crate::error::Error;
 use crate::setting::Setting;
 use crate::system::{lock, unix_now};
 
-pub(crate) fn open_sink(topic: &Topic, context: &SinkContext) -> Result<Box<dyn Sink>, Error> {
+pub(crate) fn open_sink(topic: &Topic, context: &OutputContext) -> Result<Box<dyn OutputConnector>, Error> {
     let mut properties = ClientProperties::new(topic)?;
     let outage = Arc::new(Outage::logged(topic));
     let encoder = Arc::new(RecordEncoder::new(topic, context, &outage)?);
@@ -116,7 +118,7 @@ struct DirectSink {
     outage: Arc<Outage>,
 }
 
-impl Sink for DirectSink {
+impl OutputConnector for DirectSink {
     fn encoder(&self) -> Arc<dyn Encoder> {
         self.encoder.clone()
     }
@@ -185,7 +187,7 @@ struct TransactionalSink {
     outage: Arc<Outage>,
 }
 
-impl Sink for TransactionalSink {
+impl OutputConnector for TransactionalSink {
     fn encoder(&self) -> Arc<dyn Encoder> {
         self.encoder.clone()
     }

@@ -7,8 +7,8 @@ use flow_core::schema::{Column, ColumnType, Schema};
 
 #[cfg(feature = "avro")]
 use super::avro::AvroFormat;
+use crate::connector::input::InputContext;
 use crate::connector::kafka::topic::Topic;
-use crate::connector::source::SourceContext;
 use crate::error::Error;
 use crate::format::json::JsonDecoder;
 use crate::format::{ReadRequest, TableLayout, TextOptions};
@@ -76,7 +76,7 @@ pub(super) enum RecordFormat {
 }
 
 impl RecordFormat {
-    pub(super) fn new(topic: &Topic, context: &SourceContext) -> Result<Self, Error> {
+    pub(super) fn new(topic: &Topic, context: &InputContext) -> Result<Self, Error> {
         let wanted = ReadRequest::new(context.schema.clone(), TextOptions::default(), context.keep_going);
         let is_raw = match (topic.format(&["json", "raw", "avro"])?, &context.schema) {
             #[cfg(feature = "avro")]

@@ -27,8 +27,8 @@ use super::admin;
 use super::client::{self, Consumer, NO_GROUP, Outage};
 use super::queue::Fetcher;
 use super::settings::ClientProperties;
+use crate::connector::input::{Change, InputConnector, InputContext, Mode, Position};
 use crate::connector::kafka::topic::Topic;
-use crate::connector::source::{Change, Mode, Position, Source, SourceContext};
 use crate::error::Error;
 use crate::system::lock;
 
@@ -37,16 +37,16 @@ struct KafkaSource {
     watch: WatcherHandle,
 }
 
-pub(crate) fn open_source(topic: &Topic, context: &SourceContext) -> Result<Box<dyn Source>, Error> {
+pub(crate) fn open_source(topic: &Topic, context: &InputContext) -> Result<Box<dyn InputConnector>, Error> {
     open(topic, context, client::first_contact)
 }
 
 /// `count` makes the first contact and says how many partitions there are.
 pub(super) fn open(
     topic: &Topic,
-    context: &SourceContext,
+    context: &InputContext,
     count: impl FnOnce(&Consumer, &Topic) -> Result<i32, Error>,
-) -> Result<Box<dyn Source>, Error> {
+) -> Result<Box<dyn InputConnector>, Error> {
     let mut properties = ClientProperties::new(topic)?;
     let mode = if topic.flag("finite")? == Some(true) { Mode::Finite } else { context.mode };
     let filter =
@@ -131,7 +131,7 @@ fn fetcher(
     client::create(topic, &config)
 }
 
-impl Source for KafkaSource {
+impl InputConnector for KafkaSource {
     fn changes(&mut self) -> Result<Vec<Change>, Error> {
         let PendingChanges { added, grown, failure } = mem::take(&mut *lock(&self.shared.changes.pending));
         let added = added.into_iter().map(|partition| Change::Added(partition));

@@ -8,9 +8,9 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::decode::RecordBuffer;
 use super::topic::{PartitionOffsets, TopicPartition, reset_help};
+use crate::connector::input::{Mode, Partition, Position, Read, Reader};
 use crate::connector::kafka::client;
 use crate::connector::kafka::queue::RecordQueue;
-use crate::connector::source::{Mode, Partition, Position, Read, Reader};
 use crate::error::Error;
 
 impl Partition for TopicPartition {

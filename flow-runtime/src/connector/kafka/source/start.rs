@@ -9,9 +9,9 @@ use rdkafka::consumer::Consumer as _;
 use rdkafka::error::KafkaResult;
 
 use super::topic::{OpenTopic, PartitionOffsets, PartitionStart, reset_help, split_id};
+use crate::connector::input::{Mode, Position, StoredPosition};
 use crate::connector::kafka::client::{self, Consumer};
 use crate::connector::kafka::topic::Topic;
-use crate::connector::source::{Mode, Position, StoredPosition};
 use crate::error::Error;
 use crate::setting::Setting;
 

@@ -8,10 +8,10 @@ use std::task::Waker;
 use serde::{Deserialize, Serialize};
 
 use super::format::RecordFormat;
+use crate::connector::input::{Mode, Position};
 use crate::connector::kafka::client::Outage;
 use crate::connector::kafka::queue::Fetcher;
 use crate::connector::kafka::topic::{PARTITION_PREFIX, Topic};
-use crate::connector::source::{Mode, Position};
 use crate::error::Error;
 use crate::setting::Setting;
 use crate::system::lock;

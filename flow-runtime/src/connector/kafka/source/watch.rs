@@ -13,9 +13,9 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use super::topic::{
     OpenTopic, PartitionFilter, PartitionOffsets, PartitionStart, TopicPartition, reset_help,
 };
+use crate::connector::input::Mode;
 use crate::connector::kafka::admin;
 use crate::connector::kafka::client::{self, Consumer};
-use crate::connector::source::Mode;
 use crate::error::Error;
 
 const TICK: Duration = Duration::from_millis(100);

@@ -24,15 +24,19 @@ pub(super) fn batch_of(schema: &Schema, rows: &[&str]) -> RecordBatch {
     parsed.batch
 }
 
-pub(super) fn sink_of(topic: &Topic, schema: &Schema, delivery: Delivery) -> Result<Box<dyn Sink>, Error> {
+pub(super) fn sink_of(
+    topic: &Topic,
+    schema: &Schema,
+    delivery: Delivery,
+) -> Result<Box<dyn OutputConnector>, Error> {
     open_sink(
         topic,
-        &SinkContext { name: "out".to_owned(), schema: schema.clone(), delivery, disk: Arc::new(RealDisk) },
+        &OutputContext { name: "out".to_owned(), schema: schema.clone(), delivery, disk: Arc::new(RealDisk) },
     )
 }
 
 pub(super) fn read_as(topic: &Topic, schema: Schema) -> Result<Vec<Decoded>, Error> {
-    let context = SourceContext { schema: Some(schema), ..context(Mode::Finite, &[]) };
+    let context = InputContext { schema: Some(schema), ..context(Mode::Finite, &[]) };
     TestInput::open(topic, &context)?.partition(0).drain()
 }
 

@@ -14,7 +14,7 @@ use self::model::Model;
 use self::pipeline::{Case, csv};
 use super::fragile_disk::{FragileDisk, Loss};
 use super::{Bench, place};
-use crate::connector::source::Mode;
+use crate::connector::input::Mode;
 use crate::connector::{self, FileOptions};
 use crate::disk::RealDisk;
 use crate::engine::{Job, StoredCheckpoint};

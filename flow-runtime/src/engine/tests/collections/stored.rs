@@ -7,7 +7,7 @@ use serde_json::json;
 use super::exported;
 use crate::Handlers;
 use crate::aggregate::Distinct;
-use crate::connector::source::Mode;
+use crate::connector::input::Mode;
 use crate::engine::tests::{Bench, files};
 use crate::engine::{ComputationReport, Job, StoredCheckpoint};
 use crate::operator::{Definition, Pipeline};

@@ -5,7 +5,7 @@ use arrow::array::RecordBatch;
 use super::pipeline::{Event, START, csv};
 use super::refusals::refusal;
 use super::{Bench, checked, source, transform};
-use crate::connector::source::Mode;
+use crate::connector::input::Mode;
 use crate::engine::{Job, StoredCheckpoint};
 use crate::operator::Handlers;
 use crate::operator::Pipeline;

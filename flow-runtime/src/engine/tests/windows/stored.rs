@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::pipeline::{Event, csv};
 use crate::Handlers;
 use crate::aggregate::{Count, Max};
-use crate::connector::source::Mode;
+use crate::connector::input::Mode;
 use crate::connector::{self, FileOptions};
 use crate::disk::RealDisk;
 use crate::engine::tests::{Bench, place};

@@ -16,7 +16,7 @@ use crate::error::{Error, ErrorLocation};
 
 /// How to open a source.
 #[derive(Clone)]
-pub(crate) struct SourceContext {
+pub(crate) struct InputContext {
     /// The name that messages call this input by.
     pub name: String,
     /// The columns to read, by name. Without one, rows have the columns that the input has.
@@ -28,7 +28,7 @@ pub(crate) struct SourceContext {
     pub durable: bool,
     /// Where an earlier run stopped, by partition id.
     pub resumed: Vec<(String, StoredPosition)>,
-    /// It is woken when [`Source::changes`] or a reader that said [`Read::Pending`] has something new.
+    /// It is woken when [`InputConnector::changes`] or a reader that said [`Read::Pending`] has something new.
     pub waker: Waker,
 }
 
@@ -64,7 +64,7 @@ impl From<StoredPosition> for Position {
 }
 
 /// A set of partitions.
-pub(crate) trait Source: Send {
+pub(crate) trait InputConnector: Send {
     /// What happened since the last call; the first call lists every partition. Later calls wait for no writer.
     ///
     /// A resumed partition comes back under its stored id, whatever its name is now. One whose consumed

@@ -1,8 +1,8 @@
 //! What the engine asks of an output.
 //!
 //! Rows are encoded on any thread and written in order. They become visible in three moves:
-//! [`Sink::stage`] closes what was written, [`Staged::sync`] makes it durable, and, once a checkpoint holds
-//! its [`Receipt`], [`Staged::publish`] shows it. A run without checkpoints does the same once, at its end.
+//! [`OutputConnector::stage`] closes what was written, [`Staged::sync`] makes it durable, and, once a checkpoint
+//! holds its [`Receipt`], [`Staged::publish`] shows it. A run without checkpoints does the same once, at its end.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::error::Error;
 
 /// How to open a sink.
 #[derive(Clone)]
-pub(crate) struct SinkContext {
+pub(crate) struct OutputContext {
     /// The stream or state that is written.
     pub name: String,
     pub schema: Schema,
@@ -33,7 +33,7 @@ pub(crate) enum Delivery {
     Rolling,
     /// Staged at every checkpoint. No rows give no file.
     ///
-    /// Opening changes nothing, so that a refused run leaves no trace; [`Sink::recover`] comes next.
+    /// Opening changes nothing, so that a refused run leaves no trace; [`OutputConnector::recover`] comes next.
     Durable {
         /// Names the state directory. It tells this pipeline's files from anyone else's.
         owner: String,
@@ -46,7 +46,7 @@ pub(crate) enum Delivery {
 pub(crate) type Receipt = Vec<u8>;
 
 /// Dropping a sink removes what it wrote and did not stage.
-pub(crate) trait Sink: Send {
+pub(crate) trait OutputConnector: Send {
     fn encoder(&self) -> Arc<dyn Encoder>;
 
     /// Publishes what the last checkpoint staged, unless that was done, and removes what this pipeline

@@ -17,6 +17,9 @@ pub(crate) enum Error {
     /// A file or topic cannot be used as it is. The message names it.
     #[error("{message}")]
     Connector { location: ErrorLocation, message: String },
+    /// A handler has failed, panicked or rejected a row. The message names both.
+    #[error("{message}")]
+    Handler { computation: Box<str>, location: Option<ErrorLocation>, message: String },
     /// The reader of standard output has closed it.
     #[error("standard output was closed")]
     OutputClosed,

@@ -93,6 +93,10 @@ pub(super) struct RunArguments {
     #[arg(long, short, value_name = "NAME=PLACE")]
     pub output: Vec<NamedLocation>,
 
+    /// Write the stream NAME into key=value directories, by the values of these columns
+    #[arg(long, value_name = "NAME=COL,COL")]
+    pub partition_by: Vec<NamedLocation>,
+
     /// How many threads do the work; the rows are the same for any number [default: one for each core]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
     pub workers: Option<u16>,
@@ -194,7 +198,10 @@ A PLACE is one of:
   'logs/*.jsonl.gz'        a glob, for an input
   -                        standard input or output, as JSON Lines
   csv:-  csv:rows/         any of those, in the format that the prefix names
-  kafka://HOST:PORT/TOPIC  a topic, in a program built with the feature `kafka`";
+  kafka://HOST:PORT/TOPIC  a topic, in a program built with the feature `kafka`
+  s3://BUCKET/PREFIX/      objects, with the feature `s3`; the AWS_* variables say where and as whom
+  postgres://USER@HOST:PORT/DB?table=TABLE
+                           a table, for an output or a joined table, with the feature `postgres`";
 
 const CONVENTIONS: &str = "\
 Data goes to standard output and all else to standard error. The exit status is 0 when done,

@@ -22,6 +22,7 @@ use crate::error::Error;
 pub(super) struct RunPlan {
     inputs: BTreeMap<InputTarget, Vec<Location>>,
     outputs: Vec<(Content, Location)>,
+    partitions: BTreeMap<String, Vec<String>>,
     input_names: FlagNames<InputTarget>,
     output_names: FlagNames<Content>,
 }
@@ -49,7 +50,22 @@ impl RunPlan {
             outputs.push((entry.target.clone(), location));
         }
         outputs.extend(arguments.rejects.clone().map(|location| (Content::Rejects, location)));
-        Ok(Self { inputs, outputs, input_names, output_names })
+        let mut partitions = BTreeMap::new();
+        for argument in &arguments.partition_by {
+            let (entry, columns) = output_names.split(argument)?;
+            let refuse = |reason| Err(Error::Usage(format!("--partition-by {}: {reason}", entry.name())));
+            let Content::Stream(stream) = &entry.target else {
+                return refuse("only a stream can be partitioned");
+            };
+            if outputs.iter().all(|(content, _)| *content != entry.target) {
+                return refuse("the stream has no --output");
+            }
+            let columns = columns.to_string_lossy().split(',').map(str::to_owned).collect();
+            if partitions.insert(stream.clone(), columns).is_some() {
+                return refuse("it is given twice; list all the columns at once");
+            }
+        }
+        Ok(Self { inputs, outputs, partitions, input_names, output_names })
     }
 
     /// The spec's own Kafka sources and sinks, where no flag stands in for them.
@@ -189,7 +205,16 @@ impl RunPlan {
         job.outputs.extend(self.outputs.iter().map(|(content, location)| Output {
             content: content.clone(),
             place: location.to_string(),
-            open: sink(location.clone(), arguments.text.options()),
+            open: sink(
+                location.clone(),
+                FileOptions {
+                    partition_by: match content {
+                        Content::Stream(stream) => self.partitions.get(stream).cloned().unwrap_or_default(),
+                        _ => Vec::new(),
+                    },
+                    ..arguments.text.options()
+                },
+            ),
         }));
         job
     }

@@ -6,7 +6,7 @@ use encoding_rs::Encoding;
 
 use crate::connector::FileOptions;
 use crate::connector::kafka::options::{DEFAULT_MARKER_TOPIC, KafkaOptions, parse_topic_name};
-use crate::format::{Escape, Quote, TextOptions, can_separate};
+use crate::format::{Escape, ParquetCompression, Quote, TextOptions, can_separate};
 use crate::setting::SPELLING;
 
 #[derive(clap::Args)]
@@ -39,6 +39,10 @@ pub(crate) struct TextArguments {
     /// In CSV outputs, put ' before text that a spreadsheet would run as a formula
     #[arg(long)]
     spreadsheet_safe: bool,
+
+    /// The codec of Parquet outputs: snappy, zstd, gzip, lz4, brotli or none [default: snappy]
+    #[arg(long, value_name = "CODEC", help_heading = "Parquet files")]
+    parquet_compression: Option<ParquetCompression>,
 }
 
 impl TextArguments {
@@ -55,7 +59,8 @@ impl TextArguments {
             output_delimiter,
             spreadsheet_safe,
         };
-        FileOptions { text, ..FileOptions::default() }
+        let parquet_compression = self.parquet_compression.unwrap_or_default();
+        FileOptions { text, parquet_compression, ..FileOptions::default() }
     }
 }
 

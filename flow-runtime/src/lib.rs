@@ -10,7 +10,7 @@ mod app;
 mod cli;
 #[cfg(feature = "companion")]
 mod companion;
-mod connector;
+pub mod connector;
 mod counter;
 mod disk;
 mod engine;

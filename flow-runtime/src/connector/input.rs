@@ -12,6 +12,7 @@ use flow_core::row::RowError;
 use flow_core::schema::Schema;
 use serde::{Deserialize, Serialize};
 
+use super::retry::RunLink;
 use crate::error::{Error, ErrorLocation};
 
 /// How to open a source.
@@ -30,6 +31,7 @@ pub(crate) struct InputContext {
     pub resumed: Vec<(String, StoredPosition)>,
     /// It is woken when [`InputConnector::changes`] or a reader that said [`Read::Pending`] has something new.
     pub waker: Waker,
+    pub run: RunLink,
 }
 
 /// What the end of the data means.

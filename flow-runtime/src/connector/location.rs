@@ -4,6 +4,8 @@ use std::ffi::OsStr;
 use std::fmt;
 use std::path::PathBuf;
 
+use super::address::without_password;
+use super::custom::{CustomLocation, Schemes};
 use super::file::path::FileLocation;
 use super::kafka::Topic;
 use crate::error::Error;
@@ -15,9 +17,16 @@ pub(crate) enum Location {
     Standard(FileKind),
     Files(FileLocation),
     Kafka(Box<Topic>),
+    Custom(CustomLocation),
 }
 
 impl Location {
+    /// An app's own schemes go before those that are built in.
+    pub(crate) fn parse_with(argument: &OsStr, schemes: &Schemes) -> Result<Self, Error> {
+        let custom = argument.to_str().and_then(|address| schemes.find(address));
+        custom.map_or_else(|| Self::parse(argument), |custom| Ok(Self::Custom(custom)))
+    }
+
     pub(crate) fn parse(argument: &OsStr) -> Result<Self, Error> {
         let Some(text) = argument.to_str() else {
             return Ok(Self::Files(FileLocation { path: argument.into(), forced: None }));
@@ -34,9 +43,12 @@ impl Location {
             (_, Some("kafka")) => {
                 Err(Error::Usage(format!("{}: Kafka takes no format prefix", Topic::from_url(rest)?)))
             }
-            (_, Some(scheme)) if scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
+            (_, Some(scheme))
+                if scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-_:".contains(&byte)) =>
+            {
                 Err(Error::Usage(format!(
-                    "{text}: {scheme}:// is not supported; use a local path, or a pipe and -"
+                    "{}: {scheme}:// is not supported; use a local path, or a pipe and -",
+                    without_password(text)
                 )))
             }
             _ => Ok(Self::Files(FileLocation { path: with_home(rest), forced })),
@@ -48,7 +60,7 @@ impl Location {
         match self {
             Self::Standard(_) => true,
             Self::Files(files) => files.is_stream(),
-            Self::Kafka(_) => false,
+            Self::Kafka(_) | Self::Custom(_) => false,
         }
     }
 }
@@ -67,6 +79,7 @@ impl fmt::Display for Location {
             Self::Standard(_) => formatter.write_str("-"),
             Self::Files(files) => files.path.display().fmt(formatter),
             Self::Kafka(topic) => topic.fmt(formatter),
+            Self::Custom(custom) => custom.fmt(formatter),
         }
     }
 }

@@ -1,24 +1,39 @@
-//! Inputs and outputs, behind one source and one sink trait.
+//! Inputs and outputs of your own: a [`Source`] resumes from a position, and a [`Sink`] prepares and commits.
 
+mod adapter;
+mod address;
+mod custom;
 mod file;
 pub(crate) mod input;
 pub(crate) mod kafka;
 mod location;
 pub(crate) mod output;
+mod partitioned;
+mod retry;
+mod sink;
+mod source;
 #[cfg(test)]
 mod tests;
 mod union;
 
+pub(crate) use self::address::without_password;
+pub(crate) use self::custom::{CustomLocation, Schemes};
 pub(crate) use self::file::FileOptions;
 pub(crate) use self::file::overlap::{check_apart, check_overlaps};
 pub(crate) use self::file::path::{FileLocation, directory_of};
 use self::file::read::source::FileSource;
 use self::file::write;
 pub(crate) use self::file::write::{stop_waiting_for_pipes, write_document};
-use self::input::{InputConnector, InputContext};
+use self::input::{InputConnector, InputContext, Position, StoredPosition};
 pub(crate) use self::kafka::Topic;
 pub(crate) use self::location::Location;
+pub use self::output::Delivery;
 use self::output::{OutputConnector, OutputContext};
+pub use self::partitioned::{PartitionChange, PartitionedSource};
+pub(crate) use self::retry::RunLink;
+pub use self::retry::{BoxError, Outage};
+pub use self::sink::{Sink, SinkContext, SinkEncoder};
+pub use self::source::{DecodedRows, Next, RejectedRow, RowOrigin, Source, SourceContext, SourceRows};
 use crate::error::Error;
 
 /// Opens one input, which may be made of several locations.
@@ -28,14 +43,16 @@ pub(crate) fn open_source(
     context: InputContext,
 ) -> Result<Box<dyn InputConnector>, Error> {
     let mut of_files = context.clone();
-    of_files.resumed.retain(|(id, position)| !kafka::is_partition(id, position));
+    of_files.resumed.retain(|(id, position)| is_of_a_file(id, position));
     // Even with no files now, those that an earlier run left unread must be missed.
-    let has_files =
-        !of_files.resumed.is_empty() || locations.iter().any(|it| !matches!(it, Location::Kafka(_)));
+    let has_files = !of_files.resumed.is_empty()
+        || locations.iter().any(|it| matches!(it, Location::Standard(_) | Location::Files(_)));
     let mut sources = Vec::new();
     for location in locations {
-        if let Location::Kafka(topic) = location {
-            sources.push(kafka::open_source(topic, &context)?);
+        match location {
+            Location::Kafka(topic) => sources.push(kafka::open_source(topic, &context)?),
+            Location::Custom(custom) => sources.push(custom.open_input(&context)?),
+            Location::Standard(_) | Location::Files(_) => {}
         }
     }
     drop(context);
@@ -43,6 +60,12 @@ pub(crate) fn open_source(
         sources.push(Box::new(FileSource::open(locations, options, of_files)?));
     }
     Ok(union::Union::of(sources))
+}
+
+fn is_of_a_file(id: &str, position: &StoredPosition) -> bool {
+    Position::from(position.clone()).is_object()
+        && !kafka::is_partition(id, position)
+        && !adapter::is_position(position)
 }
 
 pub(crate) fn open_sink(
@@ -54,5 +77,6 @@ pub(crate) fn open_sink(
         Location::Standard(kind) => write::open_standard_output(*kind, options, &context),
         Location::Files(files) => write::open_files(files, options, context),
         Location::Kafka(topic) => kafka::open_sink(topic, &context),
+        Location::Custom(custom) => custom.open_output(context),
     }
 }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use flow_core::schema::Schema;
 
+use super::retry::RunLink;
 use crate::disk::Disk;
 use crate::error::Error;
 
@@ -21,21 +22,22 @@ pub(crate) struct OutputContext {
     pub schema: Schema,
     pub delivery: Delivery,
     pub disk: Arc<dyn Disk>,
+    pub run: RunLink,
 }
 
-#[derive(Clone)]
-pub(crate) enum Delivery {
-    /// Staged once, at the end; with no rows, that gives an empty table.
+/// When an output's rows are committed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Delivery {
+    /// Once, at the end; with no rows, that gives an empty table.
     Once,
-    /// Staged once, and always as one file, which replaces the last run's.
+    /// Once, as a whole table that replaces the last run's. A state is written so when there is a state directory.
     Replace,
-    /// Staged now and then without checkpoints, by a run that follows its input. No rows give no file.
+    /// Now and then, by a run that follows its input and has no state directory.
     Rolling,
-    /// Staged at every checkpoint. No rows give no file.
-    ///
-    /// Opening changes nothing, so that a refused run leaves no trace; [`OutputConnector::recover`] comes next.
+    /// At every checkpoint that has rows. The state directory keeps the receipt until the commit is done.
     Durable {
-        /// Names the state directory. It tells this pipeline's files from anyone else's.
+        /// Names the state directory. It tells this pipeline's rows from anyone else's.
         owner: String,
         /// The number of the last committed checkpoint; 0 when there is none.
         checkpoint: u64,
@@ -45,7 +47,8 @@ pub(crate) enum Delivery {
 /// What a checkpoint keeps so that a publication that was cut short can be finished.
 pub(crate) type Receipt = Vec<u8>;
 
-/// Dropping a sink removes what it wrote and did not stage.
+/// Opening one changes nothing, so that a refused run leaves no trace. Dropping it removes what it wrote and did
+/// not stage.
 pub(crate) trait OutputConnector: Send {
     fn encoder(&self) -> Arc<dyn Encoder>;
 

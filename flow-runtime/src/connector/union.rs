@@ -1,4 +1,4 @@
-//! Several sources as one, for an input that is made of topics, or of topics and files.
+//! Several sources as one, for an input that is made of several kinds of location.
 
 use std::collections::HashSet;
 

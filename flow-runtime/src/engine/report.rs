@@ -15,7 +15,7 @@ use crate::system::lock;
 #[derive(Default)]
 pub(crate) struct Monitor {
     report: Mutex<Report>,
-    stopping: AtomicBool,
+    pub(super) stopping: Arc<AtomicBool>,
     pub(super) notify: Arc<Notify>,
 }
 

@@ -8,6 +8,7 @@ use flow_core::schema::Schema;
 
 use super::job::Input;
 use super::report::Monitor;
+use crate::connector::RunLink;
 use crate::connector::input::{Change, InputContext, Mode, Origin, Read};
 use crate::error::Error;
 
@@ -27,6 +28,7 @@ pub(crate) fn read_table(
         durable: false,
         resumed: Vec::new(),
         waker: Waker::from(monitor.notify.clone()),
+        run: RunLink { is_stopping: monitor.stopping.clone(), state_directory: None },
     })?;
     for change in source.changes()? {
         let Change::Added(partition) = change else { continue };

@@ -131,6 +131,7 @@ fn optional(ty: ColumnType) -> ColumnType {
 
 fn context(mode: Mode, resumed: &[(String, Position)]) -> InputContext {
     InputContext {
+        run: Default::default(),
         name: "input".to_owned(),
         schema: Some(schema(&[("n", ColumnType::Int64)])),
         mode,
@@ -439,6 +440,7 @@ fn output(topic: &Topic, delivery: Delivery) -> Result<Box<dyn OutputConnector>,
     open_sink(
         topic,
         &OutputContext {
+            run: Default::default(),
             name: "out".to_owned(),
             schema: output_schema(),
             delivery,

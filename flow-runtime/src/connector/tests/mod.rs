@@ -179,6 +179,7 @@ impl Setup {
 
     fn context(&self, resumed: &Positions) -> InputContext {
         InputContext {
+            run: Default::default(),
             name: "input".to_owned(),
             schema: self.schema.clone(),
             mode: self.mode,
@@ -370,6 +371,7 @@ fn sink(
     delivery: Delivery,
 ) -> Result<Box<dyn OutputConnector>, String> {
     let context = OutputContext {
+        run: Default::default(),
         name: "output".to_owned(),
         schema: schema.clone(),
         delivery,

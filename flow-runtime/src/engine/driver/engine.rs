@@ -8,6 +8,7 @@ use arrow::array::RecordBatch;
 use super::checkpointer::Checkpointer;
 use super::dataflow::Dataflow;
 use super::sources::{RoundEnd, Sources};
+use crate::connector::RunLink;
 use crate::connector::input::Mode;
 use crate::connector::output::Delivery;
 use crate::engine::batch::{table_error, values_of};
@@ -73,6 +74,7 @@ impl Engine {
         let (plan, pool, notify) = (dataflow.plan.clone(), threads.pool(), &monitor.notify);
         let checkpointer = Checkpointer::open(&job, &mut dataflow, pool, notify)?;
         let Manifest { owner, checkpoint, started_at, .. } = checkpointer.manifest();
+        let run = RunLink { is_stopping: monitor.stopping.clone(), state_directory: job.state.clone() };
         let opening = SourceSetup {
             plan: &plan,
             pool,
@@ -83,6 +85,7 @@ impl Engine {
             keep_going: job.keeps_rejects(),
             is_unsorted: job.is_unsorted,
             directory: checkpointer.directory(),
+            run: &run,
         };
         let sources = Sources::open(&opening, job.sources, checkpointer.manifest())?;
         for (name, input) in job.tables {
@@ -109,7 +112,14 @@ impl Engine {
                     (Some(plan.nodes[plan.node_named(computation)?].state_table(state)?.schema), &of_states)
                 }
             };
-            OutputWriter::open(output, schema, delivery.clone(), job.disk.clone(), (pool, notify))
+            OutputWriter::open(
+                output,
+                schema,
+                delivery.clone(),
+                job.disk.clone(),
+                run.clone(),
+                (pool, notify),
+            )
         };
         let mut engine = Self {
             outputs: job.outputs.into_iter().map(open).collect::<Result<_, _>>()?,

@@ -7,6 +7,7 @@ use flow_core::schema::Schema;
 
 use super::sorted_runs::Emit;
 use super::writer::OutputWriter;
+use crate::connector::RunLink;
 use crate::connector::output::Delivery;
 use crate::disk::Disk;
 use crate::engine::job::{Content, OpenSink, Output};
@@ -56,8 +57,14 @@ pub(crate) fn write_table(
     let content = Content::State { computation: String::new(), state: name.to_owned() };
     let output = Output { content, place: format!("the output of `{name}`"), open };
     let threads = Threads::start(1)?;
-    let writer =
-        OutputWriter::open(output, Some(schema), Delivery::Replace, disk, (threads.pool(), &Arc::default()))?;
+    let writer = OutputWriter::open(
+        output,
+        Some(schema),
+        Delivery::Replace,
+        disk,
+        RunLink::default(),
+        (threads.pool(), &Arc::default()),
+    )?;
     read(&mut |batch| writer.push(&batch))?;
     writer.stage(0)?.map_or(Ok(()), |staged| staged.publish())?;
     Ok(writer.report().rows)

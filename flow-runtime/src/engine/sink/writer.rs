@@ -10,6 +10,7 @@ use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use arrow::datatypes::{self, DataType, Field};
 use flow_core::schema::{Absent, Schema, conform};
 
+use crate::connector::RunLink;
 use crate::connector::output::{Delivery, Encoded, Encoder, OutputConnector, OutputContext, Staged, Status};
 use crate::disk::Disk;
 use crate::engine::job::{Content, OpenSink, Output};
@@ -69,6 +70,7 @@ impl OutputWriter {
         schema: Option<Schema>,
         delivery: Delivery,
         disk: Arc<dyn Disk>,
+        run: RunLink,
         (pool, notify): (&Pool, &Arc<Notify>),
     ) -> Result<Arc<Self>, Error> {
         let name = output.content.name().to_owned();
@@ -78,7 +80,7 @@ impl OutputWriter {
                 Setting::State
             )));
         }
-        let context = OutputContext { name, schema: Schema::default(), delivery, disk };
+        let context = OutputContext { name, schema: Schema::default(), delivery, disk, run };
         let writer = Self {
             content: output.content,
             place: output.place,

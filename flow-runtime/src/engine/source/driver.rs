@@ -17,6 +17,7 @@ use super::partitions::{FEW_PARTITIONS, PartitionSet};
 use super::read_ahead::{Halt, ReadContext};
 use super::rejects::fatal;
 use super::watermark::SourceWatermark;
+use crate::connector::RunLink;
 use crate::connector::input::{BadRow, InputConnector, InputContext, Mode, Position};
 use crate::engine::checkpoint::{CheckpointRecord, PartitionLog, PendingCheckpoint, StoredSource};
 use crate::engine::exchange::{MaxTimeRow, Round};
@@ -65,6 +66,7 @@ pub(in crate::engine) struct SourceSetup<'a> {
     pub is_unsorted: bool,
     /// The state directory, if there is one.
     pub directory: Option<&'a Path>,
+    pub run: &'a RunLink,
 }
 
 pub(in crate::engine) enum StepOutcome {
@@ -125,6 +127,7 @@ impl SourceDriver {
             durable: how.directory.is_some(),
             resumed: partitions.iter().filter_map(|it| Some((it.id.clone(), it.position.clone()?))).collect(),
             waker: Waker::from(news.clone()),
+            run: how.run.clone(),
         })?;
         let mut driver = Self {
             name: input.name,

@@ -55,7 +55,7 @@ impl FileSource {
         options: &FileOptions,
         context: InputContext,
     ) -> Result<Self, Error> {
-        let InputContext { name, schema, mode, keep_going, durable, resumed, waker } = context;
+        let InputContext { name, schema, mode, keep_going, durable, resumed, waker, .. } = context;
         let (mut selections, mut streams) = (Vec::new(), Vec::new());
         for location in locations {
             match location {
@@ -64,7 +64,7 @@ impl FileSource {
                     streams.push((Some(files.path.clone()), files.kind_of_file()?.format));
                 }
                 Location::Files(files) => selections.push(Selection::new(files)?),
-                Location::Kafka(_) => {}
+                Location::Kafka(_) | Location::Custom(_) => {}
             }
         }
         let wanted = Arc::new(ReadRequest::new(schema, options.text.clone(), keep_going));

@@ -39,8 +39,13 @@ impl OutputFolder {
         receipt: Option<&[u8]>,
     ) -> Result<Box<dyn OutputConnector>, Error> {
         let location = Location::parse(format!("csv:{}/{name}", self.0.path().display()).as_ref())?;
-        let context =
-            OutputContext { name: "n".to_owned(), schema: schema(), delivery, disk: Arc::new(RealDisk) };
+        let context = OutputContext {
+            run: Default::default(),
+            name: "n".to_owned(),
+            schema: schema(),
+            delivery,
+            disk: Arc::new(RealDisk),
+        };
         let mut sink = open_sink(&location, &FileOptions::default(), context)?;
         sink.recover(receipt).map(|()| sink)
     }
@@ -275,8 +280,13 @@ mod noting {
     }
 
     fn publish(disk: &NotingDisk, path: &Path, delivery: Delivery) -> Vec<&'static str> {
-        let context =
-            OutputContext { name: "n".to_owned(), schema: schema(), delivery, disk: Arc::new(disk.clone()) };
+        let context = OutputContext {
+            run: Default::default(),
+            name: "n".to_owned(),
+            schema: schema(),
+            delivery,
+            disk: Arc::new(disk.clone()),
+        };
         let location = Location::parse(path.as_os_str()).unwrap();
         stage(&mut *open_sink(&location, &FileOptions::default(), context).unwrap(), 1).publish().unwrap();
         disk.notes.lock().unwrap().clone()

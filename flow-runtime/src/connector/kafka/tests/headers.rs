@@ -31,7 +31,13 @@ pub(super) fn sink_of(
 ) -> Result<Box<dyn OutputConnector>, Error> {
     open_sink(
         topic,
-        &OutputContext { name: "out".to_owned(), schema: schema.clone(), delivery, disk: Arc::new(RealDisk) },
+        &OutputContext {
+            run: Default::default(),
+            name: "out".to_owned(),
+            schema: schema.clone(),
+            delivery,
+            disk: Arc::new(RealDisk),
+        },
     )
 }
 

@@ -1,0 +1,15 @@
+//! The public [`Source`](super::Source) and [`Sink`](super::Sink), as the inputs and outputs that the engine asks for.
+//!
+//! Their types are erased at once, so that little is compiled for each connector.
+
+mod guard;
+mod input;
+mod output;
+mod piece;
+mod position;
+mod reader;
+
+pub(super) use self::guard::guard;
+pub(super) use self::input::{open_partitioned_source, open_source};
+pub(super) use self::output::open_sink;
+pub(super) use self::position::is_position;

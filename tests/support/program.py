@@ -1,4 +1,4 @@
-"""Runs the join's program in a directory of its own."""
+"""Runs a program in a directory of its own."""
 
 import os
 import subprocess
@@ -11,7 +11,7 @@ DURABLE = ("--state=state", "--checkpoint-interval=100ms")
 
 
 def copy(source: str, *sinks: str) -> list[str]:
-    """The arguments that write the stream `hit` as it is read, with nothing to join it to."""
+    """The arguments with which the join writes the stream `hit` as it is read, with nothing to join it to."""
     return [f"--input=hit={source}", "--input=action=nothing.jsonl", *(f"--output=hit={it}" for it in sinks)]
 
 

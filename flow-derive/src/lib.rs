@@ -38,6 +38,8 @@ pub fn derive_merge(input: TokenStream) -> TokenStream {
 /// | `sliding = "1m", every = "10s"` | Gives it windows that overlap. |
 /// | `session = "30m"` | Gives it windows of the rows that are at most that far apart. |
 /// | `ordered`, `ordered = [weather, flight]` | Gives each key its messages and timers in event-time order. At equal times, streams go as listed, or else by name. |
+/// | `concurrency = 200` | On an `async fn`: how many calls of the computation may be in flight at once. The default is 64. |
+/// | `timeout = "2s"` | On an `async fn`: a call that takes longer fails the run. By default there is no limit. |
 /// | `spec = "join.yson"` | The spec file to check it against, from this source file. By default, `pipeline.yson` beside `Cargo.toml`, if there is one. |
 /// | `spec = false` | No checks until the program starts. For libraries and tests. |
 /// | `optional` | Leaves the handler out when the program runs with a spec that lacks the id. |

@@ -58,5 +58,5 @@ pub mod __private {
 
     pub use crate::handler::{HandlerResult, MergeProbe, Once, Param, Trigger, Unmerged};
     pub use crate::operator::window::NewColumn;
-    pub use crate::operator::{Handler, Hook, Registered};
+    pub use crate::operator::{Handler, HandlerBody, Hook, Registered};
 }

@@ -1,7 +1,7 @@
 //! The rules as the compiler runs them.
 
 use super::findings::Findings;
-use super::{ComputationView, ParamInfo, attributes, order_rules, rules, window_rules};
+use super::{ComputationView, ParamInfo, async_rules, attributes, order_rules, rules, window_rules};
 use crate::const_text::ConstText;
 use crate::window::WindowShape;
 use crate::yson::Span;
@@ -66,6 +66,8 @@ pub enum Subject {
     Param(usize),
     /// The same, in a program that has no spec file.
     ParamWithoutFile(usize),
+    /// The same, in an `async` handler, and whether the program has no spec file.
+    AsyncParam(usize, bool),
     /// The field at this position of `key = …`.
     KeyField(usize),
     /// `key = …` as a whole.
@@ -99,6 +101,14 @@ const fn check<'a>(
                     attributes::keyed(trigger, &params[position], findings)
                 }
                 (None, _) => {}
+            }
+        }
+        (Subject::AsyncParam(position, has_no_file), _) => {
+            async_rules::parameter(&params[position], findings);
+            let plain =
+                if has_no_file { Subject::ParamWithoutFile(position) } else { Subject::Param(position) };
+            if findings.count == 0 {
+                check(view, params, plain, findings);
             }
         }
         (Subject::Window(shape), _) => window_rules::declaration(params, shape, findings),

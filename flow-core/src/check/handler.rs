@@ -1,5 +1,7 @@
 //! What `#[computation]` knows of a function.
 
+use std::time::Duration;
+
 use crate::schema::RowInfo;
 use crate::state::CollectionKind;
 use crate::window::WindowShape;
@@ -151,6 +153,22 @@ pub struct ParamInfo<'a> {
 /// `DynamicParams`, `Epoch`, `Window` and `Closed` have none; a `Resource` has its alias.
 pub type ParamNames = Vec<Vec<String>>;
 
+/// What the attribute of an `async` handler says of its calls.
+#[derive(Clone, Copy, Debug)]
+pub struct AsyncCalls {
+    /// How many calls of the computation may be in flight at once.
+    pub concurrency: Option<usize>,
+    /// How long one call of this handler may take.
+    pub timeout: Option<Duration>,
+}
+
+impl AsyncCalls {
+    /// The `concurrency` of a computation whose handlers give none.
+    pub const DEFAULT_CONCURRENCY: usize = 64;
+    /// The highest `concurrency`.
+    pub const MOST_CONCURRENCY: usize = 10_000;
+}
+
 /// One `#[computation]` function.
 #[derive(Clone, Copy, Debug)]
 pub struct HandlerInfo<'a> {
@@ -166,6 +184,8 @@ pub struct HandlerInfo<'a> {
     pub window: Option<WindowShape<'a>>,
     /// The streams that `ordered` lists, which may be none, if its attribute has that word.
     pub ordered: Option<&'a [&'a str]>,
+    /// It is there if the function is `async`.
+    pub calls: Option<AsyncCalls>,
     /// Never empty. The first is the only [trigger](ParamKind::is_trigger).
     pub params: &'a [ParamInfo<'a>],
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::build_view::{ViewArena, ViewContext};
 use super::program::{BoundHandler, ProblemList};
-use super::{HandlerInfo, ParamNames, infer, order, program, windows};
+use super::{HandlerInfo, ParamNames, async_rules, infer, order, program, windows};
 use crate::schema::Schema;
 use crate::spec::{Computation, Diagnostic, Diagnostics, Spec, schema_to_yson};
 use crate::yson::Node;
@@ -64,6 +64,7 @@ pub fn link(spec: &Spec, handlers: &[HandlerInfo<'_>]) -> (Option<Linked>, Diagn
         }
         let own = &bindings[first..];
         program::conflicts(&view, own, &mut report);
+        async_rules::check(&computation.id, own, &mut report);
         windows::check(computation, own, &mut report);
         order::check(computation, &view, own, &mut report);
         // A handler with a misspelled id has been reported, and is likely the one that is missing here.
@@ -101,6 +102,7 @@ pub fn link_computation(
     let bindings: Vec<_> =
         handlers.iter().map(|handler| BoundHandler::check(&view, handler, &mut report)).collect();
     program::conflicts(&view, &bindings, &mut report);
+    async_rules::check(&computation.id, &bindings, &mut report);
     windows::check(computation, &bindings, &mut report);
     order::check(computation, &view, &bindings, &mut report);
     program::coverage(&view, &bindings, handlers, &mut report);

@@ -10,6 +10,7 @@
 //! those of ordered delivery.
 
 mod assert;
+mod async_rules;
 mod attributes;
 mod build_view;
 mod columns;
@@ -37,7 +38,7 @@ mod windows;
 pub use assert::{SpecText, Subject, assert_param};
 pub use expiry::add_expiry;
 pub use generate::generate;
-pub use handler::{HandlerInfo, OverrideKey, ParamInfo, ParamKind, ParamNames, ParamType};
+pub use handler::{AsyncCalls, HandlerInfo, OverrideKey, ParamInfo, ParamKind, ParamNames, ParamType};
 pub use link::{Linked, find_computation, link, link_computation};
 pub use order::add_order;
 pub use view::{ColumnView, ComputationView, EntryView, Need, NeedPurpose, SectionView, TableView, TimeView};

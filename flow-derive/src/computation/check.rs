@@ -25,10 +25,14 @@ pub(super) fn assertions(handler: &HandlerFn) -> TokenStream {
         || quote!(::core::option::Option::None),
         |view| quote!(::core::option::Option::Some(&#view)),
     );
-    let subject = if has_no_file { quote!(ParamWithoutFile) } else { quote!(Param) };
+    let subject = |position: usize| match handler.calls {
+        Some(_) => quote!(AsyncParam(#position, #has_no_file)),
+        None if has_no_file => quote!(ParamWithoutFile(#position)),
+        None => quote!(Param(#position)),
+    };
     let params = handler.params.iter().enumerate();
     let mut assertions: Vec<_> =
-        params.map(|(position, param)| assertion(&param.tokens, quote!(#subject(#position)))).collect();
+        params.map(|(position, param)| assertion(&param.tokens, subject(position))).collect();
     if let Some(key) = &handler.key {
         let fields = key.fields.iter().enumerate();
         assertions.extend(fields.map(|(position, field)| assertion(field, quote!(KeyField(#position)))));
@@ -52,7 +56,7 @@ pub(super) fn assertions(handler: &HandlerFn) -> TokenStream {
 fn window_assertions(handler: &HandlerFn) -> Vec<TokenStream> {
     let params = handler.params.iter().map(|param| &param.tokens).enumerate();
     let Some(window) = &handler.window else {
-        let is_absent = window::is_absent_from_file(&handler.id);
+        let is_absent = handler.calls.is_none() && window::is_absent_from_file(&handler.id);
         let others = params.skip(1).filter(|_| is_absent);
         return others.map(|(position, param)| assertion(param, quote!(WithoutWindow(#position)))).collect();
     };

@@ -8,6 +8,7 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{GenericArgument, PathArguments, Type};
 
+use super::asynchronous::AsyncKeys;
 use super::parse::{HandlerFn, Parameter, SpecChoice};
 use super::spans::{call_at, spanning};
 use crate::runtime_path::runtime_path;
@@ -38,8 +39,12 @@ pub(super) fn handler(handler: &HandlerFn) -> TokenStream {
         || quote!(::core::option::Option::None),
         |streams| quote!(::core::option::Option::Some(&[#(#streams),*])),
     );
+    let calls = handler.calls.as_ref().map(AsyncKeys::constant).map_or_else(
+        || quote!(::core::option::Option::None),
+        |calls| quote!(::core::option::Option::Some(#calls)),
+    );
     let merging = merging(handler);
-    let run = run(handler);
+    let body = body(handler);
     let assertions = super::check::assertions(handler);
     quote! {
         const _: () = {
@@ -53,6 +58,7 @@ pub(super) fn handler(handler: &HandlerFn) -> TokenStream {
                 line: #line,
                 window: #window,
                 ordered: #ordered,
+                calls: #calls,
                 params: &[#(#infos),*],
             };
             const __FLOW_MERGING: &[::core::option::Option<__flow::NewColumn>] = #merging;
@@ -64,7 +70,7 @@ pub(super) fn handler(handler: &HandlerFn) -> TokenStream {
                 hooks: &[#(__FLOW_PARAMS[#positions].1),*],
                 merging: __FLOW_MERGING,
                 function: || ::core::any::Any::type_id(&#function),
-                run: #run,
+                body: #body,
             };
             __flow::inventory::submit!(__flow::Registered(&__FLOW_HANDLER));
             #assertions
@@ -143,8 +149,8 @@ fn argument_name(ty: &Type) -> Option<String> {
     Some(argument.unwrap_or(last).ident.unraw().to_string().to_snake_case())
 }
 
-/// Binds each parameter once, then calls the function for each row.
-fn run(handler: &HandlerFn) -> TokenStream {
+/// Binds each parameter once, then calls the function for each row or, if it is `async`, for the only one.
+fn body(handler: &HandlerFn) -> TokenStream {
     let local = |name: &str| Ident::new(name, Span::mixed_site());
     let (call, first, cause) = (local("__flow_call"), local("__flow_first"), local("__flow_cause"));
     let (mut bindings, mut items) = (Vec::new(), Vec::new());
@@ -159,10 +165,20 @@ fn run(handler: &HandlerFn) -> TokenStream {
     let function = &handler.function;
     let returns = handler.returns.as_ref().map_or_else(Span::call_site, Spanned::span);
     let outcome = quote_spanned!(Span::call_site().located_at(returns)=> <_ as __flow::HandlerResult<{ __FLOW_PARAMS[0].0.kind.can_reject() }>>);
+    let called = quote!(#function(#first, #(#items),*));
+    if handler.calls.is_some() {
+        return quote! {
+            __flow::HandlerBody::Async(|#call| ::std::boxed::Box::pin(async move {
+                #(#bindings)*
+                let (#first, #cause) = #trigger::only(#call)?;
+                #outcome::into_result(#called.await)
+            }))
+        };
+    }
     quote! {
-        |#call| {
+        __flow::HandlerBody::Plain(|#call| {
             #(#bindings)*
-            #trigger::for_each(#call, |#first, #cause| #outcome::into_result(#function(#first, #(#items),*)))
-        }
+            #trigger::for_each(#call, |#first, #cause| #outcome::into_result(#called))
+        })
     }
 }

@@ -2,6 +2,7 @@
 //! `expand` emits the handler's loop, and `check` emits the assertions that compare it with the spec.
 //! What a parameter is, is left to the runtime's traits.
 
+mod asynchronous;
 mod check;
 mod expand;
 mod order;
@@ -24,15 +25,14 @@ pub(crate) fn computation(arguments: TokenStream, item: TokenStream) -> TokenStr
     let mut errors = Vec::new();
     validate::signature(&function.sig, &mut errors);
     let handler = parse::handler(arguments, &mut function, &mut errors);
+    if parse::is_last_attribute(&function) {
+        asynchronous::desugar(&mut function);
+    }
     // The function is emitted in any case, so that its callers and its own body get no further errors.
     let mut output = quote!(#[allow(clippy::needless_pass_by_value, clippy::too_many_arguments)]);
     match handler.filter(|_| errors.is_empty()) {
         Some(handler) => output.extend([function.to_token_stream(), expand::handler(&handler)]),
         None => {
-            // An `async` signature would be told to name its lifetimes, which is beside the point.
-            if function.sig.asyncness.take().is_some() {
-                function.block = syn::parse_quote!({ ::core::unreachable!() });
-            }
             output.extend([quote!(#[allow(unused)] #function)]);
             output.extend(errors.into_iter().map(Error::into_compile_error));
         }

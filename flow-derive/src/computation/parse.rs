@@ -14,6 +14,7 @@ use syn::{
     Token, Type,
 };
 
+use super::asynchronous::{self, AsyncKeys};
 use super::order::{self, DeclaredOrder};
 use super::window::{DeclaredWindow, WindowKeys};
 use crate::attribute::{duration, each_flow_key, flag, key, set_once, text};
@@ -26,6 +27,8 @@ pub(super) struct HandlerFn {
     pub key: Option<KeyFields>,
     pub window: Option<DeclaredWindow>,
     pub ordered: Option<DeclaredOrder>,
+    /// It is there if the function is `async`.
+    pub calls: Option<AsyncKeys>,
     pub function: Ident,
     /// Never empty.
     pub params: Vec<Parameter>,
@@ -46,6 +49,7 @@ struct Arguments {
     key: Option<KeyFields>,
     window: Option<DeclaredWindow>,
     ordered: Option<DeclaredOrder>,
+    calls: AsyncKeys,
 }
 
 /// Which spec a handler is checked against while it compiles.
@@ -71,8 +75,20 @@ pub(super) struct Parameter {
     pub ttl: Option<u64>,
 }
 
-const KEYS: [&str; 10] =
-    ["id", "key", "tumbling", "zone", "sliding", "every", "session", "ordered", "optional", "spec"];
+const KEYS: [&str; 12] = [
+    "id",
+    "key",
+    "tumbling",
+    "zone",
+    "sliding",
+    "every",
+    "session",
+    "ordered",
+    "concurrency",
+    "timeout",
+    "optional",
+    "spec",
+];
 
 const OVERRIDES: [(&str, OverrideKey); 4] = [
     ("stream", OverrideKey::Stream),
@@ -87,12 +103,16 @@ pub(super) fn handler(
     function: &mut ItemFn,
     errors: &mut Vec<Error>,
 ) -> Option<HandlerFn> {
-    let Arguments { id, spec, optional, key, window, ordered } = self::arguments(arguments, errors);
+    let Arguments { id, spec, optional, key, window, ordered, calls } = self::arguments(arguments, errors);
+    let is_async = function.sig.asyncness.is_some();
+    if is_async {
+        let words = window.iter().map(|it| &it.key).chain(ordered.iter().map(|it| &it.key));
+        errors.extend(words.map(asynchronous::needs_state));
+    } else {
+        errors.extend(calls.on_plain_function());
+    }
     let mut params = Vec::new();
-    // A function may serve several computations; the last of its attributes tidies up.
-    let is_computation =
-        |attribute: &Attribute| attribute.path().segments.last().is_some_and(|it| it.ident == "computation");
-    let is_last = !function.attrs.iter().any(is_computation);
+    let is_last = is_last_attribute(function);
     for input in &mut function.sig.inputs {
         let FnArg::Typed(input) = input else { continue };
         params.push(parameter(input, errors));
@@ -110,14 +130,22 @@ pub(super) fn handler(
         key,
         window,
         ordered,
+        calls: is_async.then_some(calls),
         function: function.sig.ident.clone(),
         params,
         returns,
     })
 }
 
+/// A function may serve several computations. Only the last of its attributes may change it.
+pub(super) fn is_last_attribute(function: &ItemFn) -> bool {
+    let is_computation =
+        |attribute: &Attribute| attribute.path().segments.last().is_some_and(|it| it.ident == "computation");
+    !function.attrs.iter().any(is_computation)
+}
+
 fn arguments(tokens: TokenStream, errors: &mut Vec<Error>) -> Arguments {
-    let Arguments { mut id, mut spec, mut optional, key: mut fields, mut window, mut ordered } =
+    let Arguments { mut id, mut spec, mut optional, key: mut fields, mut window, mut ordered, mut calls } =
         Arguments::default();
     let mut window_keys = WindowKeys::default();
     let known_key = |meta: &ParseNestedMeta<'_>| match meta.path.is_ident("ttl") {
@@ -130,6 +158,8 @@ fn arguments(tokens: TokenStream, errors: &mut Vec<Error>) -> Arguments {
         "id" => set_once(&mut id, text(&meta)?, &meta),
         "key" => set_once(&mut fields, key_fields(&meta)?, &meta),
         "ordered" => set_once(&mut ordered, order::parse(&meta)?, &meta),
+        "concurrency" => calls.read_concurrency(&meta),
+        "timeout" => calls.read_timeout(&meta),
         "optional" => set_once(&mut optional, (), &meta),
         "spec" => {
             let choice = match meta.value().and_then(|value| value.parse()) {
@@ -155,7 +185,7 @@ fn arguments(tokens: TokenStream, errors: &mut Vec<Error>) -> Arguments {
         let message = "say which computation this belongs to: `#[computation(id = \"…\")]`";
         errors.push(Error::new(Span::call_site(), message));
     }
-    Arguments { id, spec, optional, key: fields, window, ordered }
+    Arguments { id, spec, optional, key: fields, window, ordered, calls }
 }
 
 fn key_fields(meta: &ParseNestedMeta<'_>) -> syn::Result<KeyFields> {

@@ -6,9 +6,6 @@ use syn::{Error, FnArg, GenericParam, Safety, Signature, Type};
 
 pub(super) fn signature(signature: &Signature, errors: &mut Vec<Error>) {
     let mut refuse = |tokens: &dyn ToTokens, message: &str| errors.push(Error::new_spanned(tokens, message));
-    if let Some(word) = &signature.asyncness {
-        refuse(word, "a handler cannot be `async`; to wait for something, emit a request or set a timer");
-    }
     if let Safety::Unsafe(word) = &signature.safety {
         refuse(word, "a handler cannot be `unsafe`; put an `unsafe` block inside it");
     }
@@ -52,7 +49,7 @@ pub(super) fn signature(signature: &Signature, errors: &mut Vec<Error>) {
     }
 }
 
-fn impl_trait(ty: &Type) -> Option<syn::TypeImplTrait> {
+pub(super) fn impl_trait(ty: &Type) -> Option<syn::TypeImplTrait> {
     struct Finder(Option<syn::TypeImplTrait>);
 
     impl VisitMut for Finder {

@@ -13,7 +13,7 @@ use super::launch::job_refusals;
 use super::resources::{ResourceInstance, ResourceRegistry};
 use super::wire::messages::{JobInfo, ResourceReference, StreamInfo};
 use crate::error::Error;
-use crate::operator::{Handler, Program};
+use crate::operator::{CallLimit, Handler, Program};
 use crate::system::lock;
 
 /// The keys of a spec that handlers depend on. The others are not read, as a newer worker may spell them in new ways.
@@ -35,6 +35,7 @@ const SPEC_KEYS: &[&str] = &[
 pub(super) struct WorkerJob {
     pub computation: Computation,
     handlers: Vec<&'static Handler>,
+    limit: Option<Arc<CallLimit>>,
     streams: Vec<StreamInfo>,
     resources: Vec<ResourceReference>,
     /// The last binding is cached, since each batch of a source brings its streams, and nearly always the same ones.
@@ -73,7 +74,13 @@ pub(super) enum JobInputId {
 }
 
 impl WorkerJob {
-    pub fn new(id: &str, handlers: &[&'static Handler], info: &JobInfo) -> Result<Self, String> {
+    /// All jobs of an `async` computation share its `limit`.
+    pub fn new(
+        id: &str,
+        handlers: &[&'static Handler],
+        limit: Option<Arc<CallLimit>>,
+        info: &JobInfo,
+    ) -> Result<Self, String> {
         let unreadable = |error: &dyn std::fmt::Display| format!("cannot read the spec of `{id}`: {error}");
         let parse = |bytes, keys: &[&str]| {
             let spec = yson::parse(bytes).map_err(|error| unreadable(&error))?;
@@ -90,6 +97,7 @@ impl WorkerJob {
         Ok(Self {
             computation,
             handlers: handlers.to_vec(),
+            limit,
             streams: info.streams.clone(),
             resources: info.resources.clone(),
             latest: Mutex::default(),
@@ -126,7 +134,7 @@ impl WorkerJob {
         let schemas = streams.iter().map(|stream| parse_schema(&stream.name, &stream.schema));
         let schemas = schemas.collect::<Result<Vec<_>, _>>()?;
         let by_name = streams.iter().map(|stream| stream.name.clone()).zip(schemas.iter().cloned()).collect();
-        let program = self.program(&by_name, &resources)?;
+        let program = Program { limit: self.limit.clone(), ..self.program(&by_name, &resources)? };
         let key = if computation.kind.is_source() { Schema::default() } else { computation.key.schema() };
 
         let input = |id, stream: &str, schema: &Schema| {

@@ -29,6 +29,7 @@ pub(super) struct ResourceRegistry {
     /// The types that handlers take, with their classes if they name any.
     types: Vec<(Option<&'static str>, LoadResource)>,
     entries: Mutex<HashMap<String, ResourceEntry>>,
+    has_async: bool,
 }
 
 /// One configuration of a resource. Batches that use it keep it alive after it is replaced.
@@ -37,6 +38,8 @@ pub(super) struct ResourceInstance {
     pub class: String,
     parameters: Node,
     value: Mutex<Option<Shared>>,
+    /// Whether the program has `async` handlers.
+    has_async: bool,
 }
 
 #[derive(Default)]
@@ -64,7 +67,9 @@ impl ResourceInstance {
     /// A type that names no class is known only once a job asks for it, so it is built then.
     pub fn value(&self, load: LoadResource) -> Result<Shared, Error> {
         let mut value = lock(&self.value);
-        let shared = value.clone().map_or_else(|| load_resource(&self.id, &self.parameters, load), Ok)?;
+        let shared = value
+            .clone()
+            .map_or_else(|| load_resource(&self.id, &self.parameters, load, self.has_async), Ok)?;
         Ok(value.insert(shared).clone())
     }
 }
@@ -75,7 +80,7 @@ impl ResourceRegistry {
             Hook::Resource { class, load, .. } => Some((class, load)),
             _ => None,
         });
-        Self { types: types.collect(), entries: Mutex::default() }
+        Self { types: types.collect(), entries: Mutex::default(), has_async: handlers.has_async() }
     }
 
     /// Gives `None` unless each resource is loaded at exactly the version that is referred to.
@@ -159,6 +164,7 @@ impl ResourceRegistry {
             class: class.to_owned(),
             parameters,
             value: Mutex::default(),
+            has_async: self.has_async,
         };
         if let Some(&(_, load)) = named {
             instance.value(load).map_err(|error| (ResourceRefusal::Failed, error.to_string()))?;

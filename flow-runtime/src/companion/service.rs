@@ -13,7 +13,7 @@ use super::resources::ResourceRegistry;
 use super::wire::batch::BatchRequest;
 use super::wire::messages::{self as proto, CallMetrics, Guid, JobInfo, JobRequest};
 use super::wire::protobuf::{DecodeInPlace, MISSING_FIELD, ProtoWriter};
-use crate::operator::{Handler, Handlers};
+use crate::operator::{CallLimit, Handler, Handlers};
 use crate::system::lock;
 
 #[derive(Clone, Copy, Debug)]
@@ -55,6 +55,7 @@ enum ResponseStatus {
 /// The jobs and resources of this process. No lock is held while a handler runs.
 pub(super) struct Service {
     computations: BTreeMap<&'static str, Vec<&'static Handler>>,
+    limits: BTreeMap<&'static str, Arc<CallLimit>>,
     jobs: Mutex<HashMap<Guid, Arc<WorkerJob>>>,
     resources: ResourceRegistry,
 }
@@ -66,7 +67,10 @@ impl Service {
         for &handler in &handlers.0 {
             computations.entry(handler.info.computation).or_default().push(handler);
         }
-        Self { computations, jobs: Mutex::default(), resources: ResourceRegistry::new(&handlers) }
+        let limits = (computations.iter())
+            .filter_map(|(&id, handlers)| Some((id, CallLimit::of(handlers.iter().copied())?)))
+            .collect();
+        Self { computations, limits, jobs: Mutex::default(), resources: ResourceRegistry::new(&handlers) }
     }
 
     /// Gives the encoded response. Once `is_cancelled` says so, the call stops early and keeps no job.
@@ -153,7 +157,8 @@ impl Service {
     }
 
     fn job(&self, computation: &str, info: &JobInfo) -> Result<Arc<WorkerJob>, String> {
-        WorkerJob::new(computation, self.handlers(computation)?, info).map(Arc::new)
+        WorkerJob::new(computation, self.handlers(computation)?, self.limits.get(computation).cloned(), info)
+            .map(Arc::new)
     }
 
     fn set_job(&self, id: Guid, job: Option<Arc<WorkerJob>>) {

@@ -102,6 +102,9 @@ pub trait FlowResource: Sized + Send + Sync + 'static {
     type Params: DeserializeOwned;
 
     /// Builds it, before any row is read.
+    ///
+    /// In a program with `async` handlers it runs beside their tokio runtime, so it may call `tokio::spawn`, and wait for
+    /// a future with `tokio::runtime::Handle::current().block_on(…)`.
     fn load(params: Self::Params) -> Result<Self, Box<dyn Error + Send + Sync>>;
 }
 

@@ -58,6 +58,12 @@ macro_rules! row_parameter {
                         .or_else(|failure| call.set_aside(failure, &cause))
                 })
             }
+
+            fn only<'a>(call: &'a Call<'a>) -> Result<(Self::Item<'a>, Cause), Failure> {
+                let position = call.input.picks[0] as usize;
+                let row = T::read(call.reader::<T>()?, position)?;
+                Ok(($name { row, meta: Meta::new(call, position) }, call.only_cause()))
+            }
         }
     };
 }

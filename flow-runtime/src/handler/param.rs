@@ -42,6 +42,11 @@ pub trait Trigger: Describe {
         call: &Call<'_>,
         handler: impl for<'a> FnMut(Self::Item<'a>, Cause) -> Result<(), Failure>,
     ) -> Result<(), Failure>;
+
+    /// The only row of a call, for an `async` handler.
+    fn only<'a>(_call: &'a Call<'a>) -> Result<(Self::Item<'a>, Cause), Failure> {
+        unreachable!("the compiler has checked that an `async` handler takes a row")
+    }
 }
 
 /// Any other parameter: it says what the handler needs.

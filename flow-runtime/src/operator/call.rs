@@ -13,16 +13,17 @@ use super::input_rows::InputRows;
 use super::order::OrderRoute;
 use super::state_column::StateColumns;
 use super::window::WindowRoute;
+use crate::error::ErrorLocation;
 use crate::row::Payload;
 
 /// What hosts know of a row besides its columns. It is worked out only when a handler asks.
-pub(crate) trait Envelope {
+pub(crate) trait Envelope: Sync {
     fn id(&self, row: usize) -> String;
     fn system_time(&self, row: usize) -> u64;
     /// A batch of one row, with every column of the key.
     fn key(&self, row: usize) -> RecordBatch;
     /// Where the row was read, for messages.
-    fn locate(&self, _row: usize) -> Option<String> {
+    fn locate(&self, _row: usize) -> Option<ErrorLocation> {
         None
     }
 }
@@ -167,6 +168,11 @@ impl<'a> Call<'a> {
     pub(crate) fn cause(&self, pick: usize, row: usize) -> Cause {
         let slot = self.input.slots.get(pick).copied().unwrap_or(0);
         Cause { pick: pick as u32, slot, event_time: self.input.event_times[row], whole: false }
+    }
+
+    /// The input of a call that has one pick, as each call of an `async` handler has.
+    pub(crate) fn only_cause(&self) -> Cause {
+        self.cause(0, self.input.picks[0] as usize)
     }
 
     /// How far event time has come for this input. That is the watermark or, in ordered delivery, the input's own time.

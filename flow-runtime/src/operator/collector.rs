@@ -4,14 +4,15 @@ use std::any::{Any, TypeId};
 use std::mem;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::compute::interleave_record_batch;
 use flow_core::event_time::EventTimeInfo;
 use flow_core::key::with_copies;
 use flow_core::row::RowError;
 use flow_core::schema::{Absent, Column, Schema, conform};
 
 use crate::row::Payload;
-use crate::size::batch_bytes;
+use crate::size::{batch_bytes, row_bytes};
 
 /// A batch is closed at about this size, or at [`MOST_ROWS`], so that it stays in the cache.
 const BATCH_BYTES: usize = 1 << 20;
@@ -74,11 +75,13 @@ pub(crate) struct OutputBuffer {
     /// Handlers may emit different types to one stream; this is the last one used.
     collector: Option<(TypeId, Box<dyn AnyCollector>)>,
     earlier: Vec<Result<EmittedBatch, RowError>>,
+    /// Rows that come from other buffers of the stream, and so have its schema already.
+    picked: Vec<EmittedBatch>,
 }
 
 impl OutputBuffer {
     pub(crate) fn new(schema: Arc<Schema>, copies: Vec<(String, String)>) -> Self {
-        Self { schema, copies, collector: None, earlier: Vec::new() }
+        Self { schema, copies, collector: None, earlier: Vec::new(), picked: Vec::new() }
     }
 
     pub(crate) fn collector<T: Payload>(&mut self) -> &mut Collector<T::Builder> {
@@ -109,6 +112,38 @@ impl OutputBuffer {
         self.earlier.push(Ok(rows));
     }
 
+    /// Adds the rows `(batch, row)` of what was taken from other buffers. Nothing may be emitted to this one.
+    pub(crate) fn push_picked(&mut self, batches: &[EmittedBatch], picks: &[(usize, usize)]) {
+        let sources: Vec<_> = batches.iter().map(|emitted| &emitted.batch).collect();
+        let mut rest = picks;
+        while !rest.is_empty() {
+            let mut bytes = 0;
+            let has_room = |&&(batch, row): &&(usize, usize)| {
+                let before = bytes;
+                bytes += row_bytes(sources[batch], row..row + 1);
+                before < BATCH_BYTES
+            };
+            let picks;
+            (picks, rest) = rest.split_at(rest.iter().take(MOST_ROWS).take_while(has_room).count());
+            let batch = match sources[0].num_columns() {
+                0 => RecordBatch::try_new_with_options(
+                    sources[0].schema(),
+                    Vec::new(),
+                    &RecordBatchOptions::new().with_row_count(Some(picks.len())),
+                ),
+                _ => interleave_record_batch(&sources, picks),
+            };
+            let suffix = |(at, &(batch, row)): (u32, &(usize, usize))| {
+                Some((at, batches[batch].suffix(row as u32)?.clone()))
+            };
+            self.picked.push(EmittedBatch {
+                batch: batch.expect("the rows have one schema, and fit in a batch"),
+                marks: picks.iter().map(|&(batch, row)| batches[batch].marks[row]).collect(),
+                suffixes: (0..).zip(picks).filter_map(suffix).collect(),
+            });
+        }
+    }
+
     /// The batches that are full, or with `all`, every row so far.
     pub(crate) fn take(&mut self, all: bool) -> Result<Vec<EmittedBatch>, RowError> {
         let latest = self.collector.as_mut().map(|(_, collector)| collector.take(all)).unwrap_or_default();
@@ -119,7 +154,7 @@ impl OutputBuffer {
             }
             Ok(EmittedBatch { batch: conform(&emitted.batch, &self.schema, Absent::Null)?, ..emitted })
         };
-        self.earlier.drain(..).chain(latest).map(conformed).collect()
+        self.picked.drain(..).map(Ok).chain(self.earlier.drain(..).chain(latest).map(conformed)).collect()
     }
 }
 

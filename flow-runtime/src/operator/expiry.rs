@@ -12,7 +12,7 @@ use flow_core::time::LATEST_EVENT_TIME;
 use super::call::{Call, Cause, NewTimer};
 use super::failure::Failure;
 use super::hook::Hook;
-use super::registry::Handler;
+use super::registry::{Handler, HandlerBody};
 use super::write_times::{Expiry, NEVER, Ttl, WriteTimes};
 
 impl Call<'_> {
@@ -90,6 +90,7 @@ pub(super) static EXPIRE: Handler = Handler {
         line: line!(),
         window: None,
         ordered: None,
+        calls: None,
         params: &[ParamInfo {
             name: "timer",
             ty: ParamType {
@@ -112,7 +113,7 @@ pub(super) static EXPIRE: Handler = Handler {
     hooks: &[Hook::None],
     merging: &[],
     function: TypeId::of::<Expiry>,
-    run: expire,
+    body: HandlerBody::Plain(expire),
 };
 
 fn expire(call: &Call<'_>) -> Result<(), Failure> {

@@ -8,11 +8,14 @@ mod call;
 pub(crate) mod collection;
 mod collector;
 mod definition;
+mod executor;
 mod expiry;
 mod failure;
 mod hook;
 mod input_rows;
+mod limit;
 mod order;
+mod overlap;
 mod pipeline;
 mod program;
 #[cfg(feature = "companion")]
@@ -39,6 +42,8 @@ pub use hook::Hook;
 pub(crate) use hook::LoadResource;
 pub(crate) use hook::{Shared, field_names};
 pub(crate) use input_rows::InputRows;
+#[cfg(feature = "companion")]
+pub(crate) use limit::CallLimit;
 pub(crate) use order::Turn;
 pub(crate) use pipeline::Pipeline;
 #[cfg(feature = "companion")]
@@ -46,7 +51,7 @@ pub(crate) use pipeline::{load_resource, resource_parameters};
 #[cfg(feature = "companion")]
 pub(crate) use program::StateType;
 pub(crate) use program::{JoinerType, Program, StreamHandler};
-pub use registry::{Handler, Handlers, Registered};
+pub use registry::{Handler, HandlerBody, Handlers, Registered};
 pub(crate) use run::Operator;
 pub(crate) use setting::Assignment;
 pub use state_column::{StateColumn, TypedColumn};

@@ -8,6 +8,7 @@ use flow_core::check::{Linked, ParamKind};
 use flow_core::spec::{Computation, Diagnostic, Diagnostics, Resource, Severity, Spec, SpecSource};
 use flow_core::yson::{self, Node, Span};
 
+use super::executor::in_runtime;
 use super::hook::{Hook, LoadResource, Shared};
 use super::program::Program;
 use super::registry::{Handler, Handlers};
@@ -68,7 +69,10 @@ impl Pipeline {
             let resource = self.resource(computation, alias);
             if !loaded.contains_key(&resource.id) {
                 let parameters = resource_parameters(&resource.parameters, &resource.dynamic_parameters);
-                loaded.insert(resource.id.clone(), load_resource(&resource.id, &parameters, load)?);
+                loaded.insert(
+                    resource.id.clone(),
+                    load_resource(&resource.id, &parameters, load, self.handlers.has_async())?,
+                );
             }
             Ok(loaded[&resource.id].clone())
         };
@@ -228,8 +232,16 @@ pub(crate) fn resource_parameters(fixed: &Node, dynamic: &Node) -> Node {
     parameters
 }
 
-pub(crate) fn load_resource(id: &str, parameters: &Node, load: LoadResource) -> Result<Shared, Error> {
-    panics::catch(|| load(parameters))
+/// In a program that `has_async` handlers, a resource may need their runtime in order to be built.
+pub(crate) fn load_resource(
+    id: &str,
+    parameters: &Node,
+    load: LoadResource,
+    has_async: bool,
+) -> Result<Shared, Error> {
+    let load = || panics::catch(|| load(parameters));
+    let outcome = if has_async { in_runtime(load)? } else { load() };
+    outcome
         .unwrap_or_else(|panic| Err(panic.into()))
         .map_err(|error| Error::Failed(format!("cannot load the resource `{id}`: {error:#}")))
 }

@@ -1,5 +1,6 @@
 //! A computation's handlers, tied to the streams, states and parameters of its spec.
 
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -11,9 +12,11 @@ use flow_core::spec::{Computation, Kind};
 use flow_core::state::{CollectionKind, EXPIRY};
 use flow_core::window::{OPEN_WINDOWS, WindowShape};
 
-use super::call::{ParamTarget, Route};
+use super::call::{ParamTarget, Route, Workspace};
+use super::collector::OutputBuffer;
 use super::expiry::EXPIRE;
 use super::hook::{Hook, LoadResource, Shared};
+use super::limit::CallLimit;
 use super::order::OrderRoute;
 use super::registry::Handler;
 use super::state_column::{StateColumn, write_time_column};
@@ -32,6 +35,8 @@ pub(crate) struct Program {
     pub states: Vec<StateType>,
     /// The joiners that handlers use.
     pub joiners: Vec<JoinerType>,
+    /// It is there if the handlers are `async`.
+    pub limit: Option<Arc<CallLimit>>,
 }
 
 /// How one stream enters the computation.
@@ -79,14 +84,15 @@ impl Program {
         resources: &mut Resources<'_>,
     ) -> Result<Self, Error> {
         let schema_of = |stream: &String| Arc::new(schemas.get(stream).cloned().unwrap_or_default());
+        let handlers: Vec<_> = handlers.into_iter().collect();
         let mut program = Self {
             computation: computation.clone(),
             entries: Vec::new(),
             outputs: computation.outputs.iter().map(schema_of).collect(),
             states: Vec::new(),
             joiners: Vec::new(),
+            limit: CallLimit::of(handlers.iter().map(|&(handler, _)| handler)),
         };
-        let handlers: Vec<_> = handlers.into_iter().collect();
         let (window, mut late) =
             (program.add_window_state(handlers.iter().map(|&(handler, _)| handler)), Vec::new());
         let mut lists = handlers.iter().filter_map(|(handler, _)| handler.info.ordered);
@@ -219,6 +225,25 @@ impl Program {
             known
         });
         position
+    }
+
+    /// Empty states and outputs for its handlers to write to.
+    pub(super) fn workspace(&self) -> Workspace {
+        let buffer = |(schema, stream): (&Arc<Schema>, &String)| {
+            let copies = self.computation.copies.get(stream).cloned().unwrap_or_default();
+            RefCell::new(OutputBuffer::new(schema.clone(), copies))
+        };
+        Workspace {
+            states: self.states.iter().map(|state| RefCell::new(state.column())).collect(),
+            outputs: self.outputs.iter().zip(&self.computation.outputs).map(buffer).collect(),
+            timers: RefCell::default(),
+            emitted: Cell::new(0),
+            rejected: None,
+        }
+    }
+
+    pub(crate) fn is_async(&self) -> bool {
+        self.limit.is_some()
     }
 
     pub(crate) fn entry(&self, stream: &str) -> Option<&StreamHandler> {

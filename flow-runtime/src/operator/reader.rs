@@ -11,7 +11,7 @@ use super::collector::{EmittedBatch, RowMeta, narrowed};
 use super::definition::Definition;
 use super::failure::Failure;
 use super::hook::Hook;
-use super::registry::{Handler, Handlers};
+use super::registry::{Handler, HandlerBody, Handlers};
 
 const fn untyped(name: &'static str, kind: ParamKind, per_row: bool) -> ParamInfo<'static> {
     let ty = ParamType { kind, row: None, per_row, resource_class: None, collection: None };
@@ -41,6 +41,7 @@ impl Handlers {
             let info = HandlerInfo {
                 window: None,
                 ordered: None,
+                calls: None,
                 computation: id.leak(),
                 function: "pass_on",
                 file: file!(),
@@ -56,7 +57,7 @@ impl Handlers {
                 spec_file: None,
                 hooks,
                 function,
-                run: pass_on,
+                body: HandlerBody::Plain(pass_on),
             })));
         }
         self

@@ -2,6 +2,7 @@
 
 use std::any::{TypeId, type_name};
 use std::fmt;
+use std::pin::Pin;
 
 use flow_core::check::HandlerInfo;
 
@@ -26,9 +27,20 @@ pub struct Handler {
     pub merging: &'static [Option<NewColumn>],
     /// The type of the function item, by which a list of functions finds its handlers.
     pub function: fn() -> TypeId,
-    /// Calls the function for each row of a call.
-    pub run: fn(&Call<'_>) -> Result<(), Failure>,
+    /// How the function is called.
+    pub body: HandlerBody,
 }
+
+/// The code that `#[computation]` puts around a function.
+#[derive(Clone, Copy)]
+pub enum HandlerBody {
+    /// Calls it for each row of a call.
+    Plain(fn(&Call<'_>) -> Result<(), Failure>),
+    /// Calls an `async fn` for the only row of a call.
+    Async(for<'a> fn(&'a Call<'a>) -> CallFuture<'a>),
+}
+
+type CallFuture<'a> = Pin<Box<dyn Future<Output = Result<(), Failure>> + 'a>>;
 
 impl Handler {
     /// It is there if the handler takes a `Window` or a `Closed`.
@@ -67,6 +79,10 @@ impl Handlers {
         let mut handlers: Vec<_> = inventory::iter::<Registered>().map(|entry| entry.0).collect();
         handlers.sort_by_key(|handler| (handler.info.file, handler.info.line, handler.info.computation));
         Self(handlers)
+    }
+
+    pub(crate) fn has_async(&self) -> bool {
+        self.0.iter().any(|handler| handler.info.calls.is_some())
     }
 
     /// Keeps the handlers of a module, and of the modules inside it.

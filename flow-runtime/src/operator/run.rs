@@ -7,13 +7,15 @@ use std::sync::{Arc, Once};
 use arrow::array::RecordBatch;
 use flow_core::event_time::EventTimeInfo;
 use flow_core::row::RowError;
-use flow_core::schema::Schema;
 use flow_core::time::{self, Timestamp};
 
 use super::call::{Call, CallInput, JoinedRows, NewTimer, RejectedRow, Workspace};
-use super::collector::{EmittedBatch, OutputBuffer};
+use super::collector::EmittedBatch;
+use super::executor::in_runtime;
 use super::failure::Failure;
+use super::overlap::{self, FailedCall, OverlappingCalls};
 use super::program::{Program, StreamHandler};
+use super::registry::HandlerBody;
 use super::state_column::{StateColumn, StateColumns};
 use super::window::WindowRoute;
 use crate::error::Error;
@@ -33,18 +35,7 @@ pub(crate) struct Operator {
 
 impl Operator {
     pub(crate) fn new(program: Arc<Program>) -> Self {
-        let buffer = |(schema, stream): (&Arc<Schema>, &String)| {
-            let copies = program.computation.copies.get(stream).cloned().unwrap_or_default();
-            RefCell::new(OutputBuffer::new(schema.clone(), copies))
-        };
-        let workspace = Workspace {
-            states: program.states.iter().map(|state| RefCell::new(state.column())).collect(),
-            outputs: program.outputs.iter().zip(&program.computation.outputs).map(buffer).collect(),
-            timers: RefCell::default(),
-            emitted: Cell::new(0),
-            rejected: None,
-        };
-        Self { program, workspace, causes: 0, late: Vec::new() }
+        Self { workspace: program.workspace(), program, causes: 0, late: Vec::new() }
     }
 
     /// Runs the entry's handler over the input, whose picks get the next cause numbers.
@@ -56,6 +47,30 @@ impl Operator {
         }
     }
 
+    /// As [`call`](Self::call) for each input in turn, in an `async` computation. The calls of all inputs overlap.
+    pub(crate) fn call_async(&mut self, inputs: &[(&StreamHandler, CallInput<'_>)]) -> Result<(), Error> {
+        if inputs.is_empty() {
+            return Ok(());
+        }
+        let times = inputs.iter().map(|(entry, input)| record_times(&self.program, entry, &input.rows.batch));
+        let times = times.collect::<Result<Vec<_>, _>>()?;
+        let timed = inputs.iter().zip(&times).map(|(&(entry, input), times)| {
+            (entry, CallInput { event_times: times.as_deref().unwrap_or(input.event_times), ..input })
+        });
+        let calls = OverlappingCalls {
+            program: &self.program,
+            inputs: &timed.collect::<Vec<_>>(),
+            first_cause: self.causes,
+            keeps_rejected: self.workspace.rejected.is_some(),
+        };
+        let parts = in_runtime(|| calls.run())?.map_err(|FailedCall { input, failure }| {
+            self.error(inputs[input].0, &inputs[input].1, &failure)
+        })?;
+        self.causes += inputs.iter().map(|(_, input)| input.picks.len() as u32).sum::<u32>();
+        warn_of_dropped_fraction();
+        overlap::gather(parts, &mut self.workspace).map_err(|(output, error)| self.misfit(output, &error))
+    }
+
     /// Keeps the rows that miss their windows from the handler, and gives them to its `Late` handler in their turn.
     fn call_by_lateness(
         &mut self,
@@ -63,9 +78,7 @@ impl Operator {
         window: &WindowRoute,
         input: CallInput<'_>,
     ) -> Result<(), Error> {
-        let clock = window.clock(&input);
-        let clock =
-            clock.map_err(|failure| Error::Failed(self.explain(entry, &input, &failure).join("\n  ")))?;
+        let clock = window.clock(&input).map_err(|failure| self.error(entry, &input, &failure))?;
         let mut start = 0;
         while start < input.picks.len() {
             let windows =
@@ -93,6 +106,7 @@ impl Operator {
     }
 
     fn run(&mut self, entry: &StreamHandler, input: CallInput<'_>) -> Result<(), Error> {
+        let HandlerBody::Plain(run) = entry.handler.body else { return self.call_async(&[(entry, input)]) };
         let record_times = record_times(&self.program, entry, &input.rows.batch)?;
         let input = CallInput { event_times: record_times.as_deref().unwrap_or(input.event_times), ..input };
         let call = Call {
@@ -104,17 +118,24 @@ impl Operator {
             current: Cell::new(None),
             fault: RefCell::new(None),
         };
-        let outcome =
-            panics::catch(|| (entry.handler.run)(&call)).unwrap_or_else(|panic| Err(Failure::new(panic)));
+        let outcome = panics::catch(|| run(&call)).unwrap_or_else(|panic| Err(Failure::new(panic)));
         self.causes += input.picks.len() as u32;
         warn_of_dropped_fraction();
         let Some(failure) = call.fault.take().or(outcome.err()) else { return Ok(()) };
         let current = call.current.get().map(|pick| input.picks[pick as usize] as usize);
-        let mut lines = self.explain(entry, &input, &failure.clone().at(current));
+        Err(self.error(entry, &input, &failure.at(current)))
+    }
+
+    fn error(&self, entry: &StreamHandler, input: &CallInput<'_>, failure: &Failure) -> Error {
+        let mut lines = self.explain(entry, input, failure);
         if failure.is_rejection() {
             lines.push("help: `run --rejects PLACE` records such rows and goes on".to_owned());
         }
-        Err(Error::Failed(lines.join("\n  ")))
+        Error::Handler {
+            computation: self.program.computation.id.as_str().into(),
+            location: failure.row().and_then(|row| input.envelope.locate(row)),
+            message: lines.join("\n  "),
+        }
     }
 
     /// Takes the states out, for a host that keeps them itself and lends them to [`call_with`](Self::call_with).
@@ -220,14 +241,16 @@ impl Operator {
 
     /// The full batches of one output or, with `all`, every row emitted to it so far.
     pub(crate) fn take_emitted(&mut self, output: usize, all: bool) -> Result<Vec<EmittedBatch>, Error> {
-        self.workspace.outputs[output].get_mut().take(all).map_err(|error| {
-            let computation = &self.program.computation;
-            let (id, stream) = (&computation.id, &computation.outputs[output]);
-            Error::Failed(format!(
-                "computation `{id}` emitted a row that `{stream}` cannot hold: {}",
-                error.without_row()
-            ))
-        })
+        self.workspace.outputs[output].get_mut().take(all).map_err(|error| self.misfit(output, &error))
+    }
+
+    fn misfit(&self, output: usize, error: &RowError) -> Error {
+        let computation = &self.program.computation;
+        let (id, stream) = (&computation.id, &computation.outputs[output]);
+        Error::Failed(format!(
+            "computation `{id}` emitted a row that `{stream}` cannot hold: {}",
+            error.without_row()
+        ))
     }
 }
 

@@ -465,7 +465,10 @@ impl TestComputation {
         let mut calls: Vec<Vec<Queued>> = Vec::new();
         for input in queued {
             let takes_batches = self.program.entry(&input.stream).is_some_and(StreamHandler::takes_batches);
-            match calls.iter_mut().find(|call| takes_batches && call[0].stream == input.stream) {
+            // The calls of an `async` handler overlap, but its rows keep their place among those of other streams.
+            let open = if self.program.is_async() { calls.len().saturating_sub(1) } else { 0 };
+            let joins = takes_batches || self.program.is_async();
+            match calls[open..].iter_mut().find(|call| joins && call[0].stream == input.stream) {
                 Some(call) => call.push(input),
                 None => calls.push(vec![input]),
             }

@@ -58,6 +58,11 @@ fn collections_and_expiry_give_the_same_rows() {
 }
 
 #[test]
+fn async_handlers_give_the_same_rows() {
+    market("calls").assert_same(&["answer", "pace"]);
+}
+
+#[test]
 fn each_kind_of_computation_gives_the_same_rows() {
     kinds().empties("tally").assert_same(&["labelled", "total"]);
 }

@@ -72,6 +72,7 @@ fn handler(
         line: 7,
         window: None,
         ordered: None,
+        calls: None,
         params: Vec::leak(params.to_vec()),
     }
 }

@@ -5,6 +5,7 @@ use arrow::array::RecordBatch;
 use crate::companion::columns::WireRowDecoder;
 use crate::companion::job::JobBinding;
 use crate::companion::wire::batch::InputHeader;
+use crate::error::ErrorLocation;
 use crate::operator::Envelope;
 
 pub(super) struct WireEnvelope<'a> {
@@ -32,8 +33,8 @@ impl Envelope for WireEnvelope<'_> {
         })
     }
 
-    fn locate(&self, row: usize) -> Option<String> {
-        Some(locate(&self.headers[row]))
+    fn locate(&self, row: usize) -> Option<ErrorLocation> {
+        Some(locate(&self.headers[row]).into())
     }
 }
 

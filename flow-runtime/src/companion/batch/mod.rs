@@ -61,8 +61,11 @@ pub(super) fn run(
     let mut ordered = ordered.transpose().map_err(failed)?;
 
     let mut parents = Vec::with_capacity(groups.iter().map(|group| group.rows.len()).sum());
+    let envelopes: Vec<_> =
+        groups.iter().map(|group| WireEnvelope { binding, headers: &group.headers }).collect();
+    let mut overlapping = Vec::new();
     for HandlerCall { group, rows: range } in calls {
-        let ((rows, found), group) = (&decoded[group], &groups[group]);
+        let ((rows, found), envelope, group) = (&decoded[group], &envelopes[group], &groups[group]);
         let entry = &program.entries[group.input.entry];
         let step = if entry.takes_batches() { usize::MAX } else { ROWS_BETWEEN_CHECKS };
         for start in range.clone().step_by(step) {
@@ -74,10 +77,16 @@ pub(super) fn run(
                 slots: &group.slots[part.clone()],
                 event_times: &group.event_times,
                 triggers: &group.triggers,
-                envelope: &WireEnvelope { binding, headers: &group.headers },
-                joined: &lookups.joined(found, part.clone()),
+                envelope,
+                joined: &[],
                 time,
             };
+            let joined = lookups.joined(found, part.clone());
+            if program.is_async() && ordered.is_none() {
+                overlapping.push((entry, input, joined));
+                continue;
+            }
+            let input = CallInput { joined: &joined, ..input };
             match ordered.as_mut().filter(|_| entry.route.order.is_some() && group.triggers.is_empty()) {
                 Some(ordered) => ordered.hold(entry, input, &mut operator),
                 None => operator.call(entry, input),
@@ -93,6 +102,9 @@ pub(super) fn run(
             batch_len: range.len() as u32,
         }));
     }
+    let overlapping =
+        overlapping.iter().map(|(entry, input, joined)| (*entry, CallInput { joined, ..*input }));
+    operator.call_async(&overlapping.collect::<Vec<_>>()).map_err(|error| error.to_string())?;
     if let Some(ordered) = &mut ordered {
         let releases = releases.iter().map(|&(slot, position)| (slot, &request.timers[position]));
         let released = ordered.release(releases, &lookups, &mut operator, proceed);

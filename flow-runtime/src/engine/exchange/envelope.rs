@@ -4,6 +4,7 @@ use arrow::array::RecordBatch;
 use flow_core::spec::KeySchema;
 
 use super::chunk::Chunk;
+use crate::error::ErrorLocation;
 use crate::operator::Envelope;
 
 /// What a handler can ask about a chunk's rows.
@@ -25,8 +26,8 @@ impl Envelope for MessageEnvelope<'_> {
         whole_key(self.key, &self.chunk.batch, row)
     }
 
-    fn locate(&self, row: usize) -> Option<String> {
-        self.chunk.locate(row).map(|location| location.to_string())
+    fn locate(&self, row: usize) -> Option<ErrorLocation> {
+        self.chunk.locate(row)
     }
 }
 
@@ -34,7 +35,7 @@ impl Envelope for MessageEnvelope<'_> {
 pub(crate) struct KeyEnvelope<'a> {
     pub keys: &'a RecordBatch,
     pub key: &'a KeySchema,
-    pub id: &'a dyn Fn(usize) -> String,
+    pub id: &'a (dyn Fn(usize) -> String + Sync),
     pub now: u64,
 }
 

@@ -142,7 +142,9 @@ impl Plan {
                 Ok(LookupJoin { declared: declared.clone(), codec, table })
             })
             .collect::<Result<_, Error>>()?;
-        let spreads = program.as_ref().is_some_and(|it| !it.has_batch_handler()) && !spec.kind.is_source();
+        // One thread keeps all the calls of an `async` computation in flight.
+        let spreads = program.as_ref().is_some_and(|it| !it.has_batch_handler() && !it.is_async())
+            && !spec.kind.is_source();
         let layout = StoreLayout {
             computation: spec.id.clone(),
             codec: codec_of(&key)?,
@@ -226,6 +228,10 @@ impl Node {
                 let sets_a_time = param.ty.kind == ParamKind::Output || self.spec.kind.is_source();
                 sets_a_time && param.ty.row.is_some_and(|row| row.event_time.is_some())
             })
+    }
+
+    pub(crate) fn is_async(&self) -> bool {
+        self.program.as_ref().is_some_and(|program| program.is_async())
     }
 
     /// Whether anything is kept for a key.

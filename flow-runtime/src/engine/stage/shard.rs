@@ -11,7 +11,7 @@ use crate::engine::ids::NodeId;
 use crate::engine::store::{KeyedStore, QueuedTimer};
 use crate::error::Error;
 use crate::operator::{
-    CallInput, CallTime, EmittedBatch, InputRows, NewTimer, Operator, Program, StreamHandler,
+    CallInput, CallTime, EmittedBatch, InputRows, JoinedRows, NewTimer, Operator, Program, StreamHandler,
 };
 
 pub(crate) struct Shard {
@@ -39,9 +39,7 @@ impl Shard {
         input: CallInput<'_>,
         mut admit: impl FnMut(&NewTimer, usize) -> Option<(QueuedTimer, bool)>,
     ) -> Result<(), Error> {
-        let joined = (self.plan.nodes[self.node].joins.iter())
-            .map(|join| join.find(&handler.route.stream, &input.rows.batch, input.picks))
-            .collect::<Result<Vec<_>, _>>()?;
+        let joined = self.look_up(handler, &input)?;
         let (first_cause, input) = (self.operator.next_cause(), CallInput { joined: &joined, ..input });
         self.store.lend_states(|states| self.operator.call_with(states, handler, input))?;
         for timer in self.operator.new_timers().drain(..) {
@@ -50,6 +48,23 @@ impl Shard {
             }
         }
         Ok(())
+    }
+
+    /// Runs `async` handlers over all these inputs at once.
+    pub(super) fn call_async(&mut self, inputs: &[(&StreamHandler, CallInput<'_>)]) -> Result<(), Error> {
+        let joined = inputs.iter().map(|(handler, input)| self.look_up(handler, input));
+        let joined = joined.collect::<Result<Vec<_>, _>>()?;
+        let inputs = inputs
+            .iter()
+            .zip(&joined)
+            .map(|(&(handler, input), joined)| (handler, CallInput { joined, ..input }));
+        self.operator.call_async(&inputs.collect::<Vec<_>>())
+    }
+
+    #[inline]
+    fn look_up(&self, handler: &StreamHandler, input: &CallInput<'_>) -> Result<Vec<JoinedRows>, Error> {
+        let joins = self.plan.nodes[self.node].joins.iter();
+        joins.map(|join| join.find(&handler.route.stream, &input.rows.batch, input.picks)).collect()
     }
 
     /// The batches that were emitted to each output and not taken yet. Causes are counted from zero again.

@@ -111,7 +111,11 @@ impl ShardTask {
             slots: Vec::new(),
             result: TaskResult { written: vec![0; self.direct.len()], ..TaskResult::default() },
         };
-        let mut rest = self.messages.iter().peekable();
+        let overlaps = running.node.is_async() && !running.node.is_ordered;
+        if overlaps {
+            running.deliver_at_once()?;
+        }
+        let mut rest = self.messages.iter().filter(|_| !overlaps).peekable();
         for (position, step) in self.steps.iter().enumerate() {
             while let Some(messages) = rest.next_if(|it| it.part.step == position) {
                 running.deliver(messages, step)?;
@@ -155,6 +159,38 @@ impl<'a> RunningTask<'a> {
         }
         let first = OrderKey::first(part.step, CauseKind::Message, 0);
         self.call(&delivery, |pick| OrderKey { seq: messages.seq(picks[pick]), ..first })
+    }
+
+    /// Delivers the messages of all steps to `async` handlers. Those keep nothing, so no call need wait for a step to end.
+    fn deliver_at_once(&mut self) -> Result<(), Error> {
+        let (task, key) = (self.task, &self.node.spec.key);
+        let envelopes: Vec<_> =
+            task.messages.iter().map(|it| MessageEnvelope { chunk: &it.part.chunk, key }).collect();
+        let (mut inputs, mut orders) = (Vec::new(), Vec::new());
+        for (messages, envelope) in task.messages.iter().zip(&envelopes) {
+            let (part, route) = (&messages.part, messages.part.chunk.route(task.node));
+            let input = CallInput {
+                rows: &route.rows,
+                picks: route.picks(self.shard_number, &part.rows),
+                slots: &[],
+                event_times: &part.chunk.event_times,
+                triggers: &[],
+                envelope,
+                joined: &[],
+                time: CallTime { watermarks: &task.steps[part.step].before, now: task.now },
+            };
+            inputs.push((self.handler(&task.plan.streams[part.stream].id)?, input));
+            let first = OrderKey::first(part.step, CauseKind::Message, 0);
+            orders.extend(part.rows.clone().map(|row| OrderKey { seq: messages.seq(row), ..first }));
+        }
+        self.shard.call_async(&inputs)?;
+        for rejected in self.shard.operator.take_rejected() {
+            let order = orders[rejected.cause as usize];
+            let (part, row) = Messages::find(&task.messages, order.seq);
+            self.result.rejected.push((order, part.stream, part.chunk.reject(row as usize, rejected.reason)));
+        }
+        self.result.output.order_keys = orders;
+        Ok(())
     }
 
     /// `order` gives the order key of each pick.

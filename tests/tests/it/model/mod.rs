@@ -1,5 +1,6 @@
 //! The programming model, through the test harnesses.
 
+mod async_calls;
 mod batches;
 mod failures;
 mod from_code;

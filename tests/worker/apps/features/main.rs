@@ -1,5 +1,6 @@
 //! Pipelines that use what no example does. The variable `FEATURE` chooses one.
 
+mod calls;
 mod collections;
 mod kinds;
 mod ordered;
@@ -13,6 +14,7 @@ fn main() -> ExitCode {
     let handlers = match std::env::var("FEATURE").unwrap().as_str() {
         "kinds" => return App::new("kinds.yson", include_str!("kinds.yson")).handlers(kinds::all()).main(),
         "alarms" => kinds::alarms(),
+        "calls" => calls::all(),
         "collections" => collections::all(),
         "ordered" => ordered::all(),
         "windows" => windows::all(),

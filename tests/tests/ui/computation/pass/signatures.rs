@@ -37,6 +37,21 @@ mod handlers {
     #[computation(id = "elsewhere", spec = false)]
     pub fn r#type(#[flow(timer = "timer")] _timer: flow_runtime::Timer<Hit>) {}
 
+    #[computation(id = "ask", spec = false, concurrency = 2, timeout = "1500ms")]
+    #[computation(id = "ask_again", spec = false)]
+    pub async fn ask(
+        hit: flow_runtime::Message<Hit>,
+        _: flow_runtime::Epoch,
+    ) -> std::result::Result<(), Box<dyn std::error::Error>> {
+        if hit.hit_id.parse::<u64>()? == 0 {
+            return Err(Box::new(std::fmt::Error));
+        }
+        std::future::ready(Ok(())).await
+    }
+
+    #[computation(id = "nothing", spec = false)]
+    async fn nothing(_: flow_runtime::Record<Hit>) {}
+
     macro_rules! handler {
         ($name:ident, $row:ty) => {
             #[computation(id = "join", spec = "../specs/undeclared.yson")]

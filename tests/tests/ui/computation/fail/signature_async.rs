@@ -1,6 +1,0 @@
-use flow_runtime::prelude::*;
-
-#[computation(id = "join", spec = false)]
-async fn on_hit(_hit: Message<AnyRow>) {}
-
-fn main() {}

@@ -16,6 +16,7 @@ mod source;
 mod tests;
 mod union;
 
+pub(crate) use self::adapter::without_unfit;
 pub(crate) use self::address::without_password;
 pub(crate) use self::custom::{CustomLocation, Schemes};
 pub(crate) use self::file::FileOptions;

@@ -12,4 +12,5 @@ mod reader;
 pub(super) use self::guard::guard;
 pub(super) use self::input::{open_partitioned_source, open_source};
 pub(super) use self::output::open_sink;
+pub(crate) use self::piece::without_unfit;
 pub(super) use self::position::is_position;

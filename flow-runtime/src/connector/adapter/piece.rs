@@ -129,7 +129,7 @@ fn fitted(rows: DecodedRows, place: BatchPlace, columns: &WantedColumns) -> Resu
 }
 
 /// The rows that fit the schema, and the others with their faults. A column that is wrong as a whole is an error.
-fn without_unfit(
+pub(crate) fn without_unfit(
     batch: &RecordBatch,
     schema: &Schema,
 ) -> Result<(RecordBatch, Vec<(usize, RowError)>), RowError> {

@@ -123,7 +123,7 @@ impl App {
         if first != "--help" && first != "-h" {
             return Err(Error::Usage(help));
         }
-        write_document(None, format!("{help}\n").as_bytes()).map(|()| false)
+        write_document(None, format!("{help}\n").as_bytes(), Default::default()).map(|()| false)
     }
 
     /// Checks the handlers against the spec, and shows every problem.

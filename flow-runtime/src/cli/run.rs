@@ -12,7 +12,7 @@ use super::summary::{Summary, SummaryFile};
 use crate::engine::{self, Monitor};
 use crate::error::Error;
 use crate::operator::Pipeline;
-use crate::{connector, status};
+use crate::status;
 
 pub(super) fn run(pipeline: &Pipeline, arguments: &RunArguments, common: &Arguments) -> Result<(), Error> {
     let started = Instant::now();
@@ -31,7 +31,6 @@ pub(super) fn run(pipeline: &Pipeline, arguments: &RunArguments, common: &Argume
     signals::on_stop(move || {
         announce();
         to_stop.stop();
-        connector::stop_waiting_for_pipes();
     })?;
     if let Some(address) = &arguments.listen {
         status::serve(address, program_name(), spec, monitor.clone())?;
@@ -45,7 +44,7 @@ pub(super) fn run(pipeline: &Pipeline, arguments: &RunArguments, common: &Argume
     if outcome.is_ok() {
         summary.show(spec, arguments);
     }
-    let written = summary_file.map_or(Ok(()), |file| file.write(&summary));
+    let written = summary_file.map_or(Ok(()), |file| file.write(&summary, monitor.stopping.clone()));
     match outcome {
         // That is a success, which must not hide a summary that is missing.
         Err(Error::OutputClosed) => written,

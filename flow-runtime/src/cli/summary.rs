@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use flow_core::spec::Spec;
@@ -206,8 +208,8 @@ impl SummaryFile {
         }
     }
 
-    pub(super) fn write(self, summary: &Summary) -> Result<(), Error> {
+    pub(super) fn write(self, summary: &Summary, stopping: Arc<AtomicBool>) -> Result<(), Error> {
         let json = serde_json::to_string_pretty(summary).expect("a summary has only text keys") + "\n";
-        connector::write_document(self.0.as_ref(), json.as_bytes())
+        connector::write_document(self.0.as_ref(), json.as_bytes(), stopping)
     }
 }

@@ -24,7 +24,7 @@ pub(crate) use self::file::overlap::{check_apart, check_overlaps};
 pub(crate) use self::file::path::{FileLocation, directory_of};
 use self::file::read::source::FileSource;
 use self::file::write;
-pub(crate) use self::file::write::{stop_waiting_for_pipes, write_document};
+pub(crate) use self::file::write::write_document;
 use self::input::{InputConnector, InputContext, Position, StoredPosition};
 pub(crate) use self::kafka::Topic;
 pub(crate) use self::location::Location;
@@ -74,6 +74,9 @@ pub(crate) fn open_sink(
     options: &FileOptions,
     context: OutputContext,
 ) -> Result<Box<dyn OutputConnector>, Error> {
+    if !matches!(location, Location::Standard(_) | Location::Files(_)) {
+        write::names::refuse_partitions(&context.name, &location.to_string(), options)?;
+    }
     match location {
         Location::Standard(kind) => write::open_standard_output(*kind, options, &context),
         Location::Files(files) => write::open_files(files, options, context),

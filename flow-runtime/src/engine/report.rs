@@ -15,7 +15,7 @@ use crate::system::lock;
 #[derive(Default)]
 pub(crate) struct Monitor {
     report: Mutex<Report>,
-    pub(super) stopping: Arc<AtomicBool>,
+    pub(crate) stopping: Arc<AtomicBool>,
     pub(super) notify: Arc<Notify>,
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::path::{FileLocation, resolve};
 use super::read::listing::Selection;
-use super::write::sample_file_name;
+use super::write::names::sample_part_name;
 use crate::connector::kafka::Topic;
 use crate::connector::location::Location;
 use crate::error::Error;
@@ -37,7 +37,7 @@ pub(crate) fn check_overlaps(inputs: &[&Location], outputs: &[&Location]) -> Res
         let linked = selection.linked_files();
         for (output, path) in &outputs {
             let written = match output.is_directory() {
-                true => path.join(sample_file_name(output)),
+                true => path.join(sample_part_name(output.kind_in_directory())),
                 false => path.clone(),
             };
             let harm = if selection.root == written || linked.contains(&written) {

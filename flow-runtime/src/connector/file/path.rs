@@ -29,6 +29,11 @@ impl FileLocation {
         self.path.to_string_lossy().ends_with(std::path::is_separator) || self.path.is_dir()
     }
 
+    /// The format of the files that an output writes into this directory.
+    pub(crate) fn kind_in_directory(&self) -> FileKind {
+        self.forced.unwrap_or(FileKind::PARQUET)
+    }
+
     /// The format of the one file that this names.
     pub(crate) fn kind_of_file(&self) -> Result<FileKind, Error> {
         let by_name = FileKind::of_path(&self.path);

@@ -9,6 +9,7 @@ mod json;
 mod live;
 mod locations;
 mod output;
+mod partitions;
 mod peers;
 mod resume;
 mod rotation;

@@ -7,6 +7,7 @@ mod evolution;
 mod fragile_disk;
 mod ids;
 mod model;
+mod partitioned;
 mod pipeline;
 mod properties;
 mod refusals;

@@ -5,14 +5,13 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use glob::Pattern;
-use percent_encoding::percent_decode;
 
 use super::handle::FileStat;
 use super::table_log;
 use crate::connector::file::path::{FileLocation, directory_of, is_hidden};
 use crate::disk::or_current;
 use crate::error::Error;
-use crate::format::{FileKind, Format};
+use crate::format::{FileKind, Format, parse_directory_name};
 
 /// A file, or a directory with what a glob asks of the names below it.
 pub(in crate::connector) struct Selection {
@@ -186,13 +185,9 @@ impl Selection {
         let path = if has_schema { path } else { path.strip_prefix(&self.root).unwrap_or(path) };
         let directories = path.parent().into_iter().flat_map(Path::iter).rev();
         let mut constants = Vec::new();
-        for name in directories.map(OsStr::as_encoded_bytes) {
-            let Some(at) = name.iter().position(|&byte| byte == b'=') else { continue };
-            let (key, value) =
-                (percent_decode(&name[..at]).decode_utf8_lossy().into_owned(), &name[at + 1..]);
+        for (key, value) in directories.filter_map(|name| parse_directory_name(name.as_encoded_bytes())) {
             if constants.iter().all(|(nearer, _)| *nearer != key) {
-                let is_null = value == b"__HIVE_DEFAULT_PARTITION__";
-                constants.insert(0, (key, (!is_null).then(|| percent_decode(value).collect())));
+                constants.insert(0, (key, value));
             }
         }
         constants

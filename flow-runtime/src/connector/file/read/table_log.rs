@@ -3,13 +3,15 @@
 //! Such a directory also holds the files that updates and compactions have replaced, so reading all of them would
 //! give rows twice, and rows that were deleted.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::path::Path;
-use std::sync::Once;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use crate::disk::or_current;
 use crate::error::Error;
+use crate::system::lock;
 
 /// The directories that hold a log. Iceberg's has a name that anyone might use.
 const LOGS: [&str; 4] = ["_delta_log", ".hoodie", "metadata", "_spark_metadata"];
@@ -42,13 +44,13 @@ fn check_log(directory: &Path, log: &str) -> Result<(), Error> {
         "metadata" if has_iceberg_metadata(&path) => "an Iceberg",
         "_spark_metadata" => {
             // Spark's streaming output only adds files, so it is right unless a task has failed.
-            static WARNED: Once = Once::new();
-            WARNED.call_once(|| {
+            static WARNED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+            if lock(&WARNED).insert(path.canonicalize().unwrap_or(path)) {
                 tracing::warn!(
                     "{shown} is the output of a Spark stream, and its _spark_metadata is not read: files that a \
                      failed task left there give their rows twice"
                 );
-            });
+            }
             return Ok(());
         }
         _ => return Ok(()),

@@ -1,42 +1,23 @@
-//! The names in an output directory, and whose they are.
+//! An output directory, which one run at a time may claim.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::connector::file::path::is_hidden;
-use crate::connector::output::Delivery;
+use super::names::{PartNames, partition_key};
 use crate::error::Error;
-use crate::format::FileKind;
-
-const PREFIX: &str = "part-";
 
 pub(super) struct OutputDirectory {
     pub path: PathBuf,
-    kind: FileKind,
-    /// The id of the state directory, in a run that has one.
-    owner: Option<String>,
-    /// The checkpoint that the run started from.
-    committed: u64,
+    pub names: PartNames,
     is_checked: bool,
     lock: Option<DirectoryLock>,
 }
 
-/// Names sort in the order of their numbers.
-pub(super) fn file_name(number: u64, owner: Option<&str>, kind: FileKind) -> String {
-    let owner = owner.map(|owner| format!("-{owner}")).unwrap_or_default();
-    format!("{PREFIX}{number:010}{owner}.{}", kind.extension())
-}
-
 impl OutputDirectory {
     /// Refuses one that another run is writing, or that holds rows which this run does not continue.
-    pub(super) fn open(path: &Path, kind: FileKind, delivery: &Delivery) -> Result<Self, Error> {
-        let (owner, committed) = match delivery {
-            Delivery::Durable { owner, checkpoint } => (Some(owner.clone()), *checkpoint),
-            _ => (None, 0),
-        };
-        let mut directory =
-            Self { path: path.to_owned(), kind, owner, committed, is_checked: false, lock: None };
+    pub(super) fn open(path: &Path, names: PartNames) -> Result<Self, Error> {
+        let mut directory = Self { path: path.to_owned(), names, is_checked: false, lock: None };
         if path.exists() {
             directory.claim()?;
         }
@@ -51,46 +32,32 @@ impl OutputDirectory {
         }
         // Later, the directory has this run's parts too.
         if !std::mem::replace(&mut self.is_checked, true) {
-            self.refuse_foreign_parts()?;
+            self.refuse_foreign_parts("")?;
         }
         Ok(())
     }
 
-    fn refuse_foreign_parts(&self) -> Result<(), Error> {
-        for name in self.names()? {
-            let whose = match self.number_of(&name) {
-                Some(number) if number <= self.committed => continue,
-                Some(_) => "which is newer than the state directory's last checkpoint",
-                None if is_hidden(name.as_ref()) || FileKind::of_path(name.as_ref()).is_none() => continue,
-                None => "which this run did not write",
-            };
-            return Err(Error::Usage(format!(
-                "the output directory {} already holds {name}, {whose}: empty the directory, or choose another",
-                self.path.display()
-            )));
+    /// `partition` is empty, or a path below the directory with a slash at its end.
+    fn refuse_foreign_parts(&self, partition: &str) -> Result<(), Error> {
+        for name in names_in(&self.path.join(partition))? {
+            let path = format!("{partition}{name}");
+            let is_directory = || self.path.join(&path).symlink_metadata().is_ok_and(|it| it.is_dir());
+            match partition_key(&name) {
+                Some(_) if is_directory() => self.refuse_foreign_parts(&format!("{path}/"))?,
+                _ => self.names.check_existing(self.path.display(), &path)?,
+            }
         }
         Ok(())
     }
+}
 
-    pub(super) fn final_path(&self, number: u64) -> PathBuf {
-        self.path.join(file_name(number, self.owner.as_deref(), self.kind))
-    }
-
-    /// The checkpoint that published the file, if it is this pipeline's.
-    fn number_of(&self, name: &str) -> Option<u64> {
-        let (number, rest) = name.strip_prefix(PREFIX)?.split_once('-')?;
-        rest.strip_prefix(self.owner.as_deref()?)?.strip_prefix('.')?;
-        number.parse().ok()
-    }
-
-    pub(super) fn names(&self) -> Result<Vec<String>, Error> {
-        let names = fs::read_dir(&self.path).and_then(|entries| {
-            entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
-        });
-        match names {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-            names => names.map_err(Error::io("list", &self.path)),
-        }
+pub(super) fn names_in(directory: &Path) -> Result<Vec<String>, Error> {
+    let names = fs::read_dir(directory).and_then(|entries| {
+        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    });
+    match names {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        names => names.map_err(Error::io("list", directory)),
     }
 }
 

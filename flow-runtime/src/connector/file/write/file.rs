@@ -4,15 +4,17 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::directory::OutputDirectory;
-use super::encoder::chunk_of;
-use super::hidden::{HiddenFile, NO_OWNER, is_unfinished, remove_leftovers};
-use super::receipt::{PartReceipt, cannot_publish};
+use super::directory::{OutputDirectory, names_in};
+use super::encoder::FileEncoder;
+use super::hidden::{HiddenFile, remove_leftovers};
+use super::names::{NO_OWNER, is_unfinished};
+use super::parts::{PartStore, PartWriter};
+use super::receipt::PartReceipt;
+use super::staged::{StagedFile, StagedPart, StagedParts};
 use crate::connector::file::path::directory_of;
-use crate::connector::output::{Delivery, Encoded, Encoder, OutputConnector, OutputContext, Receipt, Staged};
+use crate::connector::output::{Delivery, Encoded, Encoder, OutputConnector, OutputContext, Staged};
 use crate::disk::{Disk, RealDisk};
 use crate::error::Error;
-use crate::format::{FormatEncoder, FormatWriter};
 
 pub(super) enum OutputTarget {
     File(PathBuf),
@@ -20,16 +22,19 @@ pub(super) enum OutputTarget {
 }
 
 pub(super) struct FileSink {
-    /// This field is dropped first, so that the file is removed while the directory is still locked.
-    open: Option<FormatWriter<HiddenFile>>,
+    parts: PartWriter<DiskStore>,
+    /// How many times files were staged.
+    stages: u64,
+    /// The markers of the parts whose receipts a checkpoint may still hold.
+    markers: Vec<PathBuf>,
+}
+
+struct DiskStore {
     target: OutputTarget,
-    encoder: Arc<FormatEncoder>,
-    delivery: Delivery,
+    /// The id of the state directory, in a run that has one.
+    owner: Option<String>,
     disk: Arc<dyn Disk>,
-    /// How many files were begun.
-    begun: u64,
-    /// The marker of the part whose receipt a checkpoint may still hold.
-    marker: Option<PathBuf>,
+    is_partitioned: bool,
     /// A sink with checkpoints removes markers and leftovers, and makes that durable once, when it is dropped.
     has_recovered: bool,
 }
@@ -37,42 +42,30 @@ pub(super) struct FileSink {
 impl FileSink {
     pub(super) fn open(
         target: OutputTarget,
-        encoder: Arc<FormatEncoder>,
+        encoder: Arc<FileEncoder>,
         context: OutputContext,
     ) -> Result<Box<dyn OutputConnector>, Error> {
         let OutputContext { delivery, disk, .. } = context;
-        let mut sink = Self {
-            target,
-            encoder,
-            delivery,
-            disk,
-            begun: 0,
-            open: None,
-            marker: None,
-            has_recovered: false,
-        };
-        if !matches!(sink.delivery, Delivery::Durable { .. }) {
-            sink.prepare_directory()?;
-            remove_leftovers(&*sink.disk, sink.directory());
+        let owner = if let Delivery::Durable { owner, .. } = &delivery { Some(owner.clone()) } else { None };
+        let is_partitioned = encoder.is_partitioned();
+        let mut store = DiskStore { target, owner, disk, is_partitioned, has_recovered: false };
+        if store.owner.is_none() {
+            store.prepare_directory()?;
+            remove_leftovers(&*store.disk, store.directory());
         }
+        let mut parts = PartWriter::new(encoder, store);
         // The file is created now, so that a path that cannot be written fails before any work is done.
-        if matches!(sink.delivery, Delivery::Once | Delivery::Replace) {
-            sink.open = Some(sink.begin()?);
+        if matches!(delivery, Delivery::Once | Delivery::Replace) {
+            parts.begin_empty()?;
         }
-        Ok(Box::new(sink))
+        Ok(Box::new(Self { parts, stages: 0, markers: Vec::new() }))
     }
+}
 
+impl DiskStore {
     fn directory(&self) -> &Path {
         match &self.target {
             OutputTarget::File(path) => directory_of(path),
-            OutputTarget::Directory(directory) => &directory.path,
-        }
-    }
-
-    /// What users know the output by.
-    fn name(&self) -> &Path {
-        match &self.target {
-            OutputTarget::File(path) => path,
             OutputTarget::Directory(directory) => &directory.path,
         }
     }
@@ -87,84 +80,35 @@ impl FileSink {
             OutputTarget::Directory(directory) => directory.claim(),
         }
     }
+}
 
-    fn begin(&mut self) -> Result<FormatWriter<HiddenFile>, Error> {
+impl PartStore for DiskStore {
+    type File = HiddenFile;
+
+    /// Unfinished files all lie at the top, so that recovery finds them in one listing.
+    fn create(&mut self, _directory: &str) -> Result<HiddenFile, Error> {
         self.prepare_directory()?;
-        self.begun += 1;
-        let owner = if let Delivery::Durable { owner, .. } = &self.delivery { owner } else { NO_OWNER };
         let replaced = if let OutputTarget::File(path) = &self.target { Some(path.as_path()) } else { None };
-        HiddenFile::create(&self.disk, self.directory(), owner, replaced)
-            .and_then(|file| self.encoder.writer(file))
-            .map_err(Error::io("write", self.name()))
-    }
-}
-
-impl OutputConnector for FileSink {
-    fn encoder(&self) -> Arc<dyn Encoder> {
-        Arc::clone(&self.encoder) as _
+        HiddenFile::create(&self.disk, self.directory(), self.owner.as_deref().unwrap_or(NO_OWNER), replaced)
+            .map_err(|error| self.cannot_write(error))
     }
 
-    fn recover(&mut self, receipt: Option<&[u8]>) -> Result<(), Error> {
-        if !matches!(self.delivery, Delivery::Durable { .. }) {
-            return Ok(());
+    fn close(&mut self, file: &mut HiddenFile) -> io::Result<()> {
+        if self.is_partitioned {
+            file.close();
         }
-        self.prepare_directory()?;
-        let (Delivery::Durable { owner, .. }, OutputTarget::Directory(directory)) =
-            (&self.delivery, &self.target)
-        else {
-            return Ok(());
-        };
-        if let Some(receipt) = receipt {
-            let receipt: PartReceipt = serde_json::from_slice(receipt).map_err(|error| {
-                let path = directory.path.display();
-                Error::Failed(format!("the checkpoint's record of {path} is not one of files: {error}"))
-            })?;
-            self.marker = receipt.recover(&*self.disk, &directory.path)?;
-        }
-        for name in directory.names()?.iter().filter(|name| is_unfinished(name, owner)) {
-            let path = directory.path.join(name);
-            if self.marker.as_ref() != Some(&path) {
-                self.disk.remove(&path).map_err(Error::io("remove", &path))?;
-            }
-        }
-        remove_leftovers(&*self.disk, &directory.path);
-        self.has_recovered = true;
         Ok(())
     }
 
-    fn write(&mut self, encoded: Encoded) -> Result<(), Error> {
-        let Some(chunk) = chunk_of(encoded) else { return Ok(()) };
-        let mut open = self.open.take().map_or_else(|| self.begin(), Ok)?;
-        open.write(chunk).map_err(Error::io("write", self.name()))?;
-        self.open = Some(open);
-        Ok(())
-    }
-
-    fn stage(&mut self, checkpoint: u64) -> Result<Option<Box<dyn Staged>>, Error> {
-        let Some(writer) = self.open.take() else { return Ok(None) };
-        let file = writer.finish().map_err(Error::io("write", self.name()))?;
-        let (path, publication) = match (&self.target, &self.delivery) {
-            (OutputTarget::File(path), _) => (path.clone(), Publication::Replace),
-            (OutputTarget::Directory(directory), Delivery::Durable { .. }) => {
-                let path = directory.final_path(checkpoint);
-                let receipt = PartReceipt::new(&file.path, &path, file.size());
-                self.marker = receipt.marker_in(&directory.path);
-                (path, Publication::CommittedPart(receipt))
-            }
-            (OutputTarget::Directory(directory), _) => (directory.final_path(self.begun), Publication::Part),
-        };
-        Ok(Some(Box::new(StagedFile { file, path, publication, is_synced: false })))
-    }
-
-    fn committed(&mut self) {
-        if let Some(marker) = self.marker.take() {
-            // If this fails, the next run removes it.
-            _ = self.disk.remove(&marker);
+    fn cannot_write(&self, error: io::Error) -> Error {
+        match &self.target {
+            OutputTarget::File(path) => Error::io("write", path)(error),
+            OutputTarget::Directory(directory) => Error::io("write", &directory.path)(error),
         }
     }
 }
 
-impl Drop for FileSink {
+impl Drop for DiskStore {
     fn drop(&mut self) {
         if self.has_recovered {
             _ = self.disk.sync_dir(self.directory());
@@ -172,55 +116,63 @@ impl Drop for FileSink {
     }
 }
 
-struct StagedFile {
-    file: HiddenFile,
-    path: PathBuf,
-    publication: Publication,
-    is_synced: bool,
-}
-
-enum Publication {
-    /// It takes the place of any file of its name.
-    Replace,
-    /// It is added to a directory, and replaces nothing.
-    Part,
-    /// It is added to a directory once a checkpoint holds the receipt.
-    CommittedPart(PartReceipt),
-}
-
-impl Staged for StagedFile {
-    fn sync(&mut self) -> Result<Receipt, Error> {
-        self.file.sync(&self.path)?;
-        self.is_synced = true;
-        let Publication::CommittedPart(receipt) = &self.publication else { return Ok(Receipt::new()) };
-        self.file.disk.sync_dir(directory_of(&self.path)).map_err(Error::io("write", &self.path))?;
-        // From here on a checkpoint may hold the receipt, so only recovery can tell whether the file should go.
-        self.file.keep = true;
-        Ok(serde_json::to_vec(receipt).expect("a receipt has only numbers and text"))
+impl OutputConnector for FileSink {
+    fn encoder(&self) -> Arc<dyn Encoder> {
+        Arc::clone(&self.parts.encoder) as _
     }
 
-    fn publish(mut self: Box<Self>) -> Result<(), Error> {
-        if !self.is_synced {
-            self.sync()?;
+    fn recover(&mut self, receipt: Option<&[u8]>) -> Result<(), Error> {
+        let store = &mut self.parts.store;
+        let Some(owner) = store.owner.clone() else { return Ok(()) };
+        store.prepare_directory()?;
+        let (disk, OutputTarget::Directory(directory)) = (&*store.disk, &store.target) else { return Ok(()) };
+        for receipt in PartReceipt::parse_all(receipt.unwrap_or_default(), &directory.path)? {
+            self.markers.extend(receipt.recover(disk, &directory.path)?);
         }
-        let Self { mut file, path, publication, .. } = *self;
-        let (disk, directory) = (file.disk.clone(), directory_of(&path));
-        let published = match publication {
-            Publication::Replace => file.replace(&path),
-            Publication::Part => disk.rename_new(&file.path, &path).and_then(|()| {
-                file.keep = true;
-                disk.sync_dir(directory)
-            }),
-            Publication::CommittedPart(receipt) => receipt.publish(&*disk, directory).or_else(|error| {
-                // The rows are committed, so no run will make them again: the open file is their last copy.
-                if error.kind() == io::ErrorKind::NotFound {
-                    file.restore().and_then(|()| receipt.publish(&*disk, directory))
-                } else {
-                    Err(error)
-                }
-            }),
+        self.markers.sort_unstable();
+        for name in names_in(&directory.path)?.iter().filter(|name| is_unfinished(name, &owner)) {
+            let path = directory.path.join(name);
+            if self.markers.binary_search(&path).is_err() {
+                disk.remove(&path).map_err(Error::io("remove", &path))?;
+            }
+        }
+        remove_leftovers(disk, &directory.path);
+        store.has_recovered = true;
+        Ok(())
+    }
+
+    fn write(&mut self, encoded: Encoded) -> Result<(), Error> {
+        self.parts.write(encoded.into())
+    }
+
+    fn stage(&mut self, checkpoint: u64) -> Result<Option<Box<dyn Staged>>, Error> {
+        let mut finished = self.parts.finish()?.into_iter().peekable();
+        let DiskStore { target, owner, disk, .. } = &self.parts.store;
+        let directory = match target {
+            OutputTarget::File(path) => {
+                return Ok(finished
+                    .next()
+                    .map(|part| Box::new(StagedFile::new(part.file, path.clone())) as _));
+            }
+            OutputTarget::Directory(_) if finished.peek().is_none() => return Ok(None),
+            OutputTarget::Directory(directory) => directory,
         };
-        published.map_err(cannot_publish(&path))
+        self.stages += 1;
+        let number = if owner.is_some() { checkpoint } else { self.stages };
+        let parts = finished.map(|part| {
+            let name = directory.names.path(number, &part);
+            let receipt = owner.as_ref().map(|_| PartReceipt::new(&directory.path, &part.file, name.clone()));
+            self.markers.extend(receipt.as_ref().and_then(|receipt| receipt.marker_in(&directory.path)));
+            StagedPart { file: part.file, name, receipt }
+        });
+        Ok(Some(Box::new(StagedParts::new(Arc::clone(disk), directory.path.clone(), parts.collect()))))
+    }
+
+    fn committed(&mut self) {
+        for marker in self.markers.drain(..) {
+            // If this fails, the next run removes it.
+            _ = self.parts.store.disk.remove(&marker);
+        }
     }
 }
 
@@ -231,6 +183,5 @@ pub(super) fn replace_file(path: &Path, bytes: &[u8]) -> Result<(), Error> {
     let mut file = HiddenFile::create(&disk, directory_of(path), NO_OWNER, Some(path))
         .map_err(Error::io("write", path))?;
     file.write_all(bytes).map_err(Error::io("write", path))?;
-    file.sync(path)?;
-    file.replace(path).map_err(Error::io("publish", path))
+    Box::new(StagedFile::new(file, path.to_owned())).publish()
 }

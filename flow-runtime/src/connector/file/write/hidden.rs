@@ -1,18 +1,15 @@
 //! A file that is written under a hidden name, and renamed once it is whole.
 
 use std::fs::{self, File, Metadata, TryLockError};
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::names::{NO_OWNER, is_unfinished, unfinished_name};
 use crate::connector::file::path::directory_of;
 use crate::disk::{Disk, DiskFile};
 use crate::error::Error;
 
-pub(super) const UNFINISHED: &str = ".unfinished";
-/// The owner in the names of files that no checkpoint will ever ask for.
-pub(super) const NO_OWNER: &str = "flow";
 /// A file goes to the disk in parts of this size. That leaves its sync little to wait for, and lets the system reuse
 /// a few pages of cache, where fresh ones are costly in a virtual machine.
 const WRITE_BACK_BYTES: u64 = 8 << 20;
@@ -20,11 +17,11 @@ const WRITE_BACK_BYTES: u64 = 8 << 20;
 /// Dropping it removes the file, unless it is to be kept.
 pub(super) struct HiddenFile {
     pub path: PathBuf,
-    pub disk: Arc<dyn Disk>,
     pub keep: bool,
+    disk: Arc<dyn Disk>,
     out: CountingWriter,
     /// It holds the lock that tells other runs that the file is no leftover, and reads the file wherever it is.
-    handle: File,
+    handle: Option<File>,
 }
 
 impl HiddenFile {
@@ -37,9 +34,7 @@ impl HiddenFile {
     ) -> io::Result<Self> {
         let permissions = replaced.and_then(|path| Some(path.metadata().ok()?.permissions()));
         loop {
-            // A process id would not do, since containers that share a volume often have the same one.
-            let path =
-                directory.join(format!(".{owner}.{:016x}{UNFINISHED}", RandomState::new().hash_one(())));
+            let path = directory.join(unfinished_name(owner));
             let (file, handle) = disk.create_new(&path, permissions.as_ref())?;
             // Until it is locked, another run may take it for a leftover. Where the file system has no locks, none does.
             let is_taken =
@@ -49,8 +44,8 @@ impl HiddenFile {
                     path,
                     disk: disk.clone(),
                     keep: false,
-                    out: CountingWriter { file, size: 0 },
-                    handle,
+                    out: CountingWriter { file: Some(file), size: 0 },
+                    handle: Some(handle),
                 });
             }
         }
@@ -60,12 +55,23 @@ impl HiddenFile {
         self.out.size
     }
 
+    /// Gives its descriptors back. From then on it has no lock, and is known only by its name.
+    pub(super) fn close(&mut self) {
+        (self.out.file, self.handle) = (None, None);
+    }
+
     /// Makes the contents durable, and checks that they are still under the hidden name.
     pub(super) fn sync(&mut self, output: &Path) -> Result<(), Error> {
-        self.out.file.sync().map_err(Error::io("write", output))?;
+        if let Some(file) = &mut self.out.file {
+            file.sync().map_err(Error::io("write", output))?;
+        }
         let change = match self.path.metadata() {
-            Ok(found) if found.len() == self.size() => return Ok(()),
-            Ok(_) => "changed",
+            Ok(found) if found.len() != self.size() => "changed",
+            Ok(_) if self.out.file.is_some() => return Ok(()),
+            Ok(_) => {
+                let synced = self.disk.open_at(&self.path, self.size()).and_then(|mut file| file.sync());
+                return synced.map_err(Error::io("write", output));
+            }
             Err(error) if error.kind() == io::ErrorKind::NotFound => "moved or removed",
             Err(error) => return Err(Error::io("write", output)(error)),
         };
@@ -79,6 +85,7 @@ impl HiddenFile {
 
     /// Writes the file again under its hidden name, after something has moved or removed it.
     pub(super) fn restore(&self) -> io::Result<()> {
+        self.handle.as_ref().ok_or_else(closed)?;
         let directory = directory_of(&self.path);
         self.disk.create_dir(directory)?;
         let (mut copy, _) = self.disk.create_new(&self.path, None)?;
@@ -109,17 +116,18 @@ impl HiddenFile {
 
     /// Some file systems have no owners or modes to set, and the file was created no more open than the old one.
     fn take_access_from(&self, old: &Metadata) {
+        let Some(handle) = &self.handle else { return };
         #[cfg(unix)]
         {
             use std::os::unix::fs::{MetadataExt, fchown};
-            _ = fchown(&self.handle, None, Some(old.gid()));
-            _ = fchown(&self.handle, Some(old.uid()), None);
+            _ = fchown(handle, None, Some(old.gid()));
+            _ = fchown(handle, Some(old.uid()), None);
         }
-        _ = self.handle.set_permissions(old.permissions());
+        _ = handle.set_permissions(old.permissions());
     }
 
     fn copy_to(&self, copy: &mut dyn DiskFile) -> io::Result<()> {
-        let mut original = &self.handle;
+        let mut original = self.handle.as_ref().ok_or_else(closed)?;
         original.rewind()?;
         if io::copy(&mut original, copy)? != self.size() {
             return Err(io::Error::other("its unfinished file was changed by another process"));
@@ -147,10 +155,6 @@ impl Drop for HiddenFile {
     }
 }
 
-pub(super) fn is_unfinished(name: &str, owner: &str) -> bool {
-    name.starts_with(&format!(".{owner}.")) && name.ends_with(UNFINISHED)
-}
-
 /// Removes the hidden files of killed runs that had no checkpoints. A living run holds a lock on each of its own.
 ///
 /// A file that cannot be removed, such as another user's, is no reason to stop this run.
@@ -166,24 +170,29 @@ pub(super) fn remove_leftovers(disk: &dyn Disk, directory: &Path) {
     }
 }
 
+fn closed() -> io::Error {
+    io::Error::other("its unfinished file is gone")
+}
+
 struct CountingWriter {
-    file: Box<dyn DiskFile>,
+    file: Option<Box<dyn DiskFile>>,
     size: u64,
 }
 
 impl Write for CountingWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let count = self.file.write(bytes)?;
+        let file = self.file.as_mut().ok_or_else(closed)?;
+        let count = file.write(bytes)?;
         let parts = self.size / WRITE_BACK_BYTES;
         self.size += count as u64;
         if self.size / WRITE_BACK_BYTES > parts {
-            self.file.write_back();
+            file.write_back();
         }
         Ok(count)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
+        self.file.as_mut().map_or(Ok(()), |file| file.flush())
     }
 }
 
@@ -221,7 +230,7 @@ mod tests {
     #[test]
     fn a_file_is_written_back_once_for_each_part() {
         let (sender, sizes) = channel();
-        let mut file = CountingWriter { file: Box::new(Spy(0, sender)), size: 0 };
+        let mut file = CountingWriter { file: Some(Box::new(Spy(0, sender))), size: 0 };
         file.write_all(&vec![0; 23 << 20]).unwrap();
         assert_eq!((file.size, sizes.try_iter().collect::<Vec<_>>()), (23 << 20, vec![9 << 20, 18 << 20]));
     }

@@ -18,27 +18,21 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 /// A reader that takes this much within that time is slow, and not blocked.
 const PIECE_BYTES: usize = 16 << 10;
 
-/// Signals belong to the process, and so does this.
-static IS_STOPPING: AtomicBool = AtomicBool::new(false);
-
-/// From now on, a write to a pipe whose reader takes nothing fails after a while.
-pub(crate) fn stop_waiting_for_pipes() {
-    IS_STOPPING.store(true, Ordering::Relaxed);
-}
-
 pub(super) struct OutputPipe {
     requests: Sender<Vec<u8>>,
     answers: Receiver<io::Result<()>>,
     /// How many pieces the reader has taken.
     pieces: Arc<AtomicU64>,
+    /// Once it is set, a write to a pipe whose reader takes nothing fails after a while.
+    stopping: Arc<AtomicBool>,
     is_blocked: bool,
 }
 
 impl OutputPipe {
     /// Standard output has no path. A named pipe waits here for its reader.
-    pub(super) fn open(path: Option<PathBuf>) -> io::Result<Self> {
+    pub(super) fn open(path: Option<PathBuf>, stopping: Arc<AtomicBool>) -> io::Result<Self> {
         let ((requests, requested), (answer, answers)) = (mpsc::channel::<Vec<u8>>(), mpsc::channel());
-        let mut pipe = Self { requests, answers, pieces: Arc::default(), is_blocked: false };
+        let mut pipe = Self { requests, answers, pieces: Arc::default(), stopping, is_blocked: false };
         let pieces = pipe.pieces.clone();
         thread::Builder::new().name("flow-pipe".to_owned()).spawn(move || {
             let mut out: Box<dyn Write> = match path.map(|path| OpenOptions::new().append(true).open(path)) {
@@ -61,7 +55,7 @@ impl OutputPipe {
     fn wait(&mut self) -> io::Result<()> {
         while !self.is_blocked {
             let (was_stopping, pieces) =
-                (IS_STOPPING.load(Ordering::Relaxed), self.pieces.load(Ordering::Relaxed));
+                (self.stopping.load(Ordering::Relaxed), self.pieces.load(Ordering::Relaxed));
             match self.answers.recv_timeout(if was_stopping { STOP_TIMEOUT } else { STOP_TIMEOUT / 10 }) {
                 Ok(answer) => return answer,
                 Err(RecvTimeoutError::Disconnected) => return Err(io::ErrorKind::BrokenPipe.into()),

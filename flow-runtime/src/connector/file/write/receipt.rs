@@ -9,17 +9,20 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::hidden::UNFINISHED;
+use super::hidden::HiddenFile;
+use super::names::UNFINISHED;
 use crate::connector::file::path::{directory_of, resolve};
+use crate::connector::output::Receipt;
 use crate::disk::Disk;
 use crate::error::Error;
 
-/// The content of a file sink's receipt, and so part of the checkpoint format.
+/// A file sink's receipt is one of these for each part, end to end, and so this is part of the checkpoint format.
 #[derive(Serialize, Deserialize)]
 pub(super) struct PartReceipt {
     /// Absolute, in case the next run writes elsewhere.
     directory: String,
     hidden: String,
+    /// Its path below the directory.
     name: String,
     size: u64,
     /// Format version 1 has none, and keeps its receipts until the next checkpoint.
@@ -27,34 +30,55 @@ pub(super) struct PartReceipt {
 }
 
 impl PartReceipt {
-    pub(super) fn new(hidden: &Path, part: &Path, size: u64) -> Self {
-        let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    pub(super) fn new(directory: &Path, file: &HiddenFile, name: String) -> Self {
+        let hidden = file.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Self {
-            directory: resolve(directory_of(part)).to_string_lossy().into_owned(),
-            marker: Some(name(hidden).replace(UNFINISHED, &format!(".renaming{UNFINISHED}"))),
-            hidden: name(hidden),
-            name: name(part),
-            size,
+            directory: resolve(directory).to_string_lossy().into_owned(),
+            marker: Some(hidden.replace(UNFINISHED, &format!(".renaming{UNFINISHED}"))),
+            hidden,
+            name,
+            size: file.size(),
         }
+    }
+
+    pub(super) fn join<'a>(parts: impl Iterator<Item = &'a Self>) -> Receipt {
+        parts
+            .flat_map(|part| serde_json::to_vec(part).expect("a receipt has only numbers and text"))
+            .collect()
+    }
+
+    pub(super) fn parse_all(receipt: &[u8], output: &Path) -> Result<Vec<Self>, Error> {
+        serde_json::Deserializer::from_slice(receipt).into_iter().collect::<Result<_, _>>().map_err(|error| {
+            Error::Failed(format!(
+                "the checkpoint's record of {} is not one of files: {error}",
+                output.display()
+            ))
+        })
     }
 
     pub(super) fn marker_in(&self, directory: &Path) -> Option<PathBuf> {
         self.marker.as_ref().map(|marker| directory.join(marker))
     }
 
-    /// Gives the hidden file its name, durably. Fails with `NotFound` if it is not there.
-    pub(super) fn publish(&self, disk: &dyn Disk, directory: &Path) -> io::Result<()> {
+    /// Gives the hidden file its name. Fails with `NotFound` if it is not there.
+    pub(super) fn rename(&self, disk: &dyn Disk, directory: &Path) -> io::Result<()> {
         let marker = self.marker_in(directory);
         match marker.as_ref().map(|marker| disk.create_new(marker, None)) {
             Some(Err(error)) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
             _ => {}
         }
-        if let Err(error) = disk.rename_new(&directory.join(&self.hidden), &directory.join(&self.name)) {
-            marker.iter().for_each(|marker| _ = disk.remove(marker));
-            return Err(error);
+        rename_part(disk, &directory.join(&self.hidden), &directory.join(&self.name))
+            .inspect_err(|_| marker.iter().for_each(|marker| _ = disk.remove(marker)))
+    }
+
+    /// Makes the rename durable, in the directory that it left and in the partition that it went to.
+    fn sync(&self, disk: &dyn Disk, directory: &Path) -> Result<Option<PathBuf>, Error> {
+        let part = directory.join(&self.name);
+        let partition = Some(directory_of(&part)).filter(|it| *it != directory && it.exists());
+        for directory in partition.into_iter().chain([directory]) {
+            disk.sync_dir(directory).map_err(Error::io("sync", directory))?;
         }
-        // The part has its name now, so a directory that has gone since must not look like a missing part.
-        disk.sync_dir(directory).map_err(io::Error::other)
+        Ok(self.marker_in(directory))
     }
 
     /// Publishes the part unless that was done. Returns its marker, which must stay until the receipt is gone.
@@ -64,8 +88,8 @@ impl PartReceipt {
             let hidden = directory.join(&self.hidden);
             match hidden.metadata() {
                 Ok(found) if found.len() == self.size => {
-                    self.publish(disk, directory).map_err(cannot_publish(&directory.join(&self.name)))?;
-                    return Ok(self.marker_in(directory));
+                    self.rename(disk, directory).map_err(cannot_publish(&directory.join(&self.name)))?;
+                    return self.sync(disk, directory);
                 }
                 Ok(found) => {
                     return Err(Error::Failed(format!(
@@ -85,11 +109,8 @@ impl PartReceipt {
                 || directory.join(&self.name).exists()
         };
         match (directories.into_iter().find(was_renamed_in), self.marker_in(output)) {
-            (Some(directory), _) => {
-                // The rename may be a killed process's, and not yet durable.
-                disk.sync_dir(directory).map_err(Error::io("sync", directory))?;
-                Ok(self.marker_in(directory))
-            }
+            // The rename may be a killed process's, and not yet durable.
+            (Some(directory), _) => self.sync(disk, directory),
             (None, None) => Ok(None),
             (None, Some(marker)) => Err(Error::Failed(format!(
                 "the last run was cut short while it published {}, and now neither that file nor its unfinished form \
@@ -102,6 +123,15 @@ impl PartReceipt {
             ))),
         }
     }
+}
+
+/// Moves a hidden file to its name, in a partition that may be new.
+pub(super) fn rename_part(disk: &dyn Disk, hidden: &Path, part: &Path) -> io::Result<()> {
+    let partition = directory_of(part);
+    if partition != directory_of(hidden) && !partition.is_dir() {
+        disk.create_dir(partition)?;
+    }
+    disk.rename_new(hidden, part)
 }
 
 /// For `map_err`, where a part was to get the name `path`.

@@ -3,22 +3,25 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use super::encoder::{chunk_of, open_encoder};
+use super::encoder::{EncodedParts, FileEncoder, PartRows};
+use super::names::refuse_partitions;
 use super::pipe::{OutputPipe, failure};
 use crate::connector::file::FileOptions;
 use crate::connector::output::{Delivery, Encoded, Encoder, OutputConnector, OutputContext, Staged};
 use crate::error::Error;
-use crate::format::{FileKind, Format, FormatEncoder, FormatWriter};
+use crate::format::{FileKind, Format, FormatWriter};
 use crate::setting::Setting;
 
 pub(super) struct StreamSink {
     /// Standard output has none.
     path: Option<PathBuf>,
     format: Format,
-    encoder: Arc<FormatEncoder>,
+    encoder: Arc<FileEncoder>,
     /// Whether the sink is staged only once, at the end of the run.
     once: bool,
+    stopping: Arc<AtomicBool>,
     /// Opened late, since a named pipe waits for its reader and a refused run should print nothing.
     writer: Option<FormatWriter<OutputPipe>>,
 }
@@ -30,6 +33,7 @@ impl StreamSink {
         options: &FileOptions,
         context: &OutputContext,
     ) -> Result<Box<dyn OutputConnector>, Error> {
+        refuse_partitions(&context.name, "a pipe", options)?;
         let once = matches!(context.delivery, Delivery::Once | Delivery::Replace);
         match kind.format {
             Format::ArrowFile => kind.format = Format::ArrowStream,
@@ -44,12 +48,20 @@ impl StreamSink {
             }
             _ => {}
         }
-        let encoder = open_encoder(kind, &context.schema, options)?;
-        Ok(Box::new(Self { path, format: kind.format, encoder, once, writer: None }))
+        let encoder = FileEncoder::open(&context.name, kind, &context.schema, options)?;
+        Ok(Box::new(Self {
+            path,
+            format: kind.format,
+            encoder,
+            once,
+            stopping: Arc::clone(&context.run.is_stopping),
+            writer: None,
+        }))
     }
 
     fn take_writer(&mut self) -> io::Result<FormatWriter<OutputPipe>> {
-        self.writer.take().map_or_else(|| self.encoder.writer(OutputPipe::open(self.path.clone())?), Ok)
+        let open = || OutputPipe::open(self.path.clone(), Arc::clone(&self.stopping));
+        self.writer.take().map_or_else(|| self.encoder.format.writer(open()?), Ok)
     }
 
     fn failed(&self, error: io::Error) -> Error {
@@ -67,7 +79,7 @@ impl OutputConnector for StreamSink {
     }
 
     fn write(&mut self, encoded: Encoded) -> Result<(), Error> {
-        let Some(chunk) = chunk_of(encoded) else { return Ok(()) };
+        let Some((_, PartRows::Encoded(chunk))) = EncodedParts::from(encoded).0.pop() else { return Ok(()) };
         let written = self.take_writer().and_then(|mut writer| {
             writer.write(chunk)?;
             writer.flush()?;

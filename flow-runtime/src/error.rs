@@ -3,12 +3,26 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-/// The variant is the error's kind.
+use flow_core::row::RowError;
+
+/// The variant is the error's kind. Programs see it as a `RunError`.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     /// The call was wrong, and nothing was done.
     #[error("{0}")]
     Usage(String),
+    /// A wrong call that concerns one input or output.
+    #[error("{message}")]
+    Name { name: String, message: String },
+    /// The spec is wrong, or the handlers do not fit it.
+    #[error("{0}")]
+    Spec(String),
+    /// The type of a sender or a receiver does not fit its stream.
+    #[error("{message}")]
+    RowType { location: ErrorLocation, message: String },
+    /// Rows were sent to a run that takes no more.
+    #[error("{0}")]
+    Closed(String),
     #[error("cannot {action} {}: {source}", path.display())]
     Io { action: &'static str, path: PathBuf, source: io::Error },
     /// Input that cannot be read as what it should be.
@@ -40,6 +54,18 @@ impl Error {
         }
     }
 
+    pub(crate) fn name(name: &str, message: String) -> Self {
+        Self::Name { name: name.to_owned(), message }
+    }
+
+    pub(crate) fn row_type(type_name: &str, stream: &str, error: &RowError) -> Self {
+        let location = ErrorLocation::from(stream.to_owned()).in_column(error.column());
+        Self::RowType {
+            location,
+            message: format!("the type `{type_name}` does not fit `{stream}`: {error}"),
+        }
+    }
+
     pub(crate) fn data(location: impl Into<ErrorLocation>, reason: impl Into<String>) -> Self {
         Self::Data { location: location.into(), reason: reason.into() }
     }
@@ -63,21 +89,32 @@ pub(crate) struct ErrorLocation {
     pub column: Option<Box<str>>,
 }
 
-/// Lines and rows count from 1, and bytes and a topic's offsets from 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum RecordNumber {
-    #[error("line {0}")]
+/// Which record of a file, a topic or another input is meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RecordNumber {
+    /// A line of text, counted from 1.
     Line(u64),
-    #[error("row {0}")]
+    /// A row, counted from 1.
     Row(u64),
-    #[error("byte {0}")]
+    /// The record that starts at this byte, counted from 0.
     Byte(u64),
-    #[cfg(feature = "kafka")]
-    #[error("offset {0}")]
+    /// An offset in a topic's partition.
     Offset(i64),
-    #[cfg(feature = "kafka")]
-    #[error("from offset {0}")]
+    /// Some record at or after this offset.
     FromOffset(i64),
+}
+
+impl fmt::Display for RecordNumber {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Line(line) => write!(formatter, "line {line}"),
+            Self::Row(row) => write!(formatter, "row {row}"),
+            Self::Byte(byte) => write!(formatter, "byte {byte}"),
+            Self::Offset(offset) => write!(formatter, "offset {offset}"),
+            Self::FromOffset(offset) => write!(formatter, "from offset {offset}"),
+        }
+    }
 }
 
 impl ErrorLocation {

@@ -2,6 +2,8 @@
 //!
 //! An app is structs that derive `FlowRow`, functions marked `#[computation]`, and `main!()`, which gives it its
 //! command line. Its spec comes from those, or from a `pipeline.yson` beside `Cargo.toml`. The `prelude` has what a file of handlers needs.
+//!
+//! To run a pipeline inside a program of your own, see [`App::start`].
 
 extern crate self as flow_runtime;
 
@@ -32,19 +34,30 @@ mod system;
 pub mod testing;
 
 pub use aggregate::Merge;
-pub use app::App;
+pub use app::{App, ErrorKind, RowReceiver, RowSender, RunError, RunHandle, RunOptions};
 pub use arrow;
 pub use counter::Counter;
+pub use error::RecordNumber;
 pub use flow_core::row::{Decimal, FlowRow, Json, Payload};
 pub use flow_core::time::{Timestamp, UnixTime};
 pub use flow_derive::{FlowRow, Merge, computation, main};
+pub use format::ParquetCompression;
 pub use handler::{
     Batch, Closed, DynamicParams, EmitOptions, Epoch, FlowResource, Late, ListState, Lookup, MapKey,
     MapState, Message, Meta, Output, Params, PerRow, Record, Reject, Resource, State, Timer, TimerOptions,
     Timers, Visit, Window,
 };
 pub use operator::{Handlers, IdSuffix};
+pub use report::Report;
 pub use row::any_row::{AnyRow, ColumnError};
+
+/// The parts of a run's [`Report`].
+pub mod report {
+    pub use crate::engine::{
+        CheckpointReport, ComputationReport, Holder, InputReport, LateRows, OutputReport, Phase, Pusher,
+        Report, StreamReport,
+    };
+}
 
 /// What the macros' output needs. No part of the public API.
 #[doc(hidden)]

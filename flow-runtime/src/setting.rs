@@ -7,11 +7,13 @@ use std::sync::OnceLock;
 pub(crate) enum Setting {
     Input,
     Output,
+    PartitionBy,
     State,
     Follow,
     KeepOpen,
     Unsorted,
     Drop,
+    Listen,
     Encoding,
     Delimiter,
     Quote,
@@ -24,13 +26,31 @@ pub(crate) enum Setting {
     KafkaReset,
 }
 
-/// How this process spells a setting. Like the logger, it is set once, by whoever talks to the user.
-pub(crate) static SPELLING: OnceLock<fn(&str) -> String> = OnceLock::new();
+/// Takes a setting's name in snake_case, and its values.
+type Spell = fn(&str, &[&str]) -> String;
+
+/// How a command line spells a setting. Only `App::main` sets it, which has the whole process to itself.
+pub(crate) static SPELLING: OnceLock<Spell> = OnceLock::new();
+
+impl Setting {
+    /// The setting with these values, as the user would write it: by default, as a method of `RunOptions`.
+    pub(crate) fn given(self, values: &[&str]) -> String {
+        let mut name = String::new();
+        for letter in format!("{self:?}").chars() {
+            name.extend((letter.is_uppercase() && !name.is_empty()).then_some('_'));
+            name.push(letter.to_ascii_lowercase());
+        }
+        SPELLING.get().map_or_else(|| method_call(&name, values), |spell| spell(&name, values))
+    }
+}
+
+pub(crate) fn method_call(name: &str, values: &[&str]) -> String {
+    let values: Vec<_> = values.iter().map(|value| format!("{value:?}")).collect();
+    format!(".{name}({})", values.join(", "))
+}
 
 impl fmt::Display for Setting {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = format!("{self:?}");
-        formatter
-            .write_str(&SPELLING.get().map_or_else(|| format!("the setting {name}"), |spell| spell(&name)))
+        formatter.write_str(&self.given(&[]))
     }
 }

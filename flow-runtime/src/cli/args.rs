@@ -8,8 +8,7 @@ use std::process::ExitCode;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use clap::builder::{OsStringValueParser, TypedValueParser};
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, value_parser};
 use flow_core::spec::Spec;
 use flow_core::time::{LATEST_EVENT_TIME, MICROS_PER_SECOND, parse_iso8601};
@@ -19,11 +18,13 @@ use self::options::{KafkaArguments, TextArguments};
 #[cfg(feature = "companion")]
 use super::cluster::Placement;
 use super::describe::SpecFormat;
-use super::names::{FlagNames, InputTarget, NamedLocation};
-use crate::connector::Location;
+use super::names::NamedLocation;
+use crate::app::options::{LONGEST_INTERVAL, MOST_WORKERS};
+use crate::app::{InputTarget, Names};
+use crate::connector::without_password;
 use crate::engine::Content;
 use crate::operator::Assignment;
-use crate::status::Address;
+use crate::status::{Address, program_file};
 
 /// A stateful stream pipeline, built with Flow for Rust
 #[derive(clap::Parser)]
@@ -94,11 +95,11 @@ pub(super) struct RunArguments {
     pub output: Vec<NamedLocation>,
 
     /// Write the stream NAME into key=value directories, by the values of these columns
-    #[arg(long, value_name = "NAME=COL,COL")]
-    pub partition_by: Vec<NamedLocation>,
+    #[arg(long, value_name = "NAME=COL,COL", value_parser = parse_partitions)]
+    pub partition_by: Vec<(String, String)>,
 
     /// How many threads do the work; the rows are the same for any number [default: one for each core]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=MOST_WORKERS as i64))]
     pub workers: Option<u16>,
 
     /// Keep checkpoints in DIR, so that the same command goes on after a stop or a crash, exactly once
@@ -127,8 +128,8 @@ pub(super) struct RunArguments {
     pub drop: Vec<String>,
 
     /// Record bad rows in PLACE and go on, rather than stop at the first
-    #[arg(long, value_name = "PLACE", value_parser = location_parser(), help_heading = BAD_ROWS)]
-    pub rejects: Option<Location>,
+    #[arg(long, value_name = "PLACE", help_heading = BAD_ROWS)]
+    pub rejects: Option<OsString>,
 
     /// Stop at the first late row, rather than deliver and count it
     #[arg(long, help_heading = BAD_ROWS)]
@@ -139,8 +140,8 @@ pub(super) struct RunArguments {
     pub unsorted: bool,
 
     /// Write the closing summary to FILE as JSON, after a failure too
-    #[arg(long, value_name = "FILE", value_parser = location_parser(), help_heading = MONITORING)]
-    pub summary: Option<Location>,
+    #[arg(long, value_name = "FILE", help_heading = MONITORING)]
+    pub summary: Option<OsString>,
 
     /// Serve a status page, /metrics and /healthz on HOST:PORT; a bare port means 127.0.0.1
     #[arg(long, value_name = "ADDR", help_heading = MONITORING)]
@@ -218,6 +219,7 @@ impl Arguments {
                 _ => Err(error),
             })
             .map_err(|error| {
+                let error = hide_passwords(error);
                 let _ = error.print();
                 ExitCode::from(if error.use_stderr() { 2 } else { 0 })
             })
@@ -240,7 +242,7 @@ fn teaching_command(built_in: &dyn Fn() -> Option<Spec>) -> clap::Command {
             .after_help(CONVENTIONS)
             .mut_subcommand("run", |run| run.after_help(PLACES));
     };
-    let (inputs, outputs) = (FlagNames::inputs(&spec), FlagNames::outputs(&spec));
+    let (inputs, outputs) = (Names::inputs(&spec), Names::outputs(&spec));
     let flag = |flag: &str, name: &str, ending: &str| {
         format!(" --{flag} {name}={}{ending}", name.trim_start_matches('/'))
     };
@@ -273,9 +275,7 @@ pub(super) static PIPELINE: OnceLock<&str> = OnceLock::new();
 
 /// What a user types before a command, which includes the chosen pipeline.
 pub(super) fn program_name() -> String {
-    let path = PathBuf::from(std::env::args_os().next().unwrap_or_default());
-    let program = path.file_name().map_or("app".into(), |name| name.to_string_lossy());
-    PIPELINE.get().map_or_else(|| program.to_string(), |pipeline| format!("{program} {pipeline}"))
+    PIPELINE.get().map_or_else(program_file, |pipeline| format!("{} {pipeline}", program_file()))
 }
 
 /// The process's arguments, after [`program_name`].
@@ -285,7 +285,7 @@ fn words() -> impl Iterator<Item = OsString> {
 }
 
 fn parse_duration(text: &str) -> Result<Duration, &'static str> {
-    let in_range = |interval: &Duration| interval.as_secs() <= u32::MAX.into();
+    let in_range = |interval: &Duration| *interval <= LONGEST_INTERVAL;
     duration::parse(text).filter(in_range).ok_or("expected a number and a unit, such as 500ms, 10s or 5m")
 }
 
@@ -301,8 +301,20 @@ fn parse_time(text: &str) -> Result<u64, String> {
     in_range.ok_or_else(|| "an event time lies between 1970 and 2100, and a number counts seconds".to_owned())
 }
 
-fn location_parser() -> impl TypedValueParser<Value = Location> {
-    OsStringValueParser::new().try_map(|text: OsString| Location::parse(&text))
+fn parse_partitions(text: &str) -> Result<(String, String), &'static str> {
+    let (name, columns) =
+        text.split_once('=').ok_or("expected a stream and its columns, as in total=day,page")?;
+    Ok((name.to_owned(), columns.to_owned()))
+}
+
+/// clap repeats the argument that it refuses, which may be an address.
+fn hide_passwords(mut error: clap::Error) -> clap::Error {
+    for kind in [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::InvalidSubcommand] {
+        if let Some(ContextValue::String(text)) = error.get(kind) {
+            error.insert(kind, ContextValue::String(without_password(text)));
+        }
+    }
+    error
 }
 
 #[cfg(test)]

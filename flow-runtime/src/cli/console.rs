@@ -95,7 +95,7 @@ pub(super) fn accept<T>(
     self::diagnostics(diagnostics, source);
     value.filter(|_| !diagnostics.has_errors()).ok_or_else(|| {
         let errors = human::counted(diagnostics.errors().count() as u64, "error");
-        Error::Failed(format!("cannot use {} because of {errors}", source.name))
+        Error::Spec(format!("cannot use {} because of {errors}", source.name))
     })
 }
 

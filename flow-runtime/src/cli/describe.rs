@@ -5,7 +5,7 @@ use flow_core::spec::{Diagnostic, Diagnostics, Severity};
 use flow_core::yson::{self, Node};
 
 use super::console::{self, accept};
-use super::names::FlagNames;
+use crate::app::Names;
 use crate::engine::Content;
 use crate::error::Error;
 use crate::human::counted;
@@ -33,7 +33,7 @@ pub(super) fn check(pipeline: &Pipeline) -> Result<(), Error> {
     warn(pipeline, pipeline.spec.refusals_when_embedded(), note);
     let handlers = counted(pipeline.handlers.0.len() as u64, "handler");
     let text = if pipeline.is_generated() {
-        let (inputs, outputs) = (FlagNames::inputs(&pipeline.spec), FlagNames::outputs(&pipeline.spec));
+        let (inputs, outputs) = (Names::inputs(&pipeline.spec), Names::outputs(&pipeline.spec));
         let is_state = |content: &Content| matches!(content, Content::State { .. });
         let streams = outputs.expected().filter(|output| !is_state(&output.target));
         let results = streams.chain(outputs.entries().filter(|output| is_state(&output.target)));

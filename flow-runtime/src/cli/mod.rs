@@ -2,30 +2,27 @@
 //!
 //! Data goes to standard output and all else to standard error, through `console`.
 
+mod advice;
 mod args;
 #[cfg(feature = "companion")]
 mod cluster;
 mod console;
 mod describe;
 mod names;
-mod plan;
 mod progress;
 mod run;
 mod signals;
 mod state;
 mod summary;
 
-use std::fs::{self, File};
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::PathBuf;
 use std::process::ExitCode;
-
-use flow_core::spec::{MAX_SPEC_BYTES, SpecSource};
 
 pub(crate) use self::args::options::spell_settings_as_flags;
 use self::args::{Arguments, Command};
 use self::console::accept;
-use crate::app::App;
+use crate::app::{App, ErrorKind, RunError, read_spec};
 use crate::connector::write_document;
 use crate::error::Error;
 use crate::operator::Pipeline;
@@ -43,24 +40,23 @@ impl App {
         panics::install_hook();
         spell_settings_as_flags();
         self.dispatch().unwrap_or_else(|error| {
-            let status = match error {
-                Error::OutputClosed => return ExitCode::SUCCESS,
-                Error::Usage(_) => ExitCode::from(2),
-                _ => ExitCode::FAILURE,
-            };
+            if matches!(error.inner(), Error::OutputClosed) {
+                return ExitCode::SUCCESS;
+            }
             console::error(&error.to_string());
-            status
+            ExitCode::from(if error.kind() == ErrorKind::Usage { 2 } else { 1 })
         })
     }
 
-    fn dispatch(mut self) -> Result<ExitCode, Error> {
+    fn dispatch(mut self) -> Result<ExitCode, RunError> {
         if !self.pipelines.is_empty() && !self.choose_pipeline()? {
             return Ok(ExitCode::SUCCESS);
         }
         #[cfg(feature = "companion")]
         if let Some(config) = crate::companion::CompanionConfig::of_process()? {
             console::start_logging(false);
-            return crate::companion::serve(config, self.definition.handlers).map(|()| ExitCode::SUCCESS);
+            crate::companion::serve(config, self.definition.handlers)?;
+            return Ok(ExitCode::SUCCESS);
         }
         let built_in = || self.definition.spec().0;
         let arguments = match Arguments::of_process(&built_in) {
@@ -69,24 +65,23 @@ impl App {
         };
         console::start_logging(arguments.quiet);
         if let Some(path) = &arguments.config {
-            let source = read_spec(path)?;
-            match source.cluster_settings() {
-                Some(settings) => self.definition.cluster_settings = Some(settings),
-                None => self.definition.file = Some(source),
-            }
+            self.use_config(path)?;
         }
         self.definition.settings.clone_from(&arguments.set);
         self.definition.is_draft =
             self.definition.file.is_none() && matches!(arguments.command, Some(Command::Spec { .. }));
         #[cfg(feature = "companion")]
         if arguments.launch.are_meant(arguments.command.is_some(), arguments.config.is_some())? {
-            return arguments.launch.launch(|| self.pipeline());
+            return Ok(arguments.launch.launch(|| self.pipeline())?);
         }
         let Some(command) = &arguments.command else {
             return Ok(Arguments::ask_for_command(&|| self.definition.spec().0));
         };
         match command {
-            Command::Run(run) => run::run(&self.pipeline()?, run, &arguments),
+            Command::Run(run) => {
+                return run::run(self.pipeline()?, &self.schemes, run, &arguments)
+                    .map(|()| ExitCode::SUCCESS);
+            }
             #[cfg(feature = "companion")]
             Command::Check { placement } => cluster::check(self.pipeline()?, placement),
             #[cfg(feature = "companion")]
@@ -102,7 +97,7 @@ impl App {
                 self.pipeline().and_then(|it| describe::spec(&it.linked.filled(&it.spec), *format))
             }
             Command::Graph => describe::graph(&self.definition),
-            Command::State(state) => state::state(state, || self.pipeline()),
+            Command::State(state) => state::state(state, &self.schemes, || self.pipeline()),
         }?;
         Ok(ExitCode::SUCCESS)
     }
@@ -127,7 +122,7 @@ impl App {
     }
 
     /// Checks the handlers against the spec, and shows every problem.
-    fn pipeline(self) -> Result<Pipeline, Error> {
+    fn pipeline(&self) -> Result<Pipeline, Error> {
         self.warn_of_unused_files();
         let (pipeline, diagnostics) = self.definition.link()?;
         accept(pipeline, &diagnostics, &self.definition.source())
@@ -152,13 +147,4 @@ impl App {
             ));
         }
     }
-}
-
-fn read_spec(path: &Path) -> Result<SpecSource, Error> {
-    let mut bytes = Vec::new();
-    // One byte too many is enough for the parser to refuse it.
-    File::open(path)
-        .and_then(|file| file.take(MAX_SPEC_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| Error::Usage(format!("cannot read the config {}: {error}", path.display())))?;
-    Ok(SpecSource::new(path.display().to_string(), bytes))
 }

@@ -1,53 +1,87 @@
-//! `run`: the embedded engine, and all that watches it.
+//! `run`: a run of the library's, and all that watches it.
 
-use std::sync::Arc;
 use std::time::Instant;
+
+use flow_core::spec::Spec;
 
 use super::args::{Arguments, RunArguments, program_name};
 use super::console::accept;
-use super::plan::RunPlan;
 use super::progress::{ProgressDisplay, ProgressMode};
-use super::signals;
 use super::summary::{Summary, SummaryFile};
-use crate::engine::{self, Monitor};
+use super::{advice, signals};
+use crate::app::plan::RunPlan;
+use crate::app::{Names, RunError, RunHandle, RunOptions};
+use crate::connector::{Location, Schemes};
 use crate::error::Error;
 use crate::operator::Pipeline;
-use crate::status;
 
-pub(super) fn run(pipeline: &Pipeline, arguments: &RunArguments, common: &Arguments) -> Result<(), Error> {
-    let started = Instant::now();
-    let spec = &pipeline.spec;
+/// It takes the steps of `App::start` one by one, since it has things to show between them.
+pub(super) fn run(
+    pipeline: Pipeline,
+    schemes: &Schemes,
+    arguments: &RunArguments,
+    common: &Arguments,
+) -> Result<(), RunError> {
+    let (started, spec) = (Instant::now(), pipeline.spec.clone());
     accept(Some(()), &spec.refusals_when_embedded(), &pipeline.source)?;
-    let plan = RunPlan::new(spec, arguments, common.config.as_deref())?;
-    let summary_file = arguments.summary.as_ref().map(SummaryFile::new).transpose()?;
-    plan.advise(arguments);
+    let summary_place = arguments.summary.as_ref().map(|it| Location::parse_with(it, schemes)).transpose()?;
+    let mut options = options(&spec, arguments)?;
+    (options.config, options.reserved) = (common.config.clone(), summary_place.clone());
+    let plan = RunPlan::new(&spec, options, schemes)?;
+    let summary_file = summary_place.as_ref().map(SummaryFile::new).transpose()?;
+    advice::advise(&spec, &plan, arguments.state.is_some());
 
-    let monitor = Arc::new(Monitor::default());
-    let job = plan.job(spec, arguments);
-    let display =
-        if common.quiet || plan.shares_the_terminal() { ProgressMode::Log } else { ProgressMode::Best };
-    let progress = ProgressDisplay::start(monitor.clone(), job.mode, display)?;
+    let (monitor, outputs) = (plan.monitor.clone(), plan.outputs.len());
+    let display = if common.quiet || advice::shares_the_terminal(&plan) {
+        ProgressMode::Log
+    } else {
+        ProgressMode::Best
+    };
+    let progress = ProgressDisplay::start(monitor.clone(), plan.mode(), display)?;
     let (to_stop, announce) = (monitor.clone(), progress.stop_announcer());
     signals::on_stop(move || {
         announce();
         to_stop.stop();
     })?;
-    if let Some(address) = &arguments.listen {
-        status::serve(address, program_name(), spec, monitor.clone())?;
-    }
-
-    let outputs = job.outputs.len();
-    let outcome = engine::run(pipeline, job, &monitor).map_err(|error| error.among_outputs(outputs));
+    let outcome = RunHandle::run_here(pipeline, plan)?.wait();
     drop(progress);
 
-    let summary = Summary::new(monitor.report(), started.elapsed(), outcome.as_ref().err());
+    let failure = outcome.as_ref().err().map(RunError::inner);
+    let summary = Summary::new(monitor.report(), started.elapsed(), failure);
     if outcome.is_ok() {
-        summary.show(spec, arguments);
+        summary.show(&spec, arguments);
     }
     let written = summary_file.map_or(Ok(()), |file| file.write(&summary, monitor.stopping.clone()));
-    match outcome {
-        // That is a success, which must not hide a summary that is missing.
-        Err(Error::OutputClosed) => written,
-        outcome => outcome.and(written.map_err(|error| error.among_outputs(outputs + 1))),
+    // That is a success, which must not hide a summary that is missing.
+    if matches!(failure, Some(Error::OutputClosed)) {
+        return Ok(written?);
     }
+    outcome?;
+    Ok(written.map_err(|error| error.among_outputs(outputs + 1))?)
+}
+
+fn options(spec: &Spec, arguments: &RunArguments) -> Result<RunOptions, Error> {
+    let (mut options, inputs, outputs) = (RunOptions::new(), Names::inputs(spec), Names::outputs(spec));
+    for argument in &arguments.input {
+        let (entry, place) = inputs.split(argument)?;
+        options = options.input(entry.name(), place);
+    }
+    for argument in &arguments.output {
+        let (entry, place) = outputs.split(argument)?;
+        options = options.output(entry.name(), place);
+    }
+    for (name, columns) in &arguments.partition_by {
+        options = options.partition_by(name, columns.split(','));
+    }
+    options = arguments.rejects.iter().fold(options, RunOptions::rejects);
+    // clap has checked these already.
+    options.workers = arguments.workers.map(usize::from);
+    options.state.clone_from(&arguments.state);
+    (options.follow, options.keep_open) = (arguments.follow, arguments.keep_open);
+    options.checkpoint_interval = arguments.checkpoint_interval;
+    (options.fail_on_late, options.unsorted) = (arguments.fail_on_late, arguments.unsorted);
+    (options.listen, options.title) = (arguments.listen.clone(), Some(program_name()));
+    (options.files, options.kafka) = (arguments.text.options(), arguments.kafka.options());
+    (options.files.idle_after, options.files.given_up) = (arguments.idle_after, arguments.drop.clone());
+    Ok(options)
 }

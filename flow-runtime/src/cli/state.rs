@@ -10,28 +10,30 @@ use flow_core::window::OPEN_WINDOWS;
 use flow_core::yson::duration;
 
 use super::args::StateArguments;
-use super::names::FlagNames;
-use super::{console, plan};
+use super::console;
+use crate::app::{Names, plan};
 use crate::connector::input::Position;
-use crate::connector::{self, Location};
+use crate::connector::{self, Location, Schemes};
 use crate::disk::RealDisk;
 use crate::engine::{ComputationContents, Content, DirectoryContents, Import, StateEdit, StoredCheckpoint};
 use crate::error::Error;
 use crate::human::{self, counted};
 use crate::operator::Pipeline;
+use crate::setting::Setting;
 use crate::system::unix_now;
 
 /// Only an import needs the pipeline's code.
 pub(super) fn state(
     arguments: &StateArguments,
+    schemes: &Schemes,
     pipeline: impl FnOnce() -> Result<Pipeline, Error>,
 ) -> Result<(), Error> {
     let watermark = arguments.set_watermark;
     let edit = StateEdit { directory: arguments.dir.clone(), watermark, disk: Arc::new(RealDisk) };
     let is_lowered = match (arguments.input.is_empty(), watermark) {
-        (true, None) => return show(arguments),
+        (true, None) => return show(arguments, schemes),
         (true, Some(_)) => edit.lower_watermarks()?,
-        (false, _) => import(arguments, &edit, &pipeline()?)?,
+        (false, _) => import(arguments, schemes, &edit, &pipeline()?)?,
     };
     match watermark.map(human::time) {
         Some(time) if is_lowered => console::success("Lowered", &format!("the watermarks to {time}")),
@@ -44,14 +46,19 @@ pub(super) fn state(
 }
 
 /// Says whether any watermark had to be lowered.
-fn import(arguments: &StateArguments, edit: &StateEdit, pipeline: &Pipeline) -> Result<bool, Error> {
+fn import(
+    arguments: &StateArguments,
+    schemes: &Schemes,
+    edit: &StateEdit,
+    pipeline: &Pipeline,
+) -> Result<bool, Error> {
     let computations = pipeline.spec.computations.iter();
     let states =
         computations.flat_map(|it| it.states.iter().map(|state| (it.id.clone(), state.name.clone())));
-    let names = FlagNames::states("--input", &states.collect::<Vec<_>>());
+    let names = Names::states(Setting::Input, &states.collect::<Vec<_>>());
     let mut tables = BTreeMap::<_, Vec<_>>::new();
     for argument in &arguments.input {
-        let (entry, location) = names.resolve(argument)?;
+        let (entry, location) = names.resolve(argument, schemes)?;
         let Content::State { computation, state } = &entry.target else { continue };
         if matches!(location, Location::Kafka(_)) {
             return Err(Error::Usage(format!("`{state}` can be imported only from files or standard input")));
@@ -73,14 +80,14 @@ fn import(arguments: &StateArguments, edit: &StateEdit, pipeline: &Pipeline) -> 
     Ok(is_lowered)
 }
 
-fn show(arguments: &StateArguments) -> Result<(), Error> {
+fn show(arguments: &StateArguments, schemes: &Schemes) -> Result<(), Error> {
     let stored = StoredCheckpoint::open(&arguments.dir)?;
     if arguments.output.is_empty() {
         return console::data(&console::printable(&listing(&stored.contents()?, unix_now())));
     }
-    let names = FlagNames::states("--output", &stored.states());
+    let names = Names::states(Setting::Output, &stored.states());
     let outputs: Vec<_> =
-        arguments.output.iter().map(|output| names.resolve(output)).collect::<Result<_, _>>()?;
+        arguments.output.iter().map(|output| names.resolve(output, schemes)).collect::<Result<_, _>>()?;
     let locations: Vec<_> = outputs.iter().map(|(_, location)| location).collect();
     connector::check_overlaps(&[], &locations)?;
     connector::check_apart("state directory", &arguments.dir, &[], &locations)?;

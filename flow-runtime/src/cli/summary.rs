@@ -13,7 +13,7 @@ use super::args::RunArguments;
 use super::{console, progress};
 use crate::connector::{self, FileLocation, Location};
 use crate::counter;
-use crate::engine::{Late, LateFate, Phase, Report};
+use crate::engine::{LateFate, LateRows, OutputReport, Phase, Report};
 use crate::error::Error;
 use crate::human::{self, counted};
 
@@ -58,13 +58,8 @@ impl Summary {
             }
         }
         let rejects = self.report.outputs.iter().find(|it| it.name == crate::engine::Content::Rejects.name());
-        let rejected = rejects.map_or(0, |output| output.rows);
-        if let (1.., Some(location)) = (rejected, &arguments.rejects) {
-            console::warning(&format!(
-                "rejected {}; see {}",
-                counted(rejected, "bad row"),
-                destination(&location.to_string())
-            ));
+        if let Some(OutputReport { rows: rows @ 1.., place, .. }) = rejects {
+            console::warning(&format!("rejected {}; see {}", counted(*rows, "bad row"), destination(place)));
         }
         let stopped = self.report.phase == Phase::Stopped;
         if stopped {
@@ -166,7 +161,7 @@ fn destination(location: &str) -> &str {
     if location == "-" { "standard output" } else { location }
 }
 
-fn late_rows(stream: &str, producer: &str, late: &Late) -> String {
+fn late_rows(stream: &str, producer: &str, late: &LateRows) -> String {
     let mut lines = vec![format!(
         "{} of `{stream}` came late, up to {} behind the watermark; {}",
         counted(late.rows, "row"),

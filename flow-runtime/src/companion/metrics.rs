@@ -123,7 +123,9 @@ pub(super) fn serve(monitoring: &Monitoring) -> Result<(), Error> {
         match Server::bind((host, port)) {
             Ok(server) => {
                 tracing::info!("metrics are at http://{}/metrics", server.address);
-                spawn("flow-metrics", move || http::serve(server, move |path| monitoring.respond(path)))?;
+                spawn("flow-metrics", move || {
+                    http::serve(server, std::future::pending::<()>(), move |path| monitoring.respond(path))
+                })?;
             }
             Err(error) => tracing::warn!("cannot serve metrics on port {port} of {host}: {error}"),
         }

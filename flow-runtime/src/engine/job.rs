@@ -38,6 +38,12 @@ pub(crate) struct Job {
     /// which makes small runs comparable line by line. After that only each key's rows keep their order, which is
     /// faster.
     pub ordered_messages: u64,
+    /// The sources whose rows the program sends as the run goes on, under their computations' ids.
+    pub senders: BTreeMap<String, Arc<dyn SentInput>>,
+    /// Whether a finite run with no state may be stopped, because it has no output that would look whole.
+    pub may_stop_early: bool,
+    /// It is called once nothing can refuse the run any more.
+    pub on_start: Option<Box<dyn FnOnce()>>,
     pub clock: Clock,
     pub disk: Arc<dyn Disk>,
 }
@@ -63,6 +69,9 @@ impl Default for Job {
             fail_on_late: false,
             is_unsorted: false,
             ordered_messages: ORDERED_MESSAGES,
+            senders: BTreeMap::new(),
+            may_stop_early: false,
+            on_start: None,
             clock: Clock::System,
             disk: Arc::new(RealDisk),
         }
@@ -73,6 +82,20 @@ pub(crate) struct Input {
     /// What messages call it.
     pub name: String,
     pub open: OpenSource,
+}
+
+/// An input that the run must wait for in any mode, and whose rows cannot be read again.
+pub(crate) trait SentInput {
+    fn progress(&self) -> SentProgress;
+}
+
+/// Rows are counted over all runs, as the input's partition counts its weight.
+pub(crate) struct SentProgress {
+    /// Whether the input has not been ended.
+    pub is_open: bool,
+    pub sent: u64,
+    pub checkpointed: u64,
+    pub is_checkpoint_awaited: bool,
 }
 
 pub(crate) struct Output {

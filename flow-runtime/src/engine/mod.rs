@@ -29,4 +29,5 @@ pub(crate) use self::checkpoint::{
 };
 pub(crate) use self::driver::{Engine, IdleReason, run};
 pub(crate) use self::job::*;
-pub(crate) use self::report::*;
+pub(crate) use self::pool::guarded;
+pub use self::report::*;

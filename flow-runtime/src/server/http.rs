@@ -24,13 +24,16 @@ const CONNECTION_TIMEOUT: Duration = Duration::from_secs(5);
 /// Browsers send the cookies of every other port of the host.
 const MAX_HEAD_BYTES: usize = 64 << 10;
 
-/// Answers one request on each connection. `respond` is given the path, without its query.
-pub(crate) fn serve<B>(server: Server, respond: impl Fn(&str) -> Response<B> + Send + Sync + 'static) -> !
-where
+/// Answers one request on each connection, until `end` is ready. `respond` is given the path, without its query.
+pub(crate) fn serve<B>(
+    server: Server,
+    end: impl Future,
+    respond: impl Fn(&str) -> Response<B> + Send + Sync + 'static,
+) where
     B: Body<Data: Send, Error = Infallible> + From<String> + Send + 'static,
 {
     let (permits, respond) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), Arc::new(respond));
-    server.run(|socket| {
+    server.run_until(end, move |socket| {
         let (permit, respond) = (permits.clone().try_acquire_owned(), respond.clone());
         async move {
             let _permit = permit.ok()?;

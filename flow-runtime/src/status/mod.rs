@@ -9,13 +9,17 @@ mod page;
 mod tests;
 mod view;
 
+use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::{Arc, Mutex};
-use std::thread;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use flow_core::spec::Spec;
 use hyper::{Response, StatusCode};
+use tokio::sync::Notify;
+use tokio::time::timeout;
 
 use self::graph::GraphPicture;
 use self::view::{ReportHistory, StatusView};
@@ -23,6 +27,7 @@ use crate::counter;
 use crate::engine::{Monitor, Report};
 use crate::error::Error;
 use crate::server::{Server, http};
+use crate::setting::Setting;
 use crate::system::{lock, spawn, unix_now};
 
 const BETWEEN_SAMPLES: Duration = Duration::from_secs(1);
@@ -54,34 +59,64 @@ struct StatusSite {
     started_at: u64,
 }
 
-/// Serves from threads of its own until the process ends.
+/// Serves from a thread of its own. Dropping it frees the port.
+pub(crate) struct StatusServer {
+    address: SocketAddr,
+    end: Arc<Notify>,
+    thread: Option<JoinHandle<()>>,
+}
+
+/// With no title, the page has the name of the program's file.
 pub(crate) fn serve(
     Address(address): &Address,
-    program: String,
+    title: Option<String>,
     spec: &Spec,
     monitor: Arc<Monitor>,
-) -> Result<(), Error> {
-    let failed = |error| {
-        Error::Failed(format!("cannot listen on {address}: {error}; `--listen 0` takes any free port"))
-    };
-    let server = Server::bind(address).map_err(failed)?;
-    let bound = server.address;
-    let graph = GraphPicture::new(spec);
+) -> Result<StatusServer, Error> {
+    let server = Server::bind(address).map_err(|error| {
+        let any_port = Setting::Listen.given(&["0"]);
+        Error::connector(
+            address,
+            format!("cannot listen on {address}: {error}; `{any_port}` takes any free port"),
+        )
+    })?;
+    let (address, graph, program) =
+        (server.address, GraphPicture::new(spec), title.unwrap_or_else(program_file));
     let site =
         Arc::new(StatusSite { program, graph, monitor, history: Mutex::default(), started_at: unix_now() });
-    let sampled = site.clone();
-    spawn("flow-rates", move || sampled.keep_sampling())?;
-    spawn("flow-listen", move || http::serve(server, move |path| site.respond(path)))?;
-    tracing::info!("the status page is at http://{bound}/");
-    Ok(())
+    let (end, sampled) = (Arc::new(Notify::new()), site.clone());
+    let sampling = sampled.sample_until(end.clone());
+    let thread = spawn("flow-listen", move || http::serve(server, sampling, move |path| site.respond(path)))?;
+    tracing::info!("the status page is at http://{address}/");
+    Ok(StatusServer { address, end, thread: Some(thread) })
+}
+
+pub(crate) fn program_file() -> String {
+    let path = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    path.file_name().map_or("app".into(), |name| name.to_string_lossy()).into_owned()
+}
+
+impl StatusServer {
+    pub(crate) fn address(&self) -> SocketAddr {
+        self.address
+    }
+}
+
+impl Drop for StatusServer {
+    fn drop(&mut self) {
+        self.end.notify_one();
+        drop(self.thread.take().map(JoinHandle::join));
+    }
 }
 
 impl StatusSite {
-    fn keep_sampling(&self) {
+    async fn sample_until(self: Arc<Self>, end: Arc<Notify>) {
         loop {
             let report = self.monitor.report();
             lock(&self.history).add(Instant::now(), report);
-            thread::sleep(BETWEEN_SAMPLES);
+            if timeout(BETWEEN_SAMPLES, end.notified()).await.is_ok() {
+                return;
+            }
         }
     }
 

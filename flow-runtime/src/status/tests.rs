@@ -1,10 +1,13 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::thread;
 
 use flow_core::spec::SpecSource;
 
 use super::*;
-use crate::engine::{CheckpointReport, Holder, InputReport, Late, OutputReport, Phase, Pusher, StreamReport};
+use crate::engine::{
+    CheckpointReport, Holder, InputReport, LateRows, OutputReport, Phase, Pusher, StreamReport,
+};
 
 const NOW: u64 = 1_700_000_100;
 /// Means something in HTML and in a label of Prometheus's.
@@ -12,7 +15,7 @@ const ODD_NAME: &str = "<b>\"a\\b\"\n&";
 
 fn report(rows: u64) -> Report {
     let pushed_by = Some(Pusher { location: "hit.csv, line 9".to_owned(), event_time: 1_234_567_890 });
-    let late = Late {
+    let late = LateRows {
         rows: 3,
         fate: crate::engine::LateFate::Delivered,
         behind_seconds: 1,
@@ -152,7 +155,9 @@ fn health_fails_while_a_connector_retries() {
 fn start_echo() -> SocketAddr {
     let server = Server::bind("127.0.0.1:0").unwrap();
     let address = server.address;
-    thread::spawn(|| http::serve(server, |path| http::text(StatusCode::OK, path)));
+    thread::spawn(|| {
+        http::serve(server, std::future::pending::<()>(), |path| http::text(StatusCode::OK, path))
+    });
     address
 }
 

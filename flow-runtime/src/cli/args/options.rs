@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use encoding_rs::Encoding;
 
+use crate::app::options::{parse_delimiter, parse_encoding, parse_escape, parse_quote};
 use crate::connector::FileOptions;
 use crate::connector::kafka::options::{DEFAULT_MARKER_TOPIC, KafkaOptions, parse_topic_name};
-use crate::format::{Escape, ParquetCompression, Quote, TextOptions, can_separate};
+use crate::format::{Escape, ParquetCompression, Quote, TextOptions};
 use crate::setting::SPELLING;
 
 #[derive(clap::Args)]
@@ -21,12 +23,14 @@ pub(crate) struct TextArguments {
     delimiter: Option<u8>,
 
     /// The quoting of CSV inputs: `none` makes a quote an ordinary character
-    #[arg(long, value_name = "STYLE", value_parser = ["double", "none"], default_value = "double")]
-    quote: String,
+    #[arg(long, value_name = "STYLE", default_value = "double")]
+    #[arg(value_parser = PossibleValuesParser::new(["double", "none"]).try_map(|it| parse_quote(&it)))]
+    quote: Quote,
 
     /// The escapes of CSV inputs: `backslash` reads \t, \" and so on, and \N as a null
-    #[arg(long, value_name = "STYLE", value_parser = ["none", "backslash"], default_value = "none")]
-    escape: String,
+    #[arg(long, value_name = "STYLE", default_value = "none")]
+    #[arg(value_parser = PossibleValuesParser::new(["none", "backslash"]).try_map(|it| parse_escape(&it)))]
+    escape: Escape,
 
     /// Numbers in CSV inputs are written 1,5 for one and a half
     #[arg(long)]
@@ -47,9 +51,16 @@ pub(crate) struct TextArguments {
 
 impl TextArguments {
     pub(crate) fn options(&self) -> FileOptions {
-        let Self { encoding, delimiter, decimal_comma, output_delimiter, spreadsheet_safe, .. } = *self;
-        let quote = if self.quote == "none" { Quote::None } else { Quote::Double };
-        let escape = if self.escape == "none" { Escape::None } else { Escape::Backslash };
+        let Self {
+            encoding,
+            delimiter,
+            quote,
+            escape,
+            decimal_comma,
+            output_delimiter,
+            spreadsheet_safe,
+            ..
+        } = *self;
         let text = TextOptions {
             encoding,
             delimiter,
@@ -95,51 +106,6 @@ impl KafkaArguments {
 /// Makes every message name a setting by its flag: `KeepOpen` is `--keep-open`.
 pub(crate) fn spell_settings_as_flags() {
     SPELLING.get_or_init(|| {
-        |name| {
-            let dashed = name
-                .chars()
-                .flat_map(|letter| letter.is_uppercase().then_some('-').into_iter().chain([letter]));
-            format!("-{}", String::from_iter(dashed).to_lowercase())
-        }
+        |name, values| format!("--{} {}", name.replace('_', "-"), values.join("=")).trim_end().to_owned()
     });
-}
-
-fn parse_encoding(label: &str) -> Result<&'static Encoding, &'static str> {
-    // Python's names, such as latin-1 and utf_16_le, have other separators than the web's labels. Those labels in
-    // which an underscore cannot be a dash stay as they are.
-    let mut label = label.trim().to_ascii_lowercase();
-    let keep = ["ansi_", "elot_", "gb_", "ks", "ms_", "sun_"];
-    if !label.contains(':') && !keep.iter().any(|start| label.starts_with(start)) {
-        label = label.replace('_', "-");
-    }
-    let joined = ["big-", "cp-", "gb-", "ibm-", "koi-", "latin-", "ms-", "s-", "utf-16-"];
-    if let Some(start) = joined.iter().find(|start| label.starts_with(*start)) {
-        label.remove(start.len() - 1);
-    }
-    Encoding::for_label_no_replacement(label.as_bytes())
-        .ok_or("expected a name such as utf-8, utf-16le, windows-1252 or shift_jis")
-}
-
-fn parse_delimiter(text: &str) -> Result<u8, String> {
-    match text.as_bytes() {
-        b"tab" | b"\\t" => Ok(b'\t'),
-        &[byte] if can_separate(byte) => Ok(byte),
-        _ => Err("expected `tab`, or one ASCII character that is no letter, digit, quote or sign".to_owned()),
-    }
-}
-
-#[test]
-fn an_encoding_goes_by_the_name_that_python_or_the_web_gives_it() {
-    for (labels, name) in [
-        ("latin-1 latin_1 Latin1 cp1252 iso8859_1 ISO_8859-1:1987 ANSI_X3.4-1968", "windows-1252"),
-        ("utf_16_le utf-16-le UTF-16LE", "UTF-16LE"),
-        ("shift_jis s_jis ms_kanji ms-932", "Shift_JIS"),
-        ("elot_928 sun_eu_greek", "ISO-8859-7"),
-        ("euc_kr ks_c_5601-1987", "EUC-KR"),
-    ] {
-        labels
-            .split(' ')
-            .for_each(|label| assert_eq!(parse_encoding(label).map(Encoding::name), Ok(name), "{label}"));
-    }
-    assert!(parse_encoding("klingon").is_err());
 }

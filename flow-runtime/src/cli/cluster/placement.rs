@@ -6,7 +6,8 @@ use flow_core::names::list;
 use flow_core::spec::Spec;
 use flow_core::yson::Node;
 
-use crate::cli::names::{FlagNames, InputTarget, NamedLocation};
+use crate::app::{InputTarget, Names};
+use crate::cli::names::NamedLocation;
 use crate::companion::launch::paths::{PLACEHOLDER, PathKey, PathRole, is_queue_sink};
 use crate::engine::Content;
 use crate::error::Error;
@@ -156,7 +157,7 @@ impl Placement {
 
     /// Takes `inputs` and `outputs` out of the config. The flags come after them, and a later path wins.
     fn named_paths(&self, spec: &Spec, config: &mut Node) -> Result<Vec<NamedPath>, Error> {
-        let (inputs, outputs, mut named) = (FlagNames::inputs(spec), FlagNames::outputs(spec), Vec::new());
+        let (inputs, outputs, mut named) = (Names::inputs(spec), Names::outputs(spec), Vec::new());
         let mut add = |name: &str, target, path: &std::ffi::OsStr| {
             let path =
                 path.to_str().ok_or_else(|| Error::Usage(format!("the path of `{name}` is not UTF-8")))?;
@@ -230,10 +231,7 @@ fn flag_for(spec: &Spec, key: &PathKey<'_>) -> Option<String> {
     Some(match target(key)? {
         PathTarget::Stream(stream) => format!("--output {stream}=//PATH"),
         PathTarget::Input(input) => {
-            format!(
-                "--input {}=//PATH",
-                FlagNames::inputs(spec).entries().find(|it| it.target == input)?.name()
-            )
+            format!("--input {}=//PATH", Names::inputs(spec).entries().find(|it| it.target == input)?.name())
         }
     })
 }

@@ -117,6 +117,10 @@ impl Checkpointer {
             .then(|| interval.saturating_sub(self.taken_at.elapsed()))
     }
 
+    pub(super) fn can_be_early(&self) -> bool {
+        self.is_durable() && self.interval.is_none() && self.due_in().is_some()
+    }
+
     pub(super) fn is_stalled(&self) -> bool {
         self.running.is_some() && self.taken_at.elapsed() > SLOW_COMMIT
     }

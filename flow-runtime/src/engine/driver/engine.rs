@@ -228,6 +228,14 @@ impl Engine {
         Ok(())
     }
 
+    /// Takes a checkpoint that someone waits for, unless the job has an interval or a commit is under way.
+    pub(super) fn checkpoint_early(&mut self) -> Result<(), Error> {
+        if self.checkpointer.can_be_early() {
+            self.checkpointer.take(false, &mut self.sources, &mut self.dataflow, &self.outputs)?;
+        }
+        Ok(())
+    }
+
     fn await_commit(&mut self) -> Result<(), Error> {
         while self.checkpointer.poll(&mut self.sources, &self.outputs)? {
             self.monitor.notify.wait(Duration::from_millis(100));

@@ -8,7 +8,7 @@ use flow_core::time::seconds_up;
 use crate::engine::exchange::{MaxTimeRow, Round, StepRows};
 use crate::engine::graph::Plan;
 use crate::engine::ids::{NodeId, StreamId};
-use crate::engine::report::{Late, LateFate, Pusher};
+use crate::engine::report::{LateFate, LateRows, Pusher};
 use crate::error::Error;
 use crate::row::describe_row;
 use crate::setting::Setting;
@@ -16,7 +16,7 @@ use crate::setting::Setting;
 pub(super) struct Lateness {
     is_fatal: bool,
     /// Each consumer of a stream has a watermark of its own. `None` stands for the outputs of one that has no consumer.
-    counts: BTreeMap<(StreamId, Option<NodeId>), Late>,
+    counts: BTreeMap<(StreamId, Option<NodeId>), LateRows>,
 }
 
 impl Lateness {
@@ -85,7 +85,7 @@ impl Lateness {
         let describe = |event_time: u64| {
             let behind_seconds = watermark - event_time;
             let max_time_row = round.max_time_rows[part.step].as_ref().filter(|_| source.is_some());
-            Late {
+            LateRows {
                 rows: 0,
                 fate: match consumer.map(|id| &plan.nodes[id]) {
                     Some(node) if node.is_ordered => LateFate::MissedTurn,
@@ -124,14 +124,14 @@ impl Lateness {
         let earliest = part.event_times().iter().copied().min().unwrap_or(watermark);
         let known = self.counts.entry((part.stream, consumer)).or_insert_with(|| describe(earliest));
         if watermark - earliest > known.behind_seconds {
-            *known = Late { rows: known.rows, ..describe(earliest) };
+            *known = LateRows { rows: known.rows, ..describe(earliest) };
         }
         known.rows += rows;
         Ok(())
     }
 
     /// Rows that missed their windows or their turn are lost, so they matter more than those that another consumer merely saw late.
-    pub(super) fn of(&self, stream: StreamId) -> Option<Late> {
+    pub(super) fn of(&self, stream: StreamId) -> Option<LateRows> {
         self.counts
             .range((stream, None)..)
             .take_while(|((it, _), _)| *it == stream)

@@ -1,11 +1,13 @@
 //! A run from start to end: when to work, when to wait, and when to stop.
 
+use std::collections::BTreeMap;
+use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::engine::{Activity, Engine, IdleReason};
 use crate::connector::input::Mode;
-use crate::engine::job::{Clock, Job};
+use crate::engine::job::{Clock, Job, SentInput, SentProgress};
 use crate::engine::report::{Monitor, Phase};
 use crate::error::Error;
 use crate::operator::Pipeline;
@@ -16,16 +18,22 @@ const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 const MANY_KEYS: usize = 100_000;
 
 /// Warnings go to `tracing`. The monitor has the final report, whether or not the run succeeds.
-pub(crate) fn run(pipeline: &Pipeline, job: Job, monitor: &Arc<Monitor>) -> Result<(), Error> {
-    let (mode, clock, can_stop) =
-        (job.mode, job.clock.clone(), job.mode != Mode::Finite || job.state.is_some());
+pub(crate) fn run(pipeline: &Pipeline, mut job: Job, monitor: &Arc<Monitor>) -> Result<(), Error> {
+    let (mode, clock, on_start) = (job.mode, job.clock.clone(), job.on_start.take());
+    let can_stop = mode != Mode::Finite || job.state.is_some() || job.may_stop_early;
+    let senders =
+        Senders { are_all_inputs: job.senders.len() == job.sources.len(), all: mem::take(&mut job.senders) };
     let mut engine = Engine::start(pipeline, job, monitor.clone())?;
-    let outcome = work(&mut engine, monitor, mode, &clock).and_then(|phase| {
+    engine.phase = Phase::Running;
+    monitor.publish(engine.report());
+    on_start.into_iter().for_each(|announce| announce());
+    let outcome = work(&mut engine, monitor, mode, &clock, &senders).and_then(|phase| {
         if phase == Phase::Stopped && !can_stop && engine.phase != Phase::WaitingForClock {
-            return Err(Error::Failed(
-                format!("stopped before the end of the input, so no output file was written; with {} DIR a stopped run \
-                 keeps its work and goes on later", Setting::State),
-            ));
+            return Err(Error::Failed(format!(
+                "stopped before the end of the input, so no output file was written; with {} a stopped run \
+                 keeps its work and goes on later",
+                Setting::State.given(&["DIR"])
+            )));
         }
         engine.close(phase != Phase::Stopped)?;
         engine.phase = phase;
@@ -42,16 +50,33 @@ pub(crate) fn run(pipeline: &Pipeline, job: Job, monitor: &Arc<Monitor>) -> Resu
 }
 
 /// Returns the phase that the run ends in.
-fn work(engine: &mut Engine, monitor: &Monitor, mode: Mode, clock: &Clock) -> Result<Phase, Error> {
+fn work(
+    engine: &mut Engine,
+    monitor: &Monitor,
+    mode: Mode,
+    clock: &Clock,
+    senders: &Senders,
+) -> Result<Phase, Error> {
     let was_finished = engine.was_finished();
     let mut reported_at: Option<Instant> = None;
     let mut has_announced_wait = false;
-    engine.phase = Phase::Running;
-    while !monitor.is_stopping() {
+    let mut ends_with_senders = mode == Mode::Follow && senders.are_all_inputs && !senders.all.is_empty();
+    loop {
+        // Both are read before the round, which therefore sees all that was sent before they changed.
+        let (is_stopping, expects_rows) = (monitor.is_stopping(), senders.is_any_open());
+        if is_stopping && senders.are_all_taken(engine) {
+            break;
+        }
         let activity = engine.advance()?;
         match activity {
             Activity::Idle(IdleReason::Finished) => {
                 return Ok(if was_finished { Phase::AlreadyFinished } else { Phase::Finished });
+            }
+            Activity::Idle(_) if is_stopping => break,
+            Activity::Idle(_) if expects_rows => engine.phase = Phase::CaughtUp,
+            Activity::Idle(IdleReason::CaughtUp) if mem::take(&mut ends_with_senders) => {
+                engine.end_input();
+                continue;
             }
             Activity::Idle(IdleReason::CaughtUp) if mode == Mode::Finite => {
                 return Err(Error::Failed(
@@ -71,6 +96,9 @@ fn work(engine: &mut Engine, monitor: &Monitor, mode: Mode, clock: &Clock) -> Re
             Activity::Worked | Activity::Waiting => {}
         }
         engine.checkpoint_if_due()?;
+        if senders.want_checkpoint(engine) {
+            engine.checkpoint_early()?;
+        }
         let report_in = reported_at.map_or(Duration::ZERO, |it| REPORT_INTERVAL.saturating_sub(it.elapsed()));
         if report_in.is_zero() {
             monitor.publish(engine.report());
@@ -86,14 +114,46 @@ fn work(engine: &mut Engine, monitor: &Monitor, mode: Mode, clock: &Clock) -> Re
     Ok(if was_finished { Phase::AlreadyFinished } else { Phase::Stopped })
 }
 
+/// The inputs whose rows the program sends.
+struct Senders {
+    all: BTreeMap<String, Arc<dyn SentInput>>,
+    are_all_inputs: bool,
+}
+
+impl Senders {
+    fn is_any_open(&self) -> bool {
+        self.all.values().any(|sender| sender.progress().is_open)
+    }
+
+    /// A run that stops handles these rows first, since nobody would send them again.
+    fn are_all_taken(&self, engine: &Engine) -> bool {
+        self.progress().all(|(id, it)| it.sent <= it.checkpointed.max(rows_taken(engine, id)))
+    }
+
+    /// Whether someone waits for a checkpoint, and one taken now would have more of their rows.
+    fn want_checkpoint(&self, engine: &Engine) -> bool {
+        self.progress().any(|(id, it)| it.is_checkpoint_awaited && rows_taken(engine, id) > it.checkpointed)
+    }
+
+    fn progress(&self) -> impl Iterator<Item = (&str, SentProgress)> {
+        self.all.iter().map(|(id, sender)| (id.as_str(), sender.progress()))
+    }
+}
+
+/// It counts only whole batches.
+fn rows_taken(engine: &Engine, computation: &str) -> u64 {
+    let input = engine.report().inputs.into_iter().find(|input| input.computation == computation);
+    input.and_then(|input| input.progress).map_or(0, |(taken, _)| taken)
+}
+
 /// Says whether the wait is long enough to mention.
 fn announce_wait(engine: &Engine, seconds: u64) -> bool {
     if seconds > 0 {
         let timers: u64 = engine.report().computations.iter().map(|it| it.timers).sum();
         tracing::info!(
             "the input has ended; waiting {seconds} s for the next wall-clock timer ({timers} pending). To stop \
-             instead, press Ctrl-C, or run with {} DIR {}, which saves timers for the next run",
-            Setting::State,
+             instead, press Ctrl-C, or run with {} {}, which saves timers for the next run",
+            Setting::State.given(&["DIR"]),
             Setting::KeepOpen
         );
     }

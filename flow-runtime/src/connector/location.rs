@@ -8,6 +8,7 @@ use super::address::without_password;
 use super::custom::{CustomLocation, Schemes};
 use super::file::path::FileLocation;
 use super::kafka::Topic;
+use super::s3::S3Location;
 use crate::error::Error;
 use crate::format::FileKind;
 
@@ -17,6 +18,7 @@ pub(crate) enum Location {
     Standard(FileKind),
     Files(FileLocation),
     Kafka(Box<Topic>),
+    S3(S3Location),
     Custom(CustomLocation),
 }
 
@@ -39,6 +41,7 @@ impl Location {
                 "`{text}` names no place: give a file, a directory, a glob, or - for a standard stream"
             ))),
             ("-", _) => Ok(Self::Standard(forced.unwrap_or(FileKind::JSON))),
+            (_, Some("s3")) => S3Location::parse(rest, forced).map(Self::S3),
             (_, Some("kafka")) if forced.is_none() => Ok(Self::Kafka(Topic::from_url(rest)?.into())),
             (_, Some("kafka")) => {
                 Err(Error::Usage(format!("{}: Kafka takes no format prefix", Topic::from_url(rest)?)))
@@ -60,7 +63,7 @@ impl Location {
         match self {
             Self::Standard(_) => true,
             Self::Files(files) => files.is_stream(),
-            Self::Kafka(_) | Self::Custom(_) => false,
+            Self::Kafka(_) | Self::S3(_) | Self::Custom(_) => false,
         }
     }
 }
@@ -79,6 +82,7 @@ impl fmt::Display for Location {
             Self::Standard(_) => formatter.write_str("-"),
             Self::Files(files) => files.path.display().fmt(formatter),
             Self::Kafka(topic) => topic.fmt(formatter),
+            Self::S3(objects) => objects.fmt(formatter),
             Self::Custom(custom) => custom.fmt(formatter),
         }
     }

@@ -10,6 +10,7 @@ mod location;
 pub(crate) mod output;
 mod partitioned;
 mod retry;
+mod s3;
 mod sink;
 mod source;
 #[cfg(test)]
@@ -20,7 +21,7 @@ pub(crate) use self::adapter::without_unfit;
 pub(crate) use self::address::without_password;
 pub(crate) use self::custom::{CustomLocation, Schemes};
 pub(crate) use self::file::FileOptions;
-pub(crate) use self::file::overlap::{check_apart, check_overlaps};
+pub(crate) use self::file::overlap::check_apart;
 pub(crate) use self::file::path::{FileLocation, directory_of};
 use self::file::read::source::FileSource;
 use self::file::write;
@@ -53,9 +54,10 @@ pub(crate) fn open_source(
         match location {
             Location::Kafka(topic) => sources.push(kafka::open_source(topic, &context)?),
             Location::Custom(custom) => sources.push(custom.open_input(&context)?),
-            Location::Standard(_) | Location::Files(_) => {}
+            Location::Standard(_) | Location::Files(_) | Location::S3(_) => {}
         }
     }
+    sources.extend(s3::open_source(&in_s3(locations), options, &context)?);
     drop(context);
     if has_files {
         sources.push(Box::new(FileSource::open(locations, options, of_files)?));
@@ -74,13 +76,26 @@ pub(crate) fn open_sink(
     options: &FileOptions,
     context: OutputContext,
 ) -> Result<Box<dyn OutputConnector>, Error> {
-    if !matches!(location, Location::Standard(_) | Location::Files(_)) {
+    if !matches!(location, Location::Standard(_) | Location::Files(_) | Location::S3(_)) {
         write::names::refuse_partitions(&context.name, &location.to_string(), options)?;
     }
     match location {
         Location::Standard(kind) => write::open_standard_output(*kind, options, &context),
         Location::Files(files) => write::open_files(files, options, context),
         Location::Kafka(topic) => kafka::open_sink(topic, &context),
+        Location::S3(objects) => s3::open_sink(objects, options, context),
         Location::Custom(custom) => custom.open_output(context),
     }
+}
+
+/// Refuses an output that would overwrite an input or be read as one, and two outputs in one place.
+pub(crate) fn check_overlaps(inputs: &[&Location], outputs: &[&Location]) -> Result<(), Error> {
+    file::overlap::check_overlaps(inputs, outputs)?;
+    s3::check_overlaps(&in_s3(inputs.iter().copied()), &in_s3(outputs.iter().copied()))
+}
+
+fn in_s3<'a>(locations: impl IntoIterator<Item = &'a Location>) -> Vec<&'a s3::S3Location> {
+    let in_s3 =
+        |location: &'a Location| if let Location::S3(objects) = location { Some(objects) } else { None };
+    locations.into_iter().filter_map(in_s3).collect()
 }

@@ -133,15 +133,6 @@ impl<W: Write + Send> FormatWriter<W> {
         }
     }
 
-    pub(crate) fn get_ref(&self) -> &W {
-        match self {
-            Self::Bytes(out) => out,
-            Self::Parquet(writer) => writer.inner(),
-            Self::ArrowFile(writer) => writer.get_ref().get_ref(),
-            Self::ArrowStream(writer) => writer.get_ref().get_ref(),
-        }
-    }
-
     pub(crate) fn flush(&mut self) -> io::Result<()> {
         match self {
             Self::Bytes(out) => out.flush(),

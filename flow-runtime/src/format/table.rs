@@ -62,6 +62,9 @@ pub(crate) trait ByteRanges: Send + Sync {
 
     /// Starts loading bytes that will be read soon, so that no worker waits for them.
     fn fetch(&self, bytes: Range<u64>);
+
+    /// Says where the wanted columns lie of the Parquet row group that is read next, and of those after it.
+    fn begin_row_group(&self, _groups: &mut dyn Iterator<Item = Vec<Range<u64>>>) {}
 }
 
 /// Bytes of a known size, for libraries that want [`Read`] and [`Seek`].

@@ -1,6 +1,7 @@
 //! Refuses inputs and outputs whose locations overlap.
 
-use std::path::Path;
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
 
 use super::path::{FileLocation, resolve};
 use super::read::listing::Selection;
@@ -23,13 +24,8 @@ pub(crate) fn check_overlaps(inputs: &[&Location], outputs: &[&Location]) -> Res
     }
     let outputs: Vec<_> = on_disk(outputs).map(|files| (files, resolve(&files.path))).collect();
     for (index, (output, path)) in outputs.iter().enumerate() {
-        let overlaps = |other: &Path| other.starts_with(path) || path.starts_with(other);
-        if let Some((other, _)) = outputs[..index].iter().find(|(_, other)| overlaps(other)) {
-            return Err(Error::Usage(format!(
-                "the outputs {} and {} would mix: give each a place of its own",
-                other.path.display(),
-                output.path.display()
-            )));
+        for (other, other_path) in &outputs[..index] {
+            check_unmixed((other.path.display(), other_path), (output.path.display(), path))?;
         }
     }
     for input in on_disk(inputs) {
@@ -40,21 +36,39 @@ pub(crate) fn check_overlaps(inputs: &[&Location], outputs: &[&Location]) -> Res
                 true => path.join(sample_part_name(output.kind_in_directory())),
                 false => path.clone(),
             };
-            let harm = if selection.root == written || linked.contains(&written) {
-                "overwrite"
-            } else if selection.covers(&written) {
-                "be read as part of"
-            } else {
-                continue;
-            };
-            return Err(Error::Usage(format!(
-                "the output {} would {harm} the input {}: write it somewhere else",
-                output.path.display(),
-                input.path.display()
-            )));
+            check_unread((output.path.display(), &written), (input.path.display(), &selection), &linked)?;
         }
     }
     Ok(())
+}
+
+/// Refuses two outputs of which one lies in the other. Each is given as it is shown and as its path.
+pub(in crate::connector) fn check_unmixed(
+    (first, first_path): (impl Display, &Path),
+    (second, second_path): (impl Display, &Path),
+) -> Result<(), Error> {
+    if first_path.starts_with(second_path) || second_path.starts_with(first_path) {
+        return Err(Error::Usage(format!(
+            "the outputs {first} and {second} would mix: give each a place of its own"
+        )));
+    }
+    Ok(())
+}
+
+/// Refuses an output that writes a file which the input lists, or which one of its links leads to.
+pub(in crate::connector) fn check_unread(
+    (output, written): (impl Display, &Path),
+    (input, selection): (impl Display, &Selection),
+    linked: &[PathBuf],
+) -> Result<(), Error> {
+    let harm = if selection.root == written || linked.iter().any(|file| file == written) {
+        "overwrite"
+    } else if selection.covers(written) {
+        "be read as part of"
+    } else {
+        return Ok(());
+    };
+    Err(Error::Usage(format!("the output {output} would {harm} the input {input}: write it somewhere else")))
 }
 
 /// Refuses an output at or under `path`, which is the run's `what`, and an input directory that holds it.

@@ -53,8 +53,8 @@ fn a_place_with_nothing_to_read_says_why() {
     assert_mentions(&read(&folder.location("")).unwrap_err(), &["cannot tell the format", "a.txt"]);
     assert_eq!(read(&folder.location("csv:a.txt")).unwrap(), ["1"]);
     assert_mentions(
-        &Location::parse("s3://bucket/key".as_ref()).unwrap_err().to_string(),
-        &["s3:// is not supported"],
+        &Location::parse("gs://bucket/key".as_ref()).unwrap_err().to_string(),
+        &["gs:// is not supported"],
     );
 }
 

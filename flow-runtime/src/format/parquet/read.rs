@@ -170,6 +170,8 @@ impl ParquetTable {
             self.before_group += rows_of(&groups[self.group]) as u64;
             self.group += 1;
         }
+        let mut extents = groups[self.group..].iter().map(|group| self.file.extents(group).collect());
+        self.file.cursor.bytes.begin_row_group(&mut extents);
         let row_bytes = self.file.row_bytes(&groups[self.group]).max(1);
         let mut rows = (self.done - self.before_group) as usize..rows_of(&groups[self.group]);
         // A small first read is likely a peek, so it decodes no more than it must.

@@ -18,7 +18,7 @@ pub(super) const BLOCK_BYTES: usize = 1024;
 /// This is stored in checkpoints: a new field needs a default.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct FileCursor {
+pub(in crate::connector) struct FileCursor {
     pub path: String,
     /// Bytes of unpacked text, or rows of a table, that lie before it.
     pub offset: u64,
@@ -62,7 +62,7 @@ impl FilePosition {
 /// Checksums of the first `length` bytes: the unpacked text that was consumed, or a table's whole file.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Checksums {
+pub(in crate::connector) struct Checksums {
     pub length: u64,
     pub whole: Option<u32>,
     pub head: BlockChecksum,
@@ -75,7 +75,7 @@ pub(super) struct Checksums {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct BlockChecksum {
+pub(in crate::connector) struct BlockChecksum {
     pub length: usize,
     crc: u32,
 }
@@ -100,7 +100,7 @@ impl FileCursor {
     }
 
     /// A form to keep in memory, beside a file that knows its own name.
-    pub(super) fn without_names(&self) -> Self {
+    pub(in crate::connector) fn without_names(&self) -> Self {
         Self { path: String::new(), format: None, ..*self }
     }
 

@@ -175,11 +175,7 @@ impl InputFile {
     pub(super) fn wanted(&self) -> Arc<ReadRequest> {
         let SourceSettings { wanted, selections, .. } = &*self.settings;
         let selection = selections.get(lock(&self.state).selection.unwrap_or(0));
-        let constants = selection.map(|selection| selection.constants(&self.path(), wanted.schema.is_some()));
-        match constants.filter(|constants| !constants.is_empty()) {
-            Some(constants) => Arc::new(ReadRequest { constants, ..ReadRequest::clone(wanted) }),
-            None => Arc::clone(wanted),
-        }
+        selection.map_or_else(|| Arc::clone(wanted), |selection| selection.request_for(&self.path(), wanted))
     }
 
     pub(super) fn is_being_written(&self) -> bool {
@@ -267,10 +263,20 @@ impl FileState {
     }
 }
 
-pub(super) fn gone_unread(path: &Path) -> Error {
+pub(in crate::connector) fn gone_unread(path: &Path) -> Error {
     let message = format!(
         "{path} is gone, and not all of its rows were read: put it back, or run with {drop} {path} to go on without \
          them",
+        path = path.display(),
+        drop = Setting::Drop
+    );
+    Error::connector(path.display(), message)
+}
+
+pub(in crate::connector) fn left_unread(path: &Path) -> Error {
+    let message = format!(
+        "{path} was read only in part, and is no longer an input: name it again, or run with {drop} {path} to go on \
+         without its other rows",
         path = path.display(),
         drop = Setting::Drop
     );

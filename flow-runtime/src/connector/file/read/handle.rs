@@ -22,7 +22,7 @@ static OPEN: Mutex<VecDeque<Weak<FileHandle>>> = Mutex::new(VecDeque::new());
 
 /// What stays the same when a file is renamed or written to. The birth time tells a reused inode.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct FileId {
+pub(in crate::connector) struct FileId {
     device: u64,
     inode: u64,
     born: u64,
@@ -30,7 +30,7 @@ pub(super) struct FileId {
 
 /// A file's identity, size and times. Any write changes it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct FileStat {
+pub(in crate::connector) struct FileStat {
     pub identity: FileId,
     pub size: u64,
     modified: u64,

@@ -1,7 +1,9 @@
 //! Lists the files that a path, a directory or a glob stands for.
 
 use std::ffi::OsStr;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
 use glob::Pattern;
@@ -11,7 +13,7 @@ use super::table_log;
 use crate::connector::file::path::{FileLocation, directory_of, is_hidden};
 use crate::disk::or_current;
 use crate::error::Error;
-use crate::format::{FileKind, Format, parse_directory_name};
+use crate::format::{FileKind, Format, ReadRequest, parse_directory_name};
 
 /// A file, or a directory with what a glob asks of the names below it.
 pub(in crate::connector) struct Selection {
@@ -48,11 +50,18 @@ pub(super) struct Listing {
 
 impl Selection {
     pub(in crate::connector) fn new(location: &FileLocation) -> Result<Self, Error> {
+        Self::parse(location, Path::exists)
+    }
+
+    /// A name that `exists` is itself, whatever characters it has.
+    pub(in crate::connector) fn parse(
+        location: &FileLocation,
+        exists: fn(&Path) -> bool,
+    ) -> Result<Self, Error> {
         let mut selection = Self { root: PathBuf::new(), steps: Vec::new(), location: location.clone() };
         for component in location.path.components() {
             let name = component.as_os_str().to_string_lossy();
-            // A name that exists is itself, whatever characters it has.
-            let is_literal = !name.contains(['*', '?', '[']) || selection.root.join(component).exists();
+            let is_literal = !name.contains(['*', '?', '[']) || exists(&selection.root.join(component));
             if selection.steps.is_empty() && is_literal {
                 selection.root.push(component);
             } else if name == "**" {
@@ -76,7 +85,7 @@ impl Selection {
             && !or_current(if path == self.root { directory_of(path) } else { &self.root }).exists()
     }
 
-    pub(super) fn is_glob(&self) -> bool {
+    pub(in crate::connector) fn is_glob(&self) -> bool {
         !self.steps.is_empty()
     }
 
@@ -179,10 +188,14 @@ impl Selection {
         Ok(())
     }
 
-    /// The columns that `key=value` directories give to a file. Without a schema to ask for them by name,
+    /// Adds the columns that `key=value` directories give to a file. Without a schema to ask for them by name,
     /// only those below the root count.
-    pub(super) fn constants(&self, path: &Path, has_schema: bool) -> Vec<(String, Option<Vec<u8>>)> {
-        let path = if has_schema { path } else { path.strip_prefix(&self.root).unwrap_or(path) };
+    pub(in crate::connector) fn request_for(
+        &self,
+        path: &Path,
+        wanted: &Arc<ReadRequest>,
+    ) -> Arc<ReadRequest> {
+        let path = if wanted.schema.is_some() { path } else { path.strip_prefix(&self.root).unwrap_or(path) };
         let directories = path.parent().into_iter().flat_map(Path::iter).rev();
         let mut constants = Vec::new();
         for (key, value) in directories.filter_map(|name| parse_directory_name(name.as_encoded_bytes())) {
@@ -190,8 +203,23 @@ impl Selection {
                 constants.insert(0, (key, value));
             }
         }
-        constants
+        match constants.is_empty() {
+            true => Arc::clone(wanted),
+            false => Arc::new(ReadRequest { constants, ..ReadRequest::clone(wanted) }),
+        }
     }
+}
+
+/// Says which files are passed over because their names tell no format.
+pub(in crate::connector) fn warn_of_unknown(mut files: impl Iterator<Item = impl Display>) {
+    let Some(first) = files.next() else { return };
+    let others = match files.count() {
+        0 => String::new(),
+        count => format!(" and {count} more"),
+    };
+    tracing::warn!(
+        "skipping {first}{others}, for want of a known extension; a prefix such as csv: reads every file"
+    );
 }
 
 /// Whether a name was removed, or its directory replaced, since it was listed.

@@ -5,18 +5,21 @@
 //! stored cursor belongs to.
 
 mod contents;
-mod cursor;
+pub(in crate::connector) mod cursor;
 mod file;
 mod handle;
 mod identity;
-pub(super) mod listing;
+pub(in crate::connector) mod listing;
 mod name_index;
 mod pipe;
 mod reader;
 mod rotation;
 pub(crate) mod source;
 mod stream;
-mod table;
-mod table_log;
-mod text;
+pub(in crate::connector) mod table;
+pub(in crate::connector) mod table_log;
+pub(in crate::connector) mod text;
 mod watch;
+
+#[cfg(feature = "s3")]
+pub(in crate::connector) use self::file::{gone_unread, left_unread};

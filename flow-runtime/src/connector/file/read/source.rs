@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use flow_core::schema::Schema;
 
 use super::cursor::FilePosition;
-use super::file::{InputFile, Presence, SourceSettings, gone_unread};
+use super::file::{InputFile, Presence, SourceSettings, gone_unread, left_unread};
 use super::handle::{FileHandle, FileId, FileStat};
 use super::identity::{FileMatch, Matches, identify};
-use super::listing::{ListedFile, Listing, Selection};
+use super::listing::{ListedFile, Listing, Selection, warn_of_unknown};
 use super::pipe::InputPipe;
 use super::reader::FilePartition;
 use super::watch::{FileChangeQueue, Watcher};
@@ -21,7 +21,6 @@ use crate::connector::input::{Change, InputConnector, InputContext, Mode};
 use crate::connector::location::Location;
 use crate::error::Error;
 use crate::format::{FileKind, ReadRequest};
-use crate::setting::Setting;
 use crate::system::lock;
 
 /// A directory may change while it is listed, so a surprising listing is checked by another, up to this many.
@@ -64,7 +63,7 @@ impl FileSource {
                     streams.push((Some(files.path.clone()), files.kind_of_file()?.format));
                 }
                 Location::Files(files) => selections.push(Selection::new(files)?),
-                Location::Kafka(_) | Location::Custom(_) => {}
+                Location::Kafka(_) | Location::S3(_) | Location::Custom(_) => {}
             }
         }
         let wanted = Arc::new(ReadRequest::new(schema, options.text.clone(), keep_going));
@@ -282,15 +281,7 @@ impl FileSource {
         };
         if presence == Presence::Unlisted && !self.has_scanned && !is_finished {
             if !is_unread && !self.is_given_up(&path) {
-                return Err(Error::connector(
-                    path.display(),
-                    format!(
-                        "{path} was read only in part, and is no longer an input: name it again, or run with {drop} \
-                     {path} to go on without its other rows",
-                        path = path.display(),
-                        drop = Setting::Drop
-                    ),
-                ));
+                return Err(left_unread(&path));
             }
             changes.push(Change::Gone(file.id.to_string()));
             return Ok(());
@@ -351,15 +342,7 @@ impl FileSource {
     fn report_skipped(&mut self, listing: &Listing, copies: &[(usize, usize)]) {
         let before = std::mem::take(&mut self.skipped);
         let mut is_new = |path: &&PathBuf| self.skipped.insert((*path).clone()) && !before.contains(*path);
-        let unknown: Vec<_> = listing.unknown.iter().filter(&mut is_new).collect();
-        if let Some(first) = unknown.first() {
-            let others =
-                if unknown.len() > 1 { format!(" and {} more", unknown.len() - 1) } else { String::new() };
-            tracing::warn!(
-                "skipping {}{others}, for want of a known extension; a prefix such as csv: reads every file",
-                first.display()
-            );
-        }
+        warn_of_unknown(listing.unknown.iter().filter(&mut is_new).map(|path| path.display()));
         for link in listing.dangling.iter().filter(&mut is_new) {
             tracing::warn!("skipping {} for now, as it is a link that leads nowhere", link.display());
         }

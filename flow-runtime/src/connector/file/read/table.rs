@@ -13,7 +13,7 @@ use crate::format::{
     damaged, ipc, parquet,
 };
 
-pub(super) struct TableChunker {
+pub(in crate::connector) struct TableChunker {
     table: OpenedTable,
     cursor: FileCursor,
 }
@@ -33,6 +33,16 @@ impl TableChunker {
             return Ok(Some(Self { table: OpenedTable::Empty, cursor: from }));
         }
         let file = RangeReader { bytes: Arc::new(Arc::clone(handle)), size, offset: 0 };
+        Self::of_bytes(file, format, wanted, from, last)
+    }
+
+    pub(in crate::connector) fn of_bytes(
+        file: RangeReader,
+        format: Format,
+        wanted: &ReadRequest,
+        from: FileCursor,
+        last: bool,
+    ) -> Result<Option<Self>, Error> {
         let opened = catch_panic(|| match format {
             Format::Parquet => parquet::read::open(file, wanted, from.offset),
             #[cfg(feature = "avro")]
@@ -48,7 +58,7 @@ impl TableChunker {
         }
     }
 
-    pub(super) fn step(&mut self, bytes: usize) -> Result<Option<Box<TablePiece>>, Error> {
+    pub(in crate::connector) fn step(&mut self, bytes: usize) -> Result<Option<Box<TablePiece>>, Error> {
         let OpenedTable::Rows(table, layout) = &mut self.table else { return Ok(None) };
         let pending = catch_panic(|| table.next(bytes));
         let pending = pending.map_err(|reason| Error::data(self.cursor.path.clone(), reason))?;
@@ -60,7 +70,7 @@ impl TableChunker {
     }
 }
 
-pub(super) struct TablePiece {
+pub(in crate::connector) struct TablePiece {
     pending: PendingRows,
     layout: Arc<TableLayout>,
     /// How many of the file's rows come before it.

@@ -35,17 +35,40 @@ pub(super) fn check_parents(root: &Path) -> Result<(), Error> {
     Ok(())
 }
 
+/// Checks the key of an object that a listing of `root` has found. `bucket` is the address that keys follow.
+#[cfg(feature = "s3")]
+pub(in crate::connector) fn check_key(bucket: &str, key: &Path, root: &Path) -> Result<(), Error> {
+    for (child, path) in key.ancestors().zip(key.ancestors().skip(1).take_while(|&path| path != root)) {
+        if let Some(log) = LOGS.iter().find(|log| path.ends_with(log)) {
+            let table = format!("{bucket}{}", path.parent().unwrap_or(path).display());
+            refuse_log(table.as_ref(), log, || child.file_name().is_some_and(is_iceberg_metadata))?;
+        }
+    }
+    Ok(())
+}
+
 fn check_log(directory: &Path, log: &str) -> Result<(), Error> {
-    let (path, shown) = (directory.join(log), or_current(directory).display());
+    let path = directory.join(log);
+    let is_iceberg = || {
+        fs::read_dir(&path)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .any(|entry| is_iceberg_metadata(&entry.file_name()))
+    };
+    if path.is_dir() { refuse_log(or_current(directory), log, is_iceberg) } else { Ok(()) }
+}
+
+fn refuse_log(directory: &Path, log: &str, is_iceberg: impl Fn() -> bool) -> Result<(), Error> {
+    let shown = directory.display();
     let format = match log {
-        _ if !path.is_dir() => return Ok(()),
         "_delta_log" => "a Delta Lake",
         ".hoodie" => "a Hudi",
-        "metadata" if has_iceberg_metadata(&path) => "an Iceberg",
+        "metadata" if is_iceberg() => "an Iceberg",
         "_spark_metadata" => {
             // Spark's streaming output only adds files, so it is right unless a task has failed.
             static WARNED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
-            if lock(&WARNED).insert(path.canonicalize().unwrap_or(path)) {
+            if lock(&WARNED).insert(directory.canonicalize().unwrap_or_else(|_| directory.to_owned())) {
                 tracing::warn!(
                     "{shown} is the output of a Spark stream, and its _spark_metadata is not read: files that a \
                      failed task left there give their rows twice"
@@ -61,11 +84,10 @@ fn check_log(directory: &Path, log: &str) -> Result<(), Error> {
     )))
 }
 
-fn has_iceberg_metadata(directory: &Path) -> bool {
-    let is_metadata = |name: &str| name.trim_end_matches(".gz").ends_with(".metadata.json");
-    let is_manifest_list = |name: &str| name.starts_with("snap-") && name.ends_with(".avro");
-    let mut names = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.file_name());
-    names.any(|name| name.to_str().is_some_and(|name| is_metadata(name) || is_manifest_list(name)))
+fn is_iceberg_metadata(name: &OsStr) -> bool {
+    let name = name.to_string_lossy();
+    let is_manifest_list = name.starts_with("snap-") && name.ends_with(".avro");
+    is_manifest_list || name.trim_end_matches(".gz").ends_with(".metadata.json")
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ use crate::format::{
 /// Read past a piece's end, to learn whether it is the last.
 const LOOK_AHEAD: usize = 512;
 
-pub(super) enum TextRead {
+pub(in crate::connector) enum TextRead {
     Piece(Box<TextPiece>),
     Pending,
     /// The text ends here, for now. `waiting` says that it does so inside a record.
@@ -27,7 +27,7 @@ pub(super) enum TextRead {
     },
 }
 
-pub(super) struct TextChunker {
+pub(in crate::connector) struct TextChunker {
     stream: Box<dyn ByteStream>,
     format: TextFormat,
     wanted: Arc<ReadRequest>,
@@ -101,7 +101,7 @@ impl Consumed {
 
 impl TextChunker {
     /// Nothing is read until the first step, which starts at `from`.
-    pub(super) fn new(
+    pub(in crate::connector) fn new(
         raw: Box<dyn ByteStream>,
         format: TextFormat,
         wanted: Arc<ReadRequest>,
@@ -114,7 +114,7 @@ impl TextChunker {
     }
 
     /// Cuts about `want` bytes off the file that is now called `name`. `last` says that it will not grow.
-    pub(super) fn step(
+    pub(in crate::connector) fn step(
         &mut self,
         want: usize,
         last: bool,
@@ -273,7 +273,7 @@ fn count(byte: u8, bytes: &[u8]) -> u64 {
     memchr::memchr_iter(byte, bytes).count() as u64
 }
 
-pub(super) struct TextPiece {
+pub(in crate::connector) struct TextPiece {
     bytes: Vec<u8>,
     layout: TextLayout,
     before: Consumed,

@@ -93,11 +93,10 @@ impl PartStore for DiskStore {
             .map_err(|error| self.cannot_write(error))
     }
 
-    fn close(&mut self, file: &mut HiddenFile) -> io::Result<()> {
+    fn close(&mut self, file: &mut HiddenFile) {
         if self.is_partitioned {
             file.close();
         }
-        Ok(())
     }
 
     fn cannot_write(&self, error: io::Error) -> Error {

@@ -21,7 +21,7 @@ use std::sync::atomic::AtomicBool;
 use self::directory::OutputDirectory;
 use self::encoder::FileEncoder;
 use self::file::{FileSink, OutputTarget};
-use self::names::{PartNames, check_one_file, export_name};
+use self::names::{PartNames, check_one_file, export_name, glob_as_output};
 use self::pipe::OutputPipe;
 use self::stream::StreamSink;
 use super::FileOptions;
@@ -50,10 +50,7 @@ pub(crate) fn open_files(
     if path.ancestors().any(|part| {
         !part.exists() && part.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'*'))
     }) {
-        return Err(Error::Usage(format!(
-            "{} is a glob, and an output is one file or a directory, such as csv:out/",
-            path.display()
-        )));
+        return Err(glob_as_output(path.display()));
     }
     let (name, delivery) = (&context.name, &context.delivery);
     if !location.is_directory() {

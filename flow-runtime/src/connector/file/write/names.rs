@@ -131,3 +131,7 @@ pub(in crate::connector) fn refuse_partitions(
         "cannot partition `{name}` in {place}: partitions need a directory, such as out/ or s3://bucket/out/"
     )))
 }
+
+pub(in crate::connector) fn glob_as_output(place: impl Display) -> Error {
+    Error::Usage(format!("{place} is a glob, and an output is one file or a directory, such as csv:out/"))
+}

@@ -27,12 +27,7 @@ pub(in crate::connector) trait PartStore {
     fn create(&mut self, directory: &str) -> Result<Self::File, Error>;
 
     /// Lets go of what a finished file holds, since thousands of them may wait to be published.
-    fn close(&mut self, file: &mut Self::File) -> io::Result<()>;
-
-    /// Whether further rows should go to another file.
-    fn is_full(&self, _file: &Self::File) -> bool {
-        false
-    }
+    fn close(&mut self, _file: &mut Self::File) {}
 
     fn cannot_write(&self, error: io::Error) -> Error;
 }
@@ -130,9 +125,6 @@ impl<Store: PartStore> PartWriter<Store> {
     fn append(&mut self, directory: &str, chunk: EncodedChunk) -> Result<(), Error> {
         let mut writer = self.take_writer(directory)?;
         writer.write(chunk).map_err(|error| self.store.cannot_write(error))?;
-        if self.store.is_full(writer.get_ref()) {
-            return self.finish_file((directory.to_owned(), writer));
-        }
         self.open.push((directory.to_owned(), writer));
         Ok(())
     }
@@ -150,8 +142,9 @@ impl<Store: PartStore> PartWriter<Store> {
     }
 
     fn finish_file(&mut self, (directory, writer): (String, FormatWriter<Store::File>)) -> Result<(), Error> {
-        let closed = writer.finish().and_then(|mut file| self.store.close(&mut file).map(|()| file));
-        self.finished.push((directory, closed.map_err(|error| self.store.cannot_write(error))?));
+        let mut file = writer.finish().map_err(|error| self.store.cannot_write(error))?;
+        self.store.close(&mut file);
+        self.finished.push((directory, file));
         Ok(())
     }
 }

@@ -1,0 +1,211 @@
+//! One object as a source.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use object_store::path::Path as Key;
+use serde::{Deserialize, Serialize};
+
+use super::ranges::{KeptDownloads, ObjectBytes, ObjectStream, ObjectVersion};
+use crate::connector::file::read::cursor::FileCursor;
+use crate::connector::file::read::gone_unread;
+use crate::connector::file::read::table::TableChunker;
+use crate::connector::file::read::text::{TextChunker, TextRead};
+use crate::connector::input::{Decoded, Origin, Piece};
+use crate::connector::s3::client::Bucket;
+use crate::connector::s3::failure::FailureKind;
+use crate::connector::{
+    BoxError, DecodedRows, Next, RejectedRow, RowOrigin, Source, SourceContext, SourceRows,
+};
+use crate::error::Error;
+use crate::format::{Format, RangeReader, ReadRequest};
+use crate::setting::Setting;
+
+/// An object as it was listed.
+pub(super) struct InputObject {
+    pub bucket: Arc<Bucket>,
+    pub key: Key,
+    pub version: ObjectVersion,
+    pub format: Format,
+    pub wanted: Arc<ReadRequest>,
+    pub kept: Arc<KeptDownloads>,
+}
+
+/// This is stored in checkpoints.
+#[derive(Serialize, Deserialize)]
+pub(super) struct ObjectPosition {
+    pub version: ObjectVersion,
+    cursor: FileCursor,
+}
+
+impl ObjectPosition {
+    pub(super) fn is_end(&self) -> bool {
+        self.cursor.done
+    }
+}
+
+pub(super) struct ObjectSource {
+    object: Arc<InputObject>,
+    url: String,
+    /// The end of the last read. There is none before the first.
+    cursor: Option<FileCursor>,
+    reading: Option<(Arc<ObjectBytes>, Option<ObjectChunker>)>,
+}
+
+type PieceAndEnd = (Box<dyn Piece>, FileCursor);
+
+enum ObjectChunker {
+    Text(Box<TextChunker>),
+    Table(Box<TableChunker>),
+}
+
+impl ObjectSource {
+    pub(super) fn new(object: &Arc<InputObject>) -> Self {
+        Self {
+            object: object.clone(),
+            url: object.bucket.url(object.key.as_ref()),
+            cursor: None,
+            reading: None,
+        }
+    }
+
+    fn rows(&mut self, rows: SourceRows, cursor: FileCursor) -> Next<ObjectPosition> {
+        let cursor = self.cursor.insert(cursor.without_names()).clone();
+        Next::Rows(rows, ObjectPosition { version: self.object.version.clone(), cursor })
+    }
+
+    fn cut(&mut self, context: &SourceContext) -> Result<Option<PieceAndEnd>, Error> {
+        let InputObject { bucket, key, version, format, wanted, kept } = &*self.object;
+        let (bytes, chunker) = self.reading.get_or_insert_with(|| {
+            (ObjectBytes::open(bucket, key, version, *format == Format::Parquet, kept, context), None)
+        });
+        if chunker.is_none() {
+            let from = FileCursor { path: self.url.clone(), ..self.cursor.clone().unwrap_or_default() };
+            *chunker = if let Format::Text(format) = *format {
+                let stream = Box::new(ObjectStream { bytes: bytes.clone(), offset: 0 });
+                // The version tells whether the object has changed, so no checksum of all that is read is needed.
+                Some(ObjectChunker::Text(Box::new(TextChunker::new(
+                    stream,
+                    format,
+                    wanted.clone(),
+                    from,
+                    false,
+                ))))
+            } else {
+                let file = RangeReader { bytes: bytes.clone(), size: version.size, offset: 0 };
+                TableChunker::of_bytes(file, *format, wanted, from, true)?
+                    .map(|it| ObjectChunker::Table(it.into()))
+            };
+        }
+        let with_end = |end: FileCursor, piece: Box<dyn Piece>| (piece, end);
+        Ok(match chunker {
+            None => None,
+            Some(ObjectChunker::Table(chunker)) => {
+                chunker.step(context.wanted_bytes())?.map(|piece| with_end(piece.end.clone(), piece))
+            }
+            Some(ObjectChunker::Text(chunker)) => {
+                match chunker.step(context.wanted_bytes(), true, self.url.clone(), None)? {
+                    TextRead::Piece(piece) => Some(with_end(piece.end.clone(), piece)),
+                    TextRead::Pending | TextRead::CaughtUp { .. } => None,
+                }
+            }
+        })
+    }
+
+    fn read_piece(&mut self, context: &SourceContext) -> Result<Option<(SourceRows, FileCursor)>, Error> {
+        let Some((piece, end)) = self.cut(context)? else { return Ok(None) };
+        let held = match &self.reading {
+            Some((bytes, _)) => bytes.hold_row_group().map_err(Error::io("read", self.url.as_ref()))?,
+            None => None,
+        };
+        // A worker must never wait for the network, so a piece whose bytes are not all here is decoded on this thread.
+        let rows = if let Some(held) = held {
+            SourceRows::deferred(move || {
+                let decoded = piece.decode();
+                drop(held);
+                Ok(decoded?.into_iter().map(public_form).collect())
+            })
+        } else {
+            let decoded = piece.decode()?;
+            SourceRows::deferred(|| Ok(decoded.into_iter().map(public_form).collect()))
+        };
+        Ok(Some((rows, end)))
+    }
+
+    /// A format takes a failed download for damage, so the failure itself is the better error.
+    fn explain(&self, error: Error) -> Error {
+        match self.reading.as_ref().and_then(|(bytes, _)| bytes.take_failure()) {
+            None => error,
+            Some(failure) if failure.kind == FailureKind::NoObject => gone_unread(self.url.as_ref()),
+            Some(failure) if failure.kind == FailureKind::OtherObject => replaced(&self.url),
+            Some(failure) => self.object.bucket.cannot("read", self.object.key.as_ref())(failure),
+        }
+    }
+
+    /// A read that only moves the position. It has the columns, for an input whose objects have no rows.
+    fn no_rows(&self) -> SourceRows {
+        let wanted = &self.object.wanted;
+        let schema = wanted.schema.clone().or_else(|| wanted.found_columns()).unwrap_or_default();
+        let mut rows = DecodedRows::new(RecordBatch::new_empty(schema.to_stored_arrow()), |_| String::new());
+        rows.progress = if self.cursor.is_some() { self.object.version.size } else { 0 };
+        SourceRows::deferred(|| Ok(vec![rows]))
+    }
+}
+
+impl Source for ObjectSource {
+    type Position = ObjectPosition;
+
+    fn open(&mut self, from: Option<ObjectPosition>, _: &SourceContext) -> Result<(), BoxError> {
+        if from.as_ref().is_some_and(|from| from.version != self.object.version) {
+            return Err(replaced(&self.url).into());
+        }
+        self.cursor = from.map(|from| from.cursor);
+        Ok(())
+    }
+
+    fn read(&mut self, context: &SourceContext) -> Result<Next<ObjectPosition>, BoxError> {
+        let cursor = match &self.cursor {
+            // A checkpoint among the first rows then has a position before them, which names the version.
+            None => return Ok(self.rows(self.no_rows(), FileCursor::default())),
+            Some(cursor) if cursor.done => return Ok(Next::End),
+            Some(cursor) => cursor.clone(),
+        };
+        Ok(match self.read_piece(context).map_err(|error| self.explain(error))? {
+            Some((rows, end)) => self.rows(rows, end),
+            None => self.rows(self.no_rows(), FileCursor { done: true, ..cursor }),
+        })
+    }
+}
+
+fn public_form(Decoded { batch, rejects, origin }: Decoded) -> DecodedRows {
+    let (progress, skipped_lines) = (origin.weight(), origin.skipped_lines(0..batch.num_rows()));
+    let rejects = rejects.into_iter().map(|bad| RejectedRow {
+        before_row: bad.before_row,
+        location: bad.location.to_string(),
+        reason: bad.reason,
+        raw: bad.raw,
+    });
+    let rows = DecodedRows::new(batch, ObjectOrigin(origin));
+    DecodedRows { rejects: rejects.collect(), progress, skipped_lines, ..rows }
+}
+
+struct ObjectOrigin(Arc<dyn Origin>);
+
+impl RowOrigin for ObjectOrigin {
+    fn locate(&self, row: usize) -> String {
+        self.0.locate(row).to_string()
+    }
+
+    fn raw(&self, row: usize) -> Option<Vec<u8>> {
+        self.0.raw(row)
+    }
+}
+
+pub(super) fn replaced(url: &str) -> Error {
+    let message = format!(
+        "{url} was replaced after it was listed: restore it; or else move it to a new key, where it is read from its \
+         start, and run with {} {url} to go on without the old one's other rows",
+        Setting::Drop
+    );
+    Error::connector(url, message)
+}

@@ -23,7 +23,7 @@ thread_local! {
 ///
 /// From its first use it shows in the closing summary, on the status page, and in `/metrics` as
 /// `flow_counter_total{name="…"}`. Counters of one name are summed. It belongs to the process and is in no
-/// checkpoint, so it starts from zero in every run: keep a count that must be exact in a state.
+/// checkpoint, so it starts from zero with the process: keep a count that must be exact in a state.
 ///
 /// ```
 /// use flow_runtime::Counter;

@@ -4,6 +4,7 @@ use flow_core::names::{list, nearest};
 use flow_core::order::WAITING_ROWS;
 use flow_core::spec::{Computation, Spec};
 
+use crate::connector::without_password;
 use crate::engine::Content;
 use crate::error::Error;
 use crate::human;
@@ -161,6 +162,8 @@ impl<T> Names<T> {
         if let Some(entry) = self.find(name) {
             return Ok(entry);
         }
+        // An address may have been given in place of the name.
+        let (name, call) = (&without_password(name), without_password(call));
         let meanings = self.entries().filter(|entry| entry.ambiguous.iter().any(|shared| shared == name));
         let meanings: Vec<_> =
             meanings.map(|entry| format!("`{}` for {}", entry.name(), entry.what)).collect();

@@ -4,6 +4,7 @@
 
 mod receive_queue;
 mod receiver;
+mod sample;
 mod send_queue;
 mod sender;
 mod sent_input;

@@ -14,6 +14,7 @@ use arrow::compute::concat_batches;
 use flow_core::row::RowError;
 use flow_core::schema::Schema;
 
+use super::sample::misfit;
 use super::unreceived::{UnreceivedFiles, discard};
 use crate::app::error::RunError;
 use crate::app::wait::Watched;
@@ -124,9 +125,10 @@ impl ReceiveQueue {
         context: OutputContext,
     ) -> Result<Box<dyn OutputConnector>, Error> {
         // A stream with no schema and no rows has no columns to check.
-        if !context.schema.columns.is_empty() {
-            let fitted = (self.check)(&RecordBatch::new_empty(context.schema.to_stored_arrow()));
-            fitted.map_err(|error| Error::row_type(self.type_name, &self.name, &error))?;
+        if !context.schema.columns.is_empty()
+            && let Some(error) = misfit(context.schema.to_stored_arrow(), self.check)
+        {
+            return Err(Error::row_type(self.type_name, &self.name, &error));
         }
         let directory =
             context.run.state_directory.filter(|_| matches!(context.delivery, Delivery::Durable { .. }));

@@ -10,6 +10,7 @@ use std::sync::MutexGuard;
 use std::task::Waker;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use flow_core::row::RowError;
 
 use crate::app::error::RunError;
@@ -34,8 +35,8 @@ pub(in crate::app) struct SendQueue {
     /// The input, as the program has named it.
     pub name: String,
     pub(super) type_name: &'static str,
-    /// The columns of the row type, with no rows.
-    pub(super) columns: RecordBatch,
+    /// The columns of the row type.
+    pub(super) columns: SchemaRef,
     pub(super) state: Watched<SendState>,
 }
 
@@ -69,7 +70,7 @@ enum ReaderStatus {
 
 impl SendQueue {
     pub(super) fn new(name: &str, type_name: &'static str, mut open: Box<dyn OpenBatch>) -> Self {
-        let columns = open.finish();
+        let columns = open.finish().schema();
         let state = Watched::new(SendState {
             open,
             open_rows: 0,
@@ -213,8 +214,11 @@ impl SendState {
 
     /// Sealed batches of about so many bytes, which are none if the reader has caught up. `None` is the input's end.
     pub(super) fn take_batches(&mut self, bytes: usize) -> Option<Vec<RecordBatch>> {
-        if self.is_closed {
+        // The engine takes a reader that has caught up with a stopping run to have read everything.
+        if self.is_refusing {
             self.seal();
+        }
+        if self.is_closed {
             self.sealed.front()?;
         }
         let (mut batches, before) = (Vec::new(), self.sealed_bytes);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use flow_core::schema::{Absent, Schema, conform};
 
+use super::sample::misfit;
 use super::send_queue::SendQueue;
 use crate::connector::input::{
     BadRow, Change, Decoded, InputConnector, InputContext, Origin, Partition, Piece, Position, Read, Reader,
@@ -21,9 +22,11 @@ pub(in crate::app) fn open_input(
     queue: Arc<SendQueue>,
     context: InputContext,
 ) -> Result<Box<dyn InputConnector>, Error> {
-    if let Some(schema) = &context.schema {
-        let fitted = conform(&queue.columns, schema, Absent::Refuse);
-        fitted.map_err(|error| Error::row_type(queue.type_name, &context.name, &error))?;
+    if let Some(schema) = &context.schema
+        && let Some(error) =
+            misfit(queue.columns.clone(), |sample| conform(sample, schema, Absent::Refuse).map(drop))
+    {
+        return Err(Error::row_type(queue.type_name, &context.name, &error));
     }
     let stored = context.resumed.into_iter().find(|(id, _)| id == PARTITION);
     let resumed = stored.and_then(|(_, position)| Position::from(position).as_u64()).unwrap_or(0);
@@ -58,7 +61,7 @@ impl InputConnector for SentConnector {
     }
 
     fn columns(&self) -> Option<Schema> {
-        Schema::from_arrow(self.partition.queue.columns.schema_ref()).ok()
+        Schema::from_arrow(self.partition.queue.columns.as_ref()).ok()
     }
 }
 

@@ -72,7 +72,10 @@ fn work(
             Activity::Idle(IdleReason::Finished) => {
                 return Ok(if was_finished { Phase::AlreadyFinished } else { Phase::Finished });
             }
-            Activity::Idle(_) if is_stopping => break,
+            Activity::Idle(_) if is_stopping && senders.are_all_taken(engine) => break,
+            Activity::Idle(_) if is_stopping => {
+                return Err(Error::Failed("stopped while sent rows wait for `read_delays`".to_owned()));
+            }
             Activity::Idle(_) if expects_rows => engine.phase = Phase::CaughtUp,
             Activity::Idle(IdleReason::CaughtUp) if mem::take(&mut ends_with_senders) => {
                 engine.end_input();

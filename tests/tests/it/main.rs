@@ -10,6 +10,7 @@ mod kept;
 mod kills;
 #[cfg(unix)]
 mod launch;
+mod library;
 mod listen;
 mod live;
 mod model;

@@ -17,6 +17,8 @@ Fate = Literal["passed", "unavailable", "denied", "unanswered"]
 class Call:
     method: str
     path: str
+    offset: int
+    """Where the range that it asks for starts."""
     answer_bytes: int = 0
 
 
@@ -46,7 +48,7 @@ class Forwarder(BaseHTTPRequestHandler):
 
     def forward(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        call = Call(self.command, self.path)
+        call = Call(self.command, self.path, int(self.headers.get("Range", "0").removeprefix("bytes=").split("-")[0]))
         fate = self.server.decide(call)
         self.server.calls.append(call)
         if fate in ("unavailable", "denied"):

@@ -20,7 +20,7 @@ def written(program):
 
 def test_a_prefix_is_read_in_every_format(program, server, top):
     extensions = ["csv", "csv.gz", "jsonl", "jsonl.zst", "parquet", "arrow", "arrows"]
-    parts = [hits(at * 20_000, 20_000) for at in range(len(extensions))]
+    parts = [hits(at * 8000, 8000) for at in range(len(extensions))]
     for extension, rows in zip(extensions, parts, strict=True):
         server.put(f"{top}/in/a b+%41é/part.{extension}", encoded(rows, extension))
     for key in ("in/_SUCCESS", "in/.hidden.csv", "in/_temporary/a.csv", "in/notes.md", "in-too/a.csv"):
@@ -94,11 +94,11 @@ def test_new_objects_are_read_wherever_they_sort(program, server, top):
     assert program.wait() == 0
 
 
-def stop_midway(program, gateway, arguments, requests=5):
-    """Leaves a checkpoint in the middle of the first object, whose later downloads fail."""
-    gateway.decide = lambda call: "unavailable" if len(gateway.calls) > requests and "?" not in call.path else "passed"
+def stop_midway(program, gateway, arguments, size):
+    """Leaves a checkpoint in the middle of an object, of whose second half only a footer can be downloaded."""
+    gateway.decide = lambda call: "unavailable" if size // 2 < call.offset < size - 100_000 else "passed"
     program.start(*arguments, "--workers=1")
-    program.runs_until(lambda: "SlowDown" in program.log and written(program))
+    program.runs_until(lambda: "retrying" in program.log and written(program))
     program.process.send_signal(signal.SIGINT)
     assert program.wait() == 0
     gateway.decide = lambda _: "passed"
@@ -110,7 +110,7 @@ def test_a_run_resumes_in_the_middle_of_an_object(program, server, gateway, top,
     rows = hits(0, 40_000, width=400)
     server.put(f"{top}/a.{extension}", content := encoded(rows, extension))
     arguments = [*copy(url(f"{top}/"), OUT), *DURABLE]
-    stop_midway(program, gateway, arguments)
+    stop_midway(program, gateway, arguments, len(content))
     assert 0 < len(written(program)) < len(rows)
     program.succeeds(*arguments)
     assert written(program) == sorted(rows)
@@ -120,7 +120,7 @@ def test_a_run_resumes_in_the_middle_of_an_object(program, server, gateway, top,
 def test_an_object_that_is_replaced_or_removed_between_runs_is_refused(program, server, gateway, top):
     key, arguments = f"{top}/a.csv", [*copy(url(f"{top}/"), OUT), *DURABLE]
     server.put(key, content := encoded(hits(0, 40_000, width=400)))
-    stop_midway(program, gateway, arguments)
+    stop_midway(program, gateway, arguments, len(content))
     read = written(program)
     server.put(key, content[:-3] + b'x"\n')
     assert f"{url(key)} was replaced" in program.fails(*arguments)

@@ -60,8 +60,15 @@ def test_wrong_outputs_are_refused_before_anything_is_read(program, server, top)
     ]:
         assert expected in program.fails(*copy(source, sink), *flags)
         assert program.process.returncode == 2
-    assert "NoSuchBucket" in program.fails(*copy("nothing.jsonl", "s3://no-such-bucket/a.csv"))
+    assert "NoSuchBucket" in program.fails(*copy("nothing.jsonl", "s3://no-such-bucket/out/"))
     assert server.keys(top) == ["used/k=1/theirs.parquet"]
+
+
+def test_an_output_that_may_not_be_written_is_refused_at_the_start(program, gateway, top):
+    gateway.decide = lambda call: "passed" if call.method == "GET" else "denied"
+    assert f"cannot write {url(top)}/a.csv: the server answers AccessDenied" in program.fails(
+        *copy("nothing.jsonl", url(f"{top}/a.csv"))
+    )
 
 
 def test_a_key_that_is_too_long_is_refused_before_its_checkpoint(program, server, top):
@@ -146,7 +153,7 @@ def test_a_multipart_upload_that_is_left_or_aborted_loses_nothing(program, serve
 def test_nothing_shows_before_its_checkpoint(program, server, gateway, top):
     rows = feed(program, hits(0, 20_000))
     (program.directory / "in/b.csv").write_text("hit_id,hit_time,hit_payload\nbad,never,row\n")
-    outputs = ["--rejects=jsonl:" + url(f"{top}/bad/"), "--output=join-state=csv:" + url(f"{top}/state/")]
+    outputs = ["--rejects=jsonl:" + url(f"{top}/bad/"), "--output=/join-state=csv:" + url(f"{top}/state/")]
     arguments = [*copy("in/", "csv:" + url(f"{top}/out/")), *outputs, "--state=state", "--follow"]
     program.start(*arguments, "--checkpoint-interval=1h")
     program.runs_until(lambda: any(it.stat().st_size for it in program.directory.glob("state/outputs/*.rows")))
@@ -159,7 +166,7 @@ def test_nothing_shows_before_its_checkpoint(program, server, gateway, top):
     assert json.loads(server.get(f"{top}/bad/{rejects}"))["raw"] == "bad,never,row"
     assert server.get(f"{top}/state/join-state.csv").count(b"\nh199") > 100
 
-    command = [program.binary, "state", "state", f"--output=join-state={url(top)}/export.csv"]
+    command = [program.binary, "state", "state", f"--output=/join-state={url(top)}/export.csv"]
     subprocess.run(command, cwd=program.directory, env=program.environment, check=True)
     assert server.get(f"{top}/export.csv") == server.get(f"{top}/state/join-state.csv")
 

@@ -42,7 +42,8 @@ pub(super) fn start_logging(quiet: bool) {
     let level = if quiet { LevelFilter::WARN } else { LevelFilter::INFO };
     // A RUST_LOG that names only some crates must not hide the warnings of the others.
     let chosen = env::var(EnvFilter::DEFAULT_ENV).unwrap_or_default();
-    let filter = EnvFilter::builder().parse_lossy(format!("{level},{chosen}"));
+    // The S3 client logs each of its retries, where the connector names an outage once.
+    let filter = EnvFilter::builder().parse_lossy(format!("{level},object_store=warn,{chosen}"));
     let subscriber = tracing_subscriber::fmt()
         .with_ansi(false)
         .event_format(LogLine { timed: !io::stderr().is_terminal() })

@@ -41,7 +41,9 @@ pub(super) struct Bucket {
     store: AmazonS3,
     runtime: Handle,
     turns: Arc<Semaphore>,
-    /// Until it has, a server that is out of reach is taken for a wrong address, and not waited for.
+    /// Whether an earlier run has used it.
+    is_known: bool,
+    /// Until it has, a server that is out of reach is taken for a wrong address, unless the bucket is known.
     has_answered: AtomicBool,
     /// What to check if it never answers.
     advice: String,
@@ -57,7 +59,7 @@ pub(super) struct Request<T> {
 
 impl Bucket {
     /// Takes its settings from the `AWS_*` variables, and makes no request yet.
-    pub(super) fn new(name: &str) -> Result<Arc<Self>, Error> {
+    pub(super) fn new(name: &str, is_known: bool) -> Result<Arc<Self>, Error> {
         let mut builder = AmazonS3Builder::from_env().with_bucket_name(name).with_retry(QUIET_RETRIES);
         let setting = |key| builder.get_config_value(&key);
         let endpoint =
@@ -100,6 +102,7 @@ impl Bucket {
             store,
             runtime: handle,
             turns: Arc::new(Semaphore::new(MAX_REQUESTS)),
+            is_known,
             has_answered: AtomicBool::new(false),
             advice,
             _alive: alive,
@@ -132,6 +135,7 @@ impl Bucket {
                 Err(RequestFailure { kind: FailureKind::Outage, reason }) => {
                     return Err(match self.has_answered.load(Ordering::Relaxed) {
                         true => Outage(reason).into(),
+                        false if self.is_known => Outage(format!("{reason}; {}", self.advice)).into(),
                         false => format!("{reason}; {}", self.advice).into(),
                     });
                 }

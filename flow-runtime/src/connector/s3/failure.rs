@@ -62,7 +62,7 @@ fn of_answer(text: &str) -> RequestFailure {
         (_, Some(code)) if PASSING_CODES.contains(&code) => FailureKind::Outage,
         (Some(408 | 429 | 500 | 502..), _) => FailureKind::Outage,
         (Some(404), None | Some("NoSuchKey")) => FailureKind::NoObject,
-        (Some(304 | 412 | 416), _) => FailureKind::OtherObject,
+        (Some(412 | 416), _) => FailureKind::OtherObject,
         _ => FailureKind::Refused,
     };
     let answer = match (code, element("Message"), status) {

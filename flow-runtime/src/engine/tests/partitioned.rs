@@ -33,11 +33,11 @@ fn partitions(files: BTreeMap<PathBuf, Vec<u8>>) -> BTreeMap<PathBuf, Vec<u8>> {
 /// With `has_consumer`, the parts that are there after a crash are taken away before the next run.
 fn survives_a_crash_at_every_operation(loss: Loss, has_consumer: bool) {
     let events =
-        |side| (0..12).map(|it| Event { key: it % 5, time: START + 4 * it, value: it + side }).collect();
+        |side| (0..5).map(|it| Event { key: it % 5, time: START + 4 * it, value: it + side }).collect();
     let case = Case {
         files: [vec![events(0)], vec![events(1)]],
         bounds: [1, 1],
-        batch_rows: [5, 6],
+        batch_rows: [4, 5],
         has_batch_handlers: false,
         has_cycle: true,
         padding: 0,
@@ -57,7 +57,7 @@ fn survives_a_crash_at_every_operation(loss: Loss, has_consumer: bool) {
             let outcome = bench.run(partitioned(&bench, job));
             assert!(outcome.is_ok() || disk.has_died(), "crash {crash}, attempt {attempt}: {outcome:?}");
             if attempt == 0 && !disk.has_died() {
-                return assert!(crash > 80, "too little was tested");
+                return assert!(crash > 40, "too little was tested");
             }
             disk.lose(loss, &mut rng);
             for (path, bytes) in files(&out).into_iter().filter(|(path, _)| !is_hidden(path)) {

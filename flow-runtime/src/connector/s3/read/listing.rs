@@ -64,12 +64,19 @@ struct FoundObjects {
 }
 
 impl ObjectListing {
-    pub(super) fn new(locations: &[&S3Location], options: &FileOptions, mode: Mode) -> Result<Self, Error> {
+    pub(super) fn new(
+        locations: &[&S3Location],
+        options: &FileOptions,
+        mode: Mode,
+        is_resumed: bool,
+    ) -> Result<Self, Error> {
         let mut places = Vec::<ListedPlace>::new();
         for &location in locations {
             let beside = places.iter().find(|place| place.location.bucket == location.bucket);
-            let bucket =
-                beside.map_or_else(|| Bucket::new(&location.bucket), |place| Ok(place.bucket.clone()))?;
+            let bucket = beside.map_or_else(
+                || Bucket::new(&location.bucket, is_resumed),
+                |place| Ok(place.bucket.clone()),
+            )?;
             places.push(ListedPlace { location: location.clone(), selection: location.selection()?, bucket });
         }
         Ok(Self {

@@ -16,10 +16,11 @@ pub(in crate::connector) fn open_source(
     options: &FileOptions,
     context: &InputContext,
 ) -> Result<Option<Box<dyn InputConnector>>, Error> {
-    if locations.is_empty() && !context.resumed.iter().any(|(id, _)| id.starts_with(SCHEME)) {
+    let is_resumed = context.resumed.iter().any(|(id, _)| id.starts_with(SCHEME));
+    if locations.is_empty() && !is_resumed {
         return Ok(None);
     }
     let place = Vec::from_iter(locations.iter().map(ToString::to_string)).join(", ");
-    let listing = ObjectListing::new(locations, options, context.mode)?;
+    let listing = ObjectListing::new(locations, options, context.mode, is_resumed)?;
     adapter::open_partitioned_source(&place, listing, context).map(Some)
 }

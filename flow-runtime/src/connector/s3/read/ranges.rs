@@ -25,6 +25,8 @@ const REQUESTS_AHEAD: u64 = 8;
 /// Asking for less than this saves no time.
 const SMALLEST_REQUEST: u64 = 64 << 10;
 const LARGEST_REQUEST: u64 = 8 << 20;
+/// Parquet up to this size is downloaded whole, which is quicker than asking for its parts in turn.
+const WHOLE_TABLE: u64 = 512 << 10;
 /// A row group is kept in memory whole if its wanted columns take at most this many times what is downloaded ahead.
 const LARGEST_ROW_GROUP: u64 = 4;
 const ROW_GROUPS_AHEAD: usize = 32;
@@ -106,7 +108,7 @@ impl ObjectBytes {
         if is_columnar {
             // Both ends say whether it is Parquet, and the footer is at the last.
             let (mut state, size) = (lock(&object.state), version.size);
-            let footer = if size <= 4 * SMALLEST_REQUEST { 0 } else { size - SMALLEST_REQUEST };
+            let footer = if size <= WHOLE_TABLE { 0 } else { size - SMALLEST_REQUEST };
             state.planned = object.cover(&mut state, footer..size, 0, LARGEST_REQUEST);
             let start = object.cover(&mut state, 0..4, 0, LARGEST_REQUEST);
             state.planned.extend(start);
@@ -185,10 +187,9 @@ impl ObjectBytes {
     fn request(&self, range: Range<u64>) -> Request<Bytes> {
         let (key, version) = (self.key.clone(), self.version.clone());
         self.bucket.start(|store| async move {
-            let if_match = version.etag.as_ref().map(|etag| format!("\"{etag}\""));
-            let options = GetOptions { range: Some(range.into()), if_match, ..GetOptions::default() };
+            let options = GetOptions { range: Some(range.into()), ..GetOptions::default() };
             let answer = store.get_opts(&key, options).await?;
-            // Not every server heeds the condition.
+            // `If-Match` would not do: some servers ignore it, and some then give one answer for gone and replaced.
             if ObjectVersion::of(&answer.meta) != version {
                 return Err(RequestFailure::new(FailureKind::OtherObject, "it was replaced"));
             }
@@ -215,9 +216,11 @@ impl ObjectBytes {
     /// The downloads that hold what the object has of `wanted`.
     fn downloads_of(&self, wanted: Range<u64>) -> impl Iterator<Item = Arc<Download>> {
         let (ahead, step, mut state) = (self.ahead(), self.request_bytes(), lock(&self.state));
-        let end =
-            if self.is_columnar { wanted.end } else { wanted.end.max(wanted.start.saturating_add(ahead)) };
-        let downloads = self.cover(&mut state, wanted.start..end, step, step);
+        // A first look starts nothing that it will not wait for, since a cancelled request costs its connection.
+        let beyond = if self.is_columnar { 0 } else { ahead - SMALLEST_REQUEST };
+        let end = wanted.end.max(wanted.start.saturating_add(beyond));
+        let downloads =
+            self.cover(&mut state, wanted.start..end, step, length(&wanted).clamp(step, LARGEST_REQUEST));
         state.recent.extend(downloads.iter().filter(|it| Arc::strong_count(it) == 1).cloned());
         let mut bytes = size_of_all(&state.recent);
         let is_needed = |oldest: &Arc<Download>| downloads.iter().any(|it| Arc::ptr_eq(it, oldest));

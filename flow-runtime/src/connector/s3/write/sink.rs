@@ -92,7 +92,8 @@ impl OpenedOutput {
         let encoder = FileEncoder::open(name, kind, context.schema(), options)?;
         let mut parts =
             PartWriter::new(encoder, SpoolStore::new(context.directory(), place.clone(), key.len()));
-        let bucket = Bucket::new(&location.bucket)?;
+        let bucket =
+            Bucket::new(&location.bucket, matches!(delivery, Delivery::Durable { checkpoint: 1.., .. }))?;
         if let Some(names) = &names {
             bucket.list(&key, &|attempt| context.retry(attempt), |object| {
                 let below = object.location.as_ref().strip_prefix(&key).filter(|_| object.size > 0);

@@ -2,7 +2,7 @@
 
 use quote::ToTokens;
 use syn::visit_mut::VisitMut;
-use syn::{Error, FnArg, GenericParam, Safety, Signature, Type};
+use syn::{Error, FnArg, GenericParam, PathArguments, Safety, Signature, Type};
 
 pub(super) fn signature(signature: &Signature, errors: &mut Vec<Error>) {
     let mut refuse = |tokens: &dyn ToTokens, message: &str| errors.push(Error::new_spanned(tokens, message));
@@ -39,10 +39,12 @@ pub(super) fn signature(signature: &Signature, errors: &mut Vec<Error>) {
                     refuse(reference, message);
                 } else if let Some(opaque) = impl_trait(&input.ty) {
                     refuse(&opaque, "a handler cannot be generic; name the type");
-                } else if let Some(borrowed) = borrowed_in_collection(&input.ty) {
-                    let message = "a collection outlives the rows that it was made from, so it cannot borrow; use `String` \
-                                   for `&str`, and `Vec<u8>` for `&[u8]`";
-                    refuse(&borrowed, message);
+                } else if let Some((keeper, borrowed)) = borrowed_and_kept(&input.ty) {
+                    let message = format!(
+                        "{keeper} outlives the rows that it was made from, so it cannot borrow; use `String` for `&str`, \
+                         and `Vec<u8>` for `&[u8]`"
+                    );
+                    refuse(&borrowed, &message);
                 }
             }
         }
@@ -64,21 +66,35 @@ pub(super) fn impl_trait(ty: &Type) -> Option<syn::TypeImplTrait> {
 }
 
 /// The compiler would refuse it too, but in words about lifetimes of traits that users never see.
-fn borrowed_in_collection(ty: &Type) -> Option<syn::TypeReference> {
+fn borrowed_and_kept(ty: &Type) -> Option<(&'static str, syn::TypeReference)> {
     #[derive(Default)]
     struct Finder {
-        is_inside: bool,
-        found: Option<syn::TypeReference>,
+        /// What keeps the type that is being visited.
+        keeper: Option<&'static str>,
+        found: Option<(&'static str, syn::TypeReference)>,
     }
 
     impl VisitMut for Finder {
         fn visit_path_segment_mut(&mut self, segment: &mut syn::PathSegment) {
-            self.is_inside |= segment.ident == "MapState" || segment.ident == "ListState";
+            let is_outermost = self.keeper.is_none();
+            match (segment.ident.to_string().as_str(), &mut segment.arguments) {
+                ("MapState" | "ListState", _) if is_outermost => self.keeper = Some("a collection"),
+                // The key of a `Closed` comes first, and may borrow.
+                ("Window" | "Closed", PathArguments::AngleBracketed(list)) if is_outermost => {
+                    self.keeper = Some("a window's accumulator");
+                    return list
+                        .args
+                        .last_mut()
+                        .into_iter()
+                        .for_each(|last| self.visit_generic_argument_mut(last));
+                }
+                _ => {}
+            }
             self.visit_path_arguments_mut(&mut segment.arguments);
         }
 
         fn visit_type_reference_mut(&mut self, found: &mut syn::TypeReference) {
-            self.found = self.is_inside.then(|| found.clone());
+            self.found = self.keeper.map(|keeper| (keeper, found.clone()));
         }
     }
 

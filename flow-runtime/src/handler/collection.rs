@@ -124,6 +124,16 @@ impl<K: Ord + Clone, V> MapState<'_, K, V> {
     }
 }
 
+/// As [`MapState::iter`], which saves an allocation.
+impl<'a, K: Ord + Clone, V> IntoIterator for &'a MapState<'_, K, V> {
+    type Item = (&'a K, &'a V);
+    type IntoIter = Box<dyn DoubleEndedIterator<Item = Self::Item> + 'a>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        Box::new(self.iter())
+    }
+}
+
 /// What [`MapState::get_or_default`] takes: the key itself, or borrowed text, which is copied only if it is new.
 pub trait MapKey<K> {
     #[doc(hidden)]
@@ -201,6 +211,16 @@ impl<T> ListState<'_, T> {
     #[inline]
     pub fn clear(&mut self) {
         self.0.clear();
+    }
+}
+
+/// As [`ListState::iter`], which saves an allocation.
+impl<'a, T> IntoIterator for &'a ListState<'_, T> {
+    type Item = &'a T;
+    type IntoIter = Box<dyn DoubleEndedIterator<Item = &'a T> + 'a>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        Box::new(self.iter())
     }
 }
 

@@ -26,8 +26,8 @@ fn contents<'a>(
     counts: &MapState<u64, u64>,
     prices: &ListState<u64>,
 ) -> Contents<'a> {
-    let counts = counts.iter().map(|(&key, &count)| (key, count)).collect();
-    Contents { symbol, time, counts, prices: prices.iter().copied().collect(), previous: None }
+    let counts = counts.into_iter().map(|(&key, &count)| (key, count)).collect();
+    Contents { symbol, time, counts, prices: prices.into_iter().copied().collect(), previous: None }
 }
 
 #[computation(id = "keep", key = symbol)]

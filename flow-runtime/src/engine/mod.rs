@@ -12,6 +12,7 @@ mod exchange;
 mod graph;
 mod ids;
 mod job;
+mod pace;
 mod pool;
 mod report;
 mod sink;

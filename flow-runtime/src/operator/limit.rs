@@ -31,7 +31,6 @@ impl CallLimit {
     }
 
     /// How much less time the calls since the last asking would have taken, had `concurrency` always been in flight.
-    #[expect(dead_code)]
     pub(crate) fn take_unused(&self) -> Duration {
         mem::take(&mut lock(&self.unused))
     }

@@ -27,8 +27,11 @@ pub(in crate::engine) struct Manifest {
     pub committed_at: u64,
     /// When the first run on this directory started.
     pub started_at: u64,
-    /// How many steps have been taken.
+    /// How many steps have ended.
     pub steps: u64,
+    /// If the next step has begun, how many rows each stream has had in it. Message ids go on from there.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub step_rows: BTreeMap<String, u32>,
     pub finished: bool,
     pub next_segment: u32,
     pub watermarks: BTreeMap<String, u64>,
@@ -85,6 +88,17 @@ pub(in crate::engine) struct StoredSource {
     pub removed: Vec<u64>,
     #[serde(default)]
     pub segment: Option<Segment>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub open_step: Option<OpenStep>,
+}
+
+/// A step that was cut, with what it has taken so far.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(in crate::engine) struct OpenStep {
+    /// The ordinal of its partition.
+    pub partition: u64,
+    pub records: usize,
+    pub bytes: usize,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -24,7 +24,7 @@ pub(super) use directory::StateDirectory;
 pub(crate) use edit::{Import, StateEdit};
 pub(crate) use inspect::{ComputationContents, DirectoryContents, StoredCheckpoint};
 pub(super) use log::SegmentLog;
-pub(super) use manifest::{Manifest, StoredOutput, StoredPartition, StoredSource};
+pub(super) use manifest::{Manifest, OpenStep, StoredOutput, StoredPartition, StoredSource};
 pub(super) use partitions::PartitionLog;
 pub(super) use restore::restore;
 pub(super) use snapshot::snapshot;

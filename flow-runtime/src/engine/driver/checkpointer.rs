@@ -66,7 +66,7 @@ impl Checkpointer {
             }
             None => Vec::new(),
         };
-        dataflow.resume(manifest.steps, |name| manifest.watermarks.get(name).copied());
+        dataflow.resume(&manifest);
         Ok(Self {
             running: None,
             is_periodic: directory.is_some() || job.mode == Mode::Follow,
@@ -174,6 +174,7 @@ impl Checkpointer {
         dataflow: &mut Dataflow,
         outputs: &Outputs,
     ) -> Result<(), Error> {
+        sources.flush_rejects(outputs)?;
         self.number += 1;
         self.commit(finished, sources, dataflow, &outputs.continuous().collect::<Vec<_>>())
     }
@@ -214,6 +215,7 @@ impl Checkpointer {
             checkpoint: self.number,
             committed_at: unix_now(),
             steps: dataflow.steps(),
+            step_rows: dataflow.named_step_rows(),
             finished,
             watermarks: dataflow.named_watermarks().collect(),
             computations: Vec::new(),

@@ -1,9 +1,12 @@
 //! The computations and the watermarks between them: takes a round through the graph.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::lateness::Lateness;
 use crate::connector::input::Mode;
+use crate::engine::checkpoint::Manifest;
 use crate::engine::exchange::{Round, StepRows};
 use crate::engine::graph::{Pass, Plan, Schedule};
 use crate::engine::ids::{ByNode, ByStream, ByWatermark, NodeId, StreamId};
@@ -21,8 +24,10 @@ pub(super) struct Dataflow {
     schedule: Schedule,
     /// As they stand between rounds.
     watermarks: ByWatermark<Watermark>,
-    /// How many steps have ever been taken.
+    /// How many steps have ever ended.
     steps: u64,
+    /// If the last step was cut, how many rows each stream has had in it.
+    step_rows: ByStream<u32>,
     lateness: Lateness,
     /// How many rows each stream has had, besides those that its stage wrote itself.
     rows: ByStream<u64>,
@@ -43,6 +48,7 @@ impl Dataflow {
             schedule: Schedule::new(&plan)?,
             watermarks: plan.watermark_names.map(|_| Watermark::START),
             steps: 0,
+            step_rows: plan.streams.map(|_| 0),
             lateness: Lateness::new(job.fail_on_late),
             rows: plan.streams.map(|_| 0),
             rejected: plan.streams.map(|_| 0),
@@ -52,11 +58,18 @@ impl Dataflow {
         })
     }
 
-    /// Goes on from a checkpoint's count of steps and its watermarks, which `stored` finds by name.
-    pub(super) fn resume(&mut self, steps: u64, stored: impl Fn(&str) -> Option<u64>) {
-        self.steps = steps;
+    /// Goes on from a checkpoint's step and watermarks.
+    pub(super) fn resume(&mut self, manifest: &Manifest) {
+        self.steps = manifest.steps;
+        self.step_rows = self.plan.streams.map(|it| manifest.step_rows.get(&*it.id).copied().unwrap_or(0));
+        let stored = |name: &String| manifest.watermarks.get(name).copied();
         self.watermarks =
             self.plan.watermark_names.map(|name| stored(name).map_or(Watermark::START, Watermark));
+    }
+
+    pub(super) fn named_step_rows(&self) -> BTreeMap<String, u32> {
+        let counts = self.step_rows.entries().filter(|&(_, &rows)| rows > 0);
+        counts.map(|(stream, &rows)| (self.plan.streams[stream].id.to_string(), rows)).collect()
     }
 
     pub(super) fn steps(&self) -> u64 {
@@ -96,7 +109,14 @@ impl Dataflow {
     }
 
     pub(super) fn new_round(&self, now: u64) -> Round {
-        Round::new(&self.plan, &self.watermarks, self.steps, now)
+        let row_counts = self.step_rows.map(|&rows| (0, rows));
+        Round { row_counts, ..Round::new(&self.plan, &self.watermarks, self.steps, now) }
+    }
+
+    /// For how long `async` computations have waited with fewer calls in flight than they may have, since the last time.
+    pub(super) fn take_unused_time(&self) -> Duration {
+        let programs = self.plan.nodes.iter().flat_map(|node| &node.program);
+        programs.flat_map(|program| &program.limit).map(|limit| limit.take_unused()).sum()
     }
 
     /// Takes the sources' rows through every pass, and gives each stream's rows to its outputs.
@@ -116,7 +136,7 @@ impl Dataflow {
             self.lateness.take_missed_windows(plan, round, pass.node)?;
         }
         round.rows.iter().for_each(|part| self.rows[part.stream] += part.len() as u64);
-        round.rejected.iter().for_each(|&(_, stream, _)| self.rejected[stream] += 1);
+        round.rejected.iter().flatten().for_each(|&(_, stream, _)| self.rejected[stream] += 1);
         for (stream, planned) in
             plan.streams.entries().filter(|(_, it)| outputs.of_stream(&it.id).next().is_some())
         {
@@ -128,7 +148,9 @@ impl Dataflow {
             }
         }
         self.watermarks = round.watermarks.after_last_step();
-        self.steps += round.steps() as u64;
+        self.steps += round.ending_steps() as u64;
+        self.step_rows =
+            round.row_counts.map(|&(step, rows)| if step == round.ending_steps() { rows } else { 0 });
         Ok(())
     }
 

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 
+use super::budget::RoundBudget;
 use super::checkpointer::Checkpointer;
 use super::dataflow::Dataflow;
 use super::sources::{RoundEnd, Sources};
@@ -13,7 +14,7 @@ use crate::connector::input::Mode;
 use crate::connector::output::Delivery;
 use crate::engine::batch::{table_error, values_of};
 use crate::engine::checkpoint::Manifest;
-use crate::engine::exchange::{MOST_STEPS, Round, StepRows};
+use crate::engine::exchange::{Round, StepRows};
 use crate::engine::graph::Plan;
 use crate::engine::job::{Clock, Content, Job, Output};
 use crate::engine::pool::Threads;
@@ -26,10 +27,6 @@ use crate::error::Error;
 use crate::operator::Pipeline;
 use crate::size::row_bytes;
 
-/// Rounds are made shorter when handlers are slow or emit much, so that signals are heard and memory is bounded.
-const ROUND_TIME: Duration = Duration::from_millis(100);
-const ROUND_EMITTED_BYTES: usize = 16 << 20;
-
 pub(crate) struct Engine {
     /// First, so that the threads have stopped when the rest is dropped.
     threads: Threads,
@@ -40,8 +37,7 @@ pub(crate) struct Engine {
     monitor: Arc<Monitor>,
     clock: Clock,
     mode: Mode,
-    /// How many steps the next round may have.
-    round_steps: usize,
+    budget: RoundBudget,
     /// How many steps in a row were taken only to fire timers.
     timer_steps: u32,
     pub(super) phase: Phase,
@@ -123,6 +119,7 @@ impl Engine {
         };
         let mut engine = Self {
             outputs: job.outputs.into_iter().map(open).collect::<Result<_, _>>()?,
+            budget: RoundBudget::new(&dataflow, pool.workers()),
             threads,
             sources,
             dataflow,
@@ -130,7 +127,6 @@ impl Engine {
             monitor,
             clock: job.clock,
             mode: job.mode,
-            round_steps: 1,
             timer_steps: 0,
             phase: Phase::Starting,
         };
@@ -145,16 +141,20 @@ impl Engine {
             return Ok(Activity::Waiting);
         }
         let (mut round, workers) = (self.dataflow.new_round(self.clock.now()), self.threads.pool().workers());
-        let end = self.sources.fill(&mut round, self.round_steps, workers, &mut self.dataflow)?;
+        // Calls for a peek, between rounds, say nothing of this one.
+        self.dataflow.take_unused_time();
+        let started = Instant::now();
+        let end = self.sources.fill(&mut round, &mut self.budget, workers, &mut self.dataflow)?;
         if round.steps() > 0 {
             self.timer_steps = 0;
         } else if self.has_due_work(end, round.now) {
             self.timer_steps += 1;
+            self.sources.end_open_step();
             round.add_step(None);
         }
         let has_steps = round.steps() > 0;
         if has_steps {
-            self.run_round(&mut round, end)?;
+            self.run_round(&mut round, started)?;
         }
         if self.sources.take_has_changed() || has_steps {
             self.checkpointer.note_change();
@@ -182,17 +182,14 @@ impl Engine {
         }
     }
 
-    /// Also decides from the time and memory that the round took how many steps the next may have.
-    fn run_round(&mut self, round: &mut Round, end: RoundEnd) -> Result<(), Error> {
-        let (started, read) = (Instant::now(), round.rows.len());
+    /// `started` is when the round began to be filled, since a source's handler may run then.
+    fn run_round(&mut self, round: &mut Round, started: Instant) -> Result<(), Error> {
+        let read = round.rows.len();
         self.dataflow.run(round, &self.outputs, self.threads.pool())?;
         let size = |it: &StepRows| row_bytes(&it.chunk.batch, it.rows.start as usize..it.rows.end as usize);
-        let emitted: usize = round.rows[read..].iter().map(size).sum();
-        let load =
-            started.elapsed().div_duration_f64(ROUND_TIME).max(emitted as f64 / ROUND_EMITTED_BYTES as f64);
-        if !self.dataflow.is_stepwise() && (load > 1.0 || end == RoundEnd::Full) {
-            self.round_steps = ((round.steps() as f64 / load.max(0.5)) as usize).clamp(1, MOST_STEPS);
-        }
+        // The wait for the slowest `async` call would be no shorter in a smaller round, so it does not count.
+        let elapsed = started.elapsed().saturating_sub(self.dataflow.take_unused_time());
+        self.budget.end_round(elapsed, round.rows[read..].iter().map(size).sum());
         Ok(())
     }
 
@@ -299,6 +296,7 @@ impl Engine {
     /// Works until there is nothing to do, and gives all rows to the sinks.
     pub(crate) fn settle(&mut self) -> Result<IdleReason, Error> {
         self.timer_steps = 0;
+        self.budget.keep_steps_whole();
         loop {
             match self.advance()? {
                 Activity::Worked => {}

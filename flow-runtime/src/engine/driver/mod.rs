@@ -3,6 +3,7 @@
 //! The `main_loop` decides when to work, wait and stop. Each time that it works, the `engine` has the `sources` fill a
 //! round, the `dataflow` take it through the computations, and the `checkpointer` commit what is due.
 
+mod budget;
 mod checkpointer;
 mod dataflow;
 mod engine;

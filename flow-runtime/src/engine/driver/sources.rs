@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
+use super::budget::RoundBudget;
 use super::dataflow::Dataflow;
 use crate::connector::input::BadRow;
 use crate::engine::checkpoint::Manifest;
-use crate::engine::exchange::Round;
+use crate::engine::exchange::{MOST_STEPS, Round};
 use crate::engine::graph::Plan;
 use crate::engine::job::Input;
 use crate::engine::report::{Holder, InputReport};
@@ -23,8 +24,8 @@ const REJECTS_PER_BATCH: usize = 1024;
 pub(super) struct Sources {
     /// They are in the order of their computations' ids, which breaks ties between equal watermarks.
     pub all: Vec<SourceDriver>,
-    /// The bad rows that have not been written yet, each after its step and the name of its input or stream.
-    rejects: Vec<(usize, String, BadRow)>,
+    /// The bad rows that have not been written yet, each after its step and pass, and the name of its input or stream.
+    rejects: Vec<((usize, usize), String, BadRow)>,
 }
 
 /// Why a round has no more steps.
@@ -68,11 +69,16 @@ impl Sources {
         self.all.iter_mut().fold(false, |any, source| any | mem::take(&mut source.has_changed))
     }
 
-    /// Adds at most so many steps to the round, each from the source whose watermark is lowest.
+    /// The next step that is added, whatever its source, stands as the last part of the one that was cut.
+    pub(super) fn end_open_step(&mut self) {
+        self.all.iter_mut().for_each(SourceDriver::end_open_step);
+    }
+
+    /// Adds steps to the round, each from the source whose watermark is lowest. The rest of one that was cut comes first.
     pub(super) fn fill(
         &mut self,
         round: &mut Round,
-        most_steps: usize,
+        budget: &mut RoundBudget,
         workers: usize,
         dataflow: &mut Dataflow,
     ) -> Result<RoundEnd, Error> {
@@ -86,16 +92,21 @@ impl Sources {
         }
         let (mut all_records, mut all_bytes) = (0, 0);
         let (mut held, mut fills_a_table) = (Vec::new(), false);
+        let most_steps = if dataflow.is_stepwise() { 1 } else { MOST_STEPS };
         while round.steps() < most_steps
+            && !budget.is_spent()
             && all_records < ROUND_RECORDS * workers
             && all_bytes < ROUND_BYTES * workers
         {
-            if self.all.iter().any(|source| is_ahead(source, &dataflow.plan, round)) {
+            let open = self.all.iter().position(SourceDriver::has_open_step);
+            if open.is_none() && self.all.iter().any(|source| is_ahead(source, &dataflow.plan, round)) {
                 round.add_step(None);
                 self.all.iter().for_each(|source| advance_watermark(source, &dataflow.plan, round));
                 continue;
             }
-            let candidates = self.all.iter().enumerate().filter(|(number, _)| !held.contains(number));
+            let may_step =
+                |number: &usize| open.map_or_else(|| !held.contains(number), |open| open == *number);
+            let candidates = self.all.iter().enumerate().filter(|(number, _)| may_step(number));
             let lowest =
                 candidates.filter_map(|(number, it)| Some((!it.goes_first, it.lowest()?, number))).min();
             let Some((goes_later, _, number)) = lowest else { return Ok(RoundEnd::NoRecords) };
@@ -105,15 +116,20 @@ impl Sources {
             }
             fills_a_table = !goes_later;
             let (source, steps) = (&mut self.all[number], round.steps());
-            let limit = read_limit(source, dataflow);
-            let outcome = source.step(round, dataflow.stages[source.node].source_shard(), limit)?;
+            let (node, limit) = (source.node, read_limit(source, dataflow));
+            let outcome =
+                source.step(round, dataflow.stages[node].source_shard(), limit, budget.cut_after(node))?;
             self.take_rejects(number, steps)?;
             match outcome {
                 StepOutcome::Stepped { records, bytes } => {
-                    (all_records, all_bytes) = (all_records + records, all_bytes + bytes)
+                    (all_records, all_bytes) = (all_records + records, all_bytes + bytes);
+                    budget.spend(node, records);
                 }
                 StepOutcome::NotReady => return Ok(RoundEnd::NotReady),
                 StepOutcome::Held => held.push(number),
+            }
+            if round.is_cut {
+                break;
             }
             if round.steps() > steps {
                 advance_watermark(&self.all[number], &dataflow.plan, round);
@@ -124,8 +140,9 @@ impl Sources {
 
     fn take_rejects(&mut self, number: usize, step: usize) -> Result<(), Error> {
         let source = &mut self.all[number];
-        self.rejects
-            .extend(source.take_rejects()?.into_iter().map(|reject| (step, source.name.clone(), reject)));
+        self.rejects.extend(
+            source.take_rejects()?.into_iter().map(|reject| ((step, 0), source.name.clone(), reject)),
+        );
         Ok(())
     }
 
@@ -137,14 +154,30 @@ impl Sources {
         plan: &Plan,
         outputs: &Outputs,
     ) -> Result<(), Error> {
-        let mut rejects = mem::take(&mut self.rejects);
-        for (step, stream, reject) in round.rejected {
-            let stream = &plan.streams[stream];
-            let input = self.all.iter().find(|source| Some(source.node) == stream.producer);
-            rejects.push((step, input.map_or(&*stream.id, |source| &source.name).to_owned(), reject));
+        let ended = round.ending_steps();
+        for (pass, rejected) in (1..).zip(round.rejected) {
+            for (step, stream, reject) in rejected {
+                let stream = &plan.streams[stream];
+                let input = self.all.iter().find(|source| Some(source.node) == stream.producer);
+                self.rejects.push((
+                    (step, pass),
+                    input.map_or(&*stream.id, |source| &source.name).to_owned(),
+                    reject,
+                ));
+            }
         }
-        rejects.sort_by_key(|&(step, ..)| step);
-        rejects.chunks(REJECTS_PER_BATCH).try_for_each(|rejects| {
+        self.rejects.sort_by_key(|&(place, ..)| place);
+        let is_open = self.all.iter().any(SourceDriver::has_open_step);
+        let waiting =
+            self.rejects.split_off(self.rejects.partition_point(|((step, _), ..)| !is_open || *step < ended));
+        self.flush_rejects(outputs)?;
+        self.rejects.extend(waiting.into_iter().map(|((_, pass), input, reject)| ((0, pass), input, reject)));
+        Ok(())
+    }
+
+    /// Writes the bad rows that wait for the rest of their step, as a checkpoint must.
+    pub(super) fn flush_rejects(&mut self, outputs: &Outputs) -> Result<(), Error> {
+        mem::take(&mut self.rejects).chunks(REJECTS_PER_BATCH).try_for_each(|rejects| {
             outputs.write_rejects(&rejects_batch(rejects.iter().map(|(_, input, reject)| (&**input, reject))))
         })
     }

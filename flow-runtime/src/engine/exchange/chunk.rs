@@ -84,7 +84,7 @@ pub(crate) struct ChunkRoute {
     pub rows: InputRows,
     /// They are left out if the consumer has no use for them.
     pub keys: Keys,
-    /// The rows that each shard owns, ascending.
+    /// The rows that each shard owns, ascending. A stateless map has no such lists.
     picks: Vec<Vec<u32>>,
 }
 
@@ -130,12 +130,8 @@ impl Chunk {
             let Some(program) = &node.program else { continue };
             let rows = program.with_key_columns(self.stream(), &self.batch);
             let (keys, picks) = if node.spec.is_map {
-                // Any shard may handle any row, so each takes one stretch, and nothing is hashed.
-                let end = |shard: usize| (shard * self.batch.num_rows() / node.shards) as u32;
-                (
-                    Keys::default(),
-                    (0..node.shards).map(|shard| (end(shard)..end(shard + 1)).collect()).collect(),
-                )
+                // Any shard may handle any row, so rows are shared out only when a round is known.
+                (Keys::default(), Vec::new())
             } else if node.is_keyed() || node.shards > 1 {
                 if let Some(column) = node.layout.codec.misfit(rows.schema_ref()) {
                     return Err(Error::Failed(format!(

@@ -19,14 +19,16 @@ pub(crate) struct Round {
     pub watermarks: RoundWatermarks,
     /// What the sources and the passes so far have emitted, in their order.
     pub rows: Vec<StepRows>,
-    /// The rows that handlers have rejected, each after its step and its stream.
-    pub rejected: Vec<(usize, StreamId, BadRow)>,
+    /// For each pass of handlers, the rows that they have rejected, each after its step and its stream.
+    pub rejected: Vec<Vec<(usize, StreamId, BadRow)>>,
     /// The rows that missed their windows in the pass that has just run, one by one.
     pub late: Vec<StepRows>,
     /// For each step, the record with the latest event time that its source had given before.
     pub max_time_rows: Vec<Option<MaxTimeRow>>,
     /// The last step in which each stream had rows, and how many. Rows are numbered within their step for their ids.
-    pub(super) row_counts: ByStream<(usize, u32)>,
+    pub row_counts: ByStream<(usize, u32)>,
+    /// Whether the last step goes on in the next round. Until it ends, no watermark moves and no timer fires.
+    pub is_cut: bool,
 }
 
 #[derive(Clone)]
@@ -62,11 +64,17 @@ impl Round {
             late: Vec::new(),
             max_time_rows: Vec::new(),
             row_counts: plan.streams.map(|_| (0, 0)),
+            is_cut: false,
         }
     }
 
     pub(crate) fn steps(&self) -> usize {
         self.max_time_rows.len()
+    }
+
+    /// How many of its steps end in it.
+    pub(crate) fn ending_steps(&self) -> usize {
+        self.steps() - usize::from(self.is_cut)
     }
 
     pub(crate) fn add_step(&mut self, max_time_row: Option<MaxTimeRow>) {

@@ -1,5 +1,6 @@
 //! What does not change during a run: the pipeline's graph, and the order in which its computations run.
 
+mod cuts;
 mod plan;
 mod schedule;
 

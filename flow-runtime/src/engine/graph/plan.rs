@@ -99,7 +99,7 @@ impl Plan {
         reached.iter().copied().any(fills)
     }
 
-    fn reached_from(&self, node: NodeId) -> Vec<NodeId> {
+    pub(super) fn reached_from(&self, node: NodeId) -> Vec<NodeId> {
         let mut reached = vec![node];
         let mut next = 0;
         while let Some(&node) = reached.get(next) {
@@ -231,7 +231,12 @@ impl Node {
     }
 
     pub(crate) fn is_async(&self) -> bool {
-        self.program.as_ref().is_some_and(|program| program.is_async())
+        self.concurrency().is_some()
+    }
+
+    /// How many calls it may have in flight, if its handlers are `async`.
+    pub(crate) fn concurrency(&self) -> Option<usize> {
+        Some(self.program.as_ref()?.limit.as_ref()?.concurrency)
     }
 
     /// Whether anything is kept for a key.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::batch::DecodedBatch;
 use super::decode::BatchDecoder;
+use super::handling::handle_now;
 use super::output::SourceOutput;
 use super::read_ahead::{Halt, NextPiece, ReadAhead, ReadContext, ReadPace};
 use super::rejects::fatal;
@@ -199,26 +200,49 @@ impl PartitionCursor {
         self.take(&vec![0..0; count], rejects);
     }
 
-    /// The event time that the partition starts at, if the step holds one.
+    /// Runs a handler that runs ahead for at most so many of the step's records that it has not had yet.
+    pub(super) fn handle(
+        &mut self,
+        context: &ReadContext,
+        step: &StepRange,
+        most: usize,
+    ) -> Result<(), Error> {
+        handle_now(
+            (&context.decoder, &context.pool),
+            &mut self.batches,
+            &step.ranges,
+            most,
+            self.partition.id(),
+        )
+    }
+
+    /// The event time that the partition starts at, or 0 if the step holds none. It is `None` while that depends on
+    /// records that have not been handled.
     pub(super) fn first_time(&self, decoder: &BatchDecoder, step: &StepRange) -> Result<Option<u64>, Error> {
         let first = |latest: &[u64]| latest.iter().copied().find(|&time| time > 0);
-        if decoder.runs_ahead() {
-            return Ok(self
-                .output(step)
-                .find_map(|(it, records)| first(&it.latest[records.start as usize..records.end as usize])));
+        if !decoder.runs_ahead() {
+            let (records, mut shard) = (self.gather(step)?, decoder.new_shard());
+            let output = SourceOutput::new(decoder, &records, shard.as_mut(), self.partition.id())?;
+            return Ok(Some(first(&output.latest).unwrap_or(0)));
         }
-        let output = decoder.with_scratch_shard(|shard| {
-            SourceOutput::new(decoder, &self.gather(step)?, shard, self.partition.id())
-        })?;
-        Ok(first(&output.latest))
+        for (batch, range) in self.batches.iter().zip(&step.ranges) {
+            let mut outputs = batch.outputs(range.clone());
+            let found = outputs.find_map(|(it, own)| first(&it.latest[own.start as usize..own.end as usize]));
+            if found.is_some() || batch.unhandled() < range.end {
+                return Ok(found);
+            }
+        }
+        Ok(Some(0))
     }
 
     /// The numbers of records to look for a first event time in. A handler with state gets just its first step.
     pub(super) fn peeks(&self, decoder: &BatchDecoder) -> Vec<usize> {
+        let (node, step) = (decoder.node(), decoder.node().spec.max_rows_per_batch);
         match (self.is_fresh(), decoder.runs_ahead()) {
             (false, _) => vec![1],
             (true, true) => vec![1, PEEKED_RECORDS / 100, PEEKED_RECORDS],
-            (true, false) => vec![decoder.node().spec.max_rows_per_batch],
+            (true, false) if node.program.iter().any(|program| program.has_batch_handler()) => vec![step],
+            (true, false) => vec![1, step],
         }
     }
 
@@ -232,9 +256,12 @@ impl PartitionCursor {
 
     /// Ends the step before the first record that gives an event time after `limit`. Returns that time, or 0.
     pub(super) fn hold_back(&self, step: &mut StepRange, limit: u64) -> u64 {
-        let held = self.output(step).enumerate().find_map(|(decoded, (output, mut records))| {
-            let record = records.find(|&record| output.latest[record as usize] > limit)?;
-            Some((decoded, record, output.latest[record as usize]))
+        let held = self.batches.iter().zip(&step.ranges).enumerate().find_map(|(decoded, (batch, range))| {
+            let times = batch
+                .outputs(range.clone())
+                .flat_map(|(it, own)| &it.latest[own.start as usize..own.end as usize]);
+            let (record, &time) = range.clone().zip(times).find(|&(_, &time)| time > limit)?;
+            Some((decoded, record, time))
         });
         let Some((decoded, record, time)) = held else { return 0 };
         step.ranges.truncate(decoded + 1);
@@ -243,15 +270,12 @@ impl PartitionCursor {
         time
     }
 
-    /// What the step's records gave, where that was worked out ahead.
+    /// What the step's records gave, once a handler that runs ahead has had them.
     pub(super) fn output<'a>(
         &'a self,
         step: &'a StepRange,
     ) -> impl Iterator<Item = (&'a SourceOutput, Range<u32>)> {
-        self.batches
-            .iter()
-            .zip(&step.ranges)
-            .filter_map(|(decoded, range)| Some((decoded.output.as_ref()?, range.clone())))
+        self.batches.iter().zip(&step.ranges).flat_map(|(decoded, range)| decoded.outputs(range.clone()))
     }
 
     /// The records of a step that has some.
@@ -269,7 +293,7 @@ impl PartitionCursor {
             let first = rejects.len();
             rejects
                 .extend(std::iter::from_fn(|| decoded.rejects.pop_if(|it| is_last || it.before_row < end)));
-            rejects.extend(decoded.output.iter().flat_map(|output| output.rejects(range.clone())));
+            rejects.extend(decoded.handler_rejects(range.clone()));
             rejects[first..].sort_by_key(|reject| reject.before_row);
             self.records += range.len() as u64;
             self.skipped_lines += decoded.origin.skipped_lines(range.start as usize..end);

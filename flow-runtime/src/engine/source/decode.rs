@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use crate::engine::graph::{Node, Plan};
 use crate::engine::ids::NodeId;
 use crate::engine::job::Clock;
+use crate::engine::pace::Pace;
 use crate::engine::stage::Shard;
 use crate::error::Error;
 use crate::system::lock;
@@ -20,6 +21,8 @@ pub(super) struct BatchDecoder {
     pub keep_going: bool,
     /// A shard is used again, because it has learned how much room its rows need.
     pub idle_shards: Mutex<Vec<Shard>>,
+    /// How many records the handler is given at once, ahead of their step.
+    pub pace: Mutex<Pace>,
 }
 
 impl BatchDecoder {
@@ -35,16 +38,20 @@ impl BatchDecoder {
             && !node.program.as_ref().is_some_and(|it| it.has_batch_handler())
     }
 
-    /// Lends `work` a shard whose state nobody keeps, if there is a handler.
+    /// An empty shard whose state nobody keeps, if there is a handler.
+    pub(super) fn new_shard(&self) -> Option<Shard> {
+        self.node().program.as_ref().map(|program| Shard::new(&self.plan, self.node, program, false))
+    }
+
+    /// Lends `work` such a shard, which may have been used before.
     pub(super) fn with_scratch_shard<R>(
         &self,
         work: impl FnOnce(Option<&mut Shard>) -> Result<R, Error>,
     ) -> Result<R, Error> {
-        let Some(program) = &self.node().program else { return work(None) };
         let idle = lock(&self.idle_shards).pop();
-        let mut shard = idle.unwrap_or_else(|| Shard::new(&self.plan, self.node, program, false));
-        let result = work(Some(&mut shard))?;
-        lock(&self.idle_shards).push(shard);
+        let mut shard = idle.or_else(|| self.new_shard());
+        let result = work(shard.as_mut())?;
+        lock(&self.idle_shards).extend(shard);
         Ok(result)
     }
 }

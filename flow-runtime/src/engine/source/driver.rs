@@ -19,11 +19,12 @@ use super::rejects::fatal;
 use super::watermark::SourceWatermark;
 use crate::connector::RunLink;
 use crate::connector::input::{BadRow, InputConnector, InputContext, Mode, Position};
-use crate::engine::checkpoint::{CheckpointRecord, PartitionLog, PendingCheckpoint, StoredSource};
+use crate::engine::checkpoint::{CheckpointRecord, OpenStep, PartitionLog, PendingCheckpoint, StoredSource};
 use crate::engine::exchange::{MaxTimeRow, Round};
 use crate::engine::graph::Plan;
 use crate::engine::ids::NodeId;
 use crate::engine::job::{Clock, Input};
+use crate::engine::pace::Pace;
 use crate::engine::pool::{Notify, Pool};
 use crate::engine::report::{Holder, InputReport};
 use crate::engine::stage::Shard;
@@ -49,6 +50,7 @@ pub(in crate::engine) struct SourceDriver {
     source: Box<dyn InputConnector>,
     news: Arc<NewsWaker>,
     log: PartitionLog,
+    open_step: Option<OpenStep>,
     records: u64,
     rejected: u64,
     withheld: u64,
@@ -101,14 +103,15 @@ impl SourceDriver {
         stored: StoredSource,
     ) -> Result<Self, Error> {
         let (plan, clock) = (how.plan.clone(), how.clock.clone());
-        let decoder = BatchDecoder {
+        let decoder = Arc::new(BatchDecoder {
             plan,
             node,
             clock,
             started_at: how.started_at,
             keep_going: how.keep_going,
             idle_shards: Default::default(),
-        };
+            pace: Pace::new(1).into(),
+        });
         let spec = &decoder.node().spec;
         if !spec.read_delays.is_empty() && !decoder.runs_ahead() {
             return Err(Error::Failed(format!(
@@ -143,6 +146,7 @@ impl SourceDriver {
             source,
             news,
             log,
+            open_step: stored.open_step,
             records: 0,
             rejected: 0,
             withheld: 0,
@@ -169,7 +173,13 @@ impl SourceDriver {
         loop {
             let ordinals: Vec<_> = self.partitions.unknown().iter().copied().take(FEW_PARTITIONS).collect();
             let before = self.partitions.unknown().len();
-            ordinals.into_iter().try_for_each(|ordinal| self.peek(ordinal, now))?;
+            for ordinal in ordinals {
+                // A handler that was not fast enough to run ahead must not keep a signal waiting.
+                if self.peek(ordinal, now)? {
+                    self.context.notify.notify();
+                    return Ok(false);
+                }
+            }
             let left = self.partitions.unknown().len();
             if left == 0 || left == before {
                 return Ok(left == 0);
@@ -183,8 +193,9 @@ impl SourceDriver {
         Ok(())
     }
 
-    /// Finds out whether a partition has records and, if it is new, its first event time.
-    fn peek(&mut self, ordinal: u64, now: u64) -> Result<(), Error> {
+    /// Finds out whether a partition has records and, if it is new, its first event time. Says whether it has only
+    /// handled some records, and must be called again.
+    fn peek(&mut self, ordinal: u64, now: u64) -> Result<bool, Error> {
         let (context, is_one_of_many) = (self.context.clone(), self.partitions.len() > FEW_PARTITIONS);
         let (pace, had_ended) =
             (self.partitions.pace(ordinal, context.pool.workers()), self.partitions.had_ended);
@@ -199,10 +210,10 @@ impl SourceDriver {
                 context.decoder.node().spec.max_bytes_per_batch,
             )?
             else {
-                return Ok(());
+                return Ok(false);
             };
             if !range.is_ready(self.mode) {
-                return Ok(());
+                return Ok(false);
             }
             if range.records() == 0 {
                 cursor.skip_empty(&mut self.rejects);
@@ -223,7 +234,11 @@ impl SourceDriver {
                 )));
             }
             if cursor.is_fresh() {
-                first_time = cursor.first_time(&context.decoder, &range)?.unwrap_or(0);
+                let Some(time) = cursor.first_time(&context.decoder, &range)? else {
+                    let at_once = context.decoder.node().concurrency().unwrap_or(context.pool.workers());
+                    return cursor.handle(&context, &range, at_once).map(|()| true);
+                };
+                first_time = time;
             }
             if first_time > 0 {
                 break;
@@ -234,7 +249,21 @@ impl SourceDriver {
         }
         self.partitions.set(ordinal, status, first_time);
         self.has_changed |= self.partitions.has_changed();
-        Ok(())
+        Ok(false)
+    }
+
+    /// Whether its last step was cut, so that the rest must come next.
+    pub(in crate::engine) fn has_open_step(&self) -> bool {
+        self.resumable_step().is_some()
+    }
+
+    /// A later run may lack the partition.
+    fn resumable_step(&self) -> Option<OpenStep> {
+        self.open_step.filter(|step| self.partitions.is_active(step.partition))
+    }
+
+    pub(in crate::engine) fn end_open_step(&mut self) {
+        self.open_step = None;
     }
 
     /// The watermark of the partition that would give the next step.
@@ -271,25 +300,42 @@ impl SourceDriver {
             && self.partitions.all().all(|cursor| cursor.status == PartitionStatus::Ended)
     }
 
-    /// Adds to the round a step from the lowest partition. No record in it gives an event time after `limit`.
+    /// Adds to the round a step from the lowest partition, or the rest of the one that was cut. No record in it gives an
+    /// event time after `limit`, and it is cut if it has more records than `cut_after`.
     pub(in crate::engine) fn step(
         &mut self,
         round: &mut Round,
         shard: Option<&mut Shard>,
         limit: Watermark,
+        cut_after: usize,
     ) -> Result<StepOutcome, Error> {
-        let ordinal =
+        let partition =
             self.partitions.lowest().expect("only a source with an active partition is asked for a step");
-        let context = self.context.clone();
+        let begun = self.resumable_step().unwrap_or(OpenStep { partition, records: 0, bytes: 0 });
+        let (ordinal, context) = (begun.partition, self.context.clone());
         self.partitions.read_ahead(ordinal, &context);
         let (spec, pace) =
             (&context.decoder.node().spec, self.partitions.pace(ordinal, context.pool.workers()));
         let cursor = self.partitions.get_mut(ordinal);
         cursor.skip_empty(&mut self.rejects);
-        let range = cursor.next_range(&context, pace, spec.max_rows_per_batch, spec.max_bytes_per_batch)?;
+        let most_bytes = spec.max_bytes_per_batch.saturating_sub(begun.bytes);
+        let range = cursor.next_range(
+            &context,
+            pace,
+            spec.max_rows_per_batch.saturating_sub(begun.records),
+            most_bytes,
+        )?;
         let Some(mut range) = range.filter(|range| range.is_ready(self.mode)) else {
             return Ok(StepOutcome::NotReady);
         };
+        if range.records() > cut_after {
+            range =
+                cursor.next_range(&context, pace, cut_after, most_bytes)?.expect("the records are decoded");
+            round.is_cut = true;
+        }
+        if context.decoder.runs_ahead() {
+            cursor.handle(&context, &range, usize::MAX)?;
+        }
         let mut latest = if limit < Watermark::END { cursor.hold_back(&mut range, limit.0) } else { 0 };
         if latest > 0 && range.records() == 0 {
             let was = cursor.latest;
@@ -301,7 +347,12 @@ impl SourceDriver {
             });
         }
 
-        round.add_step(self.watermark.max_time_row.clone());
+        if begun.records == 0 {
+            self.watermark.begin_step();
+        }
+        round.add_step(self.watermark.pushed_by.clone());
+        let (records, bytes) = (begun.records + range.records(), begun.bytes + range.bytes);
+        self.open_step = round.is_cut.then_some(OpenStep { records, bytes, ..begun });
         latest = latest.max(self.deliver(ordinal, &range, round, shard)?);
         let cursor = self.partitions.get_mut(ordinal);
         cursor.take(&range.ranges, &mut self.rejects);
@@ -335,8 +386,7 @@ impl SourceDriver {
             latest = latest.max(self.watermark.observe(output, records, decoder.node()));
         };
         if decoder.runs_ahead() || range.records() == 0 {
-            let parts = cursor.output(range).filter(|(_, records)| !records.is_empty());
-            parts.for_each(|(output, records)| emit(output, records));
+            cursor.output(range).for_each(|(output, records)| emit(output, records));
         } else {
             let output = SourceOutput::new(decoder, &cursor.gather(range)?, shard, cursor.partition.id())?;
             let records = 0..range.records() as u32;
@@ -369,6 +419,7 @@ impl SourceDriver {
             next_ordinal: self.partitions.next_ordinal(),
             // A topic's offsets move all the time, and its connector hears of them from the manifest.
             partitions: self.partitions.endless().collect(),
+            open_step: self.resumable_step(),
             ..StoredSource::default()
         };
         let changed = self.partitions.take_changed();

@@ -1,12 +1,13 @@
 //! From an input's partitions to steps.
 //!
-//! Worker threads read, decode and route ahead (`read_ahead`, `batch`, `output`). The planning thread only cuts
+//! Worker threads read, decode and route ahead (`read_ahead`, `batch`, `handling`, `output`). The planning thread only cuts
 //! what they made into steps (`cursor`, `driver`), by rules that no timing can affect.
 
 mod batch;
 mod cursor;
 mod decode;
 mod driver;
+mod handling;
 mod output;
 mod partitions;
 mod read_ahead;

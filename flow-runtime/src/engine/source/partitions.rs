@@ -100,6 +100,10 @@ impl PartitionSet {
         self.active.first().map(|&(.., ordinal)| ordinal)
     }
 
+    pub(super) fn is_active(&self, ordinal: u64) -> bool {
+        self.cursors.get(&ordinal).is_some_and(|cursor| cursor.status == PartitionStatus::Active)
+    }
+
     pub(super) fn waiting(&self) -> impl Iterator<Item = &PartitionCursor> {
         self.waiting.iter().map(|&ordinal| self.get(ordinal))
     }

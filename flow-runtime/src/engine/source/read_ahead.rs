@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use super::batch::DecodedBatch;
 use super::decode::BatchDecoder;
+use super::handling::handle_ahead;
 use crate::connector::input::{Partition, Piece, Position, Read, Reader};
 use crate::engine::pool::{Notify, Pool, guarded};
 use crate::error::Error;
@@ -14,7 +15,7 @@ use crate::system::lock;
 
 /// What the readers of one source share.
 pub(super) struct ReadContext {
-    pub decoder: BatchDecoder,
+    pub decoder: Arc<BatchDecoder>,
     pub pool: Pool,
     pub notify: Arc<Notify>,
 }
@@ -191,9 +192,11 @@ impl ReadAheadShared {
             let batches = decoded?.into_iter().map(|decoded| {
                 let before = (before.clone(), offset);
                 offset += decoded.batch.num_rows() as u64;
-                DecodedBatch::new(&self.context.decoder, decoded, (self.partition.id(), self.ordinal), before)
+                DecodedBatch::new(&self.context.decoder, decoded, self.ordinal, before)
             });
-            batches.collect()
+            let mut batches = batches.collect::<Vec<_>>();
+            handle_ahead(&self.context.decoder, &mut batches, self.partition.id())?;
+            Ok(batches)
         });
         let mut state = lock(&self.state);
         let at = (number - state.taken) as usize;

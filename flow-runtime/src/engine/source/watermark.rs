@@ -21,6 +21,8 @@ pub(super) struct SourceWatermark {
     /// The latest event time taken from any partition, and the record that gave it.
     pub latest: u64,
     pub max_time_row: Option<MaxTimeRow>,
+    /// What `max_time_row` was before the latest step.
+    pub pushed_by: Option<MaxTimeRow>,
     /// When the last record was taken.
     pub quiet_since: u64,
     /// By how many seconds a row may be out of order.
@@ -46,6 +48,7 @@ impl SourceWatermark {
         Self {
             latest: stored.latest,
             max_time_row: stored.pushed_by.clone().map(|row| MaxTimeRow::Stored(Arc::new(row))),
+            pushed_by: None,
             quiet_since: clock.now(),
             bound: seconds_up(spec.out_of_orderness_bound),
             idle_rule: spec.idle_partitions,
@@ -74,6 +77,10 @@ impl SourceWatermark {
 
     pub(super) fn raise(&mut self, to: u64) {
         self.floor = self.floor.max(to);
+    }
+
+    pub(super) fn begin_step(&mut self) {
+        self.pushed_by = self.max_time_row.clone();
     }
 
     /// Takes note of the event times that some records of a step gave, and returns the latest.

@@ -2,10 +2,11 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::passthrough::pass_through;
 use super::shard::Shard;
-use super::task::{LONGEST_CHAIN, ShardTask, TaskStep};
+use super::task::{LONGEST_CHAIN, ShardTask, TaskResult, TaskStep};
 use crate::engine::exchange::{Chunk, Messages, Round, StepRows, merge};
 use crate::engine::graph::{Node, Pass, Plan};
 use crate::engine::ids::{ByWatermark, NodeId, WatermarkId};
@@ -15,6 +16,9 @@ use crate::engine::sink::OutputWriter;
 use crate::engine::store::KeyedStore;
 use crate::engine::time::Watermark;
 use crate::error::Error;
+
+/// Less work than this is not worth waking the workers for.
+const INLINE_TIME: Duration = Duration::from_micros(500);
 
 pub(crate) struct Stage {
     pub plan: Arc<Plan>,
@@ -27,6 +31,8 @@ pub(crate) struct Stage {
     /// How many rows of each output went from the shards straight to writers.
     written: Vec<u64>,
     pub order: OrderProgress,
+    /// What a message or a key took in the last pass that had any. Until then, handlers are taken to be slow.
+    time_per_item: Duration,
     timers_fired: u64,
     has_warned_of_chains: bool,
 }
@@ -62,6 +68,7 @@ impl Stage {
             sweeps: sweeps.collect(),
             written: vec![0; node.outputs.len()],
             order: OrderProgress::default(),
+            time_per_item: INLINE_TIME,
             timers_fired: 0,
             has_warned_of_chains: false,
         }
@@ -150,11 +157,15 @@ impl Stage {
         };
         let timers = self.node().spec.timers.len();
         for settled in &pass.settled {
-            for step in 0..round.steps() {
+            for step in 0..round.ending_steps() {
                 let held = |timer| holds.iter().map(move |of_shard| of_shard[step * timers + timer]);
                 let parents = round.watermarks.least_before(&settled.parents, step + 1);
                 let watermark = settled.held_by.into_iter().flat_map(held).fold(parents, Watermark::min);
                 round.watermarks.advance(settled.id, step, watermark);
+            }
+            if round.is_cut {
+                // A watermark never goes back, so this keeps it where the step before has left it.
+                round.watermarks.advance(settled.id, round.ending_steps(), Watermark::START);
             }
         }
         Ok(())
@@ -189,9 +200,7 @@ impl Stage {
 
         let (mut outputs, mut holds, mut rejected, mut late) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for result in
-            self.each_shard(pool, amount < FEW_ROWS / 4, move |shard, number| task.run(shard, number))?
-        {
+        for result in self.run_task(task, amount, pool)? {
             self.written.iter_mut().zip(result.written).for_each(|(total, rows)| *total += rows);
             self.timers_fired += result.timers_fired;
             if result.has_cut_a_chain && !mem::replace(&mut self.has_warned_of_chains, true) {
@@ -212,11 +221,24 @@ impl Stage {
             StepRows { rows: row..row + 1, ..part.clone() }
         }));
         rejected.sort_by_key(|&(order, ..)| order);
-        round
-            .rejected
-            .extend(rejected.into_iter().map(|(order, stream, row)| (order.step.into(), stream, row)));
+        round.rejected.push(
+            rejected.into_iter().map(|(order, stream, row)| (order.step.into(), stream, row)).collect(),
+        );
         merge(&self.plan, self.id, messages, outputs, round, pool)?;
         Ok(holds)
+    }
+
+    /// Runs a task of about `amount` messages and keys on every shard: on the workers, unless it will be over at once.
+    fn run_task(&mut self, task: ShardTask, amount: usize, pool: &Pool) -> Result<Vec<TaskResult>, Error> {
+        let inline = amount < FEW_ROWS / 4 && self.time_per_item * (amount as u32) < INLINE_TIME;
+        let timed = self.each_shard(pool, inline, move |shard, number| {
+            let started = Instant::now();
+            Ok((task.run(shard, number)?, started.elapsed()))
+        })?;
+        if amount > 0 {
+            self.time_per_item = timed.iter().map(|(_, time)| time).sum::<Duration>().div_f64(amount as f64);
+        }
+        Ok(timed.into_iter().map(|(result, _)| result).collect())
     }
 
     fn step(&mut self, pass: &Pass, round: &Round, step: usize) -> TaskStep {
@@ -224,15 +246,16 @@ impl Stage {
         let (node, watermarks) = (&plan.nodes[self.id], &round.watermarks);
         let inputs = |step| node.inputs.iter().map(|&input| watermarks.before(input, step).0).collect();
         let due_before = |timer, step| self.latest_due(timer, |id| watermarks.before(id, step), round.now);
+        let ends = step < round.ending_steps();
         let (due, passed) = (0..node.spec.timers.len())
-            .map(|timer| match pass.timers.contains(&timer) {
+            .map(|timer| match ends && pass.timers.contains(&timer) {
                 true => (due_before(timer, step + 1), due_before(timer, step)),
                 // The pass in which it fires may have come in this step already.
                 false => (Watermark::START, due_before(timer, step + 1)),
             })
             .unzip();
         let mut visitors = Vec::new();
-        for (visitor, follows) in &pass.visitors {
+        for (visitor, follows) in pass.visitors.iter().filter(|_| ends) {
             let (declared, next) = (&node.spec.visitors[*visitor], &mut self.sweeps[*visitor]);
             if watermarks.least_before(follows, step + 1) == Watermark::END {
                 visitors.extend(next.take().filter(|_| declared.full_final_pass).map(|_| *visitor));
@@ -242,7 +265,7 @@ impl Stage {
             }
         }
         let number = round.first_step + step as u64;
-        TaskStep { number, before: inputs(step), after: inputs(step + 1), due, passed, visitors }
+        TaskStep { number, ends, before: inputs(step), after: inputs(step + 1), due, passed, visitors }
     }
 
     /// The latest trigger of a timer stream that may fire.

@@ -1,5 +1,6 @@
 //! What a shard does in one pass of one round: for each step, its messages, then its timers, then its visits.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use flow_core::state::EXPIRY;
@@ -42,6 +43,8 @@ pub(super) struct ShardTask {
 pub(super) struct TaskStep {
     /// Its number among all steps ever.
     pub number: u64,
+    /// Whether it ends here. Otherwise it was cut, and these are only some of its messages.
+    pub ends: bool,
     /// The watermark of each input as messages see it.
     pub before: Vec<u64>,
     /// The watermark of each input as timers and visits see it.
@@ -120,6 +123,10 @@ impl ShardTask {
             while let Some(messages) = rest.next_if(|it| it.part.step == position) {
                 running.deliver(messages, step)?;
             }
+            if !step.ends {
+                running.shard.waiting.end_run();
+                break;
+            }
             if running.node.is_ordered {
                 running.release(position, step)?;
             }
@@ -144,10 +151,24 @@ impl<'a> RunningTask<'a> {
         handler.ok_or_else(|| Error::Failed(format!("`{}` has no handler for `{stream}`", self.node.spec.id)))
     }
 
+    /// The rows of these messages that this shard handles.
+    fn picks<'m>(&self, Messages { part, first_seq }: &'m Messages) -> Cow<'m, [u32]> {
+        if !self.node.spec.is_map {
+            return part.chunk.route(self.task.node).picks(self.shard_number, &part.rows).into();
+        }
+        // Any shard of a map may handle any row, so each takes one stretch of the task's messages.
+        let (first, shards) = (self.task.messages[0].first_seq, self.node.shards as u64);
+        let start_of = |shard: usize| {
+            let seq = first + (self.task.next_seq - first) * shard as u64 / shards;
+            part.rows.start + seq.saturating_sub(*first_seq).min(part.len() as u64) as u32
+        };
+        (start_of(self.shard_number)..start_of(self.shard_number + 1)).collect()
+    }
+
     fn deliver(&mut self, messages: &Messages, step: &TaskStep) -> Result<(), Error> {
         let part = &messages.part;
         let route = part.chunk.route(self.task.node);
-        let picks = route.picks(self.shard_number, &part.rows);
+        let picks = &*self.picks(messages);
         if picks.is_empty() {
             return Ok(());
         }
@@ -166,12 +187,13 @@ impl<'a> RunningTask<'a> {
         let (task, key) = (self.task, &self.node.spec.key);
         let envelopes: Vec<_> =
             task.messages.iter().map(|it| MessageEnvelope { chunk: &it.part.chunk, key }).collect();
+        let picks: Vec<_> = task.messages.iter().map(|messages| self.picks(messages)).collect();
         let (mut inputs, mut orders) = (Vec::new(), Vec::new());
-        for (messages, envelope) in task.messages.iter().zip(&envelopes) {
+        for ((messages, envelope), picks) in task.messages.iter().zip(&envelopes).zip(&picks) {
             let (part, route) = (&messages.part, messages.part.chunk.route(task.node));
             let input = CallInput {
                 rows: &route.rows,
-                picks: route.picks(self.shard_number, &part.rows),
+                picks,
                 slots: &[],
                 event_times: &part.chunk.event_times,
                 triggers: &[],

@@ -11,6 +11,7 @@ mod partitioned;
 mod pipeline;
 mod properties;
 mod refusals;
+mod slow;
 mod time;
 mod upgrade;
 mod windows;

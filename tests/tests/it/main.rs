@@ -1,5 +1,7 @@
 //! Tests through the public API, one module a topic. They share a binary because linking is slow.
 
+#[cfg(unix)]
+mod calls;
 mod companion;
 mod describe;
 mod directories;

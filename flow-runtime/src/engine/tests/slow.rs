@@ -20,12 +20,14 @@ const WORKERS: usize = 3;
 /// What a step has by default.
 const STEP_ROWS: u64 = 1000;
 
+type StopCondition = Box<dyn Fn(u64, &Monitor) -> bool + Send + Sync>;
+
 /// What a test tells the handlers of one run, and learns from them.
 #[derive(Default)]
 struct Control {
     delay: Duration,
     /// It is asked after each row that reaches `fold`, with the number of those.
-    should_stop: Option<Box<dyn Fn(u64, &Monitor) -> bool + Send + Sync>>,
+    should_stop: Option<StopCondition>,
     monitor: Arc<Monitor>,
     calls: AtomicU64,
     in_flight: AtomicU64,

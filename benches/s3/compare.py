@@ -1,7 +1,6 @@
-"""S3 input against DuckDB's: totals by key over the same objects on the same SeaweedFS server."""
+"""S3 input from SeaweedFS, against a plain download of the same objects and the same job on local files."""
 
 import argparse
-import shutil
 import signal
 import subprocess
 import sys
@@ -9,13 +8,11 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from measure import TARGET, WORK, Contender, race, run, table
-from shapes import SPECS, check, quoted, sql, totals
+from measure import TARGET, WORK, Contender, files, race, run, table
+from shapes import SPECS, check, quoted, sql
 
 SCRIPTS = Path(__file__).resolve().parent.parent.parent / "scripts"
 COLUMNS = "'key' || hash(i) % 1000 AS key, i % 100 AS value, md5(i::TEXT) || '/' || i AS payload"
-# Without it, DuckDB would try to download the extension that conda-forge's package has installed.
-LOAD = "SET autoinstall_known_extensions = false; LOAD httpfs"
 
 
 def generate(form: str, rows: int, objects: int) -> Path:
@@ -41,34 +38,36 @@ def upload(directory: Path, variables: dict[str, str]) -> None:
     run([sys.executable, "-c", script, directory, f"flow/{directory.name}"], variables)
 
 
-def login(variables: dict[str, str]) -> str:
-    return (
-        f"CREATE SECRET (TYPE s3, KEY_ID '{variables['AWS_ACCESS_KEY_ID']}', "
-        f"SECRET '{variables['AWS_SECRET_ACCESS_KEY']}', REGION '{variables['AWS_REGION']}', "
-        f"ENDPOINT '{variables['AWS_ENDPOINT_URL'].removeprefix('http://')}', URL_STYLE 'path', USE_SSL false)"
-    )
+def download(directory: Path, form: str, variables: dict[str, str]) -> Contender:
+    """curl, with eight objects at once, throwing their bytes away."""
+    command = ["curl", "--silent", "--show-error", "--fail", "--noproxy", "*", "--parallel", "--parallel-max", "8"]
+    command += ["--aws-sigv4", f"aws:amz:{variables['AWS_REGION']}:s3"]
+    command += ["--user", f"{variables['AWS_ACCESS_KEY_ID']}:{variables['AWS_SECRET_ACCESS_KEY']}"]
+    command += ["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD"]
+    for path in files(directory, form):
+        command += ["--output", "/dev/null", f"{variables['AWS_ENDPOINT_URL']}/flow/{directory.name}/{path.name}"]
+    return Contender("download", command, [])
 
 
 def compare(arguments: argparse.Namespace, variables: dict[str, str]) -> None:
     lines, result = [], WORK / "totals.parquet"
+    flow = [arguments.program, "run", f"--config={SPECS}/text.yson", f"--output=total={result}"]
     for form in ("csv", "parquet"):
         for objects in arguments.objects:
             directory = generate(form, arguments.rows, objects)
             upload(directory, variables)
-            local, prefix = directory / f"*.{form}", f"s3://flow/{directory.name}/"
-            query = totals(local).replace(quoted(local), f"'{prefix}*.{form}'")
-            statements = f"{LOAD}; {login(variables)}; COPY ({query}) TO {quoted(result)}"
-            flow = [arguments.program, "run", f"--config={SPECS}/text.yson", f"--input=text={prefix}"]
             contenders = [
-                Contender("Flow", [*flow, f"--output=total={result}"], [], variables),
-                Contender("DuckDB", [arguments.duckdb, "-bail", "-no-init", "-c", statements], [], variables),
+                Contender("from S3", [*flow, f"--input=text=s3://flow/{directory.name}/"], [], variables),
+                Contender("from files", [*flow, f"--input=text={directory}/"], files(directory, form)),
             ]
-            costs = race(contenders, arguments.rounds, partial(check, local, result))
-            megabytes = sum(path.stat().st_size for path in directory.iterdir()) / 1e6
-            cells = [f"{megabytes / it.seconds:.0f} MB/s, {it.megabytes:.0f} MB" for it in costs.values()]
-            ratio = costs["DuckDB"].seconds / costs["Flow"].seconds
-            lines.append([form, str(objects), f"{megabytes:.0f} MB", *cells, f"{ratio:.2f}"])
-    table(["Format", "Objects", "Size", "Flow: rate, memory", "DuckDB: rate, memory", "Ratio of rates"], lines)
+            costs = race(contenders, arguments.rounds, partial(check, directory / f"*.{form}", result))
+            costs |= race([download(directory, form, variables)], arguments.rounds, lambda: None)
+            megabytes = sum(path.stat().st_size for path in files(directory, form)) / 1e6
+            rates = [f"{megabytes / cost.seconds:.0f}" for cost in costs.values()]
+            share, memory = costs["download"].seconds / costs["from S3"].seconds, costs["from S3"].megabytes
+            lines.append([form, str(objects), f"{megabytes:.0f}", *rates, f"{share:.0%}", f"{memory:.0f}"])
+    rates = ["From S3, MB/s", "From files, MB/s", "Download, MB/s"]
+    table(["Format", "Objects", "MB", *rates, "S3 against download", "Memory from S3, MB"], lines)
 
 
 def main() -> None:
@@ -77,10 +76,7 @@ def main() -> None:
     parser.add_argument("--objects", type=int, nargs="+", default=[1, 20, 1000])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--program", type=Path, default=TARGET / "release/flow-shapes")
-    parser.add_argument("--duckdb", default=shutil.which("duckdb"), help="a DuckDB program that has httpfs")
     arguments = parser.parse_args()
-    if not arguments.duckdb:
-        parser.error("there is no `duckdb` on the PATH")
     # The server's script has a process of its own, since it imports pyarrow, which would count as a contender's memory.
     with tempfile.TemporaryDirectory() as directory:
         command = [sys.executable, str(SCRIPTS / "s3_server.py"), directory]

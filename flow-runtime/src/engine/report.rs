@@ -1,11 +1,12 @@
 //! What a run shows of itself, while it goes on and when it has ended.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use serde::{Deserialize, Serialize};
 
 use super::pool::Notify;
+use crate::connector::output::Status;
 use crate::system::lock;
 
 /// The one way to reach a running engine from another thread.
@@ -19,7 +20,14 @@ pub(crate) struct Monitor {
 impl Monitor {
     /// At most a tenth of a second old while the run is busy, and final once it has returned.
     pub(crate) fn report(&self) -> Report {
-        lock(&self.report).clone()
+        let mut report = lock(&self.report).clone();
+        // An output in an outage may hold up the thread that publishes reports.
+        for output in &mut report.outputs {
+            if let Some(status) = output.current_status.upgrade() {
+                output.status = status();
+            }
+        }
+        report
     }
 
     /// Asks the run to commit and return. It takes a lock, so a signal handler may not call it directly.
@@ -205,6 +213,8 @@ pub struct OutputReport {
     pub rows: u64,
     /// A trouble that the connector is waiting out.
     pub status: Option<String>,
+    #[serde(skip)]
+    pub(crate) current_status: Weak<Status>,
 }
 
 /// A checkpoint that is committed.

@@ -42,6 +42,7 @@ fn report(rows: u64) -> Report {
             StreamReport { name: "ended".to_owned(), rows: 0, watermark: u64::MAX, late: None },
         ],
         outputs: vec![OutputReport {
+            current_status: Default::default(),
             name: "hit".to_owned(),
             place: ODD_NAME.to_owned(),
             rows,

@@ -40,7 +40,7 @@ struct OpenedSink {
     encoder: Arc<dyn Encoder>,
     is_live: bool,
     wants_order: bool,
-    status: Status,
+    status: Arc<Status>,
     ordered: Mutex<OrderedSink>,
 }
 
@@ -107,7 +107,7 @@ impl OutputWriter {
             let schema = schema()?;
             let sink = open(OutputContext { schema: schema.clone(), ..context })?;
             let (encoder, is_live, wants_order) = (sink.encoder(), sink.is_live(), sink.wants_order());
-            let status = sink.status();
+            let status = Arc::new(sink.status());
             let ordered = Mutex::new(OrderedSink { sink, next: 0, early: BTreeMap::new() });
             self.opened.get_or_init(|| OpenedSink { schema, encoder, is_live, wants_order, status, ordered });
         }
@@ -218,6 +218,11 @@ impl OutputWriter {
             place: self.place.clone(),
             rows: lock(&self.queue).total_rows,
             status: self.opened.get().and_then(|opened| (opened.status)()),
+            current_status: self
+                .opened
+                .get()
+                .map(|opened| Arc::downgrade(&opened.status))
+                .unwrap_or_default(),
         }
     }
 

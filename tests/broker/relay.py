@@ -7,6 +7,7 @@ from collections.abc import Callable
 from enum import IntEnum
 
 from kafka_cluster import HOST, Cluster
+from threads import spawn
 
 
 class Api(IntEnum):
@@ -95,15 +96,3 @@ def send_responses(server: socket.socket, client: socket.socket) -> None:
             client.sendall(response)
     finally:
         client.shutdown(socket.SHUT_RDWR)
-
-
-def spawn(work: Callable[..., None], *arguments: object) -> threading.Thread:
-    """The thread ends quietly when a socket of its work is closed."""
-
-    def run() -> None:
-        with contextlib.suppress(OSError):
-            work(*arguments)
-
-    thread = threading.Thread(target=run, daemon=True)
-    thread.start()
-    return thread

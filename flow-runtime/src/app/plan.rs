@@ -196,6 +196,10 @@ impl RunPlan {
         let outputs: Vec<_> =
             self.outputs.iter().map(|(_, location)| location).chain(&self.options.reserved).collect();
         connector::check_overlaps(&inputs, &outputs)?;
+        let is_state = |content: &Content| matches!(content, Content::State { .. });
+        connector::check_shared_tables(
+            self.outputs.iter().map(|(it, place)| (it.name(), is_state(it), place)),
+        )?;
         if let Some(config) = &self.options.config {
             connector::check_apart("config", config, &[], &outputs)?;
         }

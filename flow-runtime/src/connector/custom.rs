@@ -107,7 +107,7 @@ impl CustomLocation {
         Self { address: name.to_owned(), shown: name.to_owned(), openers: schemes.of("").clone() }
     }
 
-    pub(super) fn open_input(&self, context: &InputContext) -> Result<Box<dyn InputConnector>, Error> {
+    pub(crate) fn open_input(&self, context: &InputContext) -> Result<Box<dyn InputConnector>, Error> {
         let open = self.openers.input.as_ref();
         let open = open.ok_or_else(|| Error::Usage(format!("{self} can be written, but not read")))?;
         open(&self.address, &self.shown, context)

@@ -8,6 +8,7 @@ use super::address::without_password;
 use super::custom::{CustomLocation, Schemes};
 use super::file::path::FileLocation;
 use super::kafka::Topic;
+use super::postgres::TableAddress;
 use super::s3::S3Location;
 use crate::error::Error;
 use crate::format::FileKind;
@@ -18,6 +19,7 @@ pub(crate) enum Location {
     Standard(FileKind),
     Files(FileLocation),
     Kafka(Box<Topic>),
+    Postgres(Box<TableAddress>),
     S3(S3Location),
     Custom(CustomLocation),
 }
@@ -46,6 +48,10 @@ impl Location {
             (_, Some("kafka")) => {
                 Err(Error::Usage(format!("{}: Kafka takes no format prefix", Topic::from_url(rest)?)))
             }
+            (_, Some("postgres" | "postgresql")) => match (forced, TableAddress::parse(rest)?) {
+                (None, table) => Ok(Self::Postgres(table.into())),
+                (_, table) => Err(Error::Usage(format!("{table}: PostgreSQL takes no format prefix"))),
+            },
             (_, Some(scheme))
                 if scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-_:".contains(&byte)) =>
             {
@@ -63,7 +69,7 @@ impl Location {
         match self {
             Self::Standard(_) => true,
             Self::Files(files) => files.is_stream(),
-            Self::Kafka(_) | Self::S3(_) | Self::Custom(_) => false,
+            Self::Kafka(_) | Self::Postgres(_) | Self::S3(_) | Self::Custom(_) => false,
         }
     }
 }
@@ -82,6 +88,7 @@ impl fmt::Display for Location {
             Self::Standard(_) => formatter.write_str("-"),
             Self::Files(files) => files.path.display().fmt(formatter),
             Self::Kafka(topic) => topic.fmt(formatter),
+            Self::Postgres(table) => table.fmt(formatter),
             Self::S3(objects) => objects.fmt(formatter),
             Self::Custom(custom) => custom.fmt(formatter),
         }

@@ -9,6 +9,7 @@ pub(crate) mod kafka;
 mod location;
 pub(crate) mod output;
 mod partitioned;
+mod postgres;
 mod retry;
 mod s3;
 mod sink;
@@ -17,7 +18,7 @@ mod source;
 mod tests;
 mod union;
 
-pub(crate) use self::adapter::without_unfit;
+pub(crate) use self::adapter::{AnySink, guard, without_unfit};
 pub(crate) use self::address::without_password;
 pub(crate) use self::custom::{CustomLocation, Schemes};
 pub(crate) use self::file::FileOptions;
@@ -53,6 +54,7 @@ pub(crate) fn open_source(
     for location in locations {
         match location {
             Location::Kafka(topic) => sources.push(kafka::open_source(topic, &context)?),
+            Location::Postgres(table) => sources.push(postgres::open_source(table, &context)?),
             Location::Custom(custom) => sources.push(custom.open_input(&context)?),
             Location::Standard(_) | Location::Files(_) | Location::S3(_) => {}
         }
@@ -71,6 +73,17 @@ fn is_of_a_file(id: &str, position: &StoredPosition) -> bool {
         && !adapter::is_position(position)
 }
 
+/// Refuses outputs that cannot share their table. Each comes with its name, and whether it is a state.
+pub(crate) fn check_shared_tables<'a>(
+    outputs: impl Iterator<Item = (&'a str, bool, &'a Location)>,
+) -> Result<(), Error> {
+    let tables = outputs.filter_map(|(name, is_state, location)| match location {
+        Location::Postgres(table) => Some((name, is_state, &**table)),
+        _ => None,
+    });
+    postgres::check_shared_tables(&tables.collect::<Vec<_>>())
+}
+
 pub(crate) fn open_sink(
     location: &Location,
     options: &FileOptions,
@@ -83,6 +96,7 @@ pub(crate) fn open_sink(
         Location::Standard(kind) => write::open_standard_output(*kind, options, &context),
         Location::Files(files) => write::open_files(files, options, context),
         Location::Kafka(topic) => kafka::open_sink(topic, &context),
+        Location::Postgres(table) => postgres::open_sink(table, context),
         Location::S3(objects) => s3::open_sink(objects, options, context),
         Location::Custom(custom) => custom.open_output(context),
     }

@@ -9,7 +9,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::output::{BatchSizeHint, Delivery};
-use super::retry::{BoxError, Retrier};
+use super::retry::{BoxError, Retrier, RunLink};
+
+/// Where sinks may keep files, inside the state directory.
+const DIRECTORY: &str = "outputs";
 
 /// A place that takes rows, exactly once if it can keep them hidden until it is told to show them.
 ///
@@ -50,7 +53,7 @@ pub trait Sink: Send + 'static {
 
 /// Turns Arrow batches into a sink's [`Rows`](Sink::Rows). The workers run it, on several batches at once.
 pub struct SinkEncoder<R> {
-    pub(super) encode: Box<Encode<R>>,
+    pub(crate) encode: Box<Encode<R>>,
     /// With none, rows go on as they come.
     pub(super) gathers: Option<BatchSizeHint>,
     /// Whether it is tried on an empty batch, so that columns which do not fit are refused at the start.
@@ -102,6 +105,13 @@ pub struct SinkContext {
 }
 
 impl SinkContext {
+    /// `place` is what messages call the sink.
+    pub(crate) fn new(place: &str, name: String, schema: Schema, delivery: Delivery, run: &RunLink) -> Self {
+        let state = run.state_directory.as_ref().filter(|_| matches!(delivery, Delivery::Durable { .. }));
+        let (directory, retrier) = (state.map(|state| state.join(DIRECTORY)), Retrier::new(place, run));
+        Self { name, schema, delivery, directory, retrier }
+    }
+
     /// The stream or state that is written.
     pub fn name(&self) -> &str {
         &self.name

@@ -26,7 +26,7 @@ mod setting;
 mod slot_values;
 mod state_column;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 pub(crate) mod window;
 mod write_times;
 

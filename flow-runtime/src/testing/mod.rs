@@ -1,7 +1,8 @@
 //! Testing handlers with no files, no threads and no sleeps.
 //!
 //! [`TestPipeline`] runs a whole pipeline in memory, on the real engine. [`TestComputation`] runs one batch of one
-//! computation, and shows exactly what its handlers asked for.
+//! computation, and shows exactly what its handlers asked for. [`check_source`] and [`check_sink`] run a connector of
+//! your own through crashes.
 //!
 //! Rows go in and come out as your own structs, or as [`AnyRow`](crate::AnyRow)s. A type finds its stream or state as
 //! it does in a handler; where that leaves a choice, the methods that end in `_to`, `_of` and `_in` take a name,
@@ -34,11 +35,16 @@
 
 mod builder;
 mod computation;
+mod difference;
 mod keys;
 mod memory;
 mod names;
 mod pipeline;
 mod rows;
+mod sink_check;
+mod source_check;
+#[cfg(test)]
+mod tests;
 
 use std::fmt::Display;
 
@@ -47,6 +53,8 @@ pub use computation::{Emitted, TestComputation};
 use flow_core::spec::SpecSource;
 use flow_core::time::UnixTime;
 pub use pipeline::TestPipeline;
+pub use sink_check::{Crash, check_sink};
+pub use source_check::{check_partitioned_source, check_source};
 
 use self::sealed::{Sealed, SealedSpec};
 use crate::operator::{Definition, Handlers, Pipeline};

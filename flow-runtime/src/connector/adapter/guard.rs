@@ -5,7 +5,7 @@ use crate::error::Error;
 use crate::panics;
 
 /// The work's result, or its panic or its error with every cause, as text.
-pub(in crate::connector) fn guard<T>(work: impl FnOnce() -> Result<T, BoxError>) -> Result<T, String> {
+pub(crate) fn guard<T>(work: impl FnOnce() -> Result<T, BoxError>) -> Result<T, String> {
     panics::catch(work)?.map_err(|error| with_causes(&*error))
 }
 

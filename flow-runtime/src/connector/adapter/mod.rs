@@ -9,8 +9,9 @@ mod piece;
 mod position;
 mod reader;
 
-pub(super) use self::guard::guard;
+pub(crate) use self::guard::guard;
 pub(super) use self::input::{open_partitioned_source, open_source};
+pub(crate) use self::output::AnySink;
 pub(super) use self::output::open_sink;
 pub(crate) use self::piece::without_unfit;
 pub(super) use self::position::is_position;

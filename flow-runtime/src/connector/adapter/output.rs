@@ -23,11 +23,9 @@ const QUEUED_WRITES: usize = 8;
 /// Large rows wait in a shorter queue.
 const QUEUED_GATHERED_WRITES: usize = 2;
 const LIVE_BATCH: BatchSizeHint = BatchSizeHint { rows: 8192, bytes: 1 << 20 };
-/// Where sinks may keep files, inside the state directory.
-const DIRECTORY: &str = "outputs";
 
 /// A [`Sink`] whose rows are of any type, and whose receipts are JSON.
-trait AnySink: Send {
+pub(crate) trait AnySink: Send {
     fn open(&mut self, context: &SinkContext) -> Result<SinkEncoder<Encoded>, BoxError>;
     fn recover(&mut self, receipt: Option<&str>) -> Result<(), BoxError>;
     fn write(&mut self, rows: Encoded) -> Result<(), BoxError>;
@@ -151,9 +149,8 @@ impl SinkOutput {
     fn open(place: Arc<str>, mut sink: Box<dyn AnySink>, output: OutputContext) -> Result<Self, Error> {
         let OutputContext { name, schema, delivery, run, .. } = output;
         let has_work = matches!(delivery, Delivery::Once | Delivery::Replace);
-        let directory = run.state_directory.as_ref().filter(|_| !has_work).map(|it| it.join(DIRECTORY));
-        let retrier = Retrier::new(&place, &run);
-        let context = SinkContext { name, schema, delivery, directory, retrier: retrier.clone() };
+        let context = SinkContext::new(&place, name, schema, delivery, &run);
+        let retrier = context.retrier.clone();
         let state = SinkState { place: place.clone(), failure: Mutex::default(), is_abandoned: false.into() };
         let (state, (opened, opening)) = (Arc::new(state), mpsc::channel());
         let serving = state.clone();

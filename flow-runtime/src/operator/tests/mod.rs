@@ -4,7 +4,7 @@ mod recipes;
 
 /// Checks that each Rust block of a page stands in a file that is compiled.
 #[track_caller]
-pub(super) fn assert_shows(page: &str, code: &str) {
+pub(crate) fn assert_shows(page: &str, code: &str) {
     let words = |text: &str| text.split_whitespace().collect::<String>();
     let blocks: Vec<_> =
         page.split("```rust\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();

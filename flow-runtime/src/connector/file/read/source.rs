@@ -63,7 +63,7 @@ impl FileSource {
                     streams.push((Some(files.path.clone()), files.kind_of_file()?.format));
                 }
                 Location::Files(files) => selections.push(Selection::new(files)?),
-                Location::Kafka(_) | Location::S3(_) | Location::Custom(_) => {}
+                Location::Kafka(_) | Location::Postgres(_) | Location::S3(_) | Location::Custom(_) => {}
             }
         }
         let wanted = Arc::new(ReadRequest::new(schema, options.text.clone(), keep_going));

@@ -31,7 +31,7 @@ def main() -> None:
     options = parser.parse_args()
     source, result, lines = WORK / "library.arrow", WORK / "library.parquet", []
     for pages in (1000, 100_000):
-        arguments = [str(options.rows), str(pages), source, result]
+        arguments: list[str | Path] = [str(options.rows), str(pages), source, result]
         run([options.program, "write", *arguments])
         contenders = [Contender(way, [options.program, way, *arguments], [source]) for way in WAYS]
         costs = race(contenders, options.rounds, partial(check, options.rows, pages, result))

@@ -40,16 +40,18 @@ fn event(id: u64) -> Event {
     Event { time: UnixTime::from_secs(1000 - id % 7), key: id % 10, id }
 }
 
-/// Sends the rows that no checkpoint has, and prints what it is told. Its receiver lags behind.
-fn feed(rows: u64) -> Result<(), RunError> {
+/// Sends the rows that no checkpoint has, and prints what it is told. Its receiver hangs at row `quota`.
+fn feed(rows: u64, quota: u64) -> Result<(), RunError> {
     let mut options = RunOptions::new().state("state").output("seen", "csv:out/");
     let (events, seen) = (options.sender::<Event>("event"), options.receiver::<Seen>("seen"));
     let run = App::from_code().start(options)?;
     println!("resumed {}", events.checkpointed_rows());
-    let receiving = thread::spawn(|| {
-        for seen in seen {
+    let receiving = thread::spawn(move || {
+        for (count, seen) in (0..).zip(seen) {
+            if count == quota {
+                thread::sleep(Duration::MAX);
+            }
             println!("received {}", seen?.id);
-            thread::sleep(Duration::from_micros(200));
         }
         Ok(())
     });
@@ -104,8 +106,9 @@ impl Source for OneEvent {
 }
 
 fn main() -> Result<ExitCode, BoxError> {
+    let number = |at| env::args().nth(at).unwrap_or_default().parse();
     match env::args().nth(1).as_deref() {
-        Some("feed") => feed(env::args().nth(2).unwrap_or_default().parse()?)?,
+        Some("feed") => feed(number(2)?, number(3)?)?,
         Some("quiet") => quiet()?,
         _ => {
             let one = |address: &str| Ok(OneEvent(Some(address["one://".len()..].parse()?)));

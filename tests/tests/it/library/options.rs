@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc;
 
+use flow_runtime::ParquetCompression;
 use flow_runtime::connector::{BoxError, Next, Sink, SinkContext, SinkEncoder, Source, SourceContext};
 
 use super::*;
@@ -29,6 +30,24 @@ fn text_options_rejects_and_settings_reach_the_run() {
     assert_eq!((report.inputs[0].rows, report.inputs[0].rejected), (2, 1));
     assert_eq!(report.streams.iter().find(|it| it.name == "event").unwrap().watermark, u64::MAX);
     assert!(sandbox.read("rejects.jsonl").contains("line 3"));
+}
+
+#[test]
+fn an_output_is_partitioned_and_compressed_as_asked() {
+    let sandbox = Sandbox::new();
+    let options = (RunOptions::new().rows("event", (0..500).map(event)).output("seen", sandbox.path("out/")))
+        .output("total", sandbox.path("totals/"))
+        .partition_by("total", ["key"]);
+    app().start(options.parquet_compression(ParquetCompression::None)).unwrap().finish().unwrap();
+    assert!(sandbox.list("totals").contains(&"key=0".to_owned()));
+
+    let options = RunOptions::new().rows("event", (0..500).map(event)).output("seen", sandbox.path("zstd/"));
+    app().start(options.parquet_compression(ParquetCompression::Zstd)).unwrap().finish().unwrap();
+    let bytes = |directory: &str| -> u64 {
+        let files = sandbox.list(directory).into_iter().map(|name| sandbox.path(directory).join(name));
+        files.map(|file| file.metadata().unwrap().len()).sum()
+    };
+    assert!(bytes("zstd") != bytes("out"));
 }
 
 #[test]

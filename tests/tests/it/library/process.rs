@@ -14,33 +14,27 @@ fn numbers<'a>(printed: &'a str, word: &'a str) -> impl Iterator<Item = u64> + '
 
 #[test]
 fn kills_lose_no_acknowledged_row_and_no_row_of_a_receiver() {
-    const ROWS: u64 = 3000;
-    let (mut rng, mut kills_with_rows_unreceived) = (fastrand::Rng::with_seed(20), 0);
-    while kills_with_rows_unreceived < 8 {
-        let (sandbox, mut acknowledged, mut received) = (Sandbox::new(), 0, BTreeSet::new());
-        for attempt in 0.. {
-            let mut running = sandbox.start(EMBEDDER, &format!("feed {ROWS}"));
-            let is_killed = attempt < 8;
-            if is_killed {
-                running.wait_until("the start", |running| running.stdout().contains('\n'));
-                std::thread::sleep(Duration::from_micros(rng.u64(..40_000)));
-                running.signal("KILL");
-            }
-            let outcome = running.wait();
-            assert!(numbers(&outcome.stdout, "resumed").next().unwrap() >= acknowledged);
-            acknowledged = numbers(&outcome.stdout, "acknowledged").fold(acknowledged, u64::max);
-            received.extend(numbers(&outcome.stdout, "received"));
-            if outcome.status.code().is_some() {
-                outcome.exits(0);
-                break;
-            }
-            kills_with_rows_unreceived += usize::from((received.len() as u64) < acknowledged);
-        }
-        let mut expected: Vec<_> = (0..ROWS).map(|id| format!("{id},{}", id / 10 + 1)).collect();
-        expected.sort();
-        assert!(sandbox.csv_rows("out") == expected);
-        assert!(received.into_iter().eq(0..ROWS));
+    let (sandbox, mut rng) = (Sandbox::new(), fastrand::Rng::with_seed(20));
+    let (mut acknowledged, mut received) = (0, BTreeSet::new());
+    for _ in 0..15 {
+        // An acknowledgement is for 50 rows, so every kill leaves some that were not received.
+        let mut running = sandbox.start(EMBEDDER, &format!("feed {} {}", u64::MAX, rng.u64(..50)));
+        running.wait_until("an acknowledgement", |it| numbers(&it.stdout(), "acknowledged").count() > 0);
+        std::thread::sleep(Duration::from_micros(rng.u64(..20_000)));
+        running.signal("KILL");
+        let printed = running.wait().stdout;
+        assert!(numbers(&printed, "resumed").next().unwrap() >= acknowledged);
+        acknowledged = numbers(&printed, "acknowledged").last().unwrap();
+        received.extend(numbers(&printed, "received"));
     }
+    let rows = acknowledged + 200;
+    let printed = sandbox.run(EMBEDDER, &format!("feed {rows} {}", u64::MAX)).exits(0).stdout;
+    assert!(numbers(&printed, "resumed").next().unwrap() >= acknowledged);
+    received.extend(numbers(&printed, "received"));
+    assert!(received.into_iter().eq(0..rows));
+    let mut expected: Vec<_> = (0..rows).map(|id| format!("{id},{}", id / 10 + 1)).collect();
+    expected.sort();
+    assert!(sandbox.csv_rows("out") == expected);
 }
 
 #[cfg(unix)]

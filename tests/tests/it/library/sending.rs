@@ -154,3 +154,41 @@ fn a_later_row_closes_a_window_while_the_run_goes_on() {
     wait_until("the report", || run.report().inputs[0].rows == 4 && run.report().phase == Phase::CaughtUp);
     assert_eq!(totals.try_recv().unwrap(), None);
 }
+
+#[derive(FlowRow)]
+struct Other {
+    #[flow(event_time)]
+    time: UnixTime,
+    key: u64,
+}
+
+#[computation(id = "count", key = key, tumbling = "1m", spec = false)]
+fn count_other(_: Message<Other>, mut events: Window<Count>) {
+    events.add();
+}
+
+#[test]
+fn a_sender_beside_another_input_holds_time_until_it_is_closed() {
+    let sandbox = Sandbox::new();
+    sandbox.write("other.csv", "time,key\n601,0\n700,0\n");
+    let mut options = RunOptions::new().input("other", sandbox.path("other.csv"));
+    let (sender, totals) = (options.sender::<Event>("event"), options.receiver::<Total>("total"));
+    let handlers = Handlers::new().with(count).with(count_other).with(total);
+    let run = App::from_code().handlers(handlers).start(options).unwrap();
+    wait_until("the file's end", || run.report().inputs.iter().any(|input| input.watermark == u64::MAX));
+    sender.send_all(events(0..3)).unwrap();
+    sender.close();
+    assert!(run.wait().unwrap().streams.iter().all(|stream| stream.late.is_none()));
+    assert_eq!(all(totals), [Total { key: 0, events: 4 }, Total { key: 0, events: 1 }]);
+}
+
+#[test]
+fn a_row_from_the_future_makes_no_other_late_in_a_run_that_follows() {
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let (run, sender, mut seen) = start::<Seen>(RunOptions::new().follow().fail_on_late(), "seen");
+    for hours in [20, 1] {
+        sender.send(Event { time: UnixTime::from_secs(now + hours * 3600), ..event(hours) }).unwrap();
+        assert_eq!(seen.recv().unwrap().unwrap().id, hours);
+    }
+    run.finish().unwrap();
+}

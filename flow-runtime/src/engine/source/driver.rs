@@ -13,7 +13,7 @@ use flow_core::spec::Computation;
 use super::cursor::{PartitionStatus, StepRange};
 use super::decode::BatchDecoder;
 use super::output::SourceOutput;
-use super::partitions::{FEW_PARTITIONS, PartitionSet};
+use super::partitions::PartitionSet;
 use super::read_ahead::{Halt, ReadContext};
 use super::rejects::fatal;
 use super::watermark::SourceWatermark;
@@ -30,7 +30,6 @@ use crate::engine::report::{Holder, InputReport};
 use crate::engine::stage::Shard;
 use crate::engine::time::Watermark;
 use crate::error::Error;
-use crate::setting::Setting;
 
 pub(in crate::engine) struct SourceDriver {
     pub name: String,
@@ -43,11 +42,11 @@ pub(in crate::engine) struct SourceDriver {
     pub rejects: Vec<BadRow>,
     /// Whether a checkpoint would differ from the last, even if no step was taken.
     pub has_changed: bool,
-    context: Arc<ReadContext>,
-    mode: Mode,
-    partitions: PartitionSet,
+    pub(super) context: Arc<ReadContext>,
+    pub(super) mode: Mode,
+    pub(super) partitions: PartitionSet,
     watermark: SourceWatermark,
-    source: Box<dyn InputConnector>,
+    pub(super) source: Box<dyn InputConnector>,
     news: Arc<NewsWaker>,
     log: PartitionLog,
     open_step: Option<OpenStep>,
@@ -164,92 +163,9 @@ impl SourceDriver {
         self.source.columns()
     }
 
-    /// Takes in the connector's news and looks into partitions that are new. Says whether all are known.
-    pub(in crate::engine) fn survey(&mut self, now: u64) -> Result<bool, Error> {
-        if self.news.has_come.swap(false, Ordering::SeqCst) {
-            self.partitions.retry_pending();
-        }
-        self.note_changes(now)?;
-        loop {
-            let ordinals: Vec<_> = self.partitions.unknown().iter().copied().take(FEW_PARTITIONS).collect();
-            let before = self.partitions.unknown().len();
-            for ordinal in ordinals {
-                // A handler that was not fast enough to run ahead must not keep a signal waiting.
-                if self.peek(ordinal, now)? {
-                    self.context.notify.notify();
-                    return Ok(false);
-                }
-            }
-            let left = self.partitions.unknown().len();
-            if left == 0 || left == before {
-                return Ok(left == 0);
-            }
-        }
-    }
-
-    fn note_changes(&mut self, now: u64) -> Result<(), Error> {
-        self.partitions.apply(self.source.changes()?, now);
-        self.has_changed |= self.partitions.has_changed();
-        Ok(())
-    }
-
-    /// Finds out whether a partition has records and, if it is new, its first event time. Says whether it has only
-    /// handled some records, and must be called again.
-    fn peek(&mut self, ordinal: u64, now: u64) -> Result<bool, Error> {
-        let (context, is_one_of_many) = (self.context.clone(), self.partitions.len() > FEW_PARTITIONS);
-        let (pace, had_ended) =
-            (self.partitions.pace(ordinal, context.pool.workers()), self.partitions.had_ended);
-        let cursor = self.partitions.get_mut(ordinal);
-        let (mut status, mut first_time) = (PartitionStatus::Active, 0);
-        for records in cursor.peeks(&context.decoder) {
-            cursor.skip_empty(&mut self.rejects);
-            let Some(range) = cursor.next_range(
-                &context,
-                pace,
-                records,
-                context.decoder.node().spec.max_bytes_per_batch,
-            )?
-            else {
-                return Ok(false);
-            };
-            if !range.is_ready(self.mode) {
-                return Ok(false);
-            }
-            if range.records() == 0 {
-                cursor.skip_empty(&mut self.rejects);
-                status = if range.halt == Some(Halt::End) {
-                    PartitionStatus::Ended
-                } else {
-                    PartitionStatus::CaughtUp(now)
-                };
-                break;
-            }
-            if had_ended {
-                return Err(Error::Failed(format!(
-                    "{} has new data, but the state directory holds a run that read `{}` to its end and closed its \
-                     windows; to add data over time, start a new directory and run with {keep_open} each time",
-                    cursor.name,
-                    self.name,
-                    keep_open = Setting::KeepOpen
-                )));
-            }
-            if cursor.is_fresh() {
-                let Some(time) = cursor.first_time(&context.decoder, &range)? else {
-                    let at_once = context.decoder.node().concurrency().unwrap_or(context.pool.workers());
-                    return cursor.handle(&context, &range, at_once).map(|()| true);
-                };
-                first_time = time;
-            }
-            if first_time > 0 {
-                break;
-            }
-        }
-        if is_one_of_many && !cursor.is_under_way() {
-            cursor.close();
-        }
-        self.partitions.set(ordinal, status, first_time);
-        self.has_changed |= self.partitions.has_changed();
-        Ok(false)
+    /// Whether the connector has woken the run since the last time.
+    pub(super) fn take_news(&self) -> bool {
+        self.news.has_come.swap(false, Ordering::SeqCst)
     }
 
     /// Whether its last step was cut, so that the rest must come next.

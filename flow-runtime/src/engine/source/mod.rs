@@ -12,6 +12,7 @@ mod output;
 mod partitions;
 mod read_ahead;
 mod rejects;
+mod survey;
 mod watermark;
 
 pub(super) use driver::{SourceDriver, SourceSetup, StepOutcome};

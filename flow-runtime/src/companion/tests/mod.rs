@@ -1,5 +1,6 @@
 //! These tests play the worker. Rows are spelled as the inside of a YSON list, and keys are one word.
 
+mod async_calls;
 mod batches;
 mod clock;
 mod collections;

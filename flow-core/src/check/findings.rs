@@ -21,7 +21,7 @@ pub(super) struct Findings {
 pub(super) const NOWHERE: Span = Span { start: 0, end: 0 };
 
 impl Findings {
-    /// SectionWords the problem that comes after `wanted` others.
+    /// Words the problem that comes after `wanted` others.
     pub const fn new(wanted: usize) -> Self {
         Self { wanted, count: 0, span: NOWHERE, message: ConstText::new(), help: ConstText::new() }
     }

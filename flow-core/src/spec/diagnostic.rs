@@ -21,14 +21,6 @@ impl SpecSource {
         Self { name: name.into(), bytes: bytes.into() }
     }
 
-    /// The line and column, both from 1, at which `span` starts.
-    pub fn position(&self, span: Span) -> (usize, usize) {
-        let before = &self.bytes[..span.start.min(self.bytes.len())];
-        let line = before.rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
-        let column = String::from_utf8_lossy(line).trim_start_matches('\u{feff}').chars().count();
-        (before.iter().filter(|&&byte| byte == b'\n').count() + 1, column + 1)
-    }
-
     /// `None` for binary YSON, which has no lines to show.
     fn text(&self) -> Option<&str> {
         str::from_utf8(&self.bytes).ok().filter(|text| !text.bytes().any(|byte| byte < b'\t'))

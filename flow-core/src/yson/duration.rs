@@ -1,13 +1,9 @@
 //! Durations as specs write them: a number of milliseconds, or a string such as `"10s"`.
-//!
-//! A plain `Duration` field needs nothing. Under `#[serde(flatten)]` or in an untagged enum serde hides the
-//! field's type from us, so name this module in `#[serde(with = "…")]` there.
 
 use std::fmt;
 use std::time::Duration;
 
 use serde::de::{self, Deserializer, Visitor};
-use serde::ser::Serializer;
 
 const SECOND: u128 = 1_000_000_000;
 const MILLISECOND: u128 = 1_000_000;
@@ -47,13 +43,8 @@ pub fn format(duration: Duration) -> String {
     }
 }
 
-/// For `#[serde(with)]`.
-pub fn serialize<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&format(*duration))
-}
-
-/// For `#[serde(with)]`.
-pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+/// Reads either form.
+pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
     deserializer.deserialize_any(DurationVisitor)
 }
 

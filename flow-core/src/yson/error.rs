@@ -14,7 +14,6 @@ struct Details {
     help: Option<String>,
     span: Option<Span>,
     path: String,
-    truncated: bool,
 }
 
 impl Error {
@@ -30,11 +29,6 @@ impl Error {
 
     pub(crate) fn with_help(mut self, help: impl Into<String>) -> Self {
         self.0.help = Some(help.into());
-        self
-    }
-
-    pub(super) fn truncated(mut self) -> Self {
-        self.0.truncated = true;
         self
     }
 
@@ -63,11 +57,6 @@ impl Error {
     /// The keys and indexes that lead to the value at fault, such as `limits.2.name`. Empty for the root.
     pub fn path(&self) -> &str {
         &self.0.path
-    }
-
-    /// Whether the input ended inside a value, so that more of it might parse.
-    pub fn is_truncated(&self) -> bool {
-        self.0.truncated
     }
 }
 

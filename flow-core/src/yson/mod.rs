@@ -19,7 +19,7 @@ pub use de::from_node;
 pub use error::Error;
 pub use json::to_json;
 pub use node::{Entry, Map, Node, Span, Value};
-pub use parse::{parse, parse_document, parse_list_fragment, parse_prefix};
+pub use parse::{parse, parse_document, parse_list_fragment};
 pub use print::{to_binary, to_pretty, to_text, write_binary, write_text};
 pub use ser::to_node;
 pub use syntax::MAX_DEPTH;

@@ -21,14 +21,6 @@ pub fn parse_document(bytes: &[u8]) -> Result<Node, Error> {
     parser.whole()
 }
 
-/// Parses the first value and says where it ends.
-///
-/// A bare word or number that touches the end of `bytes` is taken to be whole.
-pub fn parse_prefix(bytes: &[u8]) -> Result<(Node, usize), Error> {
-    let mut parser = Parser::new(bytes);
-    Ok((parser.node()?, parser.position))
-}
-
 /// Parses values separated by `;`, as in a list without its brackets.
 pub fn parse_list_fragment(bytes: &[u8]) -> Result<Vec<Node>, Error> {
     let mut parser = Parser::new(bytes);
@@ -103,7 +95,7 @@ impl<'a> Parser<'a> {
         while !self.eat(closer) {
             if self.peek().is_none() {
                 let message = format!("this `{}` is never closed", char::from(self.bytes[opener.start]));
-                return Err(Error::new(message).at(opener).truncated());
+                return Err(Error::new(message).at(opener));
             }
             items.push(item(self)?);
             if !self.eat(b';') && self.peek().is_some_and(|next| next != closer) {
@@ -200,7 +192,7 @@ impl<'a> Parser<'a> {
             match self.take_array() {
                 Ok([b'"']) => return Ok(text),
                 Ok(_) => self.escape(&mut text)?,
-                Err(_) => return Err(Error::new("this string is never closed").at(quote).truncated()),
+                Err(_) => return Err(Error::new("this string is never closed").at(quote)),
             }
         }
     }
@@ -294,9 +286,9 @@ impl<'a> Parser<'a> {
     }
 
     fn take(&mut self, length: usize) -> Result<&'a [u8], Error> {
-        let taken = self.bytes[self.position..].get(..length).ok_or_else(|| {
-            Error::new("the input ends inside a value").at(self.since(self.position)).truncated()
-        })?;
+        let taken = self.bytes[self.position..]
+            .get(..length)
+            .ok_or_else(|| Error::new("the input ends inside a value").at(self.since(self.position)))?;
         self.position += length;
         Ok(taken)
     }
@@ -312,8 +304,7 @@ impl<'a> Parser<'a> {
     fn bad_token(&self, start: usize, fault: &str) -> Error {
         const LONGEST_QUOTED: usize = 40;
         let token = String::from_utf8_lossy(&self.bytes[start..self.position.min(start + LONGEST_QUOTED)]);
-        let error = Error::new(format!("`{token}` {fault}")).at(self.since(start));
-        if self.peek().is_none() { error.truncated() } else { error }
+        Error::new(format!("`{token}` {fault}")).at(self.since(start))
     }
 
     fn expected(&self, wanted: &str) -> Error {
@@ -322,7 +313,7 @@ impl<'a> Parser<'a> {
         let stray = |byte: u8| found(&format!("`{}`", char::from(byte)));
         let at_value = wanted == "a value";
         match self.bytes[self.position..] {
-            [] => found("the end of the input").truncated(),
+            [] => found("the end of the input"),
             // A path such as `//home/me` has no space after its slashes.
             [b'/', b'/', next, ..] if at_value && !next.is_ascii_whitespace() => {
                 stray(b'/').with_help("put a path in double quotes; if this is a comment, YSON has none")

@@ -58,7 +58,7 @@ pub trait StateColumn: Any + Send {
     fn clear(&mut self, slots: &[u32]);
 
     /// Shows the large collections in a slot's value.
-    fn tracked(&mut self, _slot: u32, _visit: VisitTracked<'_>) {}
+    fn tracked(&mut self, slot: u32, visit: VisitTracked<'_>);
 
     /// Removes what has expired by `clock` from a slot, and returns a time that no write of the rest is before. A value
     /// that was stored before its state had a `ttl` counts as written at `watermark`.

@@ -1,4 +1,4 @@
-//! ComputationRules about one computation's class, streams, key and timers.
+//! Rules about one computation's class, streams, key and timers.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,4 @@
-//! ComputationRules about how computations, streams and resources connect.
+//! Rules about how computations, streams and resources connect.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 

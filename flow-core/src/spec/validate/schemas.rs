@@ -1,4 +1,4 @@
-//! ComputationRules about the columns of the streams that a computation reads and emits.
+//! Rules about the columns of the streams that a computation reads and emits.
 
 use crate::schema::{Column, ColumnType, Schema};
 use crate::spec::{Computation, Diagnostic, Diagnostics, TimeFormat};

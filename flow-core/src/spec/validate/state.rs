@@ -1,4 +1,4 @@
-//! ComputationRules about states, joiners and visitors.
+//! Rules about states, joiners and visitors.
 
 use std::cell::RefCell;
 use std::collections::HashMap;

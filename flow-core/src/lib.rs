@@ -3,6 +3,8 @@
 //! This crate is internal to `flow-runtime`, which is the one to depend on. Only what that crate re-exports is public
 //! API; all else here may change in any release.
 
+#[cfg(feature = "arrow")]
+pub mod batch;
 pub mod check;
 pub mod const_text;
 pub mod event_time;

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, RecordBatchOptions, UInt64Array};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, UInt64Array};
 use arrow::compute::cast;
 use arrow::datatypes::{self, DataType, Int64Type, UInt64Type};
 
 use super::parse::{BinaryOperator, Term};
 use super::{KeyColumn, KeySchema, hash};
+use crate::batch::batch_of;
 use crate::schema::SimpleType;
 
 impl KeySchema {
@@ -17,9 +18,7 @@ impl KeySchema {
         let rows = KeyEvaluator { key: self, batch: rows };
         let columns = self.columns.iter().map(|key| rows.key_column(key));
         let (fields, columns): (Vec<_>, Vec<_>) = columns.collect::<Result<_, _>>()?;
-        let options = RecordBatchOptions::new().with_row_count(Some(rows.batch.num_rows()));
-        RecordBatch::try_new_with_options(Arc::new(datatypes::Schema::new(fields)), columns, &options)
-            .map_err(|error| error.to_string())
+        batch_of(fields, columns, rows.batch.num_rows()).map_err(|error| error.to_string())
     }
 }
 

@@ -15,8 +15,6 @@ mod tests;
 pub use hash::of_bytes as farm_fingerprint;
 pub use parse::Expression;
 #[cfg(feature = "arrow")]
-pub(crate) use rename::batch_of;
-#[cfg(feature = "arrow")]
 pub use rename::with_copies;
 
 use crate::schema::{Column, Schema};

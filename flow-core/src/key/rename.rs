@@ -1,11 +1,10 @@
 //! A key's columns under other names: by position, or as one stream calls them.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{self, Field};
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::Field;
 
 use super::KeySchema;
+use crate::batch::batch_of;
 
 impl KeySchema {
     /// The plain columns of a batch of keys, called `0`, `1` and so on, as a scalar or a tuple reads them.
@@ -13,7 +12,7 @@ impl KeySchema {
         let plain = self.plain().columns.into_iter().enumerate();
         let renamed =
             plain.filter_map(|(position, column)| renamed(keys, &column.name, &position.to_string()));
-        batch_of(renamed.collect(), keys.num_rows())
+        regrouped(renamed.collect(), keys.num_rows())
     }
 
     /// The inverse of [`to_positions`](Self::to_positions).
@@ -27,7 +26,7 @@ impl KeySchema {
             .iter()
             .enumerate()
             .filter_map(|(at, column)| renamed(values, &at.to_string(), &column.name));
-        Ok(batch_of(named.collect(), values.num_rows()))
+        Ok(regrouped(named.collect(), values.num_rows()))
     }
 }
 
@@ -35,7 +34,7 @@ impl KeySchema {
 pub fn with_copies(rows: &RecordBatch, copies: &[(String, String)]) -> RecordBatch {
     let own = rows.schema_ref().fields().iter().map(|field| (**field).clone()).zip(rows.columns().to_vec());
     let missing = copies.iter().filter(|(_, to)| rows.column_by_name(to).is_none());
-    batch_of(own.chain(missing.filter_map(|(from, to)| renamed(rows, from, to))).collect(), rows.num_rows())
+    regrouped(own.chain(missing.filter_map(|(from, to)| renamed(rows, from, to))).collect(), rows.num_rows())
 }
 
 fn renamed(batch: &RecordBatch, from: &str, to: &str) -> Option<(Field, ArrayRef)> {
@@ -43,9 +42,7 @@ fn renamed(batch: &RecordBatch, from: &str, to: &str) -> Option<(Field, ArrayRef
     Some((field.clone().with_name(to), batch.column(position).clone()))
 }
 
-pub(crate) fn batch_of(columns: Vec<(Field, ArrayRef)>, rows: usize) -> RecordBatch {
+fn regrouped(columns: Vec<(Field, ArrayRef)>, rows: usize) -> RecordBatch {
     let (fields, arrays): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    RecordBatch::try_new_with_options(Arc::new(datatypes::Schema::new(fields)), arrays, &options)
-        .expect("the columns come from one batch")
+    batch_of(fields, arrays, rows).expect("the columns come from one batch")
 }

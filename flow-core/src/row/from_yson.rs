@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BooleanArray, FixedSizeBinaryArray, ListArray, MapArray, NullArray, StructArray,
+    ArrayRef, BooleanArray, FixedSizeBinaryArray, ListArray, MapArray, NullArray, RecordBatch, StructArray,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Float32Type, Float64Type, i256};
 
 use super::to_yson::decimal_width;
 use super::{RowError, arrays};
+use crate::batch::batch_of;
 use crate::schema::arrow::StructKind;
 use crate::schema::conform::{check_json, name_of};
 use crate::schema::{Column, SimpleType};
@@ -23,6 +24,21 @@ use crate::yson::{self, Node, Value};
 pub fn cells_from_yson(cells: &[&Node], column: &Column) -> Result<ArrayRef, RowError> {
     let cells: Vec<_> = cells.iter().copied().map(Some).collect();
     nullable(&cells, &column.to_stored_field()).map_err(|error| error.in_column(&column.name))
+}
+
+/// Rows that are maps from column names to values, as a batch in the stored form. A key that is absent is null.
+///
+/// # Errors
+/// As for [`cells_from_yson`].
+pub fn rows_from_yson(rows: &[&Node], columns: &[Column]) -> Result<RecordBatch, RowError> {
+    let array = |column: &Column| {
+        cells_from_yson(
+            &Vec::from_iter(rows.iter().map(|row| row.get(&column.name).unwrap_or(&ENTITY))),
+            column,
+        )
+    };
+    let fields = Vec::from_iter(columns.iter().map(Column::to_stored_field));
+    batch_of(fields, columns.iter().map(array).collect::<Result<_, _>>()?, rows.len()).map_err(RowError::new)
 }
 
 /// `None` where there is no value to look at.

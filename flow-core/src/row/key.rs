@@ -1,11 +1,13 @@
 //! Keys that are read and given by position: a scalar, or a tuple of scalars.
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::Fields;
 
 use super::derived::{RowBuilder, arrow_forms, read_row, row_reader};
 use super::value::kind::Natural;
 use super::value::{As, Read, Value};
 use super::{Payload, RowError};
+use crate::batch::batch_of;
 use crate::schema::{ColumnInfo, FieldInfo, RowInfo, Schema};
 use crate::time::{Timestamp, UnixTime};
 
@@ -108,7 +110,7 @@ impl Payload for () {
     }
 
     fn finish(rows: &mut usize) -> Result<RecordBatch, RowError> {
-        Ok(crate::key::batch_of(Vec::new(), std::mem::take(rows)))
+        batch_of(Fields::empty(), Vec::new(), std::mem::take(rows)).map_err(RowError::new)
     }
 }
 

@@ -14,7 +14,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 pub use batch::{Rows, from_batch, to_batch};
 pub use decimal::{Decimal, ParseDecimalError};
-pub use from_yson::cells_from_yson;
+pub use from_yson::{cells_from_yson, rows_from_yson};
 pub use payload::{Payload, misfits};
 pub use to_yson::{cell_to_named_yson, cell_to_yson};
 pub use value::Json;

@@ -71,11 +71,7 @@ pub(crate) fn text(array: &BinaryArray) -> Result<StringArray, RowError> {
     let offsets = array.offsets();
     let (start, end) = (offsets[0], offsets[array.len()]);
     let bytes = array.values().slice_with_length(start as usize, (end - start) as usize);
-    let offsets = match start {
-        0 => offsets.clone(),
-        _ => OffsetBuffer::new(offsets.iter().map(|offset| offset - start).collect()),
-    };
-    StringArray::try_new(offsets, bytes, array.nulls().cloned()).or_else(|_| {
+    StringArray::try_new(offsets.clone().subtract(start), bytes, array.nulls().cloned()).or_else(|_| {
         // The bad bytes may lie under a null.
         let text =
             |(row, cell): (usize, Option<_>)| cell.map(utf8).transpose().map_err(|error| error.at_row(row));

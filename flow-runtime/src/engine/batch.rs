@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::buffer::Buffer;
 use arrow::compute::interleave_record_batch;
-use arrow::datatypes::{self, Field};
+use arrow::datatypes::Field;
 use arrow::error::ArrowError;
 use arrow::ipc::MetadataVersion;
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
 use bytes::Bytes;
+use flow_core::batch::batch_of;
 use flow_core::schema::{Column, Schema};
 
 use crate::error::Error;
@@ -18,21 +19,14 @@ use crate::size::BATCH_BYTES;
 
 /// The rows `(batch, row)`, in that order. There is at least one batch.
 pub(crate) fn interleave(batches: &[&RecordBatch], picks: &[(usize, usize)]) -> Result<RecordBatch, Error> {
-    let schema = batches[0].schema();
-    let gathered = if schema.fields().is_empty() {
-        RecordBatch::try_new_with_options(
-            schema,
-            Vec::new(),
-            &RecordBatchOptions::new().with_row_count(Some(picks.len())),
-        )
-    } else if batches.iter().any(|batch| batch.schema_ref().fields() != schema.fields()) {
+    let fields = batches[0].schema_ref().fields();
+    if !fields.is_empty() && batches.iter().any(|batch| batch.schema_ref().fields() != fields) {
         return Err(Error::Failed(
             "the files of one input have different columns; give the stream a schema in the spec".to_owned(),
         ));
-    } else {
-        interleave_record_batch(batches, picks)
-    };
-    gathered.map_err(|error| Error::Failed(format!("cannot put rows into one batch: {error}")))
+    }
+    interleave_record_batch(batches, picks)
+        .map_err(|error| Error::Failed(format!("cannot put rows into one batch: {error}")))
 }
 
 /// How many rows make a batch that stays in the cache, given the size of some.
@@ -76,10 +70,8 @@ pub(crate) fn beside(keys: &RecordBatch, values: &RecordBatch) -> Result<RecordB
     };
     let fields =
         keys.schema_ref().fields().iter().cloned().chain(values.schema_ref().fields().iter().map(renamed));
-    let schema = Arc::new(datatypes::Schema::new(fields.collect::<Vec<_>>()));
-    let options = RecordBatchOptions::new().with_row_count(Some(keys.num_rows()));
-    RecordBatch::try_new_with_options(schema, [keys.columns(), values.columns()].concat(), &options)
-        .map_err(table_error)
+    let columns = [keys.columns(), values.columns()].concat();
+    batch_of(Vec::from_iter(fields), columns, keys.num_rows()).map_err(table_error)
 }
 
 /// Undoes [`beside`]: the columns that are not the key's, under the names of the state's fields.
@@ -92,9 +84,7 @@ pub(crate) fn values_of(rows: &RecordBatch, key: &Schema) -> Result<RecordBatch,
         .filter(|(field, _)| key.column(field.name()).is_none())
         .map(|(field, column)| (own_name(field), column.clone()))
         .unzip();
-    let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
-    RecordBatch::try_new_with_options(datatypes::Schema::new(fields).into(), columns, &options)
-        .map_err(table_error)
+    batch_of(fields, columns, rows.num_rows()).map_err(table_error)
 }
 
 pub(crate) fn table_error(error: ArrowError) -> Error {

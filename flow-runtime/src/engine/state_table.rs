@@ -2,11 +2,11 @@
 //! too, whose first field is a list, and their tables have a row for each item of that list.
 
 use std::iter;
-use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::array::{Array, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{cast, take_arrays};
-use arrow::datatypes::{self, DataType, Field};
+use arrow::datatypes::{DataType, FieldRef};
+use flow_core::batch::batch_of;
 use flow_core::schema::{Column, ColumnType, Schema};
 use flow_core::state::CollectionKind;
 
@@ -114,11 +114,8 @@ impl StateTable {
         let owners = UInt32Array::from_iter_values(owners);
         let items = lists.values().slice(lists.offsets()[0] as usize, owners.len());
         let items = items.as_struct_opt().ok_or_else(malformed)?;
-        let batch = |fields: Vec<Arc<Field>>, columns| {
-            let options = RecordBatchOptions::new().with_row_count(Some(owners.len()));
-            RecordBatch::try_new_with_options(datatypes::Schema::new(fields).into(), columns, &options)
-                .map_err(table_error)
-        };
+        let batch =
+            |fields: Vec<FieldRef>, columns| batch_of(fields, columns, owners.len()).map_err(table_error);
 
         let keys = take_arrays(&state.columns()[..self.key_columns], &owners, None).map_err(table_error)?;
         let mut start = batch(state.schema_ref().fields()[..self.key_columns].to_vec(), keys)?;

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::{self, DataType, Field, FieldRef};
 use arrow::util::display::array_value_to_string;
+use flow_core::batch::batch_of;
 use flow_core::row::RowError;
 use flow_core::schema::{Absent, Schema, conform};
 
@@ -103,9 +104,7 @@ impl TableLayout {
             fields.push(field);
             columns.push(column);
         }
-        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        let named =
-            RecordBatch::try_new_with_options(Arc::new(datatypes::Schema::new(fields)), columns, &options);
+        let named = batch_of(fields, columns, batch.num_rows());
         conform(&named.map_err(RowError::new)?, &self.binding.schema, Absent::Refuse)
     }
 }

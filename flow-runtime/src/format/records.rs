@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, RecordBatch, RecordBatchOptions};
+use arrow::array::BooleanArray;
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::SchemaRef;
+use flow_core::batch::batch_in;
 use flow_core::row::RowError;
 use flow_core::schema::Schema;
 
@@ -159,8 +160,7 @@ impl<'a> TokenBuffer<'a> {
             true => Arc::clone(schema),
             false => Arc::new(schema.project(&kept).expect("the columns are the schema's")),
         };
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch = RecordBatch::try_new_with_options(schema, columns.collect(), &options);
+        let batch = batch_in(schema, columns.collect(), rows);
         let mut parsed = ParsedBatch {
             batch: batch.expect("each column is decoded to its field's type"),
             spans: self.spans.clone(),

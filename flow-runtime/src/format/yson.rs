@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes;
+use arrow::array::RecordBatch;
+use flow_core::batch::batch_of;
 use flow_core::row::{RowError, cell_to_named_yson, cells_from_yson};
 use flow_core::schema::{ColumnType, Schema};
 use flow_core::yson::{self, Entry, Map, Node, Value};
@@ -253,9 +253,7 @@ impl YsonSyntax {
             });
             fields.push(Arc::clone(&plan.field));
         }
-        let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
-        RecordBatch::try_new_with_options(Arc::new(datatypes::Schema::new(fields)), columns, &options)
-            .map_err(RowError::new)
+        batch_of(fields, columns, rows.len()).map_err(RowError::new)
     }
 
     fn finish(

@@ -4,7 +4,7 @@ use std::any::{Any, TypeId};
 use std::mem;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::compute::interleave_record_batch;
 use flow_core::event_time::EventTimeInfo;
 use flow_core::key::with_copies;
@@ -125,14 +125,7 @@ impl OutputBuffer {
             };
             let picks;
             (picks, rest) = rest.split_at(rest.iter().take(MOST_ROWS).take_while(has_room).count());
-            let batch = match sources[0].num_columns() {
-                0 => RecordBatch::try_new_with_options(
-                    sources[0].schema(),
-                    Vec::new(),
-                    &RecordBatchOptions::new().with_row_count(Some(picks.len())),
-                ),
-                _ => interleave_record_batch(&sources, picks),
-            };
+            let batch = interleave_record_batch(&sources, picks);
             let suffix = |(at, &(batch, row)): (u32, &(usize, usize))| {
                 Some((at, batches[batch].suffix(row as u32)?.clone()))
             };

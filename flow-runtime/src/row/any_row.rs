@@ -3,7 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::array::{Array, ArrayRef, RecordBatch};
+use flow_core::batch::batch_in;
 use flow_core::names;
 use flow_core::row::{Payload, RowError, cell_to_yson, cells_from_yson};
 use flow_core::schema::{Column, ColumnType, RowInfo, Schema};
@@ -253,9 +254,7 @@ impl Payload for AnyRow {
         let arrays = builder.schema.columns.iter().enumerate().map(|(position, column)| {
             cells_from_yson(&rows.iter().map(|row| &row[position]).collect::<Vec<_>>(), column)
         });
-        let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
-        let arrays = arrays.collect::<Result<_, _>>()?;
-        RecordBatch::try_new_with_options(builder.schema.to_stored_arrow(), arrays, &options)
+        batch_in(builder.schema.to_stored_arrow(), arrays.collect::<Result<_, _>>()?, rows.len())
             .map_err(RowError::new)
     }
 }

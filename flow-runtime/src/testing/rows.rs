@@ -2,10 +2,9 @@
 
 use std::any::Any;
 use std::cell::OnceCell;
-use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes;
+use arrow::array::RecordBatch;
+use flow_core::batch::batch_of;
 use flow_core::key::KeySchema;
 use flow_core::row::{FlowRow, RowError};
 use flow_core::schema::{Absent, Schema, conform};
@@ -39,9 +38,7 @@ pub(super) fn beside(left: &RecordBatch, right: &RecordBatch) -> Result<RecordBa
     let (mut all, more): (Vec<_>, Vec<_>) = (columns(left), columns(right));
     all.extend(more.into_iter().filter(|(field, _)| left.column_by_name(field.name()).is_none()));
     let (fields, arrays): (Vec<_>, Vec<_>) = all.into_iter().unzip();
-    let options = RecordBatchOptions::new().with_row_count(Some(left.num_rows()));
-    RecordBatch::try_new_with_options(Arc::new(datatypes::Schema::new(fields)), arrays, &options)
-        .map_err(RowError::new)
+    batch_of(fields, arrays, left.num_rows()).map_err(RowError::new)
 }
 
 pub(super) fn owned<T: FlowRow + 'static>(batch: &RecordBatch, row: usize) -> Result<T, String> {

@@ -12,7 +12,7 @@ pub use std::result::Result::{Err, Ok};
 use std::sync::Arc;
 
 pub use arrow::array::{Array, ArrayRef, RecordBatch};
-use arrow::array::{AsArray, RecordBatchOptions, StructArray};
+use arrow::array::{AsArray, StructArray};
 pub use arrow::datatypes::SchemaRef;
 use arrow::datatypes::{DataType, Fields};
 pub use verdict::{Invalid, Otherwise, Probe, Select, Verdict, check_field, check_names, refuse};
@@ -22,6 +22,7 @@ pub use super::key::{KeyPart, append_scalar};
 pub use super::value::tracked::{VisitTracked, within};
 pub use super::value::{As, AsYson, Builder, ListItem, Read, Reader, Shape, Textual, Value, kind};
 pub use super::{FlowRow, Payload, RowError};
+use crate::batch::batch_in;
 pub use crate::event_time::TimeFormat;
 pub use crate::scalar_key;
 use crate::schema::Absent;
@@ -142,8 +143,7 @@ impl<B: Builder> RowBuilder<B> {
     pub fn finish(&mut self, schema: SchemaRef, reuse: bool) -> RecordBatch {
         let (data_type, len) = (DataType::Struct(schema.fields().clone()), std::mem::take(&mut self.len));
         let rows = self.columns.finish(Shape { data_type: &data_type, len, nulls: None, reuse });
-        let options = RecordBatchOptions::new().with_row_count(Some(len));
-        RecordBatch::try_new_with_options(schema, rows.as_struct().columns().to_vec(), &options)
+        batch_in(schema, rows.as_struct().columns().to_vec(), len)
             .expect("the builders were made from this schema")
     }
 }

@@ -38,10 +38,7 @@ impl<R: Reader> Reader for ListReader<R> {
         // A slice of lists still holds the items of the rows around it.
         let start = offsets[0];
         let items = items.slice(start as usize, (offsets[array.len()] - start) as usize);
-        let offsets = match start {
-            0 => offsets.clone(),
-            _ => OffsetBuffer::new(offsets.iter().map(|offset| offset - start).collect()),
-        };
+        let offsets = offsets.clone().subtract(start);
         Ok(Self { items: R::new(&items).map_err(|error| error.in_items(&offsets))?, offsets })
     }
 }

@@ -13,18 +13,16 @@ mod values;
 
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, RecordBatchOptions, StructArray,
-    new_null_array,
-};
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, StructArray, new_null_array};
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::{self, DataType, Field, FieldRef, Fields};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 
 pub(crate) use self::bytes::check_json;
 use self::nested::ListItems;
 use self::values::{Converted, cast};
 use super::arrow::{StructKind, has_default, is_unix_time, type_of};
 use super::{Schema, SimpleType};
+use crate::batch::batch_of;
 use crate::schema::row_error::RowError;
 
 /// What to do about a column that the batch lacks.
@@ -44,9 +42,7 @@ pub fn conform(batch: &RecordBatch, schema: &Schema, absent: Absent) -> Result<R
     let wanted = schema.to_stored_arrow();
     let (fields, columns, _) =
         Rules { absent, doubt_seconds: true }.batch(batch, wanted.fields())?.into_parts();
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    RecordBatch::try_new_with_options(Arc::new(datatypes::Schema::new(fields)), columns, &options)
-        .map_err(RowError::new)
+    batch_of(fields, columns, batch.num_rows()).map_err(RowError::new)
 }
 
 #[derive(Clone, Copy)]

@@ -6,9 +6,9 @@
 
 use std::collections::BTreeMap;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use flow_core::order::WAITING_ROWS;
-use flow_core::row::{RowError, cell_to_named_yson, cells_from_yson};
+use flow_core::row::{RowError, cell_to_named_yson, rows_from_yson};
 use flow_core::schema::{Column, Schema};
 use flow_core::spec::TimeType;
 use flow_core::time::LATEST_EVENT_TIME;
@@ -283,14 +283,10 @@ fn row_input<'a>(binding: &'a JobBinding, row: &'a QueuedRow, key: &'a [u8]) -> 
         Error::Failed(format!("cannot read a waiting row of `{}`: {reason}", handler.route.stream))
     };
     let input = binding.inputs.iter().rfind(|input| input.entry == row.entry);
-    let (schema, null) =
-        (&input.ok_or_else(|| failed(&"the worker gave no schema"))?.schema, Node::default());
-    let array = |column: &Column| cells_from_yson(&[row.columns.get(&column.name).unwrap_or(&null)], column);
-    let arrays = schema.columns.iter().map(array).collect::<Result<Vec<_>, _>>();
-    let arrays = arrays.map_err(|error| failed(&error.without_row()))?;
-    let options = RecordBatchOptions::new().with_row_count(Some(1));
-    let rows = RecordBatch::try_new_with_options(schema.to_stored_arrow(), arrays, &options);
+    let schema = &input.ok_or_else(|| failed(&"the worker gave no schema"))?.schema;
+    let rows =
+        rows_from_yson(&[&row.columns], &schema.columns).map_err(|error| failed(&error.without_row()))?;
     let header =
         InputHeader { id: &row.id, key, system_time: row.system_time, event_time: row.turn.second() };
-    Ok(DueInput { handler, rows: rows.map_err(|error| failed(&error))?, header, trigger: None })
+    Ok(DueInput { handler, rows, header, trigger: None })
 }

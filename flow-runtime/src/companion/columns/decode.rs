@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::{
     ArrayRef, BinaryArray, BooleanArray, Float64Array, Int64Array, NullBufferBuilder, RecordBatch,
-    RecordBatchOptions, StringArray, UInt64Array,
+    StringArray, UInt64Array,
 };
 use arrow::buffer::{Buffer, OffsetBuffer};
 use arrow::datatypes::{DataType, SchemaRef};
+use flow_core::batch::batch_in;
 use flow_core::row::{RowError, cells_from_yson};
 use flow_core::schema::{Column, Schema};
 use flow_core::yson::{self, Node};
@@ -56,9 +57,7 @@ impl WireRowDecoder {
         }
         let arrays = builders.into_iter().flatten().zip(self.schema.fields());
         let arrays = arrays.map(|(builder, field)| builder.finish(field.data_type()));
-        let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
-        RecordBatch::try_new_with_options(self.schema.clone(), arrays.collect::<Result<_, _>>()?, &options)
-            .map_err(RowError::new)
+        batch_in(self.schema.clone(), arrays.collect::<Result<_, _>>()?, rows.len()).map_err(RowError::new)
     }
 }
 

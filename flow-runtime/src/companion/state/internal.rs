@@ -1,10 +1,9 @@
 //! An internal state: a binary YSON map from column names to values, as the other SDKs keep theirs.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use flow_core::row::{RowError, cell_to_named_yson, cells_from_yson};
+use arrow::array::RecordBatch;
+use flow_core::row::{RowError, cell_to_named_yson, rows_from_yson};
 use flow_core::schema::{Column, Schema};
 use flow_core::yson::{self, Node};
 
@@ -33,21 +32,12 @@ pub(super) fn import(
         let lacking = (0..schema.columns.len()).filter(|&index| is_defaulted(&schema.columns[index]));
         groups.entry(lacking.collect()).or_default().push((slot, node));
     }
-    let null = Node::default();
     for (lacking, group) in groups {
         let columns = schema.columns.iter().enumerate().filter(|(index, _)| !lacking.contains(index));
-        let (mut fields, mut arrays) = (Vec::new(), Vec::new());
-        for (_, column) in columns {
-            let cells: Vec<_> =
-                group.iter().map(|(_, node)| node.get(&column.name).unwrap_or(&null)).collect();
-            arrays.push(cells_from_yson(&cells, column)?);
-            fields.push(column.to_stored_field());
-        }
-        let options = RecordBatchOptions::new().with_row_count(Some(group.len()));
-        let fields = Arc::new(arrow::datatypes::Schema::new(fields));
-        let batch = RecordBatch::try_new_with_options(fields, arrays, &options);
+        let columns: Vec<_> = columns.map(|(_, column)| column.clone()).collect();
+        let rows: Vec<_> = group.iter().map(|(_, node)| node).collect();
         let places: Vec<_> = group.iter().map(|&(slot, _)| slot).zip(0..).collect();
-        column.import(&batch.map_err(RowError::new)?, &places)?;
+        column.import(&rows_from_yson(&rows, &columns)?, &places)?;
     }
     Ok(())
 }

@@ -1,9 +1,9 @@
 //! Joined tables: the rows that the worker looked up for a request, and which input each belongs to.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
+use flow_core::batch::batch_of;
 use flow_core::row::RowError;
 use flow_core::schema::{Absent, Schema, conform};
 use flow_core::spec::Joiner;
@@ -145,10 +145,7 @@ fn decode(halves: [(&Schema, &[&[u8]]); 2], reader: Option<&Schema>) -> Result<R
         fields.extend(half.schema_ref().fields().iter().cloned());
         arrays.extend_from_slice(half.columns());
     }
-    let options = RecordBatchOptions::new().with_row_count(Some(halves[0].1.len()));
-    let rows =
-        RecordBatch::try_new_with_options(Arc::new(arrow::datatypes::Schema::new(fields)), arrays, &options);
-    let rows = rows.map_err(RowError::new)?;
+    let rows = batch_of(fields, arrays, halves[0].1.len()).map_err(RowError::new)?;
     // Each call binds to the rows anew, which is cheap only if they need no converting.
     reader.map_or_else(|| Ok(rows.clone()), |reader| conform(&rows, reader, Absent::Refuse))
 }

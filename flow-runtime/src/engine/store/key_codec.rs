@@ -9,10 +9,11 @@ use std::hash::{BuildHasher, Hasher};
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanArray, RecordBatch, make_array};
-use arrow::array::{BinaryArray, RecordBatchOptions, StringArray};
+use arrow::array::{BinaryArray, StringArray};
 use arrow::buffer::{Buffer, MutableBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, SchemaRef};
 use arrow::error::ArrowError;
+use flow_core::batch::batch_in;
 use flow_core::schema::Schema;
 
 use crate::prefetch::prefetch;
@@ -210,8 +211,7 @@ impl KeyCodec {
         let columns = (self.schema.fields().iter().zip(&self.layouts))
             .map(|(field, &layout)| read(field.data_type(), layout, &mut keys))
             .collect::<Result<_, _>>()?;
-        let options = RecordBatchOptions::new().with_row_count(Some(keys.len()));
-        RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)
+        batch_in(self.schema.clone(), columns, keys.len())
     }
 }
 

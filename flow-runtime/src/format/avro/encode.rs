@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{self, DataType, Field, FieldRef, Fields, SchemaRef, TimeUnit};
 use arrow_avro::schema::SCHEMA_METADATA_KEY;
 use arrow_avro::writer::format::AvroBinaryFormat;
 use arrow_avro::writer::{EncodedRows, WriterBuilder};
+use flow_core::batch::batch_in;
 use flow_core::schema::Schema;
 use serde_json::{Value, json};
 
@@ -49,9 +50,7 @@ impl AvroEncoder {
         };
         let columns =
             batch.columns().iter().zip(self.columns.fields()).map(cast).collect::<Result<_, _>>()?;
-        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-        let batch =
-            RecordBatch::try_new_with_options(self.columns.clone(), columns, &options).map_err(cause)?;
+        let batch = batch_in(self.columns.clone(), columns, batch.num_rows()).map_err(cause)?;
         let builder = WriterBuilder::new(datatypes::Schema::clone(&self.columns));
         let mut encoder = builder.build_encoder::<AvroBinaryFormat>().map_err(cause)?;
         encoder.encode(&batch).map_err(cause)?;

@@ -7,7 +7,7 @@ use bumpalo::Bump;
 use super::graph::{self, Demand, DemandPurpose};
 use super::{ColumnView, ComputationView, EntryView, Need, NeedPurpose, SectionView, TableView, TimeView};
 use crate::schema::{Arena, Column, Schema};
-use crate::spec::{Computation, KeyColumn, Kind, ResourceRef, Spec, TimeFormat, TimeType, TimerStream};
+use crate::spec::{Computation, KeyColumn, ResourceRef, Spec, TimeFormat, TimeType, TimerStream};
 use crate::yson::Span;
 
 /// What is known beyond the computation itself.
@@ -114,14 +114,13 @@ impl ViewArena {
                 |path| computation.locate(&[&["group_by_schema"], path].concat()),
             )
         };
-        let is_swift = matches!(computation.kind, Kind::SwiftMap | Kind::SwiftSource);
         let inputs_key = if computation.kind.is_source() { "source_streams" } else { "input_stream_ids" };
         ComputationView {
             id: &computation.id,
             kind: computation.kind,
             class_span: computation.locate(&["computation_class_name"]),
             dependencies_span: computation.locate(&["streams_dependency"]),
-            merges: !is_swift || computation.relaxed_batching,
+            merges: !computation.kind.is_swift() || computation.relaxed_batching,
             key: key(computation.key.columns.iter().collect()),
             plain_key: key(computation.key.columns.iter().filter(|key| key.expression.is_none()).collect()),
             inputs: section(inputs_key, inputs.chain(sources).collect()),

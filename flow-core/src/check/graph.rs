@@ -34,9 +34,7 @@ pub(super) fn key_demands<'a>(reader: &'a Computation, stream: &str) -> Vec<Dema
         add(&["group_by_schema"], &reader.key, reader.key_fields.get(stream).map_or(&[], Vec::as_slice));
     }
     for joiner in &reader.joiners {
-        let provides =
-            joiner.key_provider_streams.as_ref().is_none_or(|ids| ids.iter().any(|id| id == stream));
-        if let Some(key) = joiner.key_override.as_ref().filter(|_| provides) {
+        if let Some(key) = joiner.key_override.as_ref().filter(|_| joiner.looks_up(stream)) {
             add(&["external_state_joiners", &joiner.name, "join_on", "key_schema_override"], key, &[]);
         }
     }

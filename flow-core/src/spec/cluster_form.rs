@@ -99,12 +99,7 @@ pub(super) fn undo(document: &mut Node) {
     for node in values_of(spec.get_mut("computations")) {
         undo_state_names(node);
         let Some(own) = node.get_mut("parameters").and_then(|it| it.get_mut(EXTENSIONS)) else { continue };
-        copies.extend(
-            take(own, "copies")
-                .and_then(|copies| copies.as_map().cloned())
-                .into_iter()
-                .flat_map(|it| it.entries),
-        );
+        copies.extend(take(own, "copies").iter().flat_map(Node::entries).cloned());
         let (is_reader, assigner) = (take(own, "is_reader"), take(own, ASSIGNER));
         if is_reader.and_then(|flag| flag.as_bool()) == Some(true) {
             *node.entry("computation_class_name") = PASSTHROUGH_SOURCE.into();

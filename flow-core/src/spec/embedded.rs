@@ -117,8 +117,8 @@ fn find<'a>(node: &'a Node, span: Span, path: &[&str]) -> Vec<(&'a Node, Span)> 
     let Some((&step, rest)) = path.split_first() else {
         return if node.is_entity() { Vec::new() } else { vec![(node, span)] };
     };
-    let entries = node.as_map().into_iter().flat_map(|map| &map.entries);
-    entries
+    node.entries()
+        .iter()
         .filter(|entry| step == "*" || entry.key == step.as_bytes())
         .flat_map(|entry| find(&entry.node, entry.key_span, rest))
         .collect()

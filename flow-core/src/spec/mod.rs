@@ -42,23 +42,18 @@ pub const MAX_SPEC_BYTES: usize = 16 << 20;
 impl Spec {
     /// Reads and validates a pipeline config. The spec is `None` when the diagnostics have errors.
     pub fn parse(source: &SpecSource) -> (Option<Spec>, Diagnostics) {
-        let mut diagnostics = Diagnostics::default();
-        if source.bytes.len() > MAX_SPEC_BYTES {
-            let message = format!(
-                "`{}` is larger than {} MiB, the limit for a spec",
-                source.name,
-                MAX_SPEC_BYTES >> 20
-            );
-            diagnostics.push(Diagnostic::error(message));
-            return (None, diagnostics);
-        }
-        match yson::parse_document(&source.bytes) {
-            Ok(document) => Self::from_document(document),
-            Err(error) => {
-                diagnostics.push(Diagnostic::from(&error));
-                (None, diagnostics)
+        let error = if source.bytes.len() > MAX_SPEC_BYTES {
+            let (name, limit) = (&source.name, MAX_SPEC_BYTES >> 20);
+            Diagnostic::error(format!("`{name}` is larger than {limit} MiB, the limit for a spec"))
+        } else {
+            match yson::parse_document(&source.bytes) {
+                Ok(document) => return Self::from_document(document),
+                Err(error) => Diagnostic::from(&error),
             }
-        }
+        };
+        let mut diagnostics = Diagnostics::default();
+        diagnostics.push(error);
+        (None, diagnostics)
     }
 
     /// As [`parse`](Self::parse), for a document that was made or changed in memory.
@@ -83,9 +78,7 @@ impl Computation {
     /// Reads what a cluster's worker sends with a job. The cluster has validated it, so only values that cannot
     /// be read are errors.
     pub fn from_job(id: &str, spec: &Node, dynamic_spec: &Node) -> Result<Computation, Diagnostics> {
-        let mut diagnostics = Diagnostics::default();
-        let computation = read::job(id, spec, dynamic_spec, &mut diagnostics);
-        diagnostics.into_result(computation)
+        read::job(id, spec, dynamic_spec)
     }
 
     /// Like [`Spec::locate`], within this computation. An empty path gives its id.

@@ -321,3 +321,10 @@ pub struct Joiner {
     /// The streams whose rows are looked up; `None` for all.
     pub key_provider_streams: Option<Vec<String>>,
 }
+
+impl Joiner {
+    /// Whether the rows of this stream are looked up.
+    pub fn looks_up(&self, stream: &str) -> bool {
+        self.key_provider_streams.as_ref().is_none_or(|streams| streams.iter().any(|id| id == stream))
+    }
+}

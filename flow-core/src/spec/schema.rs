@@ -5,38 +5,8 @@ use std::collections::HashSet;
 
 use super::read::Section;
 use super::{Diagnostic, Diagnostics, Expression, KeyColumn, KeySchema};
-use crate::schema::{Column, ColumnType, Schema};
+use crate::schema::{Column, ColumnType, Schema, SimpleType};
 use crate::yson::Node;
-
-/// Each simple type with its `type_v3` name.
-const SIMPLE: [(&str, ColumnType); 26] = [
-    ("int8", ColumnType::Int8),
-    ("int16", ColumnType::Int16),
-    ("int32", ColumnType::Int32),
-    ("int64", ColumnType::Int64),
-    ("uint8", ColumnType::Uint8),
-    ("uint16", ColumnType::Uint16),
-    ("uint32", ColumnType::Uint32),
-    ("uint64", ColumnType::Uint64),
-    ("float", ColumnType::Float),
-    ("double", ColumnType::Double),
-    ("bool", ColumnType::Bool),
-    ("string", ColumnType::String),
-    ("utf8", ColumnType::Utf8),
-    ("json", ColumnType::Json),
-    ("uuid", ColumnType::Uuid),
-    ("date", ColumnType::Date),
-    ("datetime", ColumnType::Datetime),
-    ("timestamp", ColumnType::Timestamp),
-    ("interval", ColumnType::Interval),
-    ("date32", ColumnType::Date32),
-    ("datetime64", ColumnType::Datetime64),
-    ("timestamp64", ColumnType::Timestamp64),
-    ("interval64", ColumnType::Interval64),
-    ("yson", ColumnType::Yson),
-    ("null", ColumnType::Null),
-    ("void", ColumnType::Void),
-];
 
 const COMPOSITE: [&str; 8] = ["optional", "list", "dict", "struct", "tuple", "variant", "decimal", "tagged"];
 
@@ -50,7 +20,7 @@ fn legacy_name(name: &str) -> &str {
 }
 
 fn simple_name(ty: &ColumnType) -> Option<&'static str> {
-    SIMPLE.iter().find(|(_, simple)| simple == ty).map(|&(name, _)| name)
+    ty.as_simple().map(SimpleType::name)
 }
 
 /// The values of `type` and `required` that stand for `ty`.
@@ -68,10 +38,9 @@ fn legacy_form(ty: &ColumnType) -> (&'static str, bool) {
 
 /// Reads a table's schema, as a spec or a worker writes it. Expressions and sort orders are dropped.
 pub fn schema_from_yson(node: &Node) -> Result<Schema, Diagnostics> {
-    let mut diagnostics = Diagnostics::default();
-    let log = RefCell::new(&mut diagnostics);
+    let log = RefCell::default();
     let schema = read(node, Purpose::Table, Section::new(None, "schema", node.span, &log)).schema();
-    diagnostics.into_result(schema)
+    log.take().into_result(schema)
 }
 
 /// Writes a schema for a cluster. A `yson` column is written as nullable, since YTsaurus has no other kind.
@@ -154,7 +123,7 @@ pub(super) enum Purpose {
 }
 
 /// Leaves out the columns that it reports to `parent`.
-pub(super) fn read(node: &Node, purpose: Purpose, parent: Section<'_, '_>) -> KeySchema {
+pub(super) fn read(node: &Node, purpose: Purpose, parent: Section<'_>) -> KeySchema {
     let Some(items) = node.as_list() else {
         parent.wrong("schema", node, "a list of columns");
         return KeySchema::default();
@@ -178,7 +147,7 @@ pub(super) fn read(node: &Node, purpose: Purpose, parent: Section<'_, '_>) -> Ke
     KeySchema { columns }
 }
 
-fn column(section: Section<'_, '_>, purpose: Purpose) -> Option<KeyColumn> {
+fn column(section: Section<'_>, purpose: Purpose) -> Option<KeyColumn> {
     section.knowing("name type required type_v3 expression sort_order lock group aggregate stable_name max_inline_hunk_size deleted");
     if section.flag("deleted") == Some(true) || !section.require("name") {
         return None;
@@ -195,15 +164,17 @@ fn column(section: Section<'_, '_>, purpose: Purpose) -> Option<KeyColumn> {
     let expression = section.text("expression").filter(|_| purpose == Purpose::Key).map(Expression::parse);
 
     let required = section.flag("required");
-    let legacy = section.choice("type", &SIMPLE.each_ref().map(|(name, ty)| (legacy_name(name), ty)));
-    let ty = match (section.get("type_v3"), legacy) {
+    let choices: Vec<_> =
+        SimpleType::ALL.iter().map(|&simple| (legacy_name(simple.name()), simple)).collect();
+    let legacy = section.choice("type", &choices).map(ColumnType::from);
+    let ty = match (section.get("type_v3"), &legacy) {
         (Some(node), _) => full_type(node, section)?,
         (None, Some(ty)) if required == Some(true) || !legacy_form(ty).1 => ty.clone(),
         (None, Some(ty)) => ColumnType::Optional(Box::new(ty.clone())),
         (None, None) => return section.require("type").then_some(None)?,
     };
     let (implied_name, implied_required) = legacy_form(&ty);
-    if legacy.is_some_and(|legacy| legacy_form(legacy).0 != implied_name)
+    if legacy.is_some_and(|legacy| legacy_form(&legacy).0 != implied_name)
         || required.is_some_and(|r| r != implied_required)
     {
         let help = format!("that type goes with `type = \"{implied_name}\"; required = %{implied_required}`");
@@ -217,7 +188,7 @@ fn column(section: Section<'_, '_>, purpose: Purpose) -> Option<KeyColumn> {
     Some(KeyColumn { column: Column::new(name, ty), expression })
 }
 
-fn full_type(node: &Node, parent: Section<'_, '_>) -> Option<ColumnType> {
+fn full_type(node: &Node, parent: Section<'_>) -> Option<ColumnType> {
     let section = Section { node: Some(node), span: node.span, ..parent };
     let name = match node.as_str() {
         Some(name) => name,
@@ -230,9 +201,8 @@ fn full_type(node: &Node, parent: Section<'_, '_>) -> Option<ColumnType> {
         }
     };
     section.knowing("type_name item key value members elements precision scale tag");
-    let inner = |section: Section<'_, '_>, key| {
-        section.require(key).then(|| full_type(section.get(key)?, section))?
-    };
+    let inner =
+        |section: Section<'_>, key| section.require(key).then(|| full_type(section.get(key)?, section))?;
     let boxed = |key| inner(section, key).map(Box::new);
     let parts = |key| {
         let items = section.require(key).then(|| section.list(key))??;
@@ -243,8 +213,7 @@ fn full_type(node: &Node, parent: Section<'_, '_>) -> Option<ColumnType> {
         )
     };
     let members = || {
-        let member =
-            |part: Section<'_, '_>| Some(Column::new(part.required_text("name"), inner(part, "type")?));
+        let member = |part: Section<'_>| Some(Column::new(part.required_text("name"), inner(part, "type")?));
         parts("members")?.map(member).collect::<Option<_>>().map(ColumnType::Struct)
     };
     let elements =
@@ -268,9 +237,9 @@ fn full_type(node: &Node, parent: Section<'_, '_>) -> Option<ColumnType> {
             Some(ColumnType::Decimal { precision, scale: digits("scale", 0, precision)? })
         }
         _ => {
-            let found = SIMPLE.into_iter().find(|(simple, _)| *simple == name).map(|(_, ty)| ty);
+            let found = SimpleType::from_name(name).map(ColumnType::from);
             if found.is_none() {
-                let names = SIMPLE.iter().map(|&(name, _)| name).chain(COMPOSITE);
+                let names = SimpleType::ALL.iter().map(|simple| simple.name()).chain(COMPOSITE);
                 let error = Diagnostic::error(format!("`type_v3` has no type `{name}`")).at(node.span);
                 section.report(match names.clone().find(|known| legacy_name(known) == name) {
                     Some(known) => error.help(format!("there it is spelled `{known}`")),

@@ -84,6 +84,11 @@ impl Node {
         self.as_map()?.get(key)
     }
 
+    /// The keys and values of a map. Any other node has none.
+    pub fn entries(&self) -> &[Entry] {
+        self.as_map().map_or(&[], |map| &map.entries)
+    }
+
     /// The value that these keys lead to, unless it is absent or `#`.
     pub fn at(&self, path: &[&str]) -> Option<&Node> {
         path.iter().try_fold(self, |node, key| node.get(key)).filter(|node| !node.is_entity())

@@ -226,7 +226,7 @@ pub(crate) fn resource_parameters(fixed: &Node, dynamic: &Node) -> Node {
     if let Some(map) = parameters.as_map_mut() {
         map.remove("companion_resource_class");
     }
-    for entry in dynamic.as_map().into_iter().flat_map(|map| &map.entries) {
+    for entry in dynamic.entries() {
         *parameters.entry(&entry.name()) = entry.node.clone();
     }
     parameters

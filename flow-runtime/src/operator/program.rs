@@ -8,7 +8,7 @@ use arrow::array::RecordBatch;
 use flow_core::check::{ParamInfo, ParamKind};
 use flow_core::key::with_copies;
 use flow_core::schema::Schema;
-use flow_core::spec::{Computation, Kind};
+use flow_core::spec::Computation;
 use flow_core::state::{CollectionKind, EXPIRY};
 use flow_core::window::{OPEN_WINDOWS, WindowShape};
 
@@ -296,8 +296,7 @@ fn route(computation: &Computation, stream: &str, targets: Vec<ParamTarget>) -> 
             )
         })
     };
-    let one_parent =
-        matches!(computation.kind, Kind::SwiftMap | Kind::SwiftSource) && !computation.relaxed_batching;
+    let one_parent = computation.kind.is_swift() && !computation.relaxed_batching;
     Route {
         stream: stream.to_owned(),
         inputs: computation.inputs.clone(),

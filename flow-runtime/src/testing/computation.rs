@@ -443,10 +443,8 @@ impl TestComputation {
 
     fn joined(&self, joiner: &JoinerType, inputs: &[Queued]) -> Result<JoinedRows, String> {
         let declared = &self.program.computation.joiners[joiner.declared];
-        let provides =
-            declared.key_provider_streams.as_ref().is_none_or(|ids| ids.contains(&inputs[0].stream));
         let (mut found, mut rows) = (Vec::new(), Vec::new());
-        for input in inputs.iter().filter(|_| provides) {
+        for input in inputs.iter().filter(|_| declared.looks_up(&inputs[0].stream)) {
             let key = KeyRow::in_row(self.join_key(joiner), &input.row)?;
             let row = self.tables.get(&(declared.name.clone(), key.bytes));
             rows.push(row.map(|_| found.len() as u32));

@@ -11,7 +11,7 @@ use crate::spec::{
     Assigner, Computation, Connector, Diagnostic, EXTENSIONS, IdlePartitions, Joiner, KeySchema, RichPath,
     Sink, StateDecl, TimeFormat, TimeType, TimerStream, Visitor,
 };
-use crate::yson::{self, Node};
+use crate::yson::Node;
 
 const STATIC_KEYS: &str = "computation_class_name input_stream_ids output_stream_ids group_by_schema
     streams_dependency source_streams sinks timer_streams allow_timer_self_dependency watermark_strategy
@@ -34,11 +34,7 @@ const TIME_TYPES: &[(&str, TimeType)] = &[
     ("current_time", TimeType::Current),
 ];
 
-pub(super) fn read<'a, 'log>(
-    id: &str,
-    section: Section<'a, 'log>,
-    dynamic: Section<'a, 'log>,
-) -> Computation {
+pub(super) fn read(id: &str, section: Section<'_>, dynamic: Section<'_>) -> Computation {
     section.knowing(STATIC_KEYS);
     dynamic.knowing(DYNAMIC_KEYS);
     let node = section.node.cloned().unwrap_or_else(Node::empty_map);
@@ -70,7 +66,7 @@ pub(super) fn read<'a, 'log>(
         sources: with_dynamic(section, dynamic, "source_streams", source),
         sinks: with_dynamic(section, dynamic, "sinks", sink),
         key: key(section, "group_by_schema").unwrap_or_default(),
-        key_fields: key_fields(extensions.section("key_fields")),
+        key_fields: extensions.section("key_fields").each(Section::names).collect(),
         is_map: extensions.flag("is_map").unwrap_or(false),
         copies: extensions.section("copies").members().into_iter().map(copies).collect(),
         own_assigner: assigner(extensions.section("event_timestamp_assigner")),
@@ -104,7 +100,7 @@ pub(super) fn read<'a, 'log>(
     computation
 }
 
-fn class(section: Section<'_, '_>) -> Option<Class> {
+fn class(section: Section<'_>) -> Option<Class> {
     let name = section.text("computation_class_name")?;
     Class::find(name).or_else(|| {
         let meant = Class::misspelled(name)?;
@@ -115,22 +111,15 @@ fn class(section: Section<'_, '_>) -> Option<Class> {
     })
 }
 
-fn key(section: Section<'_, '_>, key: &str) -> Option<KeySchema> {
+fn key(section: Section<'_>, key: &str) -> Option<KeySchema> {
     section.get(key).map(|node| schema::read(node, Purpose::Key, section))
 }
 
-fn key_fields(section: Section<'_, '_>) -> BTreeMap<String, Vec<String>> {
-    let streams = section.node.and_then(Node::as_map).into_iter().flat_map(|map| &map.entries);
-    streams.filter_map(|stream| Some((stream.name().into_owned(), section.names(&stream.name())?))).collect()
+fn copies((stream, section): (String, Section<'_>)) -> (String, Vec<(String, String)>) {
+    (stream, section.each(Section::text).map(|(copy, original)| (original.to_owned(), copy)).collect())
 }
 
-fn copies((stream, section): (String, Section<'_, '_>)) -> (String, Vec<(String, String)>) {
-    let copies = section.node.and_then(Node::as_map).into_iter().flat_map(|map| &map.entries);
-    let copy = |copy: &yson::Entry| Some((section.text(&copy.name())?.to_owned(), copy.name().into_owned()));
-    (stream, copies.filter_map(copy).collect())
-}
-
-fn source(id: String, section: Section<'_, '_>, dynamic: Section<'_, '_>) -> Connector {
+fn source(id: String, section: Section<'_>, dynamic: Section<'_>) -> Connector {
     Connector {
         id,
         // A worker's job need not say what reads its source, so only a whole spec requires the class.
@@ -144,7 +133,7 @@ fn source(id: String, section: Section<'_, '_>, dynamic: Section<'_, '_>) -> Con
     }
 }
 
-fn sink(id: String, section: Section<'_, '_>, dynamic: Section<'_, '_>) -> Sink {
+fn sink(id: String, section: Section<'_>, dynamic: Section<'_>) -> Sink {
     section.knowing("sink_class_name input_stream_ids parameters");
     Sink {
         id,
@@ -155,7 +144,7 @@ fn sink(id: String, section: Section<'_, '_>, dynamic: Section<'_, '_>) -> Sink 
     }
 }
 
-fn visitor(id: String, section: Section<'_, '_>, dynamic: Section<'_, '_>) -> Visitor {
+fn visitor(id: String, section: Section<'_>, dynamic: Section<'_>) -> Visitor {
     section.knowing("names external_names weak_external_names upstream_streams bucket_count");
     dynamic.knowing(
         "period finite full_final_pass buffer_row_limit max_scan_rows_per_iteration background_fill_period
@@ -174,9 +163,9 @@ fn visitor(id: String, section: Section<'_, '_>, dynamic: Section<'_, '_>) -> Vi
 }
 
 fn dependencies(
-    section: Section<'_, '_>,
+    section: Section<'_>,
     computation: &Computation,
-    timers: &[(String, Section<'_, '_>)],
+    timers: &[(String, Section<'_>)],
 ) -> BTreeMap<String, Vec<String>> {
     let read = computation.inputs.iter().chain(computation.sources.iter().map(|source| &source.id));
     let timers = timers.iter().map(|(id, _)| id);
@@ -188,15 +177,11 @@ fn dependencies(
             .iter()
             .map(|id| (id.clone(), read.clone().chain(timers.clone()).cloned().collect())),
     );
-    let written = section.node.and_then(Node::as_map).into_iter().flat_map(|map| &map.entries);
-    all.extend(written.filter_map(|entry| Some((entry.name().into_owned(), section.names(&entry.name())?))));
+    all.extend(section.each(Section::names));
     all
 }
 
-fn timer(
-    (id, section): (String, Section<'_, '_>),
-    dependencies: &BTreeMap<String, Vec<String>>,
-) -> TimerStream {
+fn timer((id, section): (String, Section<'_>), dependencies: &BTreeMap<String, Vec<String>>) -> TimerStream {
     section.knowing("time_type streams streams_with_delays deduplicate_equal_timestamps delay swift");
     section.duration("delay");
     section.flag("swift");
@@ -214,7 +199,7 @@ fn timer(
     }
 }
 
-fn assigner(section: Section<'_, '_>) -> Option<Assigner> {
+fn assigner(section: Section<'_>) -> Option<Assigner> {
     section.knowing("column format limit_by_system_timestamp");
     let formats = TimeFormat::ALL.map(|format| (format.name(), format));
     let format = section.choice("format", &formats).unwrap_or(TimeFormat::Seconds);
@@ -222,14 +207,14 @@ fn assigner(section: Section<'_, '_>) -> Option<Assigner> {
     Some(Assigner { column: section.text("column")?.to_owned(), format, limit_by_system_timestamp })
 }
 
-fn idle_partitions(section: Section<'_, '_>) -> Option<IdlePartitions> {
+fn idle_partitions(section: Section<'_>) -> Option<IdlePartitions> {
     section.knowing("duration max_ratio").node.map(|_| IdlePartitions {
         duration: section.duration("duration").unwrap_or(Duration::from_mins(1)),
         max_ratio: section.number("max_ratio", 0.0, 1.0).unwrap_or(0.4),
     })
 }
 
-fn states(section: Section<'_, '_>, parameters: Section<'_, '_>) -> Vec<StateDecl> {
+fn states(section: Section<'_>, parameters: Section<'_>) -> Vec<StateDecl> {
     let internal = parameters.names("internal_states").unwrap_or_default();
     let external = section.section("external_state_managers").members().into_iter().map(|(name, manager)| {
         manager
@@ -240,7 +225,7 @@ fn states(section: Section<'_, '_>, parameters: Section<'_, '_>) -> Vec<StateDec
     internal.into_iter().map(|name| StateDecl { name, path: None }).chain(external).collect()
 }
 
-fn joiner(computation: &str, (name, section): (String, Section<'_, '_>)) -> Joiner {
+fn joiner(computation: &str, (name, section): (String, Section<'_>)) -> Joiner {
     section.knowing(
         "external_state_joiner_class_name class_name join_on auto_preload parameters client_provider_resource_id
          client_factory_resource_id",
@@ -252,17 +237,17 @@ fn joiner(computation: &str, (name, section): (String, Section<'_, '_>)) -> Join
     Joiner { name, path, key_override, key_provider_streams }
 }
 
-pub(in crate::spec) fn join_on(joiner: Section<'_, '_>) -> (Option<KeySchema>, Option<Vec<String>>) {
+pub(in crate::spec) fn join_on(joiner: Section<'_>) -> (Option<KeySchema>, Option<Vec<String>>) {
     let section = joiner.section("join_on").knowing("key_schema_override key_provider_streams");
     (key(section, "key_schema_override"), section.names("key_provider_streams"))
 }
 
-fn table_path(section: Section<'_, '_>) -> Option<String> {
+fn table_path(section: Section<'_>) -> Option<String> {
     section.section("parameters").text("path").map(|path| RichPath::parse(path).path.to_owned())
 }
 
 /// Checks the values that the model leaves out.
-fn check_unmodelled(section: Section<'_, '_>, dynamic: Section<'_, '_>, parameters: Section<'_, '_>) {
+fn check_unmodelled(section: Section<'_>, dynamic: Section<'_>, parameters: Section<'_>) {
     section.flag("allow_timer_self_dependency");
     section.flag("experimental_enable_non_uint_key");
     section.choice("distribution_ordering", &[("strict", ()), ("relaxed", ())]);
@@ -270,21 +255,14 @@ fn check_unmodelled(section: Section<'_, '_>, dynamic: Section<'_, '_>, paramete
     let ordering = section.section("input_ordering").knowing("time_type stream_delays stream_priorities");
     ordering.choice("time_type", TIME_TYPES);
     ordering.delays("stream_delays");
-    let priorities = ordering.section("stream_priorities");
-    for entry in priorities.node.and_then(Node::as_map).into_iter().flat_map(|map| &map.entries) {
-        priorities.number(&entry.name(), -15.0, 15.0);
-    }
+    ordering.section("stream_priorities").each(|it, key| it.number(key, -15.0, 15.0)).for_each(drop);
     dynamic.duration("batch_duration");
     dynamic.duration("empty_batch_backoff");
     dynamic.size("max_keys_per_batch");
     dynamic.flag("draining");
 }
 
-fn check_unmodelled_watermarks<'log>(
-    strategy: Section<'_, 'log>,
-    generator: Section<'_, 'log>,
-    alignment: Section<'_, '_>,
-) {
+fn check_unmodelled_watermarks(strategy: Section<'_>, generator: Section<'_>, alignment: Section<'_>) {
     for percentile in [strategy.section("watermark_percentile"), generator.section("late_data_partitions")] {
         percentile.knowing("value delay").number("value", 0.0, 100.0);
         percentile.duration("delay");

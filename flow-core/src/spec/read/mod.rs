@@ -17,7 +17,7 @@ use crate::yson::{Node, Span};
 
 /// Also returns the computations that had a bad value, whose model is a guess.
 pub(super) fn spec(document: Node, diagnostics: &mut Diagnostics) -> (Spec, HashSet<String>) {
-    let log = RefCell::new(diagnostics);
+    let log = RefCell::default();
     let root = Section::new(Some(&document), "the config", document.span, &log).knowing(
         "spec dynamic_spec inputs outputs cluster_url proxy_role path vanilla abort_on_unrecognized_options
          abort_on_specs_parseability_error set_flow_core_target direct_controller_commands clients_cache
@@ -53,17 +53,19 @@ pub(super) fn spec(document: Node, diagnostics: &mut Diagnostics) -> (Spec, Hash
     });
     let resources = with_dynamic(spec, dynamic, "resources", resource::read);
     let streams = streams(spec.section("streams"), &computations);
+    diagnostics.extend(log.take());
     (Spec { document, computations, streams, resources }, unreadable)
 }
 
-pub(super) fn job(id: &str, spec: &Node, dynamic_spec: &Node, diagnostics: &mut Diagnostics) -> Computation {
-    let log = RefCell::new(diagnostics);
+pub(super) fn job(id: &str, spec: &Node, dynamic_spec: &Node) -> Result<Computation, Diagnostics> {
+    let log = RefCell::default();
     let section = |node, name| Section::new(Some(node), name, Span::default(), &log);
-    computation::read(id, section(spec, "spec"), section(dynamic_spec, "dynamic_spec"))
+    let computation = computation::read(id, section(spec, "spec"), section(dynamic_spec, "dynamic_spec"));
+    log.take().into_result(computation)
 }
 
-fn streams(section: Section<'_, '_>, computations: &[Computation]) -> Vec<Stream> {
-    let declared = |(id, stream): (String, Section<'_, '_>)| {
+fn streams(section: Section<'_>, computations: &[Computation]) -> Vec<Stream> {
+    let declared = |(id, stream): (String, Section<'_>)| {
         stream.knowing("schema class_name migration_function");
         let read = |node| stream.attempt(|| schema::read(node, Purpose::Stream, stream).schema());
         // A schema with a bad column is left out, or its readers would be blamed for the gap.

@@ -7,7 +7,7 @@ const DYNAMIC_KEYS: &str = "parameters file_providers file_provider_discover_per
     file_provider_update_retry_period file_snapshot_min_creation_period file_snapshot_catalog_max_entries
     file_snapshot_rollout_warning_period";
 
-pub(super) fn read(id: String, section: Section<'_, '_>, dynamic: Section<'_, '_>) -> Resource {
+pub(super) fn read(id: String, section: Section<'_>, dynamic: Section<'_>) -> Resource {
     section.knowing("resource_class_name parameters dependencies file_providers required_capabilities preload_required always_on");
     if section.flag("preload_required") == Some(true) && section.flag("always_on") == Some(true) {
         let error = Diagnostic::error(format!("resource `{id}` has both `preload_required` and `always_on`"));
@@ -22,8 +22,8 @@ pub(super) fn read(id: String, section: Section<'_, '_>, dynamic: Section<'_, '_
     }
 }
 
-pub(super) fn resource_refs(section: Section<'_, '_>) -> Vec<ResourceRef> {
-    let reference = |(id, section): (String, Section<'_, '_>)| {
+pub(super) fn resource_refs(section: Section<'_>) -> Vec<ResourceRef> {
+    let reference = |(id, section): (String, Section<'_>)| {
         section.knowing("alias worker controller");
         section.flag("worker");
         section.flag("controller");

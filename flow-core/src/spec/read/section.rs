@@ -8,20 +8,18 @@ use crate::names;
 use crate::spec::{Diagnostic, Diagnostics};
 use crate::yson::{self, Entry, Node, Span, Value};
 
-pub(in crate::spec) type DiagnosticLog<'a> = RefCell<&'a mut Diagnostics>;
-
 /// A map of the spec, which reads as empty when it is absent. A key whose value is `#` is absent too.
 #[derive(Clone, Copy)]
-pub(in crate::spec) struct Section<'a, 'log> {
+pub(in crate::spec) struct Section<'a> {
     pub node: Option<&'a Node>,
     /// Where to point when something is missing from it.
     pub span: Span,
-    pub log: &'a DiagnosticLog<'log>,
+    pub log: &'a RefCell<Diagnostics>,
 }
 
-impl<'a, 'log> Section<'a, 'log> {
+impl<'a> Section<'a> {
     /// `name` is what the message calls `node` if it is not a map.
-    pub fn new(node: Option<&'a Node>, name: &str, span: Span, log: &'a DiagnosticLog<'log>) -> Self {
+    pub fn new(node: Option<&'a Node>, name: &str, span: Span, log: &'a RefCell<Diagnostics>) -> Self {
         let section = Self { node: node.filter(|node| node.as_map().is_some()), span, log };
         if let Some(node) = node.filter(|node| !node.is_entity() && section.node.is_none()) {
             section.wrong(name, node, "a map");
@@ -64,7 +62,14 @@ impl<'a, 'log> Section<'a, 'log> {
     }
 
     fn entries(self) -> &'a [Entry] {
-        self.node.and_then(Node::as_map).map_or(&[], |map| &map.entries)
+        self.node.map_or(&[], Node::entries)
+    }
+
+    /// Each key, with what `read` makes of its value.
+    pub fn each<T>(self, read: impl Fn(Self, &str) -> Option<T>) -> impl Iterator<Item = (String, T)> {
+        self.entries()
+            .iter()
+            .filter_map(move |entry| Some((entry.name().into_owned(), read(self, &entry.name())?)))
     }
 
     pub fn get(self, key: &str) -> Option<&'a Node> {
@@ -162,8 +167,7 @@ impl<'a, 'log> Section<'a, 'log> {
     /// A map from stream ids to durations.
     pub fn delays(self, key: &str) -> Option<Vec<(String, Duration)>> {
         let delays = self.section(key);
-        let delay = |entry: &Entry| Some((entry.name().into_owned(), delays.duration(&entry.name())?));
-        delays.node.map(|_| delays.entries().iter().filter_map(delay).collect())
+        delays.node.map(|_| delays.each(Self::duration).collect())
     }
 
     pub fn choice<T: Copy>(self, key: &str, choices: &[(&str, T)]) -> Option<T> {
@@ -225,11 +229,11 @@ impl<'a, 'log> Section<'a, 'log> {
 }
 
 /// Reads each member of the map `key` together with its namesake in the dynamic spec.
-pub(super) fn with_dynamic<'a, 'log, T>(
-    parent: Section<'a, 'log>,
-    dynamic_parent: Section<'a, 'log>,
+pub(super) fn with_dynamic<'a, T>(
+    parent: Section<'a>,
+    dynamic_parent: Section<'a>,
     key: &str,
-    mut read: impl FnMut(String, Section<'a, 'log>, Section<'a, 'log>) -> T,
+    mut read: impl FnMut(String, Section<'a>, Section<'a>) -> T,
 ) -> Vec<T> {
     let members = parent.section(key).members_by_id();
     let dynamic = dynamic_parent.section(key).members();
@@ -238,7 +242,7 @@ pub(super) fn with_dynamic<'a, 'log, T>(
             Diagnostic::warning(format!("these settings are ignored: the spec has no `{id}` in `{key}`"));
         parent.report(warning.at(section.span).suggest(id, members.iter().map(|(id, _)| id.as_str())));
     }
-    let read = |(id, section): (String, Section<'a, 'log>)| {
+    let read = |(id, section): (String, Section<'a>)| {
         let namesake = dynamic.iter().find(|(other, _)| *other == id);
         read(id, section, namesake.map_or(Section { node: None, ..section }, |&(_, dynamic)| dynamic))
     };

@@ -28,9 +28,7 @@ pub(crate) fn check_schemas<'a>(
             }
         }
         for joiner in &computation.joiners {
-            let provides =
-                joiner.key_provider_streams.as_ref().is_none_or(|streams| streams.contains(stream));
-            if let Some(own_key) = joiner.key_override.as_ref().filter(|_| provides) {
+            if let Some(own_key) = joiner.key_override.as_ref().filter(|_| joiner.looks_up(stream)) {
                 let path = ["external_state_joiners", &joiner.name, "join_on", "key_schema_override"];
                 key(computation, &path, &own_key.plain(), (stream, schema), diagnostics);
             }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::rules::ComputationRules;
 use crate::spec::read::{Section, join_on};
-use crate::spec::{Diagnostic, Diagnostics, KeySchema, Kind, RichPath, Spec};
+use crate::spec::{Diagnostic, Diagnostics, KeySchema, RichPath, Spec};
 
 impl ComputationRules<'_> {
     pub(super) fn states(&mut self) {
@@ -67,7 +67,7 @@ impl ComputationRules<'_> {
         self.external_name(section, name);
         match key {
             Some(key) => self.key_columns(&[section, name, "join_on", "key_schema_override"], key),
-            None if matches!(computation.kind, Kind::SwiftSource | Kind::TransformSource) => {
+            None if computation.kind.is_source() => {
                 let message =
                     format!("`{}` reads a source, so it has no key to look up in `{name}`", computation.id);
                 let help = "add `join_on = {key_schema_override = […]}`; a cluster also needs it to be a transform source";
@@ -90,8 +90,7 @@ impl ComputationRules<'_> {
     /// These are no part of the model, since only C++ code can use them.
     fn state_joiners(&mut self) {
         let (spec, computation) = (self.spec, self.computation);
-        let mut unreadable = Diagnostics::default();
-        let log = RefCell::new(&mut unreadable);
+        let log = RefCell::default();
         let joiners =
             Section::new(Some(&computation.node), "", computation.span, &log).section("state_joiners");
         for (name, section) in joiners.members() {
@@ -122,7 +121,7 @@ impl ComputationRules<'_> {
                 _ => {}
             }
         }
-        self.diagnostics.extend(unreadable);
+        self.diagnostics.extend(log.take());
     }
 }
 

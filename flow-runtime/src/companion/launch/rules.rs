@@ -265,18 +265,18 @@ fn visits_to_joiners(pipeline: &Pipeline, _: &Node) -> Vec<Diagnostic> {
     let mut errors = Vec::new();
     for computation in &pipeline.spec.computations {
         for joiner in computation.joiners.iter().filter(|joiner| joiner.key_override.is_some()) {
-            let provides =
-                |id: &&String| joiner.key_provider_streams.as_ref().is_none_or(|it| it.contains(id));
-            errors.extend(computation.visitors.iter().map(|it| &it.id).find(provides).map(|visitor| {
-                refusal(
-                    format!(
-                        "on a cluster, the visits of `{visitor}` cannot give `{}` a key of its own",
-                        joiner.name
-                    ),
-                    computation.locate(&["external_state_joiners", &joiner.name, "join_on"]),
-                    "list only the other streams in `key_provider_streams`",
-                )
-            }));
+            errors.extend(computation.visitors.iter().map(|it| &it.id).find(|id| joiner.looks_up(id)).map(
+                |visitor| {
+                    refusal(
+                        format!(
+                            "on a cluster, the visits of `{visitor}` cannot give `{}` a key of its own",
+                            joiner.name
+                        ),
+                        computation.locate(&["external_state_joiners", &joiner.name, "join_on"]),
+                        "list only the other streams in `key_provider_streams`",
+                    )
+                },
+            ));
         }
     }
     errors

@@ -23,8 +23,7 @@ pub(super) fn is_shipped(executable: &str) -> bool {
 
 /// Each companion manager's id, with the program that it starts.
 pub(super) fn executables(config: &Node) -> Vec<(String, Option<&str>)> {
-    let resources =
-        config.at(&["spec", "resources"]).and_then(Node::as_map).into_iter().flat_map(|it| &it.entries);
+    let resources = config.at(&["spec", "resources"]).into_iter().flat_map(Node::entries);
     let is_manager =
         |it: &&Entry| it.node.get("resource_class_name").and_then(Node::as_str) == Some(MANAGER_CLASS);
     let managers = resources.filter(is_manager).map(|manager| {

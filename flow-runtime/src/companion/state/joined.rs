@@ -93,8 +93,8 @@ impl<'a> JoinedTables<'a> {
 
 impl<'a> JoinedTable<'a> {
     fn matches(&self, stream: &str, group: &InputGroup<'a>) -> Result<Vec<Option<u32>>, String> {
-        let Joiner { name, key_provider_streams: providers, .. } = self.joiner;
-        if providers.as_ref().is_some_and(|providers| !providers.iter().any(|id| id == stream)) {
+        let name = &self.joiner.name;
+        if !self.joiner.looks_up(stream) {
             return Ok(vec![None; group.rows.len()]);
         }
         let (plain, index) = match &self.index {

@@ -49,8 +49,7 @@ impl LookupJoin {
     pub(crate) fn find(&self, stream: &str, batch: &RecordBatch, picks: &[u32]) -> Result<JoinedRows, Error> {
         let nothing =
             |rows| JoinedRows { batch: RecordBatch::new_empty(Arc::new(datatypes::Schema::empty())), rows };
-        let provides =
-            self.declared.key_provider_streams.as_ref().is_none_or(|ids| ids.iter().any(|id| id == stream));
+        let provides = self.declared.looks_up(stream);
         let (Some(&first), Some(&last), true) = (picks.first(), picks.last(), provides) else {
             return Ok(nothing(Vec::new()));
         };

@@ -32,8 +32,5 @@ pub fn add_expiry(spec: Spec, handlers: &[HandlerInfo<'_>], diagnostics: &mut Di
         *node.entry("timer_streams").entry(EXPIRY) = Node::map([("streams", Node::list(inputs()))]);
         *node.entry("allow_timer_self_dependency") = true.into();
     }
-    let (spec, found) = Spec::from_document(document);
-    // The warnings are those that the spec had before.
-    diagnostics.extend(found.errors().cloned());
-    spec
+    Spec::reread(document, diagnostics)
 }

@@ -101,7 +101,12 @@ pub struct ParamType<'a> {
     pub collection: Option<CollectionKind>,
 }
 
-impl ParamType<'_> {
+impl<'a> ParamType<'a> {
+    /// A type of this kind with this row, and nothing more to say.
+    pub const fn new(kind: ParamKind, row: Option<&'a RowInfo<'a>>) -> Self {
+        Self { kind, row, per_row: false, resource_class: None, collection: None }
+    }
+
     /// The type's name.
     pub const fn name(&self) -> &'static str {
         if self.collection.is_some() { CollectionKind::type_name(self.collection) } else { self.kind.name() }
@@ -147,6 +152,13 @@ pub struct ParamInfo<'a> {
     pub ttl: Option<u64>,
     /// The name of its type's argument as the source spells it, in snake_case. It names a resource, which keeps no data.
     pub argument: &'a str,
+}
+
+impl<'a> ParamInfo<'a> {
+    /// A parameter with no attributes.
+    pub const fn new(name: &'a str, ty: ParamType<'a>) -> Self {
+        Self { name, ty, overrides: &[], key: None, wall_clock: false, ttl: None, argument: "" }
+    }
 }
 
 /// What each parameter of a handler stands for. The first has every stream that calls the handler; `Params`,

@@ -24,10 +24,7 @@ pub fn add_order(spec: Spec, handlers: &[HandlerInfo<'_>], diagnostics: &mut Dia
         }
         write(computation, document.entry("spec").entry("computations").entry(&computation.id));
     }
-    let (spec, found) = Spec::from_document(document);
-    // The warnings are those that the spec had before.
-    diagnostics.extend(found.errors().cloned());
-    spec
+    Spec::reread(document, diagnostics)
 }
 
 fn obstacle(spec: &Spec, computation: &Computation) -> Option<Diagnostic> {

@@ -30,10 +30,7 @@ pub fn add_windows(spec: Spec, handlers: &[HandlerInfo<'_>], diagnostics: &mut D
         }
         write(&spec, computation, &own, node);
     }
-    let (spec, found) = Spec::from_document(document);
-    // The warnings are those that the spec had before.
-    diagnostics.extend(found.errors().cloned());
-    spec
+    Spec::reread(document, diagnostics)
 }
 
 fn write(spec: &Spec, computation: &Computation, handlers: &[&HandlerInfo<'_>], node: &mut Node) {

@@ -19,7 +19,7 @@ pub use payload::{Payload, misfits};
 pub use to_yson::{cell_to_named_yson, cell_to_yson};
 pub use value::Json;
 
-pub use crate::schema::row_error::RowError;
+pub use crate::schema::row_error::{RowError, quoted};
 use crate::schema::{RowInfo, Schema, arrays};
 
 /// A struct whose fields are columns. Only `#[derive(FlowRow)]` implements it.

@@ -133,7 +133,7 @@ impl fmt::Display for RowError {
 impl std::error::Error for RowError {}
 
 /// Bytes from the data, escaped and cut short for a message.
-pub(crate) fn quoted(bytes: &[u8]) -> String {
+pub fn quoted(bytes: &[u8]) -> String {
     const SHOWN: usize = 60;
     let more = if bytes.len() > SHOWN { "…" } else { "" };
     match str::from_utf8(bytes) {

@@ -67,6 +67,13 @@ impl Spec {
         ((!diagnostics.has_errors()).then_some(spec), diagnostics)
     }
 
+    /// The spec of a valid spec's document after a change. Its warnings are left out, as they were there before.
+    pub(crate) fn reread(document: Node, diagnostics: &mut Diagnostics) -> Option<Spec> {
+        let (spec, found) = Self::from_document(document);
+        diagnostics.extend(found.errors().cloned());
+        spec
+    }
+
     /// Where the deepest part of `path` that exists is written. A step is a key of a map, a string in a list,
     /// or a column's name in a schema.
     pub fn locate(&self, path: &[&str]) -> Span {

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+pub(super) use flow_core::row::quoted;
+
 use super::unescape::{unescape_csv, unescape_json};
 
 #[derive(Clone, Copy, Debug)]
@@ -89,16 +91,6 @@ pub(super) type Tokens<'t, 'a> = std::iter::StepBy<std::slice::Iter<'t, Token<'a
 
 pub(super) fn column_of<'t, 'a>(rows: &'t [Token<'a>], column: usize, width: usize) -> Tokens<'t, 'a> {
     rows.get(column..).unwrap_or_default().iter().step_by(width)
-}
-
-/// Bytes from the data, escaped and cut short for a message.
-pub(super) fn quoted(bytes: &[u8]) -> String {
-    const SHOWN: usize = 60;
-    let more = if bytes.len() > SHOWN { "…" } else { "" };
-    match str::from_utf8(bytes) {
-        Ok(text) => format!("{:?}{more}", &text[..text.floor_char_boundary(SHOWN)]),
-        Err(_) => format!("\"{}\"{more}", bytes[..bytes.len().min(SHOWN)].escape_ascii()),
-    }
 }
 
 /// The first few names, for a message.

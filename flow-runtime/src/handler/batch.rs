@@ -7,7 +7,7 @@ use flow_core::check::{ParamKind, ParamType};
 
 use super::message::Message;
 use super::meta::Meta;
-use super::param::{Describe, Param, Sealed, Trigger, info};
+use super::param::{Describe, Param, Sealed, Trigger};
 use crate::operator::{Call, Cause, Failure, Hook};
 use crate::row::{Payload, misfits};
 
@@ -71,7 +71,7 @@ impl<T: fmt::Debug> fmt::Debug for Batch<'_, T> {
 impl<T> Sealed for Batch<'_, T> {}
 
 impl<T: Payload> Describe for Batch<'_, T> {
-    const INFO: ParamType<'static> = info(ParamKind::Batch, T::INFO);
+    const INFO: ParamType<'static> = ParamType::new(ParamKind::Batch, T::INFO);
     const HOOK: Hook = Hook::Rows(misfits::<T>);
 }
 

@@ -10,7 +10,7 @@ use flow_core::row::FlowRow;
 use flow_core::schema::RowInfo;
 use flow_core::state::CollectionKind;
 
-use super::param::{Describe, Param, Sealed, info};
+use super::param::{Describe, Param, Sealed};
 use crate::operator::collection::{
     BoundCollection, CollectionAccess, CollectionColumn, CollectionKey, CollectionValue, StoredCollection,
     default_name,
@@ -254,7 +254,7 @@ impl<K, V> Sealed for MapState<'_, K, V> {}
 impl<K: CollectionKey, V: CollectionValue> Describe for MapState<'_, K, V> {
     const INFO: ParamType<'static> = ParamType {
         collection: Some(CollectionKind::Map),
-        ..info(
+        ..ParamType::new(
             ParamKind::State,
             Some(const { &stored_row::<K, V>("MapState", const { &name::<K, V>("map") }) }),
         )
@@ -281,7 +281,7 @@ impl<T> Sealed for ListState<'_, T> {}
 impl<T: CollectionValue> Describe for ListState<'_, T> {
     const INFO: ParamType<'static> = ParamType {
         collection: Some(CollectionKind::List),
-        ..info(
+        ..ParamType::new(
             ParamKind::State,
             Some(const { &stored_row::<u64, T>("ListState", const { &name::<(), T>("list") }) }),
         )

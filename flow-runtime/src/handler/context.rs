@@ -10,7 +10,7 @@ use flow_core::time::UnixTime;
 use flow_core::yson::{self, Node};
 use serde::de::DeserializeOwned;
 
-use super::param::{Describe, Param, Sealed, info};
+use super::param::{Describe, Param, Sealed};
 use crate::operator::{Call, Cause, Hook, Shared, field_names};
 
 /// Defines a parameter that derefs to a value which is made once and shared.
@@ -56,7 +56,7 @@ shared_parameter! {
     /// The computation's `parameters` in the spec or from `--set`, read once through serde. It derefs to `T`.
     ///
     /// A `Duration` field takes `"10s"` or a number of milliseconds.
-    Params<T: [DeserializeOwned + Send + Sync + 'static]>, info(ParamKind::Params, None), Hook::Params { parse: parse::<T>, fields: field_names::<T> }
+    Params<T: [DeserializeOwned + Send + Sync + 'static]>, ParamType::new(ParamKind::Params, None), Hook::Params { parse: parse::<T>, fields: field_names::<T> }
 }
 
 shared_parameter! {
@@ -64,7 +64,7 @@ shared_parameter! {
     ///
     /// On a cluster they can change while the pipeline runs; embedded, they are read at each start.
     DynamicParams<T: [DeserializeOwned + Send + Sync + 'static]>,
-    info(ParamKind::DynamicParams, None),
+    ParamType::new(ParamKind::DynamicParams, None),
     Hook::Params { parse: parse::<T>, fields: field_names::<T> }
 }
 
@@ -74,7 +74,7 @@ shared_parameter! {
     /// If the computation requires several, [`FlowResource::CLASS`] or `#[flow(resource = "…")]` on the
     /// parameter picks one.
     Resource<T: [FlowResource]>,
-    ParamType { resource_class: T::CLASS, ..info(ParamKind::Resource, None) },
+    ParamType { resource_class: T::CLASS, ..ParamType::new(ParamKind::Resource, None) },
     Hook::Resource {
         class: T::CLASS,
         type_name: std::any::type_name::<T>,
@@ -146,7 +146,7 @@ impl fmt::Debug for Epoch<'_> {
 impl Sealed for Epoch<'_> {}
 
 impl Describe for Epoch<'_> {
-    const INFO: ParamType<'static> = info(ParamKind::Epoch, None);
+    const INFO: ParamType<'static> = ParamType::new(ParamKind::Epoch, None);
 }
 
 impl Param for Epoch<'_> {

@@ -2,7 +2,7 @@
 
 use flow_core::check::{ParamKind, ParamType};
 
-use super::param::{Describe, Param, Sealed, info};
+use super::param::{Describe, Param, Sealed};
 use crate::operator::{Call, Cause};
 use crate::row::Payload;
 
@@ -31,7 +31,7 @@ pub struct BoundLookup<'c, R> {
 impl<T> Sealed for Lookup<T> {}
 
 impl<T: Payload> Describe for Lookup<T> {
-    const INFO: ParamType<'static> = info(ParamKind::Lookup, T::INFO);
+    const INFO: ParamType<'static> = ParamType::new(ParamKind::Lookup, T::INFO);
 }
 
 impl<T: Payload> Param for Lookup<T> {

@@ -6,7 +6,7 @@ use flow_core::check::{ParamKind, ParamType};
 use flow_core::time::UnixTime;
 
 use super::meta::Meta;
-use super::param::{Describe, Sealed, Trigger, info};
+use super::param::{Describe, Sealed, Trigger};
 use crate::operator::{Call, Cause, Failure, Hook};
 use crate::row::{Payload, misfits};
 
@@ -88,17 +88,17 @@ row_parameter! {
 
 // These stay outside the macro, since the compiler quotes them to whoever forgets `#[derive(FlowRow)]`.
 impl<T: Payload> Describe for Message<'_, T> {
-    const INFO: ParamType<'static> = info(ParamKind::Message, T::INFO);
+    const INFO: ParamType<'static> = ParamType::new(ParamKind::Message, T::INFO);
     const HOOK: Hook = Hook::Rows(misfits::<T>);
 }
 
 impl<T: Payload> Describe for Record<'_, T> {
-    const INFO: ParamType<'static> = info(ParamKind::Record, T::INFO);
+    const INFO: ParamType<'static> = ParamType::new(ParamKind::Record, T::INFO);
     const HOOK: Hook = Hook::Rows(misfits::<T>);
 }
 
 impl<T: Payload> Describe for Late<'_, T> {
-    const INFO: ParamType<'static> = info(ParamKind::Late, T::INFO);
+    const INFO: ParamType<'static> = ParamType::new(ParamKind::Late, T::INFO);
 }
 
 impl<T> Late<'_, T> {

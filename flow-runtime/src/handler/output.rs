@@ -6,7 +6,7 @@ use std::fmt;
 use flow_core::check::{ParamKind, ParamType};
 use flow_core::time::{LATEST_EVENT_TIME, UnixTime};
 
-use super::param::{Describe, Param, Sealed, info};
+use super::param::{Describe, Param, Sealed};
 use crate::operator::{Call, Cause, Collector, IdSuffix, RowMeta, narrowed};
 use crate::row::Payload;
 
@@ -139,7 +139,7 @@ pub struct BoundOutput<'c, B> {
 impl<T: Payload> Sealed for Output<'_, T> {}
 
 impl<T: Payload> Describe for Output<'_, T> {
-    const INFO: ParamType<'static> = info(ParamKind::Output, T::INFO);
+    const INFO: ParamType<'static> = ParamType::new(ParamKind::Output, T::INFO);
 }
 
 impl<T: Payload> Param for Output<'_, T> {

@@ -2,8 +2,7 @@
 
 use std::fmt::Display;
 
-use flow_core::check::{ParamKind, ParamType};
-use flow_core::schema::RowInfo;
+use flow_core::check::ParamType;
 
 use crate::operator::{Call, Cause, Failure, Hook};
 
@@ -109,8 +108,4 @@ impl<E: Display, const CAN_REJECT: bool> HandlerResult<CAN_REJECT> for Result<()
         // The alternate form makes `anyhow` and its like print their causes.
         self.map_err(|error| Failure::new(format_args!("{error:#}")))
     }
-}
-
-pub(super) const fn info(kind: ParamKind, row: Option<&'static RowInfo<'static>>) -> ParamType<'static> {
-    ParamType { kind, row, per_row: false, resource_class: None, collection: None }
 }

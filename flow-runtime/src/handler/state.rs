@@ -1,17 +1,13 @@
 //! The state of one key.
 
-use std::any::Any;
 use std::cell::RefMut;
 use std::fmt;
 
 use flow_core::check::{ParamKind, ParamType};
 use flow_core::row::FlowRow;
 
-use super::param::{Describe, Param, Sealed, info};
-use crate::operator::{Call, Cause, Hook, TypedColumn, WriteRecorder, new_column};
-
-/// How many rows before its turn a value is asked for, so that the wait overlaps with handling those rows.
-const AHEAD: usize = 24;
+use super::param::{Describe, Param, Sealed};
+use crate::operator::{AHEAD, Call, Cause, Hook, TypedColumn, WriteRecorder, new_column};
 
 /// The current key's value of a state. Changes are seen by the next call for the key, and are committed
 /// with everything else.
@@ -116,7 +112,7 @@ impl<T: FlowRow + fmt::Debug> fmt::Debug for State<'_, T> {
 impl<T: FlowRow> Sealed for State<'_, T> {}
 
 impl<T: FlowRow + Send + 'static> Describe for State<'_, T> {
-    const INFO: ParamType<'static> = info(ParamKind::State, Some(T::INFO));
+    const INFO: ParamType<'static> = ParamType::new(ParamKind::State, Some(T::INFO));
     const HOOK: Hook = Hook::State(new_column::<T>);
 }
 
@@ -134,11 +130,7 @@ impl<T: FlowRow + Send + 'static> Param for State<'_, T> {
     type Item<'a> = State<'a, T>;
 
     fn bind<'c>(call: &'c Call<'c>, position: usize) -> Self::Bound<'c> {
-        let mut column = RefMut::map(call.workspace.states[call.index(position)].borrow_mut(), |column| {
-            (&mut **column as &mut dyn Any)
-                .downcast_mut::<TypedColumn<T>>()
-                .expect("a state has one Rust type")
-        });
+        let mut column = call.state::<TypedColumn<T>>(call.index(position));
         let slots = call.input.slots;
         let (first, later) = slots.split_at(AHEAD.min(slots.len()));
         column.warm(first);

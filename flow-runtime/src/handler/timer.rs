@@ -7,8 +7,8 @@ use flow_core::time::{LATEST_EVENT_TIME, UnixTime};
 
 use super::meta::Meta;
 use super::output::bad_event_time;
-use super::param::{Describe, Param, Sealed, Trigger, info};
-use crate::operator::{Call, Cause, Failure, NewTimer};
+use super::param::{Describe, Param, Sealed, Trigger};
+use crate::operator::{Call, Cause, Failure};
 use crate::row::{AnyRow, Payload};
 
 /// A timer that is due. `K` is the key as a scalar or a tuple, or a struct with any of its columns.
@@ -49,7 +49,7 @@ impl<'a, K> Timer<'a, K> {
 impl<K> Sealed for Timer<'_, K> {}
 
 impl<K: Payload> Describe for Timer<'_, K> {
-    const INFO: ParamType<'static> = info(ParamKind::Timer, K::INFO);
+    const INFO: ParamType<'static> = ParamType::new(ParamKind::Timer, K::INFO);
 }
 
 impl<K: Payload> Trigger for Timer<'_, K> {
@@ -88,7 +88,7 @@ impl<'a, K> Visit<'a, K> {
 impl<K> Sealed for Visit<'_, K> {}
 
 impl<K: Payload> Describe for Visit<'_, K> {
-    const INFO: ParamType<'static> = info(ParamKind::Visit, K::INFO);
+    const INFO: ParamType<'static> = ParamType::new(ParamKind::Visit, K::INFO);
 }
 
 impl<K: Payload> Trigger for Visit<'_, K> {
@@ -129,14 +129,7 @@ impl Timers<'_> {
         if barred.is_some() || trigger == 0 || trigger == u64::MAX || event_time > LATEST_EVENT_TIME {
             return self.refuse(trigger, event_time);
         }
-        let cause = call.first_cause + self.cause.pick;
-        call.workspace.timers.borrow_mut().push(NewTimer {
-            trigger,
-            event_time,
-            slot: self.cause.slot,
-            cause,
-            stream,
-        });
+        call.set_timer(&self.cause, stream, trigger, event_time);
     }
 
     #[cold]
@@ -191,7 +184,7 @@ pub struct BoundTimers<'c> {
 impl Sealed for Timers<'_> {}
 
 impl Describe for Timers<'_> {
-    const INFO: ParamType<'static> = info(ParamKind::Timers, None);
+    const INFO: ParamType<'static> = ParamType::new(ParamKind::Timers, None);
 }
 
 impl Param for Timers<'_> {

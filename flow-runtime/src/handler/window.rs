@@ -1,6 +1,5 @@
 //! The parameters of a computation that has a window.
 
-use std::any::Any;
 use std::cell::RefMut;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
@@ -8,16 +7,13 @@ use std::ops::{Deref, DerefMut};
 use flow_core::check::{ParamKind, ParamType};
 use flow_core::time::Timestamp;
 
-use super::param::{Describe, Param, Sealed, Trigger, info};
+use super::param::{Describe, Param, Sealed, Trigger};
 use crate::aggregate::Merge;
 use crate::operator::window::{
     Accumulator, NewColumn, WindowClock, WindowColumn, WindowHook, WindowRoute, new_merging_column,
 };
-use crate::operator::{Call, Cause, Failure, Hook};
+use crate::operator::{AHEAD, Call, Cause, Failure, Hook};
 use crate::row::Payload;
-
-/// How many rows before its turn a key's windows are asked for, so that the wait overlaps with handling those rows.
-const AHEAD: usize = 24;
 
 /// The accumulator of the window that a [`Message`](crate::Message) falls in, for its key. It derefs to `A`.
 ///
@@ -50,10 +46,7 @@ fn route_and_column<'c, A: Accumulator>(
 ) -> (&'c WindowRoute, RefMut<'c, WindowColumn<A>>) {
     let route =
         call.route.window.as_ref().expect("linking refuses a window's parameters where there is none");
-    let column = RefMut::map(call.workspace.states[route.state].borrow_mut(), |column| {
-        (&mut **column as &mut dyn Any).downcast_mut().expect("a window has one accumulator type")
-    });
-    (route, column)
+    (route, call.state(route.state))
 }
 
 pub struct BoundWindow<'c, A> {
@@ -66,7 +59,7 @@ pub struct BoundWindow<'c, A> {
 impl<A> Sealed for Window<'_, A> {}
 
 impl<A: Accumulator> Describe for Window<'_, A> {
-    const INFO: ParamType<'static> = info(ParamKind::Window, None);
+    const INFO: ParamType<'static> = ParamType::new(ParamKind::Window, None);
     const HOOK: Hook = Hook::Window(WindowHook::of::<A>());
 }
 
@@ -162,7 +155,7 @@ impl<K, A> DerefMut for Closed<K, A> {
 impl<K, A> Sealed for Closed<K, A> {}
 
 impl<K: Payload, A: Accumulator> Describe for Closed<K, A> {
-    const INFO: ParamType<'static> = info(ParamKind::Closed, K::INFO);
+    const INFO: ParamType<'static> = ParamType::new(ParamKind::Closed, K::INFO);
     const HOOK: Hook = Hook::Window(WindowHook::of::<A>());
 }
 

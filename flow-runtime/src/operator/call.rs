@@ -1,6 +1,7 @@
 //! One run of one handler over some rows: what a host provides.
 
-use std::cell::{Cell, RefCell};
+use std::any::Any;
+use std::cell::{Cell, RefCell, RefMut};
 use std::fmt::Display;
 
 use arrow::array::RecordBatch;
@@ -164,6 +165,16 @@ pub struct Cause {
 }
 
 impl<'a> Call<'a> {
+    pub(super) fn new(
+        route: &'a Route,
+        workspace: &'a Workspace,
+        input: CallInput<'a>,
+        first_cause: u32,
+    ) -> Self {
+        let (watermark, current, fault) = (input.time.watermark(), Cell::default(), RefCell::default());
+        Self { route, workspace, input, watermark, first_cause, current, fault }
+    }
+
     #[inline(always)]
     pub(crate) fn cause(&self, pick: usize, row: usize) -> Cause {
         let slot = self.input.slots.get(pick).copied().unwrap_or(0);
@@ -215,6 +226,20 @@ impl<'a> Call<'a> {
             .borrow_mut()
             .push(RejectedRow { cause: self.first_cause + cause.pick, reason: failure.message().to_owned() });
         Ok(())
+    }
+
+    /// Asks for a timer for the key of this input.
+    #[inline(always)]
+    pub(crate) fn set_timer(&self, cause: &Cause, stream: u32, trigger: u64, event_time: u64) {
+        let (slot, cause) = (cause.slot, self.first_cause + cause.pick);
+        self.workspace.timers.borrow_mut().push(NewTimer { trigger, event_time, slot, cause, stream });
+    }
+
+    /// The column of the state at this position among the program's.
+    pub(crate) fn state<C: Any>(&self, state: usize) -> RefMut<'a, C> {
+        RefMut::map(self.workspace.states[state].borrow_mut(), |column| {
+            (&mut **column as &mut dyn Any).downcast_mut().expect("a state has one Rust type")
+        })
     }
 
     pub(crate) fn index(&self, position: usize) -> usize {

@@ -9,7 +9,7 @@ use std::any::TypeId;
 use flow_core::check::{HandlerInfo, ParamInfo, ParamKind, ParamType};
 use flow_core::time::LATEST_EVENT_TIME;
 
-use super::call::{Call, Cause, NewTimer};
+use super::call::{Call, Cause};
 use super::failure::Failure;
 use super::hook::Hook;
 use super::registry::{Handler, HandlerBody};
@@ -72,13 +72,7 @@ impl WriteRecorder<'_> {
 }
 
 fn set_timer(call: &Call<'_>, cause: &Cause, stream: u32, trigger: u64) {
-    call.workspace.timers.borrow_mut().push(NewTimer {
-        trigger,
-        event_time: trigger.min(LATEST_EVENT_TIME),
-        slot: cause.slot,
-        cause: call.first_cause + cause.pick,
-        stream,
-    });
+    call.set_timer(cause, stream, trigger, trigger.min(LATEST_EVENT_TIME));
 }
 
 /// The handler of the timer stream.
@@ -91,21 +85,7 @@ pub(super) static EXPIRE: Handler = Handler {
         window: None,
         ordered: None,
         calls: None,
-        params: &[ParamInfo {
-            name: "timer",
-            ty: ParamType {
-                kind: ParamKind::Timer,
-                row: None,
-                per_row: false,
-                resource_class: None,
-                collection: None,
-            },
-            overrides: &[],
-            key: None,
-            wall_clock: false,
-            ttl: None,
-            argument: "",
-        }],
+        params: &[ParamInfo::new("timer", ParamType::new(ParamKind::Timer, None))],
     },
     module: module_path!(),
     optional: false,

@@ -54,5 +54,6 @@ pub(crate) use program::{JoinerType, Program, StreamHandler};
 pub use registry::{Handler, HandlerBody, Handlers, Registered};
 pub(crate) use run::Operator;
 pub(crate) use setting::Assignment;
+pub(crate) use slot_values::AHEAD;
 pub use state_column::{StateColumn, TypedColumn};
 pub(crate) use state_column::{StateColumns, new_column};

@@ -3,7 +3,7 @@
 //! A call in flight has a workspace to itself, so it emits as any handler does. Its rows carry its cause number, by
 //! which the rows of all workspaces are put in order at the end.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
 use flow_core::row::RowError;
@@ -84,15 +84,8 @@ impl OverlappingCalls<'_> {
         };
         let _permit = limit.permits.acquire().await.expect("the semaphore is never closed");
         let joined: Vec<_> = input.joined.iter().map(|joined| only_row(joined, pick)).collect();
-        let call = Call {
-            route: &entry.route,
-            workspace: &workspace,
-            input: CallInput { picks: &input.picks[pick..=pick], slots: &[], joined: &joined, ..input },
-            watermark: input.time.watermark(),
-            first_cause: self.first_cause + number as u32,
-            current: Cell::new(None),
-            fault: RefCell::new(None),
-        };
+        let input = CallInput { picks: &input.picks[pick..=pick], slots: &[], joined: &joined, ..input };
+        let call = Call::new(&entry.route, &workspace, input, self.first_cause + number as u32);
         let started = Instant::now();
         let outcome = match entry.handler.info.calls.and_then(|calls| calls.timeout) {
             None => start(&call).await,

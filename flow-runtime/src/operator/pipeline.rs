@@ -147,26 +147,22 @@ impl Pipeline {
                     let span = self.spec.locate(&["spec", "resources", id]);
                     let problem = match types.insert(id, name) {
                         None => {
-                            check(&resource_parameters(&resource.parameters, &resource.dynamic_parameters))
+                            let parameters =
+                                resource_parameters(&resource.parameters, &resource.dynamic_parameters);
+                            let what = format!("the parameters of the resource `{id}`");
+                            check(&parameters)
                                 .err()
-                                .map(|error| {
-                                    unreadable(
-                                        &format!("the parameters of the resource `{id}`"),
-                                        id,
-                                        &error,
-                                        span,
-                                        severity,
-                                    )
-                                })
+                                .map(|error| unreadable(&what, id, &error, span, severity))
                         }
                         Some(other) if other == name => None,
-                        Some(other) => Some(
-                            Diagnostic::error(format!(
-                                "the resource `{id}` is both a `{other}` and a `{name}`"
-                            ))
-                            .at(span)
-                            .help("declare one resource for each type"),
-                        ),
+                        Some(other) => {
+                            let message = format!("the resource `{id}` is both a `{other}` and a `{name}`");
+                            Some(
+                                Diagnostic::error(message)
+                                    .at(span)
+                                    .help("declare one resource for each type"),
+                            )
+                        }
                     };
                     diagnostics.extend(problem.map(|problem| problem.note(needed_by(handler))));
                 }

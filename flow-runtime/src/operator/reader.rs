@@ -13,13 +13,10 @@ use super::failure::Failure;
 use super::hook::Hook;
 use super::registry::{Handler, HandlerBody, Handlers};
 
-const fn untyped(name: &'static str, kind: ParamKind, per_row: bool) -> ParamInfo<'static> {
-    let ty = ParamType { kind, row: None, per_row, resource_class: None, collection: None };
-    ParamInfo { name, ty, overrides: &[], key: None, wall_clock: false, ttl: None, argument: "" }
-}
-
-const PARAMS: &[ParamInfo<'static>] =
-    &[untyped("records", ParamKind::Batch, false), untyped("out", ParamKind::Output, true)];
+const PARAMS: &[ParamInfo<'static>] = &[
+    ParamInfo::new("records", ParamType::new(ParamKind::Batch, None)),
+    ParamInfo::new("out", ParamType { per_row: true, ..ParamType::new(ParamKind::Output, None) }),
+];
 
 impl Handler {
     /// Whether it is one of the handlers made here, which stand for no function.

@@ -1,6 +1,6 @@
 //! Calling a computation's handlers, and keeping what they leave behind.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::mem;
 use std::sync::{Arc, Once};
 
@@ -109,15 +109,7 @@ impl Operator {
         let HandlerBody::Plain(run) = entry.handler.body else { return self.call_async(&[(entry, input)]) };
         let record_times = record_times(&self.program, entry, &input.rows.batch)?;
         let input = CallInput { event_times: record_times.as_deref().unwrap_or(input.event_times), ..input };
-        let call = Call {
-            route: &entry.route,
-            workspace: &self.workspace,
-            input,
-            watermark: input.time.watermark(),
-            first_cause: self.causes,
-            current: Cell::new(None),
-            fault: RefCell::new(None),
-        };
+        let call = Call::new(&entry.route, &self.workspace, input, self.causes);
         let outcome = panics::catch(|| run(&call)).unwrap_or_else(|panic| Err(Failure::new(panic)));
         self.causes += input.picks.len() as u32;
         warn_of_dropped_fraction();

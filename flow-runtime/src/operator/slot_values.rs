@@ -7,6 +7,9 @@ use super::write_times::{Expiry, NEVER, WriteTimes};
 use crate::prefetch::hint_ends;
 use crate::segmented::SegmentedVec;
 
+/// How many rows before its turn a key's value is asked for, so that the wait overlaps with handling those rows.
+pub(crate) const AHEAD: usize = 24;
+
 /// [`SlotValues`] with the type erased.
 pub trait Slots {
     fn grow(&mut self, slots: usize);

@@ -37,15 +37,12 @@ impl TestPipeline {
 
     /// As [`new`](Self::new), with a choice of handlers, joined tables and more.
     pub fn builder(spec: impl TestSpec) -> TestPipelineBuilder {
-        TestPipelineBuilder::new(definition(spec))
+        let (definition, now) = (definition(spec), CLOCK_START.as_secs());
+        TestPipelineBuilder { definition, tables: Vec::new(), workers: 0, now, keeps_rejects: false }
     }
 }
 
 impl TestPipelineBuilder {
-    fn new(definition: Definition) -> Self {
-        Self { definition, tables: Vec::new(), workers: 0, now: CLOCK_START.as_secs(), keeps_rejects: false }
-    }
-
     /// Uses only these handlers.
     pub fn handlers(mut self, handlers: Handlers) -> Self {
         self.definition.handlers = handlers;

@@ -150,8 +150,9 @@ impl Rules {
 
     fn list(self, array: &ArrayRef, item: &FieldRef) -> Converted {
         Some(ListItems::of(array)?.and_then(|items| {
-            let values =
-                self.column(&items.field, &items.values, item, None).map_err(|error| items.blame(error))?;
+            let values = self
+                .column(&items.field, &items.values, item, None)
+                .map_err(|error| error.in_items(&items.offsets))?;
             let list =
                 ListArray::try_new(describing(item, &values), items.offsets, values, array.nulls().cloned());
             Ok(Arc::new(list.map_err(RowError::new)?) as ArrayRef)
@@ -177,7 +178,7 @@ impl Rules {
             }
             self.members(&fields.collect(), pairs.columns(), pairs.len(), None, wanted)
         };
-        Some(convert().map_err(|error| items.blame(error)).and_then(|pairs| {
+        Some(convert().map_err(|error| error.in_items(&items.offsets)).and_then(|pairs| {
             let entry = describing(entry, &(Arc::new(pairs.clone()) as ArrayRef));
             let map = MapArray::try_new(entry, items.offsets.clone(), pairs, array.nulls().cloned(), false);
             Ok(Arc::new(map.map_err(RowError::new)?) as ArrayRef)

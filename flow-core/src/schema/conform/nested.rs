@@ -88,11 +88,6 @@ impl ListItems {
         };
         Ok(Self { field: Arc::clone(field), offsets: OffsetBuffer::new(offsets.into()), values })
     }
-
-    /// Moves an error from an item to the row that holds it.
-    pub(super) fn blame(&self, error: RowError) -> RowError {
-        error.in_items(&self.offsets)
-    }
 }
 
 fn between<O: ArrowNativeType>(offsets: &[O], row: usize) -> Range<usize> {

@@ -251,11 +251,9 @@ impl FitCheck<'_> {
             match now.column(&column.name) {
                 Some(now) if reads_as(was, &now.ty) => kept.push(column.name.clone()),
                 _ if values == 0 || self.allows(&field) || column.name == WRITTEN_AT => {}
-                Some(now) if may_be_absent(now) => {
-                    problems.push((format!("`{field}` was {was} and is now {}", now.ty), field))
-                }
                 Some(now) => {
-                    problems.push((format!("`{field}` was {was} and is now {}", now.ty), name.clone()))
+                    let droppable = if may_be_absent(now) { &field } else { name };
+                    problems.push((format!("`{field}` was {was} and is now {}", now.ty), droppable.clone()))
                 }
                 None => problems.push((
                     format!("`{field}` is gone from the type, and {values} keys have a value in it"),

@@ -1,6 +1,6 @@
 //! The state that holds a collection for each key, and one row's access to it.
 
-use std::any::{Any, type_name};
+use std::any::type_name;
 use std::borrow::Borrow;
 use std::cell::RefMut;
 use std::mem;
@@ -13,12 +13,9 @@ use flow_core::row::{FlowRow, RowError};
 use super::entries::Collection;
 use super::stored::{CollectionKey, CollectionValue, StoredCollection};
 use crate::operator::expiry::WriteRecorder;
-use crate::operator::slot_values::{SlotValues, Slots, export_rows};
+use crate::operator::slot_values::{AHEAD, SlotValues, Slots, export_rows};
 use crate::operator::write_times::{NEVER, WriteTimes};
 use crate::operator::{Call, Cause, StateColumn};
-
-/// How many rows before its turn a collection is asked for, so that the wait overlaps with handling those rows.
-const AHEAD: usize = 24;
 
 /// No collection in it is empty.
 pub(crate) struct CollectionColumn<K, V> {
@@ -102,10 +99,7 @@ pub struct BoundCollection<'c, K, V> {
 
 impl<'c, K: CollectionKey, V: CollectionValue> BoundCollection<'c, K, V> {
     pub(crate) fn new(call: &'c Call<'c>, position: usize) -> Self {
-        let column = RefMut::map(call.workspace.states[call.index(position)].borrow_mut(), |column| {
-            let column = (&mut **column as &mut dyn Any).downcast_mut::<CollectionColumn<K, V>>();
-            column.expect("a state has one Rust type")
-        });
+        let column = call.state::<CollectionColumn<K, V>>(call.index(position));
         call.input.slots.iter().take(AHEAD).for_each(|&slot| column.slots.hint(slot));
         Self { call, column }
     }

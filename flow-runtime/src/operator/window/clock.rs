@@ -5,7 +5,7 @@ use flow_core::time::{LATEST_EVENT_TIME, Timestamp};
 use super::assigner::{RowAssigner, SECOND, WindowAssigner};
 use super::route::WindowRoute;
 use crate::operator::state_column::OpenWindows;
-use crate::operator::{Call, CallInput, Cause, Failure, NewTimer};
+use crate::operator::{Call, CallInput, Cause, Failure};
 
 impl WindowRoute {
     /// The times of a call's messages, and the watermark that they come under.
@@ -25,13 +25,7 @@ impl WindowRoute {
     /// Sets the timer that closes the window with this end.
     #[inline]
     pub(crate) fn set_timer(&self, call: &Call<'_>, cause: &Cause, end: u64) {
-        call.workspace.timers.borrow_mut().push(NewTimer {
-            trigger: self.assigner.trigger(end),
-            event_time: self.assigner.event_time(end),
-            slot: cause.slot,
-            cause: call.first_cause + cause.pick,
-            stream: self.timer_stream,
-        });
+        call.set_timer(cause, self.timer_stream, self.assigner.trigger(end), self.assigner.event_time(end));
     }
 }
 

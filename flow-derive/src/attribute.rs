@@ -32,12 +32,15 @@ pub(crate) fn each_flow_key(
 /// The position of this key among the known ones.
 pub(crate) fn key(meta: &ParseNestedMeta<'_>, known: &[&str]) -> syn::Result<usize> {
     let word = meta.path.to_token_stream().to_string();
-    known.iter().position(|known| *known == word).ok_or_else(|| {
-        meta.error(match names::nearest(&word, known) {
-            Some(near) => format!("unknown key `{word}`; did you mean `{near}`?"),
-            None => format!("unknown key `{word}`; the keys are {}", names::list(known)),
-        })
-    })
+    known.iter().position(|known| *known == word).ok_or_else(|| meta.error(unknown("key", &word, known)))
+}
+
+/// The message for a word that is none of the known ones, each of which is a `what`.
+pub(crate) fn unknown(what: &str, word: &str, known: &[&str]) -> String {
+    match names::nearest(word, known) {
+        Some(near) => format!("unknown {what} `{word}`; did you mean `{near}`?"),
+        None => format!("unknown {what} `{word}`; the {what}s are {}", names::list(known)),
+    }
 }
 
 /// The `= "…"` after a key.
@@ -63,11 +66,13 @@ pub(crate) fn flag(meta: &ParseNestedMeta<'_>) -> syn::Result<Span> {
     Err(meta.error(format_args!("`{word}` takes no value; write `#[flow({word})]`")))
 }
 
-/// The `= "10s"` after a key. The unit must be there, since a spec would read a bare number as milliseconds.
-pub(crate) fn duration(meta: &ParseNestedMeta<'_>) -> syn::Result<Duration> {
+/// The `= "10s"` after a key, and where it stands. The unit must be there, since a spec would read a bare number as
+/// milliseconds.
+pub(crate) fn duration(meta: &ParseNestedMeta<'_>) -> syn::Result<(Duration, Span)> {
     let text = text(meta)?;
     let written = text.value();
-    yson::duration::parse(&written).filter(|_| written.ends_with(char::is_alphabetic)).ok_or_else(|| {
+    let parsed = yson::duration::parse(&written).filter(|_| written.ends_with(char::is_alphabetic));
+    parsed.map(|duration| (duration, text.span())).ok_or_else(|| {
         let help = "write one number and one unit, as in \"90s\"; the units are ns, us, ms, s, m, h, d and w";
         Error::new(text.span(), format!("`{written}` is not a duration; {help}"))
     })

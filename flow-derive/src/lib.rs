@@ -7,6 +7,7 @@ mod merge;
 mod row;
 mod runtime_path;
 mod spec_file;
+mod tokens;
 
 use proc_macro::TokenStream;
 

@@ -52,29 +52,21 @@ impl SpecFile {
                 )
             }
         };
-        let Some(directory) = directory else {
-            return Ok(Some(Self { name, bytes, is_absent: false, parsed: None }));
-        };
+        let found = Self { name: name.clone(), bytes, is_absent: false, parsed: None };
+        let Some(directory) = directory else { return Ok(Some(found)) };
         let file = directory.join(&name);
         let problems = match fs::read(&file) {
             Err(error) if path.is_none() && error.kind() == io::ErrorKind::NotFound => {
-                return Ok(Some(Self { name, bytes: quote!(&[]), is_absent: true, parsed: None }));
+                return Ok(Some(Self { bytes: quote!(&[]), is_absent: true, ..found }));
             }
             // `cargo run -- spec > pipeline.yson` makes an empty file before anything is compiled.
             Ok(contents) if path.is_none() && contents.is_empty() => {
-                return Ok(Some(Self { name, bytes, is_absent: true, parsed: None }));
+                return Ok(Some(Self { is_absent: true, ..found }));
             }
             Ok(contents) => {
                 let source = SpecSource::new(&name, contents);
                 match Spec::parse(&source) {
-                    (Some(spec), _) => {
-                        return Ok(Some(Self {
-                            name,
-                            bytes,
-                            is_absent: false,
-                            parsed: Some((spec, source)),
-                        }));
-                    }
+                    (Some(spec), _) => return Ok(Some(Self { parsed: Some((spec, source)), ..found })),
                     (None, diagnostics) => {
                         diagnostics.errors().map(|error| describe(error, &source)).collect()
                     }

@@ -6,10 +6,11 @@ use flow_core::check::AsyncCalls;
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use syn::meta::ParseNestedMeta;
-use syn::{Error, ItemFn, LitInt, ReturnType, Token, parse_quote};
+use syn::{Error, ItemFn, LitInt, ReturnType, parse_quote};
 
 use super::validate::impl_trait;
 use crate::attribute::{duration, set_once};
+use crate::tokens::optional;
 
 /// Each value comes with the word that names it.
 #[derive(Default)]
@@ -30,11 +31,10 @@ impl AsyncKeys {
     }
 
     pub(super) fn read_timeout(&mut self, meta: &ParseNestedMeta<'_>) -> syn::Result<()> {
-        let value = meta.input.fork();
-        let timeout = duration(meta)?;
+        let (timeout, span) = duration(meta)?;
         if timeout.is_zero() {
             let message = "`timeout` cannot be zero; write a length such as \"2s\", or remove it to wait without a limit";
-            return Err(Error::new(value.parse::<Token![=]>().map(|_| value.span())?, message));
+            return Err(Error::new(span, message));
         }
         set_once(&mut self.timeout, (meta.path.to_token_stream(), timeout), meta)
     }
@@ -52,18 +52,12 @@ impl AsyncKeys {
 
     /// An expression of the type `AsyncCalls`.
     pub(super) fn constant(&self) -> TokenStream {
-        let concurrency = self.concurrency.as_ref().map_or_else(|| quote!(None), |(_, it)| quote!(Some(#it)));
-        let timeout = self.timeout.as_ref().map_or_else(
-            || quote!(None),
-            |(_, timeout)| {
-                let (seconds, nanos) = (timeout.as_secs(), timeout.subsec_nanos());
-                quote!(Some(::core::time::Duration::new(#seconds, #nanos)))
-            },
-        );
-        quote!(__flow::core::check::AsyncCalls {
-            concurrency: ::core::option::Option::#concurrency,
-            timeout: ::core::option::Option::#timeout,
-        })
+        let concurrency = optional(self.concurrency.as_ref().map(|(_, number)| number));
+        let timeout = optional(self.timeout.as_ref().map(|(_, timeout)| {
+            let (seconds, nanos) = (timeout.as_secs(), timeout.subsec_nanos());
+            quote!(::core::time::Duration::new(#seconds, #nanos))
+        }));
+        quote!(__flow::core::check::AsyncCalls { concurrency: #concurrency, timeout: #timeout })
     }
 }
 

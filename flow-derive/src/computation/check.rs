@@ -9,9 +9,9 @@ use quote::{ToTokens, quote};
 use syn::Error;
 
 use super::parse::{HandlerFn, SpecChoice};
-use super::spans::call_at;
 use super::{view, window};
 use crate::spec_file::{MacroUse, SpecFile, describe};
+use crate::tokens::{call_at, optional};
 
 /// Items for the block that has `__flow` and `__FLOW_INFO`.
 pub(super) fn assertions(handler: &HandlerFn) -> TokenStream {
@@ -21,10 +21,7 @@ pub(super) fn assertions(handler: &HandlerFn) -> TokenStream {
     };
     let has_no_file = file.as_ref().is_some_and(|file| file.is_absent);
     let (name, bytes) = file.map_or_else(|| (String::new(), quote!(&[])), |file| (file.name, file.bytes));
-    let view = view.map_or_else(
-        || quote!(::core::option::Option::None),
-        |view| quote!(::core::option::Option::Some(&#view)),
-    );
+    let view = optional(view.map(|view| quote!(&#view)));
     let subject = |position: usize| match handler.calls {
         Some(_) => quote!(AsyncParam(#position, #has_no_file)),
         None if has_no_file => quote!(ParamWithoutFile(#position)),

@@ -1,8 +1,7 @@
 //! The code that stands beside a handler: its description, its loop, and its entry in the program's list.
 
-use flow_core::check::OverrideKey;
 use heck::ToSnakeCase;
-use proc_macro2::{Ident, Span, TokenStream};
+use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
@@ -10,12 +9,13 @@ use syn::{GenericArgument, PathArguments, Type};
 
 use super::asynchronous::AsyncKeys;
 use super::parse::{HandlerFn, Parameter, SpecChoice};
-use super::spans::{call_at, spanning};
+use super::window::DeclaredWindow;
 use crate::runtime_path::runtime_path;
+use crate::tokens::{call_at, locals, optional, spanning, variant};
 
 pub(super) fn handler(handler: &HandlerFn) -> TokenStream {
     let runtime = runtime_path();
-    let HandlerFn { id, function, params, optional, .. } = handler;
+    let HandlerFn { id, function, params, optional: is_optional, .. } = handler;
     let name = function.unraw().to_string();
     let line = quote_spanned!(function.span()=> ::core::line!());
     let positions = 0..params.len();
@@ -24,25 +24,11 @@ pub(super) fn handler(handler: &HandlerFn) -> TokenStream {
         quote!(#param::DESCRIPTION)
     });
     let infos = params.iter().enumerate().map(|(position, param)| param_info(handler, param, position));
-    let spec_file = match &handler.spec {
-        SpecChoice::Path(path) => quote!(::core::option::Option::Some(#path)),
-        SpecChoice::Default | SpecChoice::None => quote!(::core::option::Option::None),
-    };
-    let window = handler.window.as_ref().map_or_else(
-        || quote!(::core::option::Option::None),
-        |window| {
-            let shape = window.constant();
-            quote!(::core::option::Option::Some(#shape))
-        },
-    );
-    let ordered = handler.ordered.as_ref().map(|order| &order.streams).map_or_else(
-        || quote!(::core::option::Option::None),
-        |streams| quote!(::core::option::Option::Some(&[#(#streams),*])),
-    );
-    let calls = handler.calls.as_ref().map(AsyncKeys::constant).map_or_else(
-        || quote!(::core::option::Option::None),
-        |calls| quote!(::core::option::Option::Some(#calls)),
-    );
+    let spec_file = optional(if let SpecChoice::Path(path) = &handler.spec { Some(path) } else { None });
+    let window = optional(handler.window.as_ref().map(DeclaredWindow::constant));
+    let streams = handler.ordered.as_ref().map(|order| &order.streams);
+    let ordered = optional(streams.map(|streams| quote!(&[#(#streams),*])));
+    let calls = optional(handler.calls.as_ref().map(AsyncKeys::constant));
     let merging = merging(handler);
     let body = body(handler);
     let assertions = super::check::assertions(handler);
@@ -65,7 +51,7 @@ pub(super) fn handler(handler: &HandlerFn) -> TokenStream {
             static __FLOW_HANDLER: __flow::Handler = __flow::Handler {
                 info: __FLOW_INFO,
                 module: ::core::module_path!(),
-                optional: #optional,
+                optional: #is_optional,
                 spec_file: #spec_file,
                 hooks: &[#(__FLOW_PARAMS[#positions].1),*],
                 merging: __FLOW_MERGING,
@@ -104,24 +90,16 @@ fn as_checked_trait(param: &Parameter, position: usize) -> TokenStream {
 fn param_info(handler: &HandlerFn, param: &Parameter, position: usize) -> TokenStream {
     let name = &param.name;
     let overrides = param.overrides.iter().map(|(key, value)| {
-        let key = match key {
-            OverrideKey::Stream => quote!(Stream),
-            OverrideKey::State => quote!(State),
-            OverrideKey::Timer => quote!(Timer),
-            OverrideKey::Resource => quote!(Resource),
-        };
+        let key = variant(key);
         quote!((__flow::core::check::OverrideKey::#key, #value))
     });
-    let key = handler.key.as_ref().filter(|_| position == 0).map_or_else(
-        || quote!(::core::option::Option::None),
-        |key| {
-            let fields = key.fields.iter().map(|field| field.unraw().to_string());
-            quote!(::core::option::Option::Some(&[#(#fields),*]))
-        },
-    );
+    let key = optional(handler.key.as_ref().filter(|_| position == 0).map(|key| {
+        let fields = key.fields.iter().map(|field| field.unraw().to_string());
+        quote!(&[#(#fields),*])
+    }));
     let (wall_clock, argument) =
         (param.wall_clock, argument_name(&param.ty).unwrap_or_else(|| "resource".to_owned()));
-    let ttl = param.ttl.map_or_else(|| quote!(None), |seconds| quote!(Some(#seconds)));
+    let ttl = optional(param.ttl);
     quote! {
         __flow::core::check::ParamInfo {
             name: #name,
@@ -129,7 +107,7 @@ fn param_info(handler: &HandlerFn, param: &Parameter, position: usize) -> TokenS
             overrides: &[#(#overrides),*],
             key: #key,
             wall_clock: #wall_clock,
-            ttl: ::core::option::Option::#ttl,
+            ttl: #ttl,
             argument: #argument,
         }
     }
@@ -151,8 +129,7 @@ fn argument_name(ty: &Type) -> Option<String> {
 
 /// Binds each parameter once, then calls the function for each row or, if it is `async`, for the only one.
 fn body(handler: &HandlerFn) -> TokenStream {
-    let local = |name: &str| Ident::new(name, Span::mixed_site());
-    let (call, first, cause) = (local("__flow_call"), local("__flow_first"), local("__flow_cause"));
+    let [call, first, cause] = locals(["__flow_call", "__flow_first", "__flow_cause"]);
     let (mut bindings, mut items) = (Vec::new(), Vec::new());
     for (position, param) in handler.params.iter().enumerate().skip(1) {
         let bound = format_ident!("__flow_bound_{position}", span = Span::mixed_site());

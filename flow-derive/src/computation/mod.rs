@@ -7,7 +7,6 @@ mod check;
 mod expand;
 mod order;
 mod parse;
-mod spans;
 mod validate;
 mod view;
 mod window;

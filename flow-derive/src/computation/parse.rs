@@ -90,12 +90,8 @@ const KEYS: [&str; 12] = [
     "spec",
 ];
 
-const OVERRIDES: [(&str, OverrideKey); 4] = [
-    ("stream", OverrideKey::Stream),
-    ("state", OverrideKey::State),
-    ("timer", OverrideKey::Timer),
-    ("resource", OverrideKey::Resource),
-];
+const OVERRIDES: [OverrideKey; 4] =
+    [OverrideKey::Stream, OverrideKey::State, OverrideKey::Timer, OverrideKey::Resource];
 
 /// Takes the `#[flow(…)]` attributes off the function's parameters.
 pub(super) fn handler(
@@ -236,8 +232,8 @@ fn parameter(input: &PatType, errors: &mut Vec<Error>) -> Parameter {
     let mut overrides: Vec<(OverrideKey, LitStr)> = Vec::new();
     let (mut wall_clock, mut ttl) = (None, None);
     each_flow_key(&input.attrs, errors, |meta| {
-        let words = [&OVERRIDES.map(|(word, _)| word)[..], &["wall_clock", "ttl"]].concat();
-        let (word, key) = match key(meta, &words)? {
+        let words = [&OVERRIDES.map(OverrideKey::word)[..], &["wall_clock", "ttl"]].concat();
+        let key = match key(meta, &words)? {
             at if at < OVERRIDES.len() => OVERRIDES[at],
             at if words[at] == "ttl" => return set_once(&mut ttl, ttl_seconds(meta)?, meta),
             _ => return set_once(&mut wall_clock, flag(meta)?, meta),
@@ -249,7 +245,7 @@ fn parameter(input: &PatType, errors: &mut Vec<Error>) -> Parameter {
             .iter()
             .any(|(known, name)| *known == key && (!may_repeat || name.value() == value.value()))
         {
-            return Err(meta.error(format_args!("`{word}` is given twice")));
+            return Err(meta.error(format_args!("`{}` is given twice", key.word())));
         }
         overrides.push((key, value));
         Ok(())
@@ -270,8 +266,8 @@ fn parameter(input: &PatType, errors: &mut Vec<Error>) -> Parameter {
 }
 
 fn ttl_seconds(meta: &ParseNestedMeta<'_>) -> syn::Result<u64> {
-    let value = meta.input.fork();
-    let problem = match duration(meta)? {
+    let (ttl, span) = duration(meta)?;
+    let problem = match ttl {
         ttl if ttl.is_zero() => "cannot be zero; write a length such as \"24h\"".to_owned(),
         ttl if ttl > LONGEST_WINDOW => format!("can be at most \"{}\"", format(LONGEST_WINDOW)),
         ttl if ttl.subsec_nanos() > 0 => {
@@ -279,7 +275,7 @@ fn ttl_seconds(meta: &ParseNestedMeta<'_>) -> syn::Result<u64> {
         }
         ttl => return Ok(ttl.as_secs()),
     };
-    Err(Error::new(value.parse::<Token![=]>().map(|_| value.span())?, format!("`ttl` {problem}")))
+    Err(Error::new(span, format!("`ttl` {problem}")))
 }
 
 fn infer_lifetimes(ty: &Type) -> Type {

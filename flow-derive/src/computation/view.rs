@@ -1,15 +1,15 @@
 //! A computation's view, written out as a constant expression.
 
-use std::fmt::Debug;
-
 use flow_core::check::{
     ColumnView, ComputationView, EntryView, Need, NeedPurpose, SectionView, TableView, TimeView,
 };
 use flow_core::schema::{ColumnInfo, FieldInfo, TypeInfo};
 use flow_core::spec::{Kind, TimeFormat};
 use flow_core::yson::Span;
-use proc_macro2::{Ident, TokenStream};
-use quote::{ToTokens, format_ident, quote};
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
+
+use crate::tokens::{optional, variant};
 
 pub(super) fn computation(view: &ComputationView<'_>) -> TokenStream {
     let view = view.constant();
@@ -75,16 +75,8 @@ impl<T: Constant> Constant for &[T] {
 
 impl<T: Constant> Constant for Option<T> {
     fn constant(&self) -> TokenStream {
-        match self.as_ref().map(T::constant) {
-            Some(value) => quote!(::core::option::Option::Some(#value)),
-            None => quote!(::core::option::Option::None),
-        }
+        optional(self.as_ref().map(T::constant))
     }
-}
-
-/// The name of a variant that has no fields.
-fn variant(value: impl Debug) -> Ident {
-    format_ident!("{}", format!("{value:?}"))
 }
 
 impl Constant for Kind {

@@ -12,6 +12,7 @@ use syn::meta::ParseNestedMeta;
 use syn::{Error, LitStr};
 
 use crate::attribute::{duration, set_once, text};
+use crate::tokens::optional;
 
 const KINDS: [&str; 3] = ["session", "sliding", "tumbling"];
 
@@ -68,9 +69,7 @@ impl WindowKeys {
 }
 
 fn length(meta: &ParseNestedMeta<'_>) -> syn::Result<Length> {
-    let (key, value) = (meta.path.to_token_stream(), meta.input.fork());
-    let length = duration(meta)?;
-    let value = value.parse::<syn::Token![=]>().map(|_| value.span())?;
+    let (key, (length, value)) = (meta.path.to_token_stream(), duration(meta)?);
     let problem = match length {
         Duration::ZERO => "cannot be zero; write a length such as \"1m\"".to_owned(),
         _ if length > LONGEST_WINDOW => format!("can be at most \"{}\"", format(LONGEST_WINDOW)),
@@ -128,13 +127,12 @@ impl DeclaredWindow {
     /// The shape as a constant expression.
     pub(super) fn constant(&self) -> TokenStream {
         let variant = match self.shape {
-            WindowShape::Tumbling { size, zone: None } => {
-                quote!(Tumbling { size: #size, zone: ::core::option::Option::None })
-            }
-            WindowShape::Tumbling { size, zone: Some(ZoneRules { name, tzif }) } => {
-                let tzif = Literal::byte_string(tzif);
-                let zone = quote!(__flow::core::window::ZoneRules { name: #name, tzif: #tzif });
-                quote!(Tumbling { size: #size, zone: ::core::option::Option::Some(#zone) })
+            WindowShape::Tumbling { size, zone } => {
+                let zone = optional(zone.map(|ZoneRules { name, tzif }| {
+                    let tzif = Literal::byte_string(tzif);
+                    quote!(__flow::core::window::ZoneRules { name: #name, tzif: #tzif })
+                }));
+                quote!(Tumbling { size: #size, zone: #zone })
             }
             WindowShape::Sliding { size, every } => quote!(Sliding { size: #size, every: #every }),
             WindowShape::Session { gap } => quote!(Session { gap: #gap }),

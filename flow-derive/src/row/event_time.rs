@@ -1,20 +1,16 @@
 //! `#[flow(event_time)]`: its description in the row's, and the checks that need the field's type.
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote};
+use quote::quote;
 
 use super::model::{DerivedType, Field, kept};
 use super::verdict::{call_at, spelled};
+use crate::tokens::{optional, variant};
 
 impl Field {
     fn unit(&self) -> TokenStream {
-        self.options.unit.map_or_else(
-            || quote!(__flow::None),
-            |(_, format)| {
-                let variant = format_ident!("{}", format!("{format:?}"));
-                quote!(__flow::Some(__flow::TimeFormat::#variant))
-            },
-        )
+        let format = self.options.unit.map(|(_, format)| variant(format));
+        optional(format.map(|format| quote!(__flow::TimeFormat::#format)))
     }
 
     /// The event time that the field is or, if it is flattened, brings in.
@@ -28,8 +24,7 @@ impl Field {
         }
         self.options.event_time?;
         let bound = self.options.out_of_order.map(|(_, bound)| (bound.as_secs(), bound.subsec_nanos()));
-        let bound =
-            bound.map_or_else(|| quote!(__flow::None), |(secs, nanos)| quote!(__flow::Some((#secs, #nanos))));
+        let bound = optional(bound.map(|(secs, nanos)| quote!((#secs, #nanos))));
         let (column, unit) = (self.column.value(), self.unit());
         Some(quote!(__flow::event_time(#column, #value::TYPE, #unit, #bound)))
     }

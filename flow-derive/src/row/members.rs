@@ -7,7 +7,8 @@ use syn::LitStr;
 
 use super::event_time;
 use super::model::{Body, DerivedType, Field, kept};
-use super::verdict::{call_at, locals, natural};
+use super::verdict::{call_at, natural};
+use crate::tokens::{locals, optional};
 
 impl Field {
     /// `<Type as Value<…>>`
@@ -151,7 +152,7 @@ fn builder(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
 }
 
 fn value(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
-    let [builder, value] = locals(["builder", "value"]);
+    let [builder, value, visit] = locals(["builder", "value", "_visit"]);
     let natural = natural();
     let bounds: Vec<_> =
         kept(fields).flat_map(|field| field.bounds(|how| quote!(__flow::Value<#how>))).collect();
@@ -178,7 +179,6 @@ fn value(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
         let test = if field.options.flatten.is_some() { quote!(has_only_nulls) } else { quote!(is_null) };
         quote!(#as_value::#test(&#value.#member))
     });
-    let visit = syn::Ident::new("_visit", proc_macro2::Span::mixed_site());
     let buffers = kept(fields).map(|field| {
         let (as_value, member) = (field.as_value(), &field.member);
         quote!(#as_value::buffers(&#value.#member, #visit))
@@ -365,8 +365,4 @@ pub(super) fn row(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
             }
         }
     }
-}
-
-fn optional(text: Option<impl ToTokens>) -> TokenStream {
-    text.map_or_else(|| quote!(__flow::None), |text| quote!(__flow::Some(#text)))
 }

@@ -15,7 +15,7 @@ use syn::parse::Parse;
 use syn::spanned::Spanned;
 use syn::{Attribute, Error, ExprPath, LitStr, Path, Token, Type};
 
-use crate::attribute::{duration, each_flow_key, flag, key, set_once, text};
+use crate::attribute::{duration, each_flow_key, flag, key, set_once, text, unknown};
 
 /// What an attribute stands on.
 pub(super) struct AttributeSite {
@@ -90,7 +90,9 @@ impl Options {
             }
             "event_time" => set_once(&mut options.event_time, flag(meta)?, meta),
             "unit" => set_once(&mut options.unit, (meta.path.span(), unit(&text(meta)?)?), meta),
-            "out_of_order" => set_once(&mut options.out_of_order, (meta.path.span(), duration(meta)?), meta),
+            "out_of_order" => {
+                set_once(&mut options.out_of_order, (meta.path.span(), duration(meta)?.0), meta)
+            }
             "skip" => set_once(&mut options.skip, flag(meta)?, meta),
             _ => set_once(&mut options.flatten, flag(meta)?, meta),
         });
@@ -135,7 +137,8 @@ fn case(name: &LitStr) -> syn::Result<Case> {
         ("SCREAMING-KEBAB-CASE", str::to_shouty_kebab_case),
     ];
     let found = CASES.iter().find(|(known, _)| *known == name.value());
-    found.map(|&(_, case)| case).ok_or_else(|| unknown("case", name, &CASES.map(|(known, _)| known)))
+    let message = || unknown("case", &name.value(), &CASES.map(|(known, _)| known));
+    found.map(|&(_, case)| case).ok_or_else(|| Error::new(name.span(), message()))
 }
 
 /// The types that `column_type` can name.
@@ -162,21 +165,9 @@ fn column_type(name: LitStr) -> syn::Result<(SimpleType, LitStr)> {
         Some("struct") => "a struct with `#[derive(FlowRow)]`",
         Some("tuple") => "a tuple",
         _ => {
-            return Err(unknown(
-                "column type",
-                &name,
-                &column_types().map(SimpleType::name).collect::<Vec<_>>(),
-            ));
+            let known: Vec<_> = column_types().map(SimpleType::name).collect();
+            return Err(Error::new(name.span(), unknown("column type", &written, &known)));
         }
     };
     Err(Error::new(name.span(), format!("`column_type` names only simple types; make the field {rust_type}")))
-}
-
-fn unknown(what: &str, name: &LitStr, known: &[&str]) -> Error {
-    let written = name.value();
-    let help = match names::nearest(&written, known) {
-        Some(near) => format!("did you mean `{near}`?"),
-        None => format!("the {what}s are {}", names::list(known)),
-    };
-    Error::new(name.span(), format!("unknown {what} `{written}`; {help}"))
 }

@@ -4,7 +4,8 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 
 use super::model::{DerivedType, EnumVariant, Field, kept};
-use super::verdict::{call_at, locals, natural};
+use super::verdict::{call_at, natural};
+use crate::tokens::locals;
 
 pub(super) fn newtype(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
     let [value, stored] = locals(["value", "stored"]);

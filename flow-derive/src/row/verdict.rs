@@ -6,13 +6,14 @@ use quote::{ToTokens, format_ident, quote, quote_spanned};
 
 use super::model::{Body, DerivedType, Field, kept};
 use super::options::column_types;
+use crate::tokens::variant;
 
 pub(super) fn natural() -> TokenStream {
     quote!(__flow::As<__flow::kind::Natural>)
 }
 
 fn as_type(simple: SimpleType) -> TokenStream {
-    let kind = format_ident!("{}", format!("{simple:?}"));
+    let kind = variant(simple);
     if simple == SimpleType::Yson { quote!(__flow::AsYson) } else { quote!(__flow::As<__flow::kind::#kind>) }
 }
 
@@ -153,9 +154,4 @@ pub(super) fn spelled(ty: TokenStream) -> String {
         };
     }
     text
-}
-
-/// Variables that the user's paths, such as that of a `default`, cannot refer to.
-pub(super) fn locals<const N: usize>(names: [&str; N]) -> [Ident; N] {
-    names.map(|name| Ident::new(name, Span::mixed_site()))
 }

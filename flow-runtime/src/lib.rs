@@ -20,6 +20,7 @@ mod error;
 mod format;
 mod handler;
 mod human;
+mod into_key;
 mod operator;
 mod panics;
 mod prefetch;
@@ -43,10 +44,11 @@ pub use flow_core::time::{Timestamp, UnixTime};
 pub use flow_derive::{FlowRow, Merge, computation, main};
 pub use format::ParquetCompression;
 pub use handler::{
-    Batch, Closed, DynamicParams, EmitOptions, Epoch, FlowResource, Late, ListState, Lookup, MapKey,
-    MapState, Message, Meta, Output, Params, PerRow, Record, Reject, Resource, State, Timer, TimerOptions,
-    Timers, Visit, Window,
+    Batch, Closed, DynamicParams, EmitOptions, Epoch, FlowResource, Late, ListState, Lookup, MapState,
+    Message, Meta, Output, Params, PerRow, Record, Reject, Resource, State, Timer, TimerOptions, Timers,
+    Visit, Window,
 };
+pub use into_key::IntoKey;
 pub use operator::{Handlers, IdSuffix};
 pub use report::Report;
 pub use row::any_row::{AnyRow, ColumnError};

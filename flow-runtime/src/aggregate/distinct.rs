@@ -1,5 +1,6 @@
 //! Counting distinct values.
 
+use std::borrow::Borrow;
 use std::hash::Hash;
 
 use flow_core::row::RowError;
@@ -9,6 +10,7 @@ use flow_core::schema::TypeInfo;
 use foldhash::HashSet;
 
 use super::Merge;
+use crate::into_key::IntoKey;
 
 /// The distinct values, all of which it keeps, so that their count is exact. It is a list column, in order.
 ///
@@ -20,30 +22,15 @@ pub struct Distinct<T> {
     added: Option<Box<(Baseline, HashSet<T>)>>,
 }
 
-/// What [`Distinct::add`] takes: the value itself, or borrowed text, which is copied only if it is new.
-pub trait DistinctValue<T> {
-    #[doc(hidden)]
-    fn add_to(self, distinct: &mut Distinct<T>);
-}
-
-impl<T: Eq + Hash + Clone> DistinctValue<T> for T {
+impl<T: Eq + Hash + Clone> Distinct<T> {
     #[inline]
-    fn add_to(self, distinct: &mut Distinct<T>) {
-        if let Some(added) = &mut distinct.added
-            && !distinct.values.contains(&self)
+    fn insert(&mut self, value: T) {
+        if let Some(added) = &mut self.added
+            && !self.values.contains(&value)
         {
-            added.1.insert(self.clone());
+            added.1.insert(value.clone());
         }
-        distinct.values.insert(self);
-    }
-}
-
-impl DistinctValue<String> for &str {
-    #[inline]
-    fn add_to(self, distinct: &mut Distinct<String>) {
-        if !distinct.values.contains(self) {
-            self.to_owned().add_to(distinct);
-        }
+        self.values.insert(value);
     }
 }
 
@@ -62,8 +49,13 @@ impl<T: Clone> Clone for Distinct<T> {
 impl<T: Ord + Hash> Distinct<T> {
     /// Adds a value.
     #[inline]
-    pub fn add(&mut self, value: impl DistinctValue<T>) {
-        value.add_to(self);
+    pub fn add<Q: Eq + Hash + ?Sized>(&mut self, value: impl IntoKey<T, Borrowed = Q>)
+    where
+        T: Borrow<Q> + Clone,
+    {
+        if !value.borrowed().is_some_and(|value| self.values.contains(value)) {
+            self.insert(value.into_key());
+        }
     }
 
     /// How many distinct values there were.
@@ -91,7 +83,7 @@ impl<T: Eq + Hash> PartialEq for Distinct<T> {
 impl<T: Eq + Hash + Clone> Merge for Distinct<T> {
     fn merge(&mut self, other: &Self) {
         match self.added {
-            Some(_) => other.values.iter().for_each(|value| value.clone().add_to(self)),
+            Some(_) => other.values.iter().for_each(|value| self.insert(value.clone())),
             None => self.values.merge(&other.values),
         }
     }

@@ -28,7 +28,7 @@ mod sum;
 #[cfg(test)]
 mod tests;
 
-pub use distinct::{Distinct, DistinctValue};
+pub use distinct::Distinct;
 pub use merge::Merge;
 pub use order::{ArgMax, First, Last, Max, Min, Top};
 pub use sum::{Count, Mean, Number, Sum};

@@ -11,6 +11,7 @@ use flow_core::schema::RowInfo;
 use flow_core::state::CollectionKind;
 
 use super::param::{Describe, Param, Sealed};
+use crate::into_key::IntoKey;
 use crate::operator::collection::{
     BoundCollection, CollectionAccess, CollectionColumn, CollectionKey, CollectionValue, StoredCollection,
     default_name,
@@ -54,11 +55,15 @@ impl<K: Ord + Clone, V> MapState<'_, K, V> {
 
     /// The value of a key, to change in place; a key that has none gets the default.
     #[inline]
-    pub fn get_or_default(&mut self, key: impl MapKey<K>) -> &mut V
+    pub fn get_or_default<Q: Ord + ?Sized>(&mut self, key: impl IntoKey<K, Borrowed = Q>) -> &mut V
     where
+        K: Borrow<Q>,
         V: Default,
     {
-        key.value_in(self)
+        match key.borrowed().filter(|key| self.contains_key(key)) {
+            Some(key) => self.get_mut(key).expect("the key was just found"),
+            None => self.0.get_or_insert_with(key.into_key(), V::default),
+        }
     }
 
     /// Whether a key has a value.
@@ -131,29 +136,6 @@ impl<'a, K: Ord + Clone, V> IntoIterator for &'a MapState<'_, K, V> {
 
     fn into_iter(self) -> Self::IntoIter {
         Box::new(self.iter())
-    }
-}
-
-/// What [`MapState::get_or_default`] takes: the key itself, or borrowed text, which is copied only if it is new.
-pub trait MapKey<K> {
-    #[doc(hidden)]
-    fn value_in<'m, V: Default>(self, map: &'m mut MapState<'_, K, V>) -> &'m mut V;
-}
-
-impl<K: Ord + Clone> MapKey<K> for K {
-    #[inline]
-    fn value_in<'m, V: Default>(self, map: &'m mut MapState<'_, K, V>) -> &'m mut V {
-        map.0.get_or_insert_with(self, V::default)
-    }
-}
-
-impl MapKey<String> for &str {
-    #[inline]
-    fn value_in<'m, V: Default>(self, map: &'m mut MapState<'_, String, V>) -> &'m mut V {
-        match map.contains_key(self) {
-            true => map.get_mut(self).expect("the key was just found"),
-            false => self.to_owned().value_in(map),
-        }
     }
 }
 

@@ -17,7 +17,7 @@ mod timer;
 mod window;
 
 pub use batch::{Batch, PerRow};
-pub use collection::{ListState, MapKey, MapState};
+pub use collection::{ListState, MapState};
 pub use context::{DynamicParams, Epoch, FlowResource, Params, Resource};
 pub use lookup::Lookup;
 pub use message::{Late, Message, Record};

@@ -18,7 +18,6 @@ use super::names::{NameKind, Scope};
 use super::rows::{RowArena, owned, to_batch};
 use super::{CLOCK_START, PendingTimer, Seconds, TestSpec, definition, link, or_fail};
 use crate::error::Error;
-use crate::operator::collection::{CollectionKey, CollectionValue, StoredCollection};
 use crate::operator::{
     CallInput, CallTime, Definition, EmittedBatch, Envelope, Handlers, InputRows, JoinedRows, JoinerType,
     NewTimer, Operator, Pipeline, Program, StreamHandler,
@@ -294,24 +293,6 @@ impl TestComputation {
     #[must_use]
     pub fn state_of<T: FlowRow + 'static>(&self, state: &str, key: impl Payload) -> Option<T> {
         or_fail(self.value(Some(state), key))
-    }
-
-    /// A key's entries of a `MapState`.
-    #[track_caller]
-    #[must_use]
-    pub fn map_of<K: CollectionKey, V: CollectionValue>(
-        &self,
-        state: &str,
-        key: impl Payload,
-    ) -> BTreeMap<K, V> {
-        self.state_of::<StoredCollection<K, V>>(state, key).unwrap_or_default().entries.into_map()
-    }
-
-    /// A key's items of a `ListState`.
-    #[track_caller]
-    #[must_use]
-    pub fn list_of<T: CollectionValue>(&self, state: &str, key: impl Payload) -> Vec<T> {
-        self.map_of::<u64, T>(state, key).into_values().collect()
     }
 
     fn find<T: Payload>(&self, kind: NameKind, name: Option<&str>) -> Result<String, String> {

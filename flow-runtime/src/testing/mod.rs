@@ -34,6 +34,7 @@
 //! ```
 
 mod builder;
+mod collections;
 mod computation;
 mod difference;
 mod keys;

@@ -22,7 +22,6 @@ use super::{PendingTimer, Seconds, or_fail};
 use crate::connector::input::Mode;
 use crate::engine::{Clock, Content, Engine, IdleReason, Job, Output};
 use crate::operator::Pipeline;
-use crate::operator::collection::{CollectionKey, CollectionValue, StoredCollection};
 use crate::row::{AnyRow, Payload};
 
 /// A whole pipeline on the real engine, with sources and sinks in memory and a clock that the test moves.
@@ -159,24 +158,6 @@ impl TestPipeline {
     #[must_use]
     pub fn states_of<K: Payload, T: FlowRow + 'static>(&self, state: &str) -> Vec<(K::Of<'_>, T)> {
         or_fail(self.entries::<K, T>(self.find::<T>(NameKind::State, Some(state))))
-    }
-
-    /// A key's entries of a `MapState`.
-    #[track_caller]
-    #[must_use]
-    pub fn map_of<K: CollectionKey, V: CollectionValue>(
-        &self,
-        state: &str,
-        key: impl Payload,
-    ) -> BTreeMap<K, V> {
-        self.state_of::<StoredCollection<K, V>>(state, key).unwrap_or_default().entries.into_map()
-    }
-
-    /// A key's items of a `ListState`.
-    #[track_caller]
-    #[must_use]
-    pub fn list_of<T: CollectionValue>(&self, state: &str, key: impl Payload) -> Vec<T> {
-        self.map_of::<u64, T>(state, key).into_values().collect()
     }
 
     /// The timers that a computation is waiting for, by trigger.

@@ -6,7 +6,8 @@ use crate::{Handlers, UnixTime};
 
 #[test]
 fn the_page_shows_this_code() {
-    assert_shows(include_str!("../../../../../docs/windows.md"), include_str!("docs.rs"));
+    let code = concat!(include_str!("../../tests/minute_count.rs"), include_str!("docs.rs"));
+    assert_shows(include_str!("../../../../../docs/windows.md"), code);
 }
 
 fn at(second: u64) -> UnixTime {
@@ -19,29 +20,7 @@ mod counting {
 
     use super::{Handlers, TestPipeline, at};
 
-    #[derive(FlowRow)]
-    struct Request<'a> {
-        #[flow(event_time, out_of_order = "10s")]
-        time: UnixTime,
-        page: &'a str,
-    }
-
-    #[derive(FlowRow)]
-    struct Total<'a> {
-        minute: Timestamp,
-        page: &'a str,
-        views: u64,
-    }
-
-    #[computation(id = "count", key = page, tumbling = "1m")]
-    fn on_request(_: Message<Request>, mut views: Window<Count>) {
-        views.add();
-    }
-
-    #[computation(id = "count")]
-    fn on_minute(minute: Closed<&str, Count>, mut out: Output<Total>) {
-        out.emit(Total { minute: minute.start(), page: minute.key(), views: minute.get() });
-    }
+    include!("../../tests/minute_count.rs");
 
     #[computation(id = "count")]
     fn on_late(request: Late<Request>, #[flow(stream = "missed")] mut out: Output<Request>) {

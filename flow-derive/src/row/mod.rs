@@ -62,16 +62,16 @@ fn stand_ins(input: &DerivedType<'_>) -> TokenStream {
     quote! {
         #value {
             const TYPE: __flow::TypeInfo<'static> = __flow::TypeInfo::Invalid;
-            type Reader = __flow::Invalid;
-            type Builder = __flow::Invalid;
+            type Reader = ();
+            type Builder = ();
 
-            fn append(_: &mut __flow::Invalid, _: &Self) -> __flow::Result<()> {
+            fn append(_: &mut (), _: &Self) -> __flow::Result<()> {
                 __flow::Invalid::fail()
             }
         }
 
         #read {
-            fn read(_: &__flow::Invalid, _: __flow::usize) -> __flow::Result<Self> {
+            fn read(_: &(), _: __flow::usize) -> __flow::Result<Self> {
                 __flow::Invalid::fail()
             }
         }

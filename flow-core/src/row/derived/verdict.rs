@@ -5,9 +5,7 @@
 
 use std::marker::PhantomData;
 
-use arrow::array::{Array, ArrayRef, new_null_array};
-
-use super::{Builder, FlowRow, Read, Reader, RowError, Shape, Value};
+use super::{FlowRow, Read, RowError, Value};
 use crate::const_text::{ConstText, same};
 use crate::event_time::EventTimeInfo;
 use crate::schema::{Columns, FieldInfo, TypeInfo};
@@ -58,7 +56,7 @@ impl<How> Select<How> for Verdict<false> {
     type How = Invalid;
 }
 
-/// The way to keep a field that has a compile error, and its reader and builder. It fits every type.
+/// The way to keep a field that has a compile error. It fits every type.
 #[derive(Debug)]
 pub struct Invalid;
 
@@ -71,42 +69,17 @@ impl Invalid {
 
 impl<T> Value<Invalid> for T {
     const TYPE: TypeInfo<'static> = TypeInfo::Invalid;
-    type Reader = Invalid;
-    type Builder = Invalid;
+    type Reader = ();
+    type Builder = ();
 
-    fn append(_: &mut Invalid, _: &Self) -> Result<(), RowError> {
+    fn append(_: &mut (), _: &Self) -> Result<(), RowError> {
         Invalid::fail()
     }
 }
 
 impl<T> Read<'_, Invalid> for T {
-    fn read(_: &Invalid, _: usize) -> Result<Self, RowError> {
+    fn read(_: &(), _: usize) -> Result<Self, RowError> {
         Invalid::fail()
-    }
-}
-
-impl Reader for Invalid {
-    fn new(_: &dyn Array) -> Result<Self, RowError> {
-        Self::fail()
-    }
-}
-
-impl Builder for Invalid {
-    fn new(_: usize) -> Self {
-        Self
-    }
-
-    fn append_blank(&mut self) {}
-
-    #[inline]
-    fn bytes(&self) -> usize {
-        0
-    }
-
-    fn truncate(&mut self, _: usize) {}
-
-    fn finish(&mut self, shape: Shape<'_>) -> ArrayRef {
-        new_null_array(shape.data_type, shape.len)
     }
 }
 

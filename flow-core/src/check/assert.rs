@@ -61,7 +61,7 @@ impl SpecText<'_> {
 
 /// What one assertion beside a handler is about. Each has a word of the source to underline.
 #[derive(Clone, Copy, Debug)]
-pub enum Subject {
+pub enum Assertion {
     /// The parameter at this position.
     Param(usize),
     /// The same, in a program that has no spec file.
@@ -87,44 +87,46 @@ pub enum Subject {
 const fn check<'a>(
     view: Option<&ComputationView<'a>>,
     params: &'a [ParamInfo<'a>],
-    subject: Subject,
+    subject: Assertion,
     findings: &mut Findings,
 ) {
     let trigger = &params[0];
     match (subject, trigger.key) {
-        (Subject::Param(position) | Subject::ParamWithoutFile(position), _) => {
+        (Assertion::Param(position) | Assertion::ParamWithoutFile(position), _) => {
             rules::check(view, params, position, findings);
             match (view, subject) {
                 _ if findings.count > 0 => {}
                 (Some(view), _) => attributes::bound(view, &params[position], findings),
-                (None, Subject::ParamWithoutFile(_)) => {
+                (None, Assertion::ParamWithoutFile(_)) => {
                     attributes::keyed(trigger, &params[position], findings)
                 }
                 (None, _) => {}
             }
         }
-        (Subject::AsyncParam(position, has_no_file), _) => {
+        (Assertion::AsyncParam(position, has_no_file), _) => {
             async_rules::parameter(&params[position], findings);
             let plain =
-                if has_no_file { Subject::ParamWithoutFile(position) } else { Subject::Param(position) };
+                if has_no_file { Assertion::ParamWithoutFile(position) } else { Assertion::Param(position) };
             if findings.count == 0 {
                 check(view, params, plain, findings);
             }
         }
-        (Subject::Window(shape), _) => window_rules::declaration(params, shape, findings),
-        (Subject::WithoutWindow(position), _) => window_rules::undeclared(&params[position], findings),
-        (Subject::Merging(position, false), _) => window_rules::unmerged(&params[position], findings),
-        (Subject::Merging(_, true), _) => {}
-        (Subject::Ordered(has_no_file), _) => order_rules::declaration(view, trigger, has_no_file, findings),
-        (Subject::OrderedStream(stream), _) => {
+        (Assertion::Window(shape), _) => window_rules::declaration(params, shape, findings),
+        (Assertion::WithoutWindow(position), _) => window_rules::undeclared(&params[position], findings),
+        (Assertion::Merging(position, false), _) => window_rules::unmerged(&params[position], findings),
+        (Assertion::Merging(_, true), _) => {}
+        (Assertion::Ordered(has_no_file), _) => {
+            order_rules::declaration(view, trigger, has_no_file, findings)
+        }
+        (Assertion::OrderedStream(stream), _) => {
             if let Some(view) = view {
                 order_rules::listed(view, stream, findings);
             }
         }
-        (Subject::KeyField(position), Some(fields)) => {
+        (Assertion::KeyField(position), Some(fields)) => {
             attributes::key_field(trigger, fields[position], findings)
         }
-        (Subject::KeyField(_) | Subject::Key, _) => attributes::key(view, trigger, findings),
+        (Assertion::KeyField(_) | Assertion::Key, _) => attributes::key(view, trigger, findings),
     }
 }
 
@@ -139,7 +141,7 @@ pub const fn assert_param<'a>(
     spec: SpecText<'_>,
     view: Option<&ComputationView<'a>>,
     params: &'a [ParamInfo<'a>],
-    subject: Subject,
+    subject: Assertion,
 ) {
     const MOST_SHOWN: usize = 8;
     let mut text = ConstText::new();

@@ -35,7 +35,7 @@ mod window_rules;
 mod window_spec;
 mod windows;
 
-pub use assert::{SpecText, Subject, assert_param};
+pub use assert::{Assertion, SpecText, assert_param};
 pub use expiry::add_expiry;
 pub use generate::generate;
 pub use handler::{AsyncCalls, HandlerInfo, OverrideKey, ParamInfo, ParamKind, ParamNames, ParamType};

@@ -14,10 +14,10 @@ use super::{Entry, Error, Node, Value, duration};
 /// As in YTsaurus, a `bool` also reads the strings `true` and `false`, and a `Duration` reads milliseconds or
 /// a string such as `"10s"`. An enum is its variant's name, or a map from that name to the contents.
 pub fn from_node<'de, T: Deserialize<'de>>(node: &'de Node) -> Result<T, Error> {
-    T::deserialize(Reader(node)).map_err(|error| error.at(node.span))
+    T::deserialize(NodeReader(node)).map_err(|error| error.at(node.span))
 }
 
-struct Reader<'de>(&'de Node);
+struct NodeReader<'de>(&'de Node);
 
 fn visit_string<'de, V: Visitor<'de>>(bytes: &'de [u8], visitor: V) -> Result<V::Value, Error> {
     match str::from_utf8(bytes) {
@@ -26,7 +26,7 @@ fn visit_string<'de, V: Visitor<'de>>(bytes: &'de [u8], visitor: V) -> Result<V:
     }
 }
 
-impl<'de> Deserializer<'de> for Reader<'de> {
+impl<'de> Deserializer<'de> for NodeReader<'de> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -131,7 +131,7 @@ impl<'de> SeqAccess<'de> for Items<'de> {
         let index = self.next;
         let Some(item) = self.items.get(index) else { return Ok(None) };
         self.next += 1;
-        seed.deserialize(Reader(item)).map(Some).map_err(|error| error.at(item.span).under(index))
+        seed.deserialize(NodeReader(item)).map(Some).map_err(|error| error.at(item.span).under(index))
     }
 
     fn size_hint(&self) -> Option<usize> {
@@ -145,8 +145,11 @@ struct Entries<'de> {
 }
 
 /// Reads the value of `entry`, so that errors say where it is.
-fn inside<'de, T>(entry: &'de Entry, read: impl FnOnce(Reader<'de>) -> Result<T, Error>) -> Result<T, Error> {
-    read(Reader(&entry.node)).map_err(|error| error.at(entry.node.span).under(entry.name()))
+fn inside<'de, T>(
+    entry: &'de Entry,
+    read: impl FnOnce(NodeReader<'de>) -> Result<T, Error>,
+) -> Result<T, Error> {
+    read(NodeReader(&entry.node)).map_err(|error| error.at(entry.node.span).under(entry.name()))
 }
 
 impl<'de> MapAccess<'de> for Entries<'de> {
@@ -222,7 +225,7 @@ struct Variant<'de> {
 }
 
 impl<'de> Variant<'de> {
-    fn contents<T>(self, read: impl FnOnce(Reader<'de>) -> Result<T, Error>) -> Result<T, Error> {
+    fn contents<T>(self, read: impl FnOnce(NodeReader<'de>) -> Result<T, Error>) -> Result<T, Error> {
         let bare = || {
             let name = String::from_utf8_lossy(self.name);
             Error::new(format!("`{name}` needs a value")).with_help(format!("write `{{{name} = …}}`"))

@@ -9,22 +9,22 @@ use super::{Entry, Error, MAX_DEPTH, Map, Node, Value};
 ///
 /// A value nested deeper than the parser accepts is an error here, before it is stored anywhere.
 pub fn to_node<T: Serialize + ?Sized>(value: &T) -> Result<Node, Error> {
-    value.serialize(Writer { depth: 0 })
+    value.serialize(NodeWriter { depth: 0 })
 }
 
 #[derive(Clone, Copy)]
-struct Writer {
+struct NodeWriter {
     depth: usize,
 }
 
-impl Writer {
+impl NodeWriter {
     fn deeper(self) -> Result<Self, Error> {
         if self.depth == MAX_DEPTH { Err(too_deep()) } else { Ok(Self { depth: self.depth + 1 }) }
     }
 
-    fn open<T>(self, variant: Option<&'static str>) -> Result<Collection<T>, Error> {
+    fn open<T>(self, variant: Option<&'static str>) -> Result<Compound<T>, Error> {
         let outer = if variant.is_some() { self.deeper()? } else { self };
-        Ok(Collection { writer: outer.deeper()?, variant, items: Vec::new() })
+        Ok(Compound { writer: outer.deeper()?, variant, items: Vec::new() })
     }
 }
 
@@ -36,16 +36,16 @@ macro_rules! scalars {
     )*};
 }
 
-impl Serializer for Writer {
+impl Serializer for NodeWriter {
     type Ok = Node;
     type Error = Error;
-    type SerializeSeq = Collection<Node>;
-    type SerializeTuple = Collection<Node>;
-    type SerializeTupleStruct = Collection<Node>;
-    type SerializeTupleVariant = Collection<Node>;
-    type SerializeMap = Collection<Entry>;
-    type SerializeStruct = Collection<Entry>;
-    type SerializeStructVariant = Collection<Entry>;
+    type SerializeSeq = Compound<Node>;
+    type SerializeTuple = Compound<Node>;
+    type SerializeTupleStruct = Compound<Node>;
+    type SerializeTupleVariant = Compound<Node>;
+    type SerializeMap = Compound<Entry>;
+    type SerializeStruct = Compound<Entry>;
+    type SerializeStructVariant = Compound<Entry>;
 
     scalars! {
         serialize_bool: bool => bool,
@@ -101,15 +101,15 @@ impl Serializer for Writer {
         Ok(Node::map([(variant, value.serialize(self.deeper()?)?)]))
     }
 
-    fn serialize_seq(self, _: Option<usize>) -> Result<Collection<Node>, Error> {
+    fn serialize_seq(self, _: Option<usize>) -> Result<Compound<Node>, Error> {
         self.open(None)
     }
 
-    fn serialize_tuple(self, _: usize) -> Result<Collection<Node>, Error> {
+    fn serialize_tuple(self, _: usize) -> Result<Compound<Node>, Error> {
         self.open(None)
     }
 
-    fn serialize_tuple_struct(self, _: &'static str, _: usize) -> Result<Collection<Node>, Error> {
+    fn serialize_tuple_struct(self, _: &'static str, _: usize) -> Result<Compound<Node>, Error> {
         self.open(None)
     }
 
@@ -119,15 +119,15 @@ impl Serializer for Writer {
         _: u32,
         variant: &'static str,
         _: usize,
-    ) -> Result<Collection<Node>, Error> {
+    ) -> Result<Compound<Node>, Error> {
         self.open(Some(variant))
     }
 
-    fn serialize_map(self, _: Option<usize>) -> Result<Collection<Entry>, Error> {
+    fn serialize_map(self, _: Option<usize>) -> Result<Compound<Entry>, Error> {
         self.open(None)
     }
 
-    fn serialize_struct(self, _: &'static str, _: usize) -> Result<Collection<Entry>, Error> {
+    fn serialize_struct(self, _: &'static str, _: usize) -> Result<Compound<Entry>, Error> {
         self.open(None)
     }
 
@@ -137,19 +137,19 @@ impl Serializer for Writer {
         _: u32,
         variant: &'static str,
         _: usize,
-    ) -> Result<Collection<Entry>, Error> {
+    ) -> Result<Compound<Entry>, Error> {
         self.open(Some(variant))
     }
 }
 
 /// A list or a map in the making, perhaps the contents of an enum's variant.
-struct Collection<T> {
-    writer: Writer,
+struct Compound<T> {
+    writer: NodeWriter,
     variant: Option<&'static str>,
     items: Vec<T>,
 }
 
-impl<T> Collection<T> {
+impl<T> Compound<T> {
     fn close(self, value: fn(Vec<T>) -> Value) -> Result<Node, Error> {
         let node = value(self.items).into();
         Ok(match self.variant {
@@ -161,7 +161,7 @@ impl<T> Collection<T> {
 
 macro_rules! lists {
     ($($kind:ident::$method:ident),*) => {$(
-        impl ser::$kind for Collection<Node> {
+        impl ser::$kind for Compound<Node> {
             type Ok = Node;
             type Error = Error;
 
@@ -184,7 +184,7 @@ lists! {
 
 macro_rules! structs {
     ($($kind:ident),*) => {$(
-        impl ser::$kind for Collection<Entry> {
+        impl ser::$kind for Compound<Entry> {
             type Ok = Node;
             type Error = Error;
 
@@ -202,7 +202,7 @@ macro_rules! structs {
 
 structs!(SerializeStruct, SerializeStructVariant);
 
-impl ser::SerializeMap for Collection<Entry> {
+impl ser::SerializeMap for Compound<Entry> {
     type Ok = Node;
     type Error = Error;
 

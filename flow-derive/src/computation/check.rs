@@ -91,7 +91,7 @@ fn against_spec(handler: &HandlerFn) -> syn::Result<(Option<SpecFile>, Option<To
 /// A failure underlines `place`.
 fn assertion(place: &impl ToTokens, subject: TokenStream) -> TokenStream {
     let arguments =
-        quote!(__FLOW_SPEC, __FLOW_VIEW, __FLOW_INFO.params, __flow::core::check::Subject::#subject);
+        quote!(__FLOW_SPEC, __FLOW_VIEW, __FLOW_INFO.params, __flow::core::check::Assertion::#subject);
     let call = call_at(place, quote!(__flow::core::check::assert_param), arguments);
     quote! {
         #[allow(long_running_const_eval)]

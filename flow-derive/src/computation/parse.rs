@@ -42,7 +42,7 @@ pub(super) struct KeyFields {
 }
 
 #[derive(Default)]
-struct Arguments {
+struct HandlerKeys {
     id: Option<LitStr>,
     spec: Option<SpecChoice>,
     optional: Option<()>,
@@ -99,7 +99,7 @@ pub(super) fn handler(
     function: &mut ItemFn,
     errors: &mut Vec<Error>,
 ) -> Option<HandlerFn> {
-    let Arguments { id, spec, optional, key, window, ordered, calls } = self::arguments(arguments, errors);
+    let HandlerKeys { id, spec, optional, key, window, ordered, calls } = self::arguments(arguments, errors);
     let is_async = function.sig.asyncness.is_some();
     if is_async {
         let words = window.iter().map(|it| &it.key).chain(ordered.iter().map(|it| &it.key));
@@ -140,9 +140,9 @@ pub(super) fn is_last_attribute(function: &ItemFn) -> bool {
     !function.attrs.iter().any(is_computation)
 }
 
-fn arguments(tokens: TokenStream, errors: &mut Vec<Error>) -> Arguments {
-    let Arguments { mut id, mut spec, mut optional, key: mut fields, mut window, mut ordered, mut calls } =
-        Arguments::default();
+fn arguments(tokens: TokenStream, errors: &mut Vec<Error>) -> HandlerKeys {
+    let HandlerKeys { mut id, mut spec, mut optional, key: mut fields, mut window, mut ordered, mut calls } =
+        HandlerKeys::default();
     let mut window_keys = WindowKeys::default();
     let known_key = |meta: &ParseNestedMeta<'_>| match meta.path.is_ident("ttl") {
         true => {
@@ -181,7 +181,7 @@ fn arguments(tokens: TokenStream, errors: &mut Vec<Error>) -> Arguments {
         let message = "say which computation this belongs to: `#[computation(id = \"…\")]`";
         errors.push(Error::new(Span::call_site(), message));
     }
-    Arguments { id, spec, optional, key: fields, window, ordered, calls }
+    HandlerKeys { id, spec, optional, key: fields, window, ordered, calls }
 }
 
 fn key_fields(meta: &ParseNestedMeta<'_>) -> syn::Result<KeyFields> {

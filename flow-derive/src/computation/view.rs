@@ -19,14 +19,14 @@ pub(super) fn computation(view: &ComputationView<'_>) -> TokenStream {
     })
 }
 
-trait Constant {
+trait ToConstant {
     fn constant(&self) -> TokenStream;
 }
 
 /// Lists every field, so that one that is added to a struct and not here fails to compile.
 macro_rules! structs {
     ($($module:ident :: $name:ident $(<$lifetime:lifetime>)? { $($field:ident),* })*) => {$(
-        impl Constant for $name$(<$lifetime>)? {
+        impl ToConstant for $name$(<$lifetime>)? {
             fn constant(&self) -> TokenStream {
                 let Self { $($field),* } = self;
                 let fields = [$({
@@ -56,7 +56,7 @@ structs! {
 
 macro_rules! literals {
     ($($ty:ty),*) => {$(
-        impl Constant for $ty {
+        impl ToConstant for $ty {
             fn constant(&self) -> TokenStream {
                 self.to_token_stream()
             }
@@ -66,34 +66,34 @@ macro_rules! literals {
 
 literals!(bool, u64, usize, &str);
 
-impl<T: Constant> Constant for &[T] {
+impl<T: ToConstant> ToConstant for &[T] {
     fn constant(&self) -> TokenStream {
         let items = self.iter().map(T::constant);
         quote!(&[#(#items),*])
     }
 }
 
-impl<T: Constant> Constant for Option<T> {
+impl<T: ToConstant> ToConstant for Option<T> {
     fn constant(&self) -> TokenStream {
         optional(self.as_ref().map(T::constant))
     }
 }
 
-impl Constant for Kind {
+impl ToConstant for Kind {
     fn constant(&self) -> TokenStream {
         let kind = variant(self);
         quote!(spec::Kind::#kind)
     }
 }
 
-impl Constant for TimeFormat {
+impl ToConstant for TimeFormat {
     fn constant(&self) -> TokenStream {
         let format = variant(self);
         quote!(spec::TimeFormat::#format)
     }
 }
 
-impl Constant for NeedPurpose<'_> {
+impl ToConstant for NeedPurpose<'_> {
     fn constant(&self) -> TokenStream {
         let (name, inner) = match self {
             Self::Key(ty) => (quote!(Key), ty.constant()),
@@ -103,7 +103,7 @@ impl Constant for NeedPurpose<'_> {
     }
 }
 
-impl Constant for FieldInfo<'_> {
+impl ToConstant for FieldInfo<'_> {
     fn constant(&self) -> TokenStream {
         let (name, inner) = match self {
             Self::Column(column) => (quote!(Column), column.constant()),
@@ -113,7 +113,7 @@ impl Constant for FieldInfo<'_> {
     }
 }
 
-impl Constant for TypeInfo<'_> {
+impl ToConstant for TypeInfo<'_> {
     fn constant(&self) -> TokenStream {
         let lent = |ty: &TypeInfo<'_>| {
             let ty = ty.constant();

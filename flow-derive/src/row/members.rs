@@ -144,7 +144,7 @@ fn builder(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
                 #(__flow::Builder::truncate(&mut self.#slots, #len);)*
             }
 
-            fn finish(&mut self, #shape: __flow::Shape<'_>) -> __flow::ArrayRef {
+            fn finish(&mut self, #shape: __flow::ArrayShape<'_>) -> __flow::ArrayRef {
                 __flow::Assembly::new(#shape) #(.#adders(&mut self.#slots))* .finish()
             }
         }

@@ -105,11 +105,11 @@ pub(crate) struct Workspace {
     /// Counts emitted rows, to keep their order across output streams.
     pub emitted: Cell<u32>,
     /// The rows that handlers have rejected, or `None` if the host has nowhere to put them.
-    pub rejected: Option<RefCell<Vec<RejectedRow>>>,
+    pub rejected: Option<RefCell<Vec<Rejection>>>,
 }
 
 /// A row that its handler refused with a [`Reject`](crate::Reject).
-pub(crate) struct RejectedRow {
+pub(crate) struct Rejection {
     /// The number of the row among the operator's inputs.
     pub cause: u32,
     pub reason: String,
@@ -224,7 +224,7 @@ impl<'a> Call<'a> {
         };
         rejected
             .borrow_mut()
-            .push(RejectedRow { cause: self.first_cause + cause.pick, reason: failure.message().to_owned() });
+            .push(Rejection { cause: self.first_cause + cause.pick, reason: failure.message().to_owned() });
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use flow_core::event_time::EventTimeInfo;
 use flow_core::row::RowError;
 use flow_core::time::{self, Timestamp};
 
-use super::call::{Call, CallInput, JoinedRows, NewTimer, RejectedRow, Workspace};
+use super::call::{Call, CallInput, JoinedRows, NewTimer, Rejection, Workspace};
 use super::collector::EmittedBatch;
 use super::executor::in_runtime;
 use super::failure::Failure;
@@ -179,7 +179,7 @@ impl Operator {
     }
 
     /// The rows that were rejected since the last time, in order.
-    pub(crate) fn take_rejected(&mut self) -> Vec<RejectedRow> {
+    pub(crate) fn take_rejected(&mut self) -> Vec<Rejection> {
         self.workspace.rejected.as_ref().map(RefCell::take).unwrap_or_default()
     }
 

@@ -18,7 +18,7 @@ use crate::format::parquet::footer::with_plain_types;
 
 const BATCH_ROWS: usize = 8192;
 
-type Cause = Box<dyn Error + Send + Sync>;
+type BoxedError = Box<dyn Error + Send + Sync>;
 
 /// A Parquet file that cannot be read or written, or whose columns or values do not fit the row type.
 #[derive(Debug, thiserror::Error)]
@@ -26,7 +26,7 @@ type Cause = Box<dyn Error + Send + Sync>;
 pub struct FileError {
     action: &'static str,
     path: PathBuf,
-    cause: Cause,
+    cause: BoxedError,
 }
 
 impl FileError {
@@ -67,7 +67,7 @@ pub fn from_parquet<T: FlowRow + 'static>(path: impl AsRef<Path>) -> Result<Vec<
     read(path).map_err(|cause| FileError { action: "read", path: path.to_owned(), cause })
 }
 
-fn write<'a, T: FlowRow + 'a>(path: &Path, rows: impl Iterator<Item = &'a T>) -> Result<(), Cause> {
+fn write<'a, T: FlowRow + 'a>(path: &Path, rows: impl Iterator<Item = &'a T>) -> Result<(), BoxedError> {
     let schema = T::schema().to_stored_arrow();
     if schema.fields().is_empty() {
         return Err(format!("`{}` has no columns, and Parquet needs one", T::INFO.type_name).into());
@@ -91,7 +91,7 @@ fn write<'a, T: FlowRow + 'a>(path: &Path, rows: impl Iterator<Item = &'a T>) ->
     Ok(())
 }
 
-fn read<T: FlowRow + 'static>(path: &Path) -> Result<Vec<T>, Cause> {
+fn read<T: FlowRow + 'static>(path: &Path) -> Result<Vec<T>, BoxedError> {
     let file = File::open(path)?;
     let metadata = with_plain_types(ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?);
     let fields = metadata.schema().fields().iter().enumerate();

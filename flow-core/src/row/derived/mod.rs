@@ -20,7 +20,7 @@ pub use verdict::{Invalid, Otherwise, Probe, Select, Verdict, check_field, check
 pub use super::event_time::{check_event_time, check_one_event_time, event_time, first_event_time};
 pub use super::key::{KeyPart, append_scalar};
 pub use super::value::tracked::{VisitTracked, within};
-pub use super::value::{As, AsYson, Builder, ListItem, Read, Reader, Shape, Textual, Value, kind};
+pub use super::value::{ArrayShape, As, AsYson, Builder, ListItem, Read, Reader, Textual, Value, kind};
 pub use super::{FlowRow, Payload, RowError};
 use crate::batch::batch_in;
 pub use crate::event_time::TimeFormat;
@@ -142,7 +142,7 @@ impl<B: Builder> RowBuilder<B> {
     /// [`FlowRow::finish_as`].
     pub fn finish(&mut self, schema: SchemaRef, reuse: bool) -> RecordBatch {
         let (data_type, len) = (DataType::Struct(schema.fields().clone()), std::mem::take(&mut self.len));
-        let rows = self.columns.finish(Shape { data_type: &data_type, len, nulls: None, reuse });
+        let rows = self.columns.finish(ArrayShape { data_type: &data_type, len, nulls: None, reuse });
         batch_in(schema, rows.as_struct().columns().to_vec(), len)
             .expect("the builders were made from this schema")
     }
@@ -181,14 +181,14 @@ impl<'a> Members<'a> {
 #[derive(Debug)]
 #[must_use]
 pub struct Assembly<'a> {
-    shape: Shape<'a>,
+    shape: ArrayShape<'a>,
     fields: &'a Fields,
     columns: Vec<ArrayRef>,
 }
 
 impl<'a> Assembly<'a> {
     /// Panics unless the shape is a struct's.
-    pub fn new(shape: Shape<'a>) -> Self {
+    pub fn new(shape: ArrayShape<'a>) -> Self {
         let DataType::Struct(fields) = shape.data_type else { unreachable!("a struct is a `Struct`") };
         Self { shape, fields, columns: Vec::with_capacity(fields.len()) }
     }

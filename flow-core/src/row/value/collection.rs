@@ -12,7 +12,7 @@ use arrow::datatypes::DataType;
 use super::kind::{self, Natural};
 use super::optional::{finish_boxed, unboxed};
 use super::text::Offsets;
-use super::{As, Builder, ListItem, Read, Reader, Shape, Value};
+use super::{ArrayShape, As, Builder, ListItem, Read, Reader, Value};
 use crate::row::RowError;
 use crate::schema::TypeInfo;
 
@@ -92,7 +92,7 @@ impl<B: Builder> Builder for ListBuilder<B> {
         self.items.truncate(self.offsets.end());
     }
 
-    fn finish(&mut self, shape: Shape<'_>) -> ArrayRef {
+    fn finish(&mut self, shape: ArrayShape<'_>) -> ArrayRef {
         let (DataType::List(item) | DataType::Map(item, _)) = shape.data_type else {
             unreachable!("a list or a dict is a `List` or a `Map`")
         };
@@ -189,7 +189,7 @@ impl<K: Builder, V: Builder> Builder for DictEntries<K, V> {
         self.1.truncate(len);
     }
 
-    fn finish(&mut self, shape: Shape<'_>) -> ArrayRef {
+    fn finish(&mut self, shape: ArrayShape<'_>) -> ArrayRef {
         let DataType::Struct(parts) = shape.data_type else { unreachable!("a map's entry is a struct") };
         let part = |index: usize| shape.child(parts[index].data_type(), shape.len);
         let columns = vec![finish_boxed(&mut self.0, part(0)), self.1.finish(part(1))];

@@ -123,12 +123,12 @@ pub trait Builder: Send + 'static {
     fn truncate(&mut self, len: usize);
 
     /// Takes the values out.
-    fn finish(&mut self, shape: Shape<'_>) -> ArrayRef;
+    fn finish(&mut self, shape: ArrayShape<'_>) -> ArrayRef;
 }
 
 /// What a builder's owner knows of the array that it wants.
 #[derive(Debug)]
-pub struct Shape<'a> {
+pub struct ArrayShape<'a> {
     pub(super) data_type: &'a DataType,
     pub(super) len: usize,
     pub(super) nulls: Option<NullBuffer>,
@@ -136,9 +136,9 @@ pub struct Shape<'a> {
     pub(super) reuse: bool,
 }
 
-impl Shape<'_> {
-    pub(super) fn child<'a>(&self, data_type: &'a DataType, len: usize) -> Shape<'a> {
-        Shape { data_type, len, nulls: None, reuse: self.reuse }
+impl ArrayShape<'_> {
+    pub(super) fn child<'a>(&self, data_type: &'a DataType, len: usize) -> ArrayShape<'a> {
+        ArrayShape { data_type, len, nulls: None, reuse: self.reuse }
     }
 
     fn take<T>(&self, values: &mut Vec<T>) -> Vec<T> {

@@ -8,7 +8,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{ArrowPrimitiveType, Decimal128Type, Float32Type, Float64Type};
 
 use super::kind::{self, Natural, Whole};
-use super::{As, Builder, ListItem, Read, Reader, Shape, Value, list_items};
+use super::{ArrayShape, As, Builder, ListItem, Read, Reader, Value, list_items};
 use crate::row::{Decimal, RowError, arrays};
 use crate::schema::{SimpleType, TypeInfo};
 
@@ -39,7 +39,7 @@ impl<A: ArrowPrimitiveType> Builder for Numbers<A> {
         self.0.truncate(len);
     }
 
-    fn finish(&mut self, shape: Shape<'_>) -> ArrayRef {
+    fn finish(&mut self, shape: ArrayShape<'_>) -> ArrayRef {
         arrays::primitive::<A>(shape.data_type, shape.take(&mut self.0), shape.nulls)
     }
 }
@@ -229,7 +229,7 @@ impl Builder for Flags {
         self.0.truncate(len);
     }
 
-    fn finish(&mut self, shape: Shape<'_>) -> ArrayRef {
+    fn finish(&mut self, shape: ArrayShape<'_>) -> ArrayRef {
         Arc::new(BooleanArray::new(self.take_bits(), shape.nulls))
     }
 }

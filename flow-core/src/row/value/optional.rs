@@ -9,7 +9,7 @@ use arrow::datatypes::DataType;
 
 use super::number::Flags;
 use super::tracked::VisitTracked;
-use super::{As, Builder, ListItem, Read, Reader, Shape, Value};
+use super::{ArrayShape, As, Builder, ListItem, Read, Reader, Value};
 use crate::row::RowError;
 use crate::schema::TypeInfo;
 
@@ -74,9 +74,9 @@ impl<B: Builder> Builder for OptionBuilder<B> {
         self.values.truncate(len);
     }
 
-    fn finish(&mut self, shape: Shape<'_>) -> ArrayRef {
+    fn finish(&mut self, shape: ArrayShape<'_>) -> ArrayRef {
         let nulls = Some(NullBuffer::new(self.valid.take_bits())).filter(|nulls| nulls.null_count() > 0);
-        finish_boxed(&mut self.values, Shape { nulls, ..shape })
+        finish_boxed(&mut self.values, ArrayShape { nulls, ..shape })
     }
 }
 
@@ -86,7 +86,7 @@ pub(super) fn unboxed<R: Reader>(array: &dyn Array) -> Result<R, RowError> {
 }
 
 /// Makes what [`unboxed`] reads.
-pub(super) fn finish_boxed<B: Builder>(builder: &mut B, shape: Shape<'_>) -> ArrayRef {
+pub(super) fn finish_boxed<B: Builder>(builder: &mut B, shape: ArrayShape<'_>) -> ArrayRef {
     match shape.data_type {
         DataType::Struct(item) if B::NULLABLE => {
             let values = builder.finish(shape.child(item[0].data_type(), shape.len));

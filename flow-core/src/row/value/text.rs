@@ -9,7 +9,7 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::DataType;
 
 use super::kind::{self, Natural};
-use super::{As, Builder, ListItem, Read, Reader, Shape, Value, list_items};
+use super::{ArrayShape, As, Builder, ListItem, Read, Reader, Value, list_items};
 use crate::row::{RowError, arrays};
 use crate::schema::conform::check_json;
 use crate::schema::{SimpleType, TypeInfo};
@@ -62,7 +62,7 @@ impl Offsets {
         self.0.truncate(len + 1);
     }
 
-    pub(super) fn finish(&mut self, shape: &Shape<'_>) -> OffsetBuffer<i32> {
+    pub(super) fn finish(&mut self, shape: &ArrayShape<'_>) -> OffsetBuffer<i32> {
         let offsets = shape.take(&mut self.0);
         self.0.push(0);
         OffsetBuffer::new(offsets.into())
@@ -82,7 +82,7 @@ impl Bytes {
         Ok(())
     }
 
-    fn take(&mut self, shape: Shape<'_>) -> BinaryArray {
+    fn take(&mut self, shape: ArrayShape<'_>) -> BinaryArray {
         BinaryArray::new(self.offsets.finish(&shape), shape.take(&mut self.bytes).into(), shape.nulls)
     }
 }
@@ -108,7 +108,7 @@ impl Builder for Bytes {
         self.bytes.truncate(self.offsets.end());
     }
 
-    fn finish(&mut self, shape: Shape<'_>) -> ArrayRef {
+    fn finish(&mut self, shape: ArrayShape<'_>) -> ArrayRef {
         Arc::new(self.take(shape))
     }
 }
@@ -142,7 +142,7 @@ impl Builder for TextBuilder {
         self.0.truncate(len);
     }
 
-    fn finish(&mut self, shape: Shape<'_>) -> ArrayRef {
+    fn finish(&mut self, shape: ArrayShape<'_>) -> ArrayRef {
         if shape.data_type != &DataType::Utf8 {
             return self.0.finish(shape);
         }

@@ -4,7 +4,7 @@ use arrow::array::{Array, ArrayRef};
 
 use super::kind::Natural;
 use super::tracked::{VisitTracked, within};
-use super::{As, Builder, ListItem, Read, Reader, Shape, Value};
+use super::{ArrayShape, As, Builder, ListItem, Read, Reader, Value};
 use crate::row::RowError;
 use crate::row::derived::{Assembly, Members};
 use crate::schema::TypeInfo;
@@ -37,7 +37,7 @@ macro_rules! tuples {
                 $(self.$index.truncate(len);)*
             }
 
-            fn finish(&mut self, shape: Shape<'_>) -> ArrayRef {
+            fn finish(&mut self, shape: ArrayShape<'_>) -> ArrayRef {
                 Assembly::new(shape)$(.column(&mut self.$index))*.finish()
             }
         }

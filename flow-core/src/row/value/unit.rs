@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, NullArray};
 
 use super::kind::Natural;
-use super::{As, Builder, ListItem, Read, Reader, Shape, Value};
+use super::{ArrayShape, As, Builder, ListItem, Read, Reader, Value};
 use crate::row::RowError;
 use crate::schema::{SimpleType, TypeInfo};
 
@@ -30,7 +30,7 @@ impl Builder for () {
 
     fn truncate(&mut self, _: usize) {}
 
-    fn finish(&mut self, shape: Shape<'_>) -> ArrayRef {
+    fn finish(&mut self, shape: ArrayShape<'_>) -> ArrayRef {
         Arc::new(NullArray::new(shape.len))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, FixedSizeBinaryArray};
 
-use super::{As, Builder, Read, Reader, Shape, Value, kind, list_items};
+use super::{ArrayShape, As, Builder, Read, Reader, Value, kind, list_items};
 use crate::row::{RowError, arrays};
 use crate::schema::{SimpleType, TypeInfo};
 
@@ -36,7 +36,7 @@ impl Builder for Uuids {
         self.0.truncate(len);
     }
 
-    fn finish(&mut self, shape: Shape<'_>) -> ArrayRef {
+    fn finish(&mut self, shape: ArrayShape<'_>) -> ArrayRef {
         Arc::new(FixedSizeBinaryArray::new(16, shape.take(&mut self.0).into_flattened().into(), shape.nulls))
     }
 }

@@ -65,7 +65,7 @@ struct AvroTable {
 }
 
 /// An unpacked block.
-struct Block {
+struct UnpackedBlock {
     values: Vec<u8>,
     count: usize,
     /// An earlier run has read this many of its first rows.
@@ -105,7 +105,7 @@ impl AvroTable {
     }
 
     /// Gives `None` for a block that an earlier run has read.
-    fn next_block(&mut self) -> io::Result<Option<Block>> {
+    fn next_block(&mut self) -> io::Result<Option<UnpackedBlock>> {
         let (count, length) = (read_length(&mut self.file)?, read_length(&mut self.file)?);
         if length > self.size.saturating_sub(self.offset()) {
             return Err(io::Error::other("it is longer than the file"));
@@ -124,7 +124,11 @@ impl AvroTable {
         if count > values.len().max(BATCH_ROWS) as u64 || (count == 0 && !values.is_empty()) {
             return Err(io::Error::other("it does not have as many rows as it says"));
         }
-        Ok(Some(Block { values, count: count as usize, skipped: std::mem::take(&mut self.to_skip) as usize }))
+        Ok(Some(UnpackedBlock {
+            values,
+            count: count as usize,
+            skipped: std::mem::take(&mut self.to_skip) as usize,
+        }))
     }
 }
 
@@ -164,10 +168,10 @@ fn unsupported(reason: &str) -> io::Error {
 fn decode(
     schema: &WriterSchema,
     layout: &TableLayout,
-    blocks: &[(u64, Block)],
+    blocks: &[(u64, UnpackedBlock)],
 ) -> Result<Vec<RecordBatch>, String> {
     let (mut decoder, mut batches, mut gathered) = (schema.decoder()?, Vec::new(), 0);
-    for (start, Block { values, count, skipped }) in blocks {
+    for (start, UnpackedBlock { values, count, skipped }) in blocks {
         let in_block = |reason: String| format!("the block at byte {start}: {reason}");
         let mut rest = &values[..];
         for row in 1..=*count {

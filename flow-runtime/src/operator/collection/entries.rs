@@ -9,13 +9,13 @@ use super::sorted::SortedMap;
 use crate::operator::write_times::NEVER;
 
 pub(crate) struct Collection<K, V> {
-    pub(super) map: SortedMap<K, Entry<V>>,
+    pub(super) map: SortedMap<K, TimedValue<V>>,
     /// These two are there only for a large collection, and are dropped when they outgrow it.
     pub(super) journal: Option<Box<Journal<K>>>,
     by_time: Option<Box<TimeIndex<K>>>,
 }
 
-pub(super) struct Entry<V> {
+pub(super) struct TimedValue<V> {
     pub value: V,
     /// The event time of its latest write.
     pub written: u32,
@@ -55,7 +55,7 @@ impl<K, V> Default for Collection<K, V> {
 
 impl<K, V> Collection<K, V> {
     #[inline]
-    pub(super) fn sorted(entries: VecDeque<(K, Entry<V>)>) -> Self {
+    pub(super) fn sorted(entries: VecDeque<(K, TimedValue<V>)>) -> Self {
         Self { map: SortedMap::Queue(entries), journal: None, by_time: None }
     }
 
@@ -112,7 +112,7 @@ impl<K: Ord + Clone, V> Collection<K, V> {
 
     #[inline]
     pub(super) fn get_or_insert_with(&mut self, key: K, time: u32, make: impl FnOnce() -> V) -> &mut V {
-        let note = |key: &K, former: Option<&Entry<V>>| {
+        let note = |key: &K, former: Option<&TimedValue<V>>| {
             if let Some(journal) = self.journal.as_mut().filter(|_| !former.is_some_and(|it| it.is_noted)) {
                 journal.changed.push(key.clone());
             }
@@ -120,7 +120,7 @@ impl<K: Ord + Clone, V> Collection<K, V> {
                 index.add(time, key.clone());
             }
         };
-        let make = || Entry { value: make(), written: time, is_noted: false };
+        let make = || TimedValue { value: make(), written: time, is_noted: false };
         self.map.get_or_insert_with(key, make, note).write(time, self.journal.is_some())
     }
 
@@ -138,7 +138,7 @@ impl<K: Ord + Clone, V> Collection<K, V> {
     }
 
     #[inline]
-    fn note_removed(&mut self, (key, entry): (K, Entry<V>)) -> V {
+    fn note_removed(&mut self, (key, entry): (K, TimedValue<V>)) -> V {
         if let Some(journal) = &mut self.journal {
             journal.removed.push(key);
         }
@@ -182,7 +182,7 @@ impl<K: Ord + Clone, V> Collection<K, V> {
     }
 }
 
-impl<V> Entry<V> {
+impl<V> TimedValue<V> {
     #[inline]
     fn write(&mut self, time: u32, is_noted: bool) -> &mut V {
         (self.written, self.is_noted) = (self.written.max(time), is_noted);

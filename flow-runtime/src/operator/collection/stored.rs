@@ -8,7 +8,7 @@ use flow_core::row::value::{As, Builder, ListBuilder, ListReader, Read, Value};
 use flow_core::schema::{SimpleType, TypeInfo};
 use flow_core::time::{LATEST_EVENT_TIME, UnixTime};
 
-use super::entries::{Collection, Entry};
+use super::entries::{Collection, TimedValue};
 use crate::FlowRow;
 
 /// What a `MapState` or a `ListState` can hold.
@@ -75,7 +75,7 @@ impl<K: CollectionKey, V: CollectionValue> Value<As<Natural>> for Collection<K, 
     type Builder = ListBuilder<<StoredEntry<K, V> as Value<As<Natural>>>::Builder>;
 
     fn append(builder: &mut Self::Builder, collection: &Self) -> Result<(), RowError> {
-        let append = |builder: &mut _, (key, entry): (&K, Option<&Entry<V>>)| {
+        let append = |builder: &mut _, (key, entry): (&K, Option<&TimedValue<V>>)| {
             let entry = StoredEntry {
                 key: Borrowed(Some(key)),
                 value: Borrowed(entry.map(|entry| &entry.value)),
@@ -106,7 +106,7 @@ impl<'r, K: CollectionKey, V: CollectionValue> Read<'r, As<Natural>> for Collect
     fn read(reader: &'r Self::Reader, row: usize) -> Result<Self, RowError> {
         let entry = |StoredEntry { key, value, _written_at: time }| {
             let written = time.map_or(0, UnixTime::as_secs).min(LATEST_EVENT_TIME) as u32;
-            (key, Entry { value, written, is_noted: false })
+            (key, TimedValue { value, written, is_noted: false })
         };
         let stored = <Vec<StoredEntry<K, V>> as Read<'r, As<Natural>>>::read(reader, row)?;
         let mut entries: Vec<_> = stored.into_iter().map(entry).collect();

@@ -49,8 +49,8 @@ pub(super) enum Values<'a> {
 
 #[derive(Clone, Copy)]
 pub(super) struct Strings<'a> {
-    offsets: &'a [i32],
-    bytes: &'a [u8],
+    pub offsets: &'a [i32],
+    pub bytes: &'a [u8],
 }
 
 impl<'a> Strings<'a> {

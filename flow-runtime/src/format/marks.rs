@@ -37,9 +37,15 @@ impl<'a, const N: usize> Marks<'a, N> {
     #[inline(always)]
     pub(super) fn peek(&mut self, count: usize) -> Option<&[u32]> {
         if self.places.len() < self.passed + count {
-            self.scan(count);
+            self.scan(count, self.text.len());
         }
         self.places.get(self.passed..self.passed + count)
+    }
+
+    /// The next places: about `count`, or fewer if there are not so many up to about the byte at `end`.
+    pub(super) fn peek_some(&mut self, count: usize, end: usize) -> &[u32] {
+        self.scan(count, end.min(self.text.len()));
+        &self.places
     }
 
     #[inline(always)]
@@ -48,9 +54,9 @@ impl<'a, const N: usize> Marks<'a, N> {
     }
 
     #[inline(never)]
-    fn scan(&mut self, count: usize) {
+    fn scan(&mut self, count: usize, end: usize) {
         self.places.drain(..std::mem::take(&mut self.passed));
-        while self.places.len() < count && self.scanned < self.text.len() {
+        while self.places.len() < count && self.scanned < end {
             let stretch = &self.text[self.scanned..self.text.len().min(self.scanned + STRETCH)];
             let (blocks, rest) = stretch.as_chunks();
             list_widest(blocks, self.needles, self.scanned as u32, &mut self.places);
@@ -76,7 +82,7 @@ impl<const N: usize> Iterator for Marks<'_, N> {
 fn list_widest<const N: usize>(blocks: &[[u8; BLOCK]], needles: [u8; N], start: u32, places: &mut Vec<u32>) {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("popcnt") {
-        if is_x86_feature_detected!("avx512bw") {
+        if is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vbmi2") {
             // SAFETY: the processor has the features that the function is compiled for.
             return unsafe { x86::list_avx512(blocks, needles, start, places) };
         } else if is_x86_feature_detected!("avx2") {
@@ -131,25 +137,50 @@ mod x86 {
 
     use wide::bytemuck::cast;
 
-    use super::{BLOCK, list};
+    use super::{BLOCK, STRETCH, list};
 
-    #[target_feature(enable = "avx512bw,bmi1,popcnt")]
+    /// One instruction gathers the places of a block, where `list` takes several for each.
+    #[target_feature(enable = "avx512bw,avx512vbmi2,popcnt")]
     pub(super) fn list_avx512<const N: usize>(
         blocks: &[[u8; BLOCK]],
         needles: [u8; N],
         start: u32,
         places: &mut Vec<u32>,
     ) {
+        const LANES: usize = 16;
         let needles = needles.map(|needle| _mm512_set1_epi8(needle as i8));
-        list(blocks, start, places, |block| {
-            let [a, b, c, d, e, f, g, h]: [i64; 8] = cast(*block);
-            let block = _mm512_setr_epi64(a, b, c, d, e, f, g, h);
-            let mut mask = 0;
+        let (mut masks, mut count, mut end) = ([0; STRETCH / BLOCK], 0, places.len());
+        for (mask, block) in masks.iter_mut().zip(blocks) {
             for needle in needles {
-                mask |= _mm512_cmpeq_epi8_mask(block, needle);
+                *mask |= _mm512_cmpeq_epi8_mask(vector(*block), needle);
             }
-            mask
-        });
+            count += mask.count_ones() as usize;
+        }
+        places.resize(end + count + LANES, 0);
+        let (room, offsets) = (&mut places[..], vector(std::array::from_fn(|at| at as u8)));
+        for (&mask, start) in masks[..blocks.len()].iter().zip((start..).step_by(BLOCK)) {
+            let (mut found, mut at) = (_mm512_maskz_compress_epi8(mask, offsets), end);
+            end += mask.count_ones() as usize;
+            loop {
+                let first = _mm512_cvtepu8_epi32(_mm512_castsi512_si128(found));
+                let first = _mm512_add_epi32(first, _mm512_set1_epi32(start as i32));
+                let first: [u32; LANES] =
+                    cast([_mm512_castsi512_si256(first), _mm512_extracti64x4_epi64::<1>(first)]);
+                room[at..at + LANES].copy_from_slice(&first);
+                (found, at) = (_mm512_alignr_epi32::<4>(found, found), at + LANES);
+                if at >= end {
+                    break;
+                }
+            }
+        }
+        places.truncate(end);
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    fn vector(bytes: [u8; BLOCK]) -> __m512i {
+        let [a, b, c, d, e, f, g, h]: [i64; 8] = cast(bytes);
+        _mm512_setr_epi64(a, b, c, d, e, f, g, h)
     }
 
     #[target_feature(enable = "avx2,bmi1,popcnt")]

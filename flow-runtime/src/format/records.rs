@@ -1,5 +1,6 @@
 //! Gathers the tokens of records, and makes batches of them.
 
+use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -14,12 +15,12 @@ use super::decode::number::NumberStyle;
 use super::plan::ColumnPlan;
 use super::request::{Constant, ReadRequest};
 use super::syntax::{BadRecord, ParsedBatch};
-use super::token::{Form, Token, column_of};
+use super::token::{Form, Token, TokenColumn, column_of};
 use super::{decode, infer};
 
 /// A batch ends at the first of these, so that its tokens and text stay in a core's cache.
-const BATCH_ROWS: usize = 4 << 10;
-const BATCH_TOKENS: usize = 64 << 10;
+pub(super) const BATCH_ROWS: usize = 4 << 10;
+pub(super) const BATCH_TOKENS: usize = 64 << 10;
 const BATCH_BYTES: usize = 1 << 20;
 /// The assumed size of a record, for reserving memory.
 pub(super) const SHORT_RECORD_BYTES: usize = 16;
@@ -52,6 +53,47 @@ impl RecordLayout {
             keep_going: wanted.keep_going,
             is_guessed: false,
         }
+    }
+
+    /// Decodes the records that have these spans, given the tokens of each column. `bad_records` stand among them.
+    pub(super) fn batch<'t, C: TokenColumn<'t>>(
+        &self,
+        tokens: impl Fn(usize) -> C,
+        spans: Vec<Range<u32>>,
+        bad_records: Vec<BadRecord>,
+        end: usize,
+    ) -> ParsedBatch {
+        let Self { schema, plans, defaulted, numbers, .. } = self;
+        let is_left_out = |column: usize| {
+            defaulted.contains(&column) && tokens(column).next().is_some_and(|it| it.form == Form::Absent)
+        };
+        let kept: Vec<_> = (0..plans.len()).filter(|&column| !is_left_out(column)).collect();
+        let mut bad = Vec::new();
+        let columns =
+            kept.iter().map(|&column| decode::member(tokens(column), &plans[column], *numbers, &mut bad));
+        let schema = match kept.len() == plans.len() {
+            true => Arc::clone(schema),
+            false => Arc::new(schema.project(&kept).expect("the columns are the schema's")),
+        };
+        let batch = batch_in(schema, columns.collect(), spans.len());
+        let batch = batch.expect("each column is decoded to its field's type");
+        let mut parsed = ParsedBatch { batch, spans, bad_records, skipped: Vec::new(), end };
+        let mut reasons = Vec::new();
+        for (column, plan) in plans.iter().enumerate().filter(|_| self.is_guessed) {
+            let changed = tokens(column).enumerate().filter(|(_, value)| infer::would_change(*value, plan));
+            reasons
+                .extend(changed.map(|(row, value)| (row, infer::unlike_first_rows(plan, &value.describe()))));
+        }
+        reasons.extend(bad.into_iter().map(|bad| (bad.row().unwrap_or(0), bad)));
+        if !reasons.is_empty() {
+            remove_rows(&mut parsed, reasons);
+        }
+        parsed
+    }
+
+    /// Whether a bad record in the batch ends the reading.
+    pub(super) fn stops_after(&self, parsed: &ParsedBatch) -> bool {
+        !self.keep_going && !parsed.bad_records.is_empty()
     }
 }
 
@@ -146,42 +188,15 @@ impl<'a> TokenBuffer<'a> {
 
     #[inline(never)]
     fn flush(&mut self, end: usize) {
-        let RecordLayout { schema, plans, defaulted, numbers, keep_going, .. } = self.table;
-        let (rows, width) = (self.spans.len(), plans.len());
-        let tokens = &self.tokens[..rows * width];
-        let is_left_out =
-            |column: usize| rows > 0 && tokens[column].form == Form::Absent && defaulted.contains(&column);
-        let kept: Vec<_> = (0..width).filter(|&column| !is_left_out(column)).collect();
-        let mut bad = Vec::new();
-        let columns = kept.iter().map(|&column| {
-            decode::member(column_of(tokens, column, width), &plans[column], *numbers, &mut bad)
-        });
-        let schema = match kept.len() == width {
-            true => Arc::clone(schema),
-            false => Arc::new(schema.project(&kept).expect("the columns are the schema's")),
-        };
-        let batch = batch_in(schema, columns.collect(), rows);
-        let mut parsed = ParsedBatch {
-            batch: batch.expect("each column is decoded to its field's type"),
-            spans: self.spans.clone(),
-            bad_records: std::mem::take(&mut self.bad_records),
-            skipped: std::mem::take(&mut self.skipped),
-            end,
-        };
-        let mut reasons = Vec::new();
-        for (column, plan) in plans.iter().enumerate().filter(|_| self.table.is_guessed) {
-            let values = column_of(tokens, column, width).enumerate();
-            let changed = values.filter(|(_, value)| infer::would_change(**value, plan));
-            reasons
-                .extend(changed.map(|(row, value)| (row, infer::unlike_first_rows(plan, &value.describe()))));
-        }
-        reasons.extend(bad.into_iter().map(|bad| (bad.row().unwrap_or(0), bad)));
-        if !reasons.is_empty() {
-            remove_rows(&mut parsed, reasons);
-            self.stopped |= !keep_going;
-        }
+        let width = self.table.plans.len();
+        let tokens = &self.tokens[..self.spans.len() * width];
+        let (bad_records, skipped) = (mem::take(&mut self.bad_records), mem::take(&mut self.skipped));
+        let column = |column| column_of(tokens, column, width);
+        let parsed =
+            ParsedBatch { skipped, ..self.table.batch(column, self.spans.clone(), bad_records, end) };
+        self.stopped |= self.table.stops_after(&parsed);
         self.done.push(parsed);
-        self.tokens.drain(..rows * width);
+        self.tokens.drain(..self.spans.len() * width);
         self.spans.clear();
     }
 }
@@ -189,8 +204,8 @@ impl<'a> TokenBuffer<'a> {
 /// Turns rows into bad records, each with the first of its reasons.
 fn remove_rows(parsed: &mut ParsedBatch, bad: Vec<(usize, RowError)>) {
     let mut keep = vec![true; parsed.spans.len()];
-    let spans = std::mem::take(&mut parsed.spans);
-    let firsts: Vec<_> = bad.into_iter().filter(|(row, _)| std::mem::take(&mut keep[*row])).collect();
+    let spans = mem::take(&mut parsed.spans);
+    let firsts: Vec<_> = bad.into_iter().filter(|(row, _)| mem::take(&mut keep[*row])).collect();
     parsed.spans = spans.iter().zip(&keep).filter(|(_, keep)| **keep).map(|(span, _)| span.clone()).collect();
     parsed.batch =
         filter_record_batch(&parsed.batch, &BooleanArray::from(keep)).expect("there is a flag a row");

@@ -86,11 +86,14 @@ impl<'a> Token<'a> {
     }
 }
 
-/// One column of tokens that are stored row after row.
-pub(super) type Tokens<'t, 'a> = std::iter::StepBy<std::slice::Iter<'t, Token<'a>>>;
+/// The values of one column.
+pub(super) trait TokenColumn<'a>: ExactSizeIterator<Item = Token<'a>> + Clone {}
 
-pub(super) fn column_of<'t, 'a>(rows: &'t [Token<'a>], column: usize, width: usize) -> Tokens<'t, 'a> {
-    rows.get(column..).unwrap_or_default().iter().step_by(width)
+impl<'a, T: ExactSizeIterator<Item = Token<'a>> + Clone> TokenColumn<'a> for T {}
+
+/// One column of tokens that are stored row after row.
+pub(super) fn column_of<'a>(rows: &[Token<'a>], column: usize, width: usize) -> impl TokenColumn<'a> {
+    rows.get(column..).unwrap_or_default().iter().step_by(width).copied()
 }
 
 /// The first few names, for a message.

@@ -1,5 +1,7 @@
 //! CSV and TSV, which differ only in the separator that is tried first.
 
+mod bare;
+mod fields;
 mod header;
 mod padding;
 pub(super) mod print;
@@ -7,6 +9,7 @@ mod split;
 
 use std::sync::Arc;
 
+use self::bare::BareSplitter;
 use self::padding::Padding;
 use self::split::{CsvRecord, Dialect, QuoteError, Splitter, whole_records};
 use super::records::{RecordLayout, TokenBuffer};
@@ -31,6 +34,8 @@ struct CsvSyntax {
     padding: Option<Padding>,
     /// For each field of a record, the column that it fills, if it is wanted.
     columns: Vec<Option<usize>>,
+    /// For each column, the field that fills it, if every one has a field.
+    fields: Option<Vec<usize>>,
     /// The header's names, unless a row could look the same.
     header: Option<Vec<Vec<u8>>>,
     /// The lengths of lines that could be a header: with no quotes, as written, and with all quoted.
@@ -70,6 +75,9 @@ pub(super) fn open(
         header: (!is_list_of_words).then_some(header.names),
         takes_empty_rows: dialect.is_database_text() || plans().all(|plan| plan.field.is_nullable()),
         has_line_feeds: &head.bytes[header.end..header.next] != b"\r",
+        fields: (binding.sources.iter())
+            .map(|source| if let ColumnSource::Field(field) = source { Some(*field) } else { None })
+            .collect(),
         columns,
         table,
     };
@@ -145,26 +153,37 @@ impl CsvSyntax {
         }
     }
 
-    /// It is compiled twice, so that files with no escapes pay nothing for them.
-    fn read<'a, const HAS_ESCAPES: bool>(&'a self, text: &'a [u8]) -> Result<Vec<ParsedBatch>, FatalRecord> {
-        let mut records = TokenBuffer::new(&self.table, text.len());
-        let mut splitter = Splitter::new(text, 0, self.dialect);
-        let wanted: Vec<_> =
-            (0..).zip(&self.columns).filter_map(|(field, &column)| Some((field, column?))).collect();
+    /// Decodes the records at the start of the text that need no closer look. In most files that is all of them.
+    fn read_bare(&self, text: &[u8]) -> Vec<ParsedBatch> {
+        let (Some(fields), None) = (&self.fields, self.padding) else { return Vec::new() };
+        let (mut splitter, mut batches) =
+            (BareSplitter::new(text, self.dialect, self.columns.len()), Vec::new());
+        while let Some(records) = splitter.next(|line| self.looks_usual(line)) {
+            let tokens = |column: usize| records.column(fields[column]);
+            let parsed = self.table.batch(tokens, records.spans(), Vec::new(), records.end());
+            if self.table.stops_after(batches.push_mut(parsed)) {
+                break;
+            }
+        }
+        batches
+    }
+
+    /// Decodes the records from `start` on. It is compiled twice, so that files with no escapes pay nothing for them.
+    fn read<'a, const HAS_ESCAPES: bool>(
+        &'a self,
+        text: &'a [u8],
+        start: usize,
+    ) -> Result<Vec<ParsedBatch>, FatalRecord> {
+        let mut records = TokenBuffer::new(&self.table, text.len() - start);
+        let mut splitter = Splitter::new(text, start, self.dialect);
         while splitter.at < text.len() && !records.is_stopped() {
             let (start, row, mut has_excess) = (splitter.at, records.begin(), false);
-            let bare =
-                if HAS_ESCAPES { None } else { splitter.bare_record(self.columns.len(), &wanted, row) };
             let visit = |field: usize, token: Token<'a>| match self.columns.get(field) {
                 Some(Some(column)) => row[*column] = token,
                 Some(None) => {}
                 None => has_excess |= !token.bytes.trim_ascii().is_empty(),
             };
-            let record = match bare {
-                Some(record) => record,
-                None if HAS_ESCAPES => splitter.record(visit),
-                None => splitter.plain_record(visit),
-            };
+            let record = if HAS_ESCAPES { splitter.record(visit) } else { splitter.plain_record(visit) };
             let line = &text[start..record.end];
             if HAS_ESCAPES && line == END_OF_DATA && self.dialect.is_database_text() {
                 records.skip(start);
@@ -234,6 +253,14 @@ impl Syntax for CsvSyntax {
     }
 
     fn decode(&self, text: &[u8]) -> Result<Vec<ParsedBatch>, FatalRecord> {
-        if self.dialect.has_escapes { self.read::<true>(text) } else { self.read::<false>(text) }
+        if self.dialect.has_escapes {
+            return self.read::<true>(text, 0);
+        }
+        let mut batches = self.read_bare(text);
+        match batches.last() {
+            Some(last) if last.end == text.len() || self.table.stops_after(last) => {}
+            last => batches.extend(self.read::<false>(text, last.map_or(0, |last| last.end))?),
+        }
+        Ok(batches)
     }
 }

@@ -1,8 +1,11 @@
 //! Writes CSV in which a null is an empty field and an empty string is `""`.
 
+use std::ops::Range;
+
 use arrow::array::RecordBatch;
 use flow_core::schema::Schema;
 
+use super::fields::{BLOCK_ROWS, Fields, join};
 use crate::format::cells::{Cells, Values, likely_size};
 use crate::format::options::TextOptions;
 use crate::format::plan::{ColumnPlan, Shape};
@@ -63,6 +66,50 @@ impl CsvPrinter {
         }
         out.push(b'"');
     }
+
+    /// Makes `fields` of some rows of a column. No value of a plain column has a special byte.
+    fn fill<'a>(
+        &self,
+        fields: &mut Fields<'a>,
+        cells: &Cells<'a>,
+        rows: Range<usize>,
+        is_plain: bool,
+        is_first: bool,
+    ) {
+        // A line of blank fields could pass for padding.
+        let must_quote = |text: &[u8]| {
+            text.first().is_none_or(|&first| first <= b' ') || (is_first && self.could_mislead(text))
+        };
+        match &cells.values {
+            Values::Unsigned(values) if self.null.is_empty() => {
+                fields.spell_unsigned(values[rows.clone()].iter().copied());
+            }
+            Values::Signed(values) if self.null.is_empty() => fields.spell_signed(&values[rows.clone()]),
+            Values::Strings(strings, _)
+                if is_plain
+                    && !rows.clone().any(|row| must_quote(strings.get(row)) && !cells.is_null(row)) =>
+            {
+                fields.borrow(strings.bytes, &strings.offsets[rows.start..=rows.end]);
+            }
+            values => {
+                let mut scratch = Vec::new();
+                return fields.spell(rows, |row, out| match values {
+                    _ if cells.is_null(row) => out.extend_from_slice(self.null),
+                    Values::Strings(texts, _) => {
+                        self.write_text(texts.get(row), must_quote(texts.get(row)), out)
+                    }
+                    _ if is_plain => cells.write_other(row, b"", out),
+                    Values::Json(texts) => self.write_text(texts.get(row), false, out),
+                    _ => {
+                        scratch.clear();
+                        cells.write_other(row, b"", &mut scratch);
+                        self.write_text(&scratch, false, out);
+                    }
+                });
+            }
+        }
+        rows.enumerate().filter(|&(_, row)| cells.is_null(row)).for_each(|(at, _)| fields.make_empty(at));
+    }
 }
 
 impl Printer for CsvPrinter {
@@ -86,34 +133,14 @@ impl Printer for CsvPrinter {
         };
         let columns = Cells::of_batch(&self.plans, batch)?;
         let columns: Vec<_> = columns.into_iter().map(|cells| (is_plain(&cells), cells)).collect();
-        let mut scratch = Vec::new();
+        let mut fields: Vec<_> = columns.iter().map(|_| Fields::new()).collect();
         out.reserve(likely_size(batch));
-        for row in 0..batch.num_rows() {
-            for (index, (is_plain, cells)) in columns.iter().enumerate() {
-                match &cells.values {
-                    _ if cells.is_null(row) => out.extend_from_slice(self.null),
-                    Values::Strings(strings, _) => {
-                        let text = strings.get(row);
-                        // A line of blank fields could pass for padding.
-                        let must_quote = text.first().is_none_or(|&first| first <= b' ')
-                            || (index == 0 && self.could_mislead(text));
-                        match *is_plain && !must_quote {
-                            true => out.extend_from_slice(text),
-                            false => self.write_text(text, must_quote, out),
-                        }
-                    }
-                    _ if *is_plain => cells.write_other(row, b"", out),
-                    Values::Json(texts) => self.write_text(texts.get(row), false, out),
-                    _ => {
-                        scratch.clear();
-                        cells.write_other(row, b"", &mut scratch);
-                        self.write_text(&scratch, false, out);
-                    }
-                }
-                out.push(self.delimiter);
+        for start in (0..batch.num_rows()).step_by(BLOCK_ROWS) {
+            let rows = start..batch.num_rows().min(start + BLOCK_ROWS);
+            for (index, ((is_plain, cells), fields)) in columns.iter().zip(&mut fields).enumerate() {
+                self.fill(fields, cells, rows.clone(), *is_plain, index == 0);
             }
-            out.pop();
-            out.push(b'\n');
+            join(&fields, rows.len(), self.delimiter, out);
         }
         Ok(())
     }

@@ -35,6 +35,12 @@ impl Dialect {
         self.has_escapes && (!self.has_quotes || self.delimiter == b'\t')
     }
 
+    /// The bytes from `at` on that can end a field or a record, or open quotes.
+    pub(super) fn marks(self, text: &[u8], at: usize) -> Marks<'_, 4> {
+        let quote = if self.has_quotes { b'"' } else { self.delimiter };
+        Marks::new(text, at, [self.delimiter, b'\n', b'\r', quote])
+    }
+
     /// Whether the quote at `at`, which is outside quotes and not first in its record, starts a field.
     #[inline]
     fn opens(self, text: &[u8], at: usize) -> bool {
@@ -67,8 +73,7 @@ pub(super) enum QuoteError {
 impl<'a> Splitter<'a> {
     #[inline]
     pub(super) fn new(text: &'a [u8], at: usize, dialect: Dialect) -> Self {
-        let quote = if dialect.has_quotes { b'"' } else { dialect.delimiter };
-        Self { text, marks: Marks::new(text, at, [dialect.delimiter, b'\n', b'\r', quote]), dialect, at }
+        Self { text, marks: dialect.marks(text, at), dialect, at }
     }
 
     /// Gives `visit` each field of the next record, with its number.
@@ -80,38 +85,6 @@ impl<'a> Splitter<'a> {
         self.at =
             next.unwrap_or_else(|| line_end(self.text, record.end).map_or(self.text.len(), |(_, next)| next));
         record
-    }
-
-    /// Reads the next record if it has exactly `width` fields and no quotes, in a dialect with no escapes. Nearly all
-    /// records are such, and the fields that are not `wanted` then cost next to nothing. Each of those that are comes
-    /// with its place in `row`.
-    #[inline(always)]
-    pub(super) fn bare_record(
-        &mut self,
-        width: usize,
-        wanted: &[(usize, usize)],
-        row: &mut [Token<'a>],
-    ) -> Option<CsvRecord> {
-        let (text, ends) = (self.text, self.marks.peek(width)?);
-        let (&end, inner) = ends.split_last()?;
-        let break_length = match text[end as usize..] {
-            [b'\n', ..] => 1,
-            [b'\r', b'\n', ..] => 2,
-            _ => return None,
-        };
-        if !inner.iter().all(|&at| text[at as usize] == self.dialect.delimiter) {
-            return None;
-        }
-        for &(field, column) in wanted {
-            let start = ends.get(field.wrapping_sub(1)).map_or(self.at, |&before| before as usize + 1);
-            row[column] = Token { bytes: &text[start..ends[field] as usize], form: Form::Bare };
-        }
-        self.marks.pass(width);
-        if break_length == 2 {
-            self.marks.next();
-        }
-        self.at = end as usize + break_length;
-        Some(CsvRecord { fields: width, end: end as usize, error: None })
     }
 
     /// Does what [`Self::record`] does, for a dialect with no escapes.

@@ -13,11 +13,11 @@ use flow_core::row::RowError;
 
 use self::number::NumberStyle;
 use super::plan::{ColumnPlan, Shape};
-use super::token::{Form, Token, Tokens, column_of};
+use super::token::{Form, Token, TokenColumn, column_of};
 
 /// Decodes a column or a struct's member, and names it in the errors that it adds to `bad`.
-pub(super) fn member(
-    tokens: Tokens<'_, '_>,
+pub(super) fn member<'t>(
+    tokens: impl TokenColumn<'t>,
     plan: &ColumnPlan,
     numbers: NumberStyle,
     bad: &mut Vec<RowError>,
@@ -36,8 +36,8 @@ pub(super) fn strictly(tokens: &[Token<'_>], plan: &ColumnPlan) -> Result<ArrayR
     bad.into_iter().min_by_key(RowError::row).map_or(Ok(array), Err)
 }
 
-fn values(
-    tokens: Tokens<'_, '_>,
+fn values<'t>(
+    tokens: impl TokenColumn<'t>,
     plan: &ColumnPlan,
     numbers: NumberStyle,
     bad: &mut Vec<RowError>,

@@ -13,7 +13,7 @@ use crate::format::json::object::ObjectReader;
 use crate::format::json::scan::{for_each_part, whole_value};
 use crate::format::keys::KeyBinder;
 use crate::format::plan::{ColumnPlan, Shape};
-use crate::format::token::{Form, Hint, NO_HINT, Token, Tokens, column_of};
+use crate::format::token::{Form, Hint, NO_HINT, Token, TokenColumn, column_of};
 
 type Unescaped<'a> = Result<Cow<'a, [u8]>, &'static str>;
 
@@ -44,7 +44,7 @@ impl ColumnDecoder<'_> {
         outcome.is_ok()
     }
 
-    pub(super) fn lists(mut self, tokens: Tokens<'_, '_>, item: &ColumnPlan) -> ArrayRef {
+    pub(super) fn lists<'t>(mut self, tokens: impl TokenColumn<'t>, item: &ColumnPlan) -> ArrayRef {
         let texts: Vec<_> = tokens.clone().map(|token| token.text()).collect();
         let pair = match (&self.plan.shape, &item.shape) {
             (Shape::Dict(_), Shape::Tuple(pair)) => Some(pair),
@@ -58,7 +58,7 @@ impl ColumnDecoder<'_> {
                 Some(_) => split_dict(text, &mut items),
                 None => split_array(text, &mut items),
             };
-            if !self.open(*token, text, split) {
+            if !self.open(token, text, split) {
                 items.truncate(before);
             }
             offsets.push((items.len() / width) as i32);
@@ -82,9 +82,9 @@ impl ColumnDecoder<'_> {
     }
 
     /// Members go by name in an object, and by position in an array.
-    pub(super) fn structs(
+    pub(super) fn structs<'t>(
         mut self,
-        tokens: Tokens<'_, '_>,
+        tokens: impl TokenColumn<'t>,
         members: &[ColumnPlan],
         names: Option<&KeyBinder>,
     ) -> ArrayRef {
@@ -94,7 +94,7 @@ impl ColumnDecoder<'_> {
         let mut parts = Vec::with_capacity(texts.len() * members.len());
         for (token, text) in tokens.zip(&texts) {
             let before = parts.len();
-            let is_good = self.open(*token, text, |text| {
+            let is_good = self.open(token, text, |text| {
                 match &mut reader {
                     Some(reader) if text.starts_with(b"{") => {
                         parts.resize(before + members.len(), Token::ABSENT);

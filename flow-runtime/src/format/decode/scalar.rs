@@ -10,10 +10,10 @@ use super::number::{self, digits, is_usual_time};
 use super::{ColumnDecoder, spells_null, trimmed};
 use crate::format::plan::Shape;
 use crate::format::scan::hex_byte;
-use crate::format::token::{Form, Hint, NO_HINT, Token, Tokens};
+use crate::format::token::{Form, Hint, NO_HINT, Token, TokenColumn};
 
 impl ColumnDecoder<'_> {
-    pub(super) fn scalars(mut self, tokens: Tokens<'_, '_>) -> ArrayRef {
+    pub(super) fn scalars<'t>(mut self, tokens: impl TokenColumn<'t>) -> ArrayRef {
         let (rows, stored) = (tokens.len(), self.plan.field.data_type());
         let up_to =
             |most: u64| move |text: &[u8]| digits(text).filter(|&value| value <= most).map(u64::cast_signed);
@@ -58,9 +58,9 @@ impl ColumnDecoder<'_> {
         make_array(data.build().expect("there is a value of the type's width for each row"))
     }
 
-    fn floats<T: std::str::FromStr + Copy + Default + Into<f64>>(
+    fn floats<'t, T: std::str::FromStr + Copy + Default + Into<f64>>(
         &mut self,
-        tokens: Tokens<'_, '_>,
+        tokens: impl TokenColumn<'t>,
     ) -> Vec<T> {
         let has_points = !self.numbers.decimal_comma;
         self.each(tokens, |text| has_points.then(|| number::float(text).ok())?, number::float)
@@ -68,23 +68,22 @@ impl ColumnDecoder<'_> {
 
     /// `usual` sees the raw bytes of any token. `any` sees the trimmed text of a value that it passed over.
     #[inline]
-    fn each<T: Default>(
+    fn each<'t, T: Default>(
         &mut self,
-        tokens: Tokens<'_, '_>,
+        tokens: impl TokenColumn<'t>,
         usual: impl Fn(&[u8]) -> Option<T>,
         any: impl Fn(&[u8]) -> Result<T, Hint>,
     ) -> Vec<T> {
         let mut values: Vec<_> = std::iter::repeat_with(T::default).take(tokens.len()).collect();
-        for (row, (value, token)) in values.iter_mut().zip(tokens).enumerate() {
-            if let Some(usual) = usual(token.bytes) {
-                *value = usual;
-                continue;
-            }
+        let (mut tokens, mut row) = (tokens, 0);
+        while let Some((count, token)) = fill_while_usual(&mut values[row..], &mut tokens, &usual) {
+            row += count;
             self.note_present_before(row);
             match token.bytes.is_empty() {
-                true => self.null(*token),
-                false => *value = self.unusual(*token, &any).unwrap_or_default(),
+                true => self.null(token),
+                false => values[row] = self.unusual(token, &any).unwrap_or_default(),
             }
+            row += 1;
         }
         self.note_present_before(values.len());
         values
@@ -111,6 +110,26 @@ impl ColumnDecoder<'_> {
         }
         outcome.ok().flatten()
     }
+}
+
+/// Returns the first token that is not usual, after the number of those before it. The loop stands apart from the rare
+/// cases so that it keeps everything in registers.
+#[inline(never)]
+fn fill_while_usual<'t, T>(
+    values: &mut [T],
+    tokens: &mut impl TokenColumn<'t>,
+    usual: impl Fn(&[u8]) -> Option<T>,
+) -> Option<(usize, Token<'t>)> {
+    let mut rest = tokens.clone();
+    for (count, value) in values.iter_mut().enumerate() {
+        let token = rest.next()?;
+        let Some(usual) = usual(token.bytes) else {
+            *tokens = rest;
+            return Some((count, token));
+        };
+        *value = usual;
+    }
+    None
 }
 
 /// True and false alternate at random, so this does not branch on which it is.

@@ -12,11 +12,11 @@ use super::ColumnDecoder;
 use crate::format::json::any::{spelled_bytes, to_node};
 use crate::format::json::scan::{is_literal, whole_value};
 use crate::format::plan::Shape;
-use crate::format::token::{Form, Hint, NO_HINT, Token, Tokens};
+use crate::format::token::{Form, Hint, NO_HINT, Token, TokenColumn};
 use crate::setting::Setting;
 
 impl ColumnDecoder<'_> {
-    pub(super) fn strings(mut self, tokens: Tokens<'_, '_>) -> ArrayRef {
+    pub(super) fn strings<'t>(mut self, tokens: impl TokenColumn<'t>) -> ArrayRef {
         let mut values = Vec::with_capacity(tokens.clone().map(|token| token.bytes.len()).sum());
         let mut offsets = vec![0; tokens.len() + 1];
         let is_verbatim = self.plan.is_string();
@@ -28,7 +28,7 @@ impl ColumnDecoder<'_> {
                 values.extend_from_slice(token.bytes);
             } else {
                 self.note_present_before(row);
-                self.unusual_string(*token, &mut values);
+                self.unusual_string(token, &mut values);
             }
             *offset = values.len() as i32;
         }
@@ -45,7 +45,7 @@ impl ColumnDecoder<'_> {
             Some(str::from_utf8(value?).unwrap_or_else(|_| {
                 self.note(
                     row,
-                    *token,
+                    token,
                     &format!(
                         "it is not UTF-8; name the file's encoding, as in {} windows-1252",
                         Setting::Encoding

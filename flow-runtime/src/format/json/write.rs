@@ -78,7 +78,7 @@ pub(crate) fn write_unsigned(value: u64, out: &mut Vec<u8>) {
 
 /// Splits a number into fours, pairs and digits, all of a kind in one multiplication. The first digit is the lowest byte.
 #[inline(always)]
-fn eight_digits(value: u64) -> u64 {
+pub(crate) fn eight_digits(value: u64) -> u64 {
     let fours = (value / 10_000) | (value % 10_000) << 32;
     let hundreds = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
     let pairs = hundreds | (fours - hundreds * 100) << 16;

@@ -17,7 +17,7 @@ use super::waiting;
 use crate::engine::graph::Node;
 use crate::engine::pool::Pool;
 use crate::engine::stage::Stage;
-use crate::engine::store::{Block, KeyedStore, Keys};
+use crate::engine::store::{Block, KeyList, KeyedStore, Keys};
 use crate::error::Error;
 use crate::setting::Setting;
 

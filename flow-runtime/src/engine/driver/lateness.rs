@@ -60,11 +60,8 @@ impl Lateness {
     ) -> Result<(), Error> {
         for part in parts {
             let watermark = round.watermarks.least_before(streams, part.step).0;
-            // The sign of a difference vectorises on any processor, where a comparison of 64 bits does not.
-            let limit = watermark.min(1 << 63);
-            let rows = part.event_times().iter().map(|time| time.wrapping_sub(limit) >> 63).sum::<u64>();
-            if rows > 0 {
-                self.count(plan, round, consumer, part, watermark, rows)?;
+            if part.earliest().is_some_and(|earliest| earliest < watermark) {
+                self.count(plan, round, consumer, part, watermark)?;
             }
         }
         Ok(())
@@ -78,7 +75,6 @@ impl Lateness {
         consumer: Option<NodeId>,
         part: &StepRows,
         watermark: u64,
-        rows: u64,
     ) -> Result<(), Error> {
         let stream = &plan.streams[part.stream];
         let source = stream.producer.map(|node| &plan.nodes[node].spec).filter(|spec| spec.kind.is_source());
@@ -121,12 +117,12 @@ impl Lateness {
                 part.chunk.locate(row).unwrap_or_else(|| describe_row(&part.chunk.batch, row).into());
             return Err(Error::Data { location, reason });
         }
-        let earliest = part.event_times().iter().copied().min().unwrap_or(watermark);
+        let earliest = part.earliest().unwrap_or(watermark);
         let known = self.counts.entry((part.stream, consumer)).or_insert_with(|| describe(earliest));
         if watermark - earliest > known.behind_seconds {
             *known = LateRows { rows: known.rows, ..describe(earliest) };
         }
-        known.rows += rows;
+        known.rows += part.event_times().iter().filter(|&&time| time < watermark).count() as u64;
         Ok(())
     }
 

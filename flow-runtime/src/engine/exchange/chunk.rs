@@ -14,7 +14,7 @@ use crate::connector::input::Origin;
 use crate::engine::batch::interleave;
 use crate::engine::graph::Plan;
 use crate::engine::ids::{NodeId, StreamId};
-use crate::engine::store::Keys;
+use crate::engine::store::RowKeys;
 use crate::error::Error;
 use crate::operator::{IdSuffix, InputRows};
 
@@ -22,6 +22,8 @@ pub(crate) struct Chunk {
     pub batch: RecordBatch,
     pub event_times: ScalarBuffer<u64>,
     pub lineage: Lineage,
+    /// Whether the event times are known to ascend. The planning thread then need not read them all.
+    is_in_time_order: bool,
     /// There is one for each consumer that has handlers.
     routes: Vec<ChunkRoute>,
 }
@@ -83,7 +85,7 @@ pub(crate) struct ChunkRoute {
     node: NodeId,
     pub rows: InputRows,
     /// They are left out if the consumer has no use for them.
-    pub keys: Keys,
+    pub keys: RowKeys,
     /// The rows that each shard owns, ascending. A stateless map has no such lists.
     picks: Vec<Vec<u32>>,
 }
@@ -100,7 +102,7 @@ pub(crate) struct StepRows {
 
 impl Chunk {
     pub(crate) fn new(batch: RecordBatch, event_times: ScalarBuffer<u64>, lineage: Lineage) -> Self {
-        Self { batch, event_times, lineage, routes: Vec::new() }
+        Self { batch, event_times, lineage, is_in_time_order: false, routes: Vec::new() }
     }
 
     /// The given rows of other chunks, which keep their ids.
@@ -125,13 +127,14 @@ impl Chunk {
 
     /// Works out which shard of each of these consumers owns each row.
     pub(crate) fn routed(mut self, plan: &Plan, consumers: &[NodeId]) -> Result<Arc<Self>, Error> {
+        self.is_in_time_order = self.event_times.is_sorted();
         for &number in consumers {
             let node = &plan.nodes[number];
             let Some(program) = &node.program else { continue };
             let rows = program.with_key_columns(self.stream(), &self.batch);
             let (keys, picks) = if node.spec.is_map {
                 // Any shard may handle any row, so rows are shared out only when a round is known.
-                (Keys::default(), Vec::new())
+                (RowKeys::default(), Vec::new())
             } else if node.is_keyed() || node.shards > 1 {
                 if let Some(column) = node.layout.codec.misfit(rows.schema_ref()) {
                     return Err(Error::Failed(format!(
@@ -140,11 +143,11 @@ impl Chunk {
                         node.spec.id
                     )));
                 }
-                let keys = node.layout.codec.encode(&rows);
+                let keys = RowKeys::new(&node.layout.codec, &rows);
                 let picks = keys.split(node.shards);
                 (keys, picks)
             } else {
-                (Keys::default(), vec![(0..self.len()).collect()])
+                (RowKeys::default(), vec![(0..self.len()).collect()])
             };
             self.routes.push(ChunkRoute { node: number, rows: InputRows::new(rows), keys, picks });
         }
@@ -187,6 +190,16 @@ impl StepRows {
 
     pub(crate) fn event_times(&self) -> &[u64] {
         &self.chunk.event_times[self.rows.start as usize..self.rows.end as usize]
+    }
+
+    pub(crate) fn earliest(&self) -> Option<u64> {
+        let mut times = self.event_times().iter().copied();
+        if self.chunk.is_in_time_order { times.next() } else { times.min() }
+    }
+
+    pub(crate) fn latest(&self) -> Option<u64> {
+        let mut times = self.event_times().iter().copied();
+        if self.chunk.is_in_time_order { times.next_back() } else { times.max() }
     }
 
     pub(crate) fn batch(&self) -> RecordBatch {

@@ -24,6 +24,10 @@ pub(super) struct SourceOutput {
     pub records: Arc<Chunk>,
     /// The latest event time that each record gave, distributed or not. It is 0 for one that gave no row.
     pub latest: ScalarBuffer<u64>,
+    /// The records that give a later event time than all before them, so that the planning thread need not read every time.
+    rises: Vec<u32>,
+    /// Whether any record gave no row.
+    pub has_silent_records: bool,
     /// The record of each row that was not distributed, ascending.
     withheld: Vec<u32>,
     /// The records that are bad or that the handler rejected, each with the reason.
@@ -58,6 +62,8 @@ impl SourceOutput {
         let mut output = Self {
             records: records.clone(),
             latest: Vec::new().into(),
+            rises: Vec::new(),
+            has_silent_records: false,
             withheld: Vec::new(),
             bad: BTreeMap::new(),
             parts: Vec::new(),
@@ -68,7 +74,21 @@ impl SourceOutput {
             Some(shard) => output.handle(decoder, shard, partition)?,
             None => output.pass_through(decoder)?,
         }
+        let (mut latest, mut earliest) = (0, u64::MAX);
+        for (record, &time) in (0..).zip(&output.latest[..]) {
+            earliest = earliest.min(time);
+            if time > latest {
+                output.rises.push(record);
+                latest = time;
+            }
+        }
+        output.has_silent_records = earliest == 0;
         Ok(output)
+    }
+
+    /// The first of the records before `end` that gave the latest event time, if any gave one.
+    pub(super) fn latest_before(&self, end: u32) -> Option<usize> {
+        Some(*self.rises[..self.rises.partition_point(|&record| record < end)].last()? as usize)
     }
 
     fn pass_through(&mut self, decoder: &BatchDecoder) -> Result<(), Error> {
@@ -90,14 +110,7 @@ impl SourceOutput {
             let Assigned { event_times, bad } =
                 assess(decoder, number, &batch, || records.event_times.clone())?;
             if bad.is_empty() && decoder.node().outputs.len() == 1 {
-                let lineage =
-                    Lineage::Copied { stream: stream.id.clone(), parent: records.clone(), offset: 0 };
-                let chunk = Chunk::new(batch, event_times.clone(), lineage)
-                    .routed(&decoder.plan, &stream.consumers)?;
-                self.latest = event_times;
-                self.parts.push(OutputChunk { stream: number, chunk, causes: None });
-                self.spans.push((0, 0..records.len()));
-                return Ok(());
+                return self.one_to_one(decoder, number, batch, event_times);
             }
             self.bad.extend(bad);
             let mark =
@@ -107,6 +120,23 @@ impl SourceOutput {
             unfiltered.push(UnfilteredRows { stream: number, emitted, event_times });
         }
         self.assemble(decoder, unfiltered)
+    }
+
+    /// Takes rows of which each is all that its record gave.
+    fn one_to_one(
+        &mut self,
+        decoder: &BatchDecoder,
+        stream: StreamId,
+        batch: RecordBatch,
+        event_times: ScalarBuffer<u64>,
+    ) -> Result<(), Error> {
+        let to = &decoder.plan.streams[stream];
+        let lineage = Lineage::Copied { stream: to.id.clone(), parent: self.records.clone(), offset: 0 };
+        let chunk = Chunk::new(batch, event_times.clone(), lineage).routed(&decoder.plan, &to.consumers)?;
+        self.latest = event_times;
+        self.parts.push(OutputChunk { stream, chunk, causes: None });
+        self.spans.push((0, 0..self.records.len()));
+        Ok(())
     }
 
     fn handle(&mut self, decoder: &BatchDecoder, shard: &mut Shard, partition: &str) -> Result<(), Error> {
@@ -151,6 +181,14 @@ impl SourceOutput {
 
     /// A row that is withheld still moves the watermark and uses up its number.
     fn assemble(&mut self, decoder: &BatchDecoder, unfiltered: Vec<UnfilteredRows>) -> Result<(), Error> {
+        if let [UnfilteredRows { stream, emitted, event_times }] = &unfiltered[..]
+            && self.bad.is_empty()
+            && emitted.suffixes.is_empty()
+            && emitted.marks.len() == self.records.len() as usize
+            && (0..).zip(&emitted.marks).all(|(record, mark)| mark.cause == record && mark.distribute)
+        {
+            return self.one_to_one(decoder, *stream, emitted.batch.clone(), event_times.clone());
+        }
         let mut latest = vec![0; self.records.len() as usize];
         // The stretches of a part's rows that were emitted with no other row between them, each after its place in
         // the order of emission.

@@ -83,15 +83,15 @@ impl SourceWatermark {
         self.pushed_by = self.max_time_row.clone();
     }
 
-    /// Takes note of the event times that some records of a step gave, and returns the latest.
+    /// Takes note of the event times that some records of a step gave, and returns the latest that their output has
+    /// given so far.
     pub(super) fn observe(&mut self, output: &SourceOutput, records: Range<u32>, node: &Node) -> u64 {
-        let times = &output.latest[records.start as usize..records.end as usize];
         if node.program.is_some() && node.reads_event_times() {
-            self.silence.observe(&node.spec.id, times);
+            self.silence.observe(&node.spec.id, output, records.clone());
         }
-        let event_time = times.iter().copied().max().unwrap_or(0);
+        let Some(row) = output.latest_before(records.end) else { return 0 };
+        let event_time = output.latest[row];
         if event_time > self.latest {
-            let row = records.start as usize + times.iter().take_while(|&&time| time < event_time).count();
             self.latest = event_time;
             self.max_time_row = Some(MaxTimeRow::Read { records: output.records.clone(), row, event_time });
         }
@@ -170,13 +170,13 @@ struct SilentRecords {
 }
 
 impl SilentRecords {
-    /// `latest` has the latest event time of each record, or 0 if it gave no row.
-    fn observe(&mut self, computation: &str, latest: &[u64]) {
+    fn observe(&mut self, computation: &str, output: &SourceOutput, records: Range<u32>) {
         const LONG_STREAK: u64 = 50;
-        if self.has_warned {
+        if self.has_warned || !output.has_silent_records {
+            (self.records, self.streak) = (self.records + records.len() as u64, 0);
             return;
         }
-        for &time in latest {
+        for &time in &output.latest[records.start as usize..records.end as usize] {
             self.records += 1;
             self.silent += u64::from(time == 0);
             self.streak = if time == 0 { self.streak + 1 } else { 0 };

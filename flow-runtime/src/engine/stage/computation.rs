@@ -50,7 +50,7 @@ pub(crate) struct OrderProgress {
 impl OrderProgress {
     pub(super) fn advance(&mut self, messages: &[Messages], steps: &[TaskStep]) {
         self.released = steps.last().map_or(self.released, TaskStep::watermark);
-        let latest = messages.iter().filter_map(|it| it.part.event_times().iter().copied().max());
+        let latest = messages.iter().filter_map(|it| it.part.latest());
         self.latest_row = latest.fold(self.latest_row, u64::max);
     }
 }

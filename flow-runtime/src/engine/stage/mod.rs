@@ -10,6 +10,7 @@ mod ordered;
 mod passthrough;
 mod shard;
 mod task;
+mod turns;
 mod waiting;
 
 pub(super) use computation::Stage;

@@ -4,15 +4,14 @@ use flow_core::order::WAITING_ROWS;
 
 use super::computation::Stage;
 use super::task::{Delivery, RunningTask, TaskStep};
-use super::waiting::{WaitingPart, WaitingRow, group_by_chunk};
+use super::turns::{extend_in_turn, grouped_by_chunk};
+use super::waiting::{WaitingPart, WaitingRow};
 use crate::engine::exchange::{CauseKind, Messages, OrderKey, StepRows};
 use crate::engine::pool::{FEW_ROWS, Pool};
 use crate::error::Error;
 
-/// So many rows are grouped into calls at once. Their passes and chunks are counted in 16 bits.
+/// So many rows are grouped into calls at once.
 const GROUP_ROWS: usize = 8192;
-/// Rows are grouped only if calls would otherwise be shorter than this on average.
-const SHORT_CALL: usize = 32;
 
 impl Stage {
     pub(crate) fn waiting_rows(&self) -> usize {
@@ -54,16 +53,12 @@ impl Stage {
         for WaitingPart { stream, chunk, rows } in parts {
             let handler = program.entry(&self.plan.streams[*stream].id).expect("every input has a handler");
             for (number, shard) in self.shards.iter_mut().enumerate() {
-                let own = chunk
-                    .route(self.id)
-                    .picks(number, &(0..chunk.len()))
-                    .iter()
-                    .map(|&row| rows[row as usize]);
-                shard.waiting.add((self.id, handler), *stream, chunk, own)?;
+                let own = chunk.route(self.id).picks(number, &(0..chunk.len()));
+                shard.waiting.add((self.id, handler), (*stream, chunk), own, |row| rows[row as usize].1)?;
             }
             self.order.latest_row = chunk.event_times.iter().copied().fold(self.order.latest_row, u64::max);
         }
-        self.shards.iter_mut().for_each(|shard| shard.waiting.end_run());
+        self.shards.iter_mut().for_each(|shard| shard.waiting.sort_by_arrival());
         Ok(())
     }
 }
@@ -74,11 +69,14 @@ impl RunningTask<'_> {
         let &Delivery { handler, stream, chunk, rows, picks, watermarks } = delivery;
         let watermark = watermarks.iter().copied().min().unwrap_or(0);
         let is_late = |&row: &u32| chunk.event_times[row as usize] < watermark;
-        let on_time = picks.iter().filter(|row| !is_late(row)).map(|&row| (row, messages.seq(row)));
-        self.shard.waiting.add((self.task.node, handler), stream, &messages.part.chunk, on_time)?;
+        let (input, seq) = ((self.task.node, handler), |row| messages.seq(row));
+        if !picks.iter().any(is_late) {
+            return self.shard.waiting.add(input, (stream, &messages.part.chunk), picks, seq);
+        }
+        let (picks, on_time): (Vec<_>, Vec<_>) = picks.iter().copied().partition(is_late);
+        self.shard.waiting.add(input, (stream, &messages.part.chunk), &on_time, seq)?;
 
         let Some(handler) = handler.late.as_deref() else { return Ok(()) };
-        let picks: Vec<_> = picks.iter().copied().filter(is_late).collect();
         let first = OrderKey::first(messages.part.step, CauseKind::Message, 0);
         let late = Delivery { handler, rows: rows.for_late_handler(), picks: &picks, ..*delivery };
         self.call(&late, |pick| OrderKey { seq: messages.seq(picks[pick]), ..first })
@@ -91,53 +89,50 @@ impl RunningTask<'_> {
         let in_turn = |trigger, stream: usize| OrderKey { trigger, stream: stream as u32, ..first };
         // A row may set a timer for the very next second, so with timers no call spans two.
         let has_timers = node.spec.timers.iter().any(|timer| timer.id != WAITING_ROWS);
-        self.shard.waiting.end_run();
-        let mut due = self.shard.waiting.take_before(step.watermark());
         // Handlers go by the time of the row in hand, and no watermark may make a row that has waited late.
-        let (watermarks, mut picks) = (vec![0; step.after.len()], Vec::new());
-        for rows in due.chunk_by_mut(|left, right| !has_timers || left.turn.second() == right.turn.second()) {
-            let second = rows[0].turn.second();
-            self.fire_timers(step, until(second), in_turn)?;
-            for rows in rows.chunks_mut(GROUP_ROWS) {
-                self.deliver_in_turn(rows, first, &watermarks, &mut picks)?;
+        let (watermarks, mut due) = (vec![0; step.after.len()], Vec::new());
+        while let Some((second, rows)) = self.shard.waiting.take_second(step.watermark()) {
+            if due.is_empty() {
+                self.fire_timers(step, until(second), in_turn)?;
             }
-            let overdue = OrderKey { trigger: second, stream: OrderKey::OVERDUE, ..first };
-            self.fire_timers(step, until(second), |_, _| overdue)?;
+            extend_in_turn(&mut due, &rows);
+            if has_timers || due.len() >= GROUP_ROWS {
+                self.deliver_in_turn(&mut due, first, &watermarks)?;
+                let overdue = OrderKey { trigger: second, stream: OrderKey::OVERDUE, ..first };
+                self.fire_timers(step, until(second), |_, _| overdue)?;
+            }
         }
+        self.deliver_in_turn(&mut due, first, &watermarks)?;
         self.fire_timers(step, until(step.watermark()), in_turn)
     }
 
-    /// `picks` is only there to be used again.
+    /// Empties `due`.
     fn deliver_in_turn(
         &mut self,
-        rows: &mut [WaitingRow],
+        due: &mut Vec<WaitingRow>,
         first: OrderKey,
         watermarks: &[u64],
-        picks: &mut Vec<u32>,
     ) -> Result<(), Error> {
-        let share_a_chunk = |left: &WaitingRow, right: &WaitingRow| left.chunk == right.chunk;
-        if rows.chunk_by(share_a_chunk).count() > 4 + rows.len() / SHORT_CALL {
-            group_by_chunk(rows);
+        for rows in due.chunks(GROUP_ROWS) {
+            let positions = grouped_by_chunk(rows);
+            let all_picks: Vec<_> = positions.iter().map(|&at| rows[at as usize].row).collect();
+            let mut all_picks = &all_picks[..];
+            for positions in
+                positions.chunk_by(|&left, &right| rows[left as usize].chunk == rows[right as usize].chunk)
+            {
+                let picks = all_picks.split_off(..positions.len()).expect("each position has a pick");
+                let held = self.shard.waiting.chunk(rows[positions[0] as usize].chunk);
+                held.prefetch(picks);
+                let (stream, chunk) = (held.stream, &*held.chunk.clone());
+                let handler = self.handler(&self.task.plan.streams[stream].id)?;
+                let input = &chunk.route(self.task.node).rows;
+                self.call(&Delivery { handler, stream, chunk, rows: input, picks, watermarks }, |pick| {
+                    let WaitingRow { turn, seq, row, .. } = rows[positions[pick] as usize];
+                    OrderKey { trigger: chunk.event_times[row as usize], stream: turn, seq, ..first }
+                })?;
+            }
         }
-        for rows in rows.chunk_by(share_a_chunk) {
-            let held = self.shard.waiting.chunk(rows[0].chunk);
-            let (stream, chunk) = (held.stream, &*held.chunk.clone());
-            let handler = self.handler(&self.task.plan.streams[stream].id)?;
-            picks.clear();
-            picks.extend(rows.iter().map(|row| row.row));
-            let delivery = Delivery {
-                handler,
-                stream,
-                chunk,
-                rows: &chunk.route(self.task.node).rows,
-                picks,
-                watermarks,
-            };
-            self.call(&delivery, |pick| {
-                let WaitingRow { turn, seq, .. } = rows[pick];
-                OrderKey { trigger: turn.second(), stream: turn.within_second(), seq, ..first }
-            })?;
-        }
+        due.clear();
         Ok(())
     }
 }

@@ -124,7 +124,6 @@ impl ShardTask {
                 running.deliver(messages, step)?;
             }
             if !step.ends {
-                running.shard.waiting.end_run();
                 break;
             }
             if running.node.is_ordered {
@@ -225,7 +224,7 @@ impl<'a> RunningTask<'a> {
         let length = if handler.takes_batches() { usize::MAX } else { CALL_ROWS };
         for (number, picks) in picks.chunks(length).enumerate() {
             if self.node.is_keyed() {
-                self.shard.store.resolve(&chunk.route(self.task.node).keys, picks, &mut self.slots);
+                self.shard.store.resolve_rows(&chunk.route(self.task.node).keys, picks, &mut self.slots);
             }
             let input = CallInput {
                 rows,

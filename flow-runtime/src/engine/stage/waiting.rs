@@ -1,35 +1,63 @@
 //! The rows of one shard that wait for the watermark in an ordered computation.
 //!
-//! A row stays in the chunk that brought it. The rows of each step make one run of positions, sorted by second.
-//! Releasing takes the front off the runs that have one to give, so the cost follows the rows released and not those that wait.
+//! A row stays in the chunk that brought it, and is listed under its second. Releasing takes whole seconds, so its cost
+//! follows the rows released and not those that wait.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::sync::Arc;
-use std::{mem, vec};
 
+use arrow::array::Array;
+use arrow::buffer::Buffer;
 use foldhash::HashMap;
 
 use crate::engine::exchange::Chunk;
 use crate::engine::ids::{NodeId, StreamId};
 use crate::error::Error;
-use crate::operator::{StreamHandler, Turn};
+use crate::operator::StreamHandler;
+use crate::prefetch::prefetch;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// Rows that come together within so many seconds are listed without a search for each.
+const NEAR_SECONDS: u64 = 64;
+
+#[derive(Clone, Copy)]
 pub(super) struct WaitingRow {
-    pub turn: Turn,
     pub seq: u64,
-    /// The address of its chunk, which no other has while that is held.
-    pub chunk: usize,
+    /// Its turn within its second.
+    pub turn: u32,
+    /// The number under which its chunk is held.
+    pub chunk: u32,
     pub row: u32,
     /// Some bits of its key's hash, kept here since the chunk has left the cache when the row is due.
-    key: u32,
+    pub key: u32,
 }
 
 pub(super) struct HeldChunk {
     pub stream: StreamId,
     pub chunk: Arc<Chunk>,
+    /// The event times and the columns of numbers, each with the width of a value.
+    numbers: Vec<(Buffer, usize)>,
     /// The latest second of its rows that have waited here.
     latest: u64,
+}
+
+impl HeldChunk {
+    fn new(stream: StreamId, chunk: &Arc<Chunk>) -> Self {
+        let columns = chunk.batch.columns().iter().filter_map(|column| {
+            let (width, data) = (column.data_type().primitive_width()?, column.to_data());
+            Some((data.buffers()[0].slice(data.offset() * width), width))
+        });
+        let numbers = columns.chain([(chunk.event_times.inner().clone(), size_of::<u64>())]).collect();
+        Self { stream, chunk: chunk.clone(), numbers, latest: 0 }
+    }
+
+    /// Loads rows into the cache all at once, where a handler would wait for each in turn.
+    pub(super) fn prefetch(&self, rows: &[u32]) {
+        for (bytes, width) in &self.numbers {
+            let bytes = bytes.as_slice();
+            rows.iter().for_each(|&row| prefetch(&bytes[row as usize * width]));
+        }
+    }
 }
 
 /// Waiting rows of one chunk, as a checkpoint writes and reads them.
@@ -42,11 +70,12 @@ pub(crate) struct WaitingPart {
 
 #[derive(Default)]
 pub(crate) struct WaitingRows {
-    chunks: HashMap<usize, HeldChunk>,
-    /// Each run is found by its first row.
-    runs: BTreeMap<WaitingRow, vec::IntoIter<WaitingRow>>,
-    /// The rows that are in no run yet.
-    arrived: Vec<WaitingRow>,
+    chunks: Vec<Option<HeldChunk>>,
+    /// The number of each held chunk, by its address.
+    numbers: HashMap<usize, u32>,
+    free_numbers: Vec<u32>,
+    /// The rows of each second, in the order of their arrival.
+    seconds: BTreeMap<u64, Vec<WaitingRow>>,
     len: usize,
 }
 
@@ -55,141 +84,94 @@ impl WaitingRows {
         self.len
     }
 
-    /// Adds rows of a chunk, each with its number. They cannot be taken before [`end_run`](Self::end_run).
+    /// Adds rows of a chunk. `seq` gives the number of a row.
     pub(super) fn add(
         &mut self,
         (node, handler): (NodeId, &StreamHandler),
-        stream: StreamId,
-        chunk: &Arc<Chunk>,
-        rows: impl Iterator<Item = (u32, u64)>,
+        (stream, chunk): (StreamId, &Arc<Chunk>),
+        rows: &[u32],
+        seq: impl Fn(u32) -> u64,
     ) -> Result<(), Error> {
         let order = handler.route.order.as_ref().expect("every input of an ordered computation has an order");
-        let (turn, address) =
-            (order.turns(&chunk.route(node).rows, &chunk.event_times)?, Arc::as_ptr(chunk).addr());
-        let (start, keys) = (self.arrived.len(), &chunk.route(node).keys);
-        self.arrived.reserve(rows.size_hint().1.unwrap_or(0));
-        self.arrived.extend(rows.map(|(row, seq)| WaitingRow {
-            turn: turn(row as usize),
-            seq,
-            chunk: address,
+        let (route, seconds) = (chunk.route(node), &chunk.event_times[..]);
+        let (turn, second_of) = (order.turns(&route.rows, seconds)?, |&row: &u32| seconds[row as usize]);
+        let Some((first, last)) = rows.iter().map(second_of).min().zip(rows.iter().map(second_of).max())
+        else {
+            return Ok(());
+        };
+        let number = self.hold(stream, chunk, last);
+        let new = |&row: &u32| WaitingRow {
+            seq: seq(row),
+            turn: turn(row as usize).within_second(),
+            chunk: number,
             row,
-            key: keys.hash(row as usize) as u32,
-        }));
-        if let Some(latest) = self.arrived[start..].iter().map(|row| row.turn.second()).max() {
-            let held = self.chunks.entry(address).or_insert_with(|| HeldChunk {
-                stream,
-                chunk: chunk.clone(),
-                latest,
-            });
-            held.latest = held.latest.max(latest);
+            key: route.keys.hash(row as usize) as u32,
+        };
+        let waiting: Vec<_> = rows.iter().map(new).collect();
+        self.len += rows.len();
+        if first == last {
+            self.seconds.entry(first).or_default().extend(waiting);
+        } else if last - first < NEAR_SECONDS {
+            let take = |second| self.seconds.get_mut(&second).map(mem::take).unwrap_or_default();
+            let mut lists: Vec<_> = (first..=last).map(take).collect();
+            waiting.into_iter().for_each(|it| lists[(second_of(&it.row) - first) as usize].push(it));
+            self.seconds.extend((first..).zip(lists).filter(|(_, list)| !list.is_empty()));
+        } else {
+            waiting.into_iter().for_each(|it| self.seconds.entry(second_of(&it.row)).or_default().push(it));
         }
         Ok(())
     }
 
-    pub(super) fn end_run(&mut self) {
-        let mut run = mem::take(&mut self.arrived);
-        // Rows come in the order of their numbers, unless a checkpoint brings them back.
-        run.sort_unstable_by_key(|row| row.seq);
-        run.sort_by_key(|row| row.turn.second());
-        self.len += run.len();
-        self.keep(run.into_iter());
+    /// Keeps a chunk until the watermark has passed `second`, and returns its number.
+    fn hold(&mut self, stream: StreamId, chunk: &Arc<Chunk>, second: u64) -> u32 {
+        let number = *self.numbers.entry(Arc::as_ptr(chunk).addr()).or_insert_with(|| {
+            self.free_numbers.pop().unwrap_or_else(|| {
+                self.chunks.push(None);
+                self.chunks.len() as u32 - 1
+            })
+        });
+        let held = self.chunks[number as usize].get_or_insert_with(|| HeldChunk::new(stream, chunk));
+        held.latest = held.latest.max(second);
+        number
     }
 
-    fn keep(&mut self, run: vec::IntoIter<WaitingRow>) {
-        if let Some(&first) = run.as_slice().first() {
-            self.runs.insert(first, run);
-        }
+    /// A checkpoint brings rows back chunk by chunk, and not as they arrived.
+    pub(super) fn sort_by_arrival(&mut self) {
+        self.seconds.values_mut().for_each(|rows| rows.sort_unstable_by_key(|row| row.seq));
     }
 
-    /// Takes the rows that the watermark has passed, in order. Their chunks stay until [`free`](Self::free).
-    pub(super) fn take_before(&mut self, watermark: u64) -> Vec<WaitingRow> {
-        let (mut runs, mut due) = (Vec::new(), Vec::new());
-        while let Some(first) = self.runs.first_entry().filter(|it| it.key().turn.second() < watermark) {
-            runs.push(first.remove_entry());
-        }
-        // Rows with equal turns are gathered in the order of their arrival, which a stable sort keeps.
-        runs.sort_unstable_by_key(|(first, _)| first.seq);
-        for (_, mut run) in runs {
-            let count = run.as_slice().partition_point(|row| row.turn.second() < watermark);
-            due.extend_from_slice(&run.as_slice()[..count]);
-            run.nth(count - 1);
-            self.keep(run);
-        }
-        self.len -= due.len();
-        sorted_by_turn(due)
+    /// Takes the first second, if the watermark has passed it. The chunks of its rows stay until [`free`](Self::free).
+    pub(super) fn take_second(&mut self, watermark: u64) -> Option<(u64, Vec<WaitingRow>)> {
+        let (second, rows) = self.seconds.first_entry().filter(|it| *it.key() < watermark)?.remove_entry();
+        self.len -= rows.len();
+        Some((second, rows))
     }
 
-    pub(super) fn chunk(&self, address: usize) -> &HeldChunk {
-        &self.chunks[&address]
+    pub(super) fn chunk(&self, number: u32) -> &HeldChunk {
+        self.chunks[number as usize].as_ref().expect("a chunk is held while a row of it waits")
     }
 
     /// Lets go of the chunks whose rows have all been taken.
     pub(super) fn free(&mut self, watermark: u64) {
-        self.chunks.retain(|_, held| held.latest >= watermark);
+        self.numbers.retain(|_, &mut number| {
+            let is_done = self.chunks[number as usize].take_if(|held| held.latest < watermark).is_some();
+            self.free_numbers.extend(is_done.then_some(number));
+            !is_done
+        });
     }
 
-    /// The rows whose numbers are at least `first_seq`, which is a number that a step started at.
+    /// The rows whose numbers are at least `first_seq`.
     pub(crate) fn parts(&self, first_seq: u64) -> Vec<WaitingPart> {
-        let mut rows = BTreeMap::<_, Vec<_>>::new();
-        for (_, run) in self.runs.iter().filter(|(first, _)| first.seq >= first_seq) {
-            run.as_slice().iter().for_each(|it| rows.entry(it.chunk).or_default().push((it.row, it.seq)));
+        let mut of_chunks = vec![Vec::new(); self.chunks.len()];
+        for rows in self.seconds.values() {
+            let new = &rows[rows.partition_point(|row| row.seq < first_seq)..];
+            new.iter().for_each(|it| of_chunks[it.chunk as usize].push((it.row, it.seq)));
         }
-        let part = |(address, mut rows): (usize, Vec<_>)| {
+        let part = |(number, mut rows): (u32, Vec<_>)| {
             rows.sort_unstable();
-            let HeldChunk { stream, chunk, .. } = self.chunk(address);
+            let HeldChunk { stream, chunk, .. } = self.chunk(number);
             WaitingPart { stream: *stream, chunk: chunk.clone(), rows }
         };
-        rows.into_iter().map(part).collect()
-    }
-}
-
-/// A stable sort. Where a row's turn and position fit in one number, those are sorted, and each row moves only once.
-fn sorted_by_turn(mut rows: Vec<WaitingRow>) -> Vec<WaitingRow> {
-    let Some(first) = rows.iter().map(|row| row.turn.second()).min() else { return rows };
-    let position_bits = rows.len().ilog2() + 1;
-    let turn = |row: &WaitingRow| (row.turn.second() - first) << 32 | u64::from(row.turn.within_second());
-    if rows.iter().any(|row| turn(row).leading_zeros() < position_bits) {
-        rows.sort_by_key(|row| row.turn);
-        return rows;
-    }
-    let mut packed: Vec<_> = rows.iter().zip(0..).map(|(row, at)| turn(row) << position_bits | at).collect();
-    // The stable sort is the one that merges stretches which are in order already.
-    packed.sort();
-    packed.iter().map(|packed| rows[(packed & ((1 << position_bits) - 1)) as usize]).collect()
-}
-
-/// Rearranges rows into long stretches of one chunk, since a call takes rows of only one.
-///
-/// The chunks take turns, in passes. A row goes to its chunk's first turn that is not before the last row of its key,
-/// so every key keeps its order.
-pub(super) fn group_by_chunk(rows: &mut [WaitingRow]) {
-    let mut ranks = HashMap::default();
-    // A turn is a pass and a chunk's rank. Keys that share a place are kept in order with each other, which does no harm.
-    let mut last_of_key = vec![(0_u16, 0_u16); 2 * rows.len().next_power_of_two()];
-    let mut turns = Vec::with_capacity(rows.len());
-    for neighbours in rows.chunk_by(|left, right| left.chunk == right.chunk) {
-        let next = ranks.len() as u16;
-        let rank = *ranks.entry(neighbours[0].chunk).or_insert(next);
-        for row in neighbours {
-            let place = row.key as usize & (last_of_key.len() - 1);
-            let (pass, last_rank) = last_of_key[place];
-            last_of_key[place] = (pass + u16::from(rank < last_rank), rank);
-            turns.push(last_of_key[place]);
-        }
-    }
-    let passes = turns.iter().map(|&(pass, _)| usize::from(pass) + 1).max().unwrap_or(0);
-    // With more turns than rows, the stretches would be short whatever is done.
-    if passes * ranks.len() > 4 * rows.len() {
-        return;
-    }
-    let number = |&(pass, rank): &(u16, u16)| usize::from(pass) * ranks.len() + usize::from(rank);
-    let mut starts = vec![0; passes * ranks.len()];
-    turns.iter().for_each(|turn| starts[number(turn)] += 1);
-    starts.iter_mut().fold(0, |end, count| end + mem::replace(count, end));
-    let in_time_order = rows.to_vec();
-    for (row, turn) in in_time_order.into_iter().zip(&turns) {
-        let start = &mut starts[number(turn)];
-        rows[*start] = row;
-        *start += 1;
+        (0..).zip(of_chunks).filter(|(_, rows)| !rows.is_empty()).map(part).collect()
     }
 }

@@ -11,7 +11,7 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanArray, RecordBatch, make_array};
 use arrow::array::{BinaryArray, StringArray};
 use arrow::buffer::{Buffer, MutableBuffer, NullBuffer, OffsetBuffer};
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{DataType, Fields, SchemaRef};
 use arrow::error::ArrowError;
 use flow_core::batch::batch_in;
 use flow_core::schema::Schema;
@@ -38,7 +38,33 @@ pub(crate) fn hash(key: &[u8]) -> u64 {
     hasher.finish()
 }
 
-/// The keys of a batch's rows.
+/// A key for each row.
+pub(crate) trait KeyList {
+    fn len(&self) -> usize;
+
+    fn key(&self, row: usize) -> impl AsRef<[u8]>;
+
+    fn hash(&self, row: usize) -> u64;
+
+    /// Loads these keys into the cache, or the start of each that is long. Another core has often made them.
+    fn prefetch(&self, rows: &[u32]);
+
+    /// The rows that each shard owns. The key index uses lower bits of the hash.
+    fn split(&self, shards: usize) -> Vec<Vec<u32>> {
+        if shards == 1 {
+            return vec![(0..self.len() as u32).collect()];
+        }
+        // Hashing has a loop of its own, where no row waits to learn where the one before it goes.
+        let owner = |row| (((self.hash(row) >> 32) * shards as u64) >> 32) as u16;
+        let owners: Vec<_> = (0..self.len()).map(owner).collect();
+        let mut picks: Vec<_> =
+            (0..shards).map(|_| Vec::with_capacity(self.len() * 9 / 8 / shards + 8)).collect();
+        (0..).zip(owners).for_each(|(row, owner)| picks[usize::from(owner)].push(row));
+        picks
+    }
+}
+
+/// Keys as bytes.
 #[derive(Default)]
 pub(crate) struct Keys {
     bytes: Vec<u8>,
@@ -79,26 +105,26 @@ impl Keys {
             false => &self.bytes[self.starts[row]..self.starts[row + 1]],
         }
     }
+}
+
+impl KeyList for Keys {
+    fn len(&self) -> usize {
+        self.hashes.len()
+    }
 
     #[inline(always)]
-    pub(crate) fn hash(&self, row: usize) -> u64 {
+    fn key(&self, row: usize) -> impl AsRef<[u8]> {
+        self.get(row)
+    }
+
+    #[inline(always)]
+    fn hash(&self, row: usize) -> u64 {
         self.hashes[row]
     }
 
-    /// Loads these keys into the cache, or the start of each that is long. Another core has often made them.
     #[inline(always)]
-    pub(crate) fn prefetch(&self, rows: &[u32]) {
+    fn prefetch(&self, rows: &[u32]) {
         rows.iter().for_each(|&row| prefetch(&self.get(row as usize)[0]));
-    }
-
-    /// The rows that each shard owns. The key index uses lower bits of the hash.
-    pub(crate) fn split(&self, shards: usize) -> Vec<Vec<u32>> {
-        let mut picks: Vec<_> =
-            (0..shards).map(|_| Vec::with_capacity(self.len() * 9 / 8 / shards + 8)).collect();
-        for (row, hash) in self.hashes.iter().enumerate() {
-            picks[(((hash >> 32) * shards as u64) >> 32) as usize].push(row as u32);
-        }
-        picks
     }
 }
 
@@ -153,6 +179,10 @@ impl KeyCodec {
         Ok(Self { schema, layouts })
     }
 
+    pub(super) fn fields(&self) -> &Fields {
+        self.schema.fields()
+    }
+
     /// Whether equal keys have equal bytes in both.
     pub(crate) fn agrees_with(&self, other: &Self) -> bool {
         self.layouts == other.layouts
@@ -172,12 +202,6 @@ impl KeyCodec {
         let rows = batch.num_rows();
         let columns: Vec<_> =
             self.schema.fields().iter().map(|field| batch.column_by_name(field.name())).collect();
-        if let [Some(column)] = columns[..]
-            && self.layouts[0] == ColumnLayout::Fixed(8)
-            && column.null_count() == 0
-        {
-            return encode_words(column);
-        }
         let present =
             || columns.iter().zip(&self.layouts).filter_map(|(column, &layout)| Some(((*column)?, layout)));
         let widest = columns.len() + present().map(|(column, layout)| widest(column, layout)).sum::<usize>();
@@ -213,20 +237,6 @@ impl KeyCodec {
             .collect::<Result<_, _>>()?;
         batch_in(self.schema.clone(), columns, keys.len())
     }
-}
-
-/// The commonest key, one 64-bit number, is written and hashed in a single pass.
-fn encode_words(column: &ArrayRef) -> Keys {
-    let data = column.to_data();
-    let words = &data.buffers()[0].as_chunks::<8>().0[data.offset()..][..data.len()];
-    let mut hashes = vec![0; words.len()];
-    let cells = words.iter().zip(&mut hashes).map(|(word, hashed)| {
-        let low = u128::from(u64::from_le_bytes(*word)) << 8 | 1;
-        let cell = [low.to_le_bytes(), [0; CELL / 2]];
-        *hashed = hash(cell.as_flattened());
-        cell
-    });
-    Keys { bytes: cells.collect::<Vec<_>>().into_flattened().into_flattened(), starts: Vec::new(), hashes }
 }
 
 fn strings(column: &ArrayRef) -> (&[i32], &[u8]) {

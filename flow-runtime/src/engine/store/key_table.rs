@@ -1,7 +1,7 @@
 //! Gives each live key a slot number, which indexes its state and timers.
 
 use super::free_slots::FreeSlots;
-use super::key_codec::{CELL, Keys, hash};
+use super::key_codec::{CELL, KeyList, hash};
 use super::key_index::KeyIndex;
 use crate::prefetch::prefetch;
 use crate::segmented::SegmentedVec;
@@ -153,7 +153,7 @@ impl KeyTable {
     }
 
     /// Replaces `slots` with the slot of each picked key, adding the keys that are new.
-    pub(crate) fn resolve(&mut self, keys: &Keys, picks: &[u32], slots: &mut Vec<u32>) {
+    pub(crate) fn resolve(&mut self, keys: &impl KeyList, picks: &[u32], slots: &mut Vec<u32>) {
         if self.len() + picks.len() > self.index.capacity() {
             self.grow(self.len() + picks.len());
         }
@@ -161,8 +161,7 @@ impl KeyTable {
         if self.slots <= CACHED_SLOTS {
             keys.prefetch(picks);
             for (slot, &row) in slots.iter_mut().zip(picks) {
-                let (key, hash) = (keys.get(row as usize), keys.hash(row as usize));
-                *slot = self.search(key, hash).unwrap_or_else(|| self.insert(key, hash));
+                *slot = self.find_or_insert(keys, row);
             }
             return;
         }
@@ -171,15 +170,13 @@ impl KeyTable {
             let missed = self.guess(keys, rows, slots, &mut missed);
             self.prefetch(self.free.upcoming(missed.len()));
             for &at in missed {
-                let row = rows[usize::from(at)] as usize;
-                let (key, hash) = (keys.get(row), keys.hash(row));
-                slots[usize::from(at)] = self.search(key, hash).unwrap_or_else(|| self.insert(key, hash));
+                slots[usize::from(at)] = self.find_or_insert(keys, rows[usize::from(at)]);
             }
         }
     }
 
     /// The slot of each picked key that has one.
-    pub(super) fn find(&self, keys: &Keys, picks: &[u32]) -> Vec<Option<u32>> {
+    pub(super) fn find(&self, keys: &impl KeyList, picks: &[u32]) -> Vec<Option<u32>> {
         let (mut found, mut slots, mut missed) = (Vec::with_capacity(picks.len()), [0; GROUP], [0; GROUP]);
         for rows in picks.chunks(GROUP) {
             let (start, slots) = (found.len(), &mut slots[..rows.len()]);
@@ -187,7 +184,7 @@ impl KeyTable {
             found.extend(slots.iter().copied().map(Some));
             for &at in missed {
                 let row = rows[usize::from(at)] as usize;
-                found[start + usize::from(at)] = self.search(keys.get(row), keys.hash(row));
+                found[start + usize::from(at)] = self.search(keys.key(row).as_ref(), keys.hash(row));
             }
         }
         found
@@ -239,7 +236,7 @@ impl KeyTable {
     #[inline(always)]
     fn guess<'m>(
         &self,
-        keys: &Keys,
+        keys: &impl KeyList,
         rows: &[u32],
         slots: &mut [u32],
         missed: &'m mut [u8; GROUP],
@@ -251,18 +248,28 @@ impl KeyTable {
         if has_slots {
             self.prefetch(slots);
         }
-        let mut count = 0;
-        for (at, (&row, &slot)) in rows.iter().zip(&*slots).enumerate() {
-            missed[count] = at as u8;
-            count += usize::from(!(has_slots && self.holds(slot, keys.get(row as usize))));
+        // The comparisons come first, so that none waits to learn where the one before it is noted.
+        let (mut is_right, mut count) = ([false; GROUP], 0);
+        for ((is_right, &row), &slot) in is_right.iter_mut().zip(rows).zip(&*slots) {
+            *is_right = has_slots && self.holds(slot, keys.key(row as usize).as_ref());
+        }
+        if is_right[..rows.len()].contains(&false) {
+            for (at, is_right) in is_right[..rows.len()].iter().enumerate() {
+                missed[count] = at as u8;
+                count += usize::from(!is_right);
+            }
         }
         &missed[..count]
     }
 
     #[inline(always)]
     fn holds(&self, slot: u32, key: &[u8]) -> bool {
-        match key.as_array() {
-            Some(short) => self.cell(slot).0 == *short,
+        // Word by word, a key that was just made from a number stays in registers.
+        let words = |cell: &[u8; CELL]| [0, 1, 2, 3].map(|at| u64::from_ne_bytes(cell.as_chunks().0[at]));
+        match key.as_array().map(words) {
+            Some(short) => {
+                words(&self.cell(slot).0).iter().zip(short).fold(0, |all, (a, b)| all | (a ^ b)) == 0
+            }
             None => self.key(slot) == key,
         }
     }
@@ -270,6 +277,12 @@ impl KeyTable {
     #[inline(always)]
     fn search(&self, key: &[u8], hash: u64) -> Option<u32> {
         self.index.find(hash, |slot| self.holds(slot, key))
+    }
+
+    #[inline(always)]
+    fn find_or_insert(&mut self, keys: &impl KeyList, row: u32) -> u32 {
+        let (key, hash) = (keys.key(row as usize), keys.hash(row as usize));
+        self.search(key.as_ref(), hash).unwrap_or_else(|| self.insert(key.as_ref(), hash))
     }
 
     #[inline(always)]
@@ -326,6 +339,7 @@ mod tests {
     use std::collections::HashMap;
 
     use super::*;
+    use crate::engine::store::Keys;
 
     #[test]
     fn behaves_as_a_map_under_random_insertions_and_removals() {

@@ -17,10 +17,11 @@ use flow_core::state::EXPIRY;
 
 use super::block::{Block, Mark, StateBlock, TimerBlock};
 use super::dirty::DirtyTracker;
-use super::key_codec::{KeyCodec, Keys, trimmed};
+use super::key_codec::{KeyCodec, KeyList, Keys, trimmed};
 use super::key_table::KeyTable;
 use super::large::{NamedStates, warn_of_large_value};
 use super::lookup::LookupTable;
+use super::row_keys::RowKeys;
 use super::timers::{QueuedTimer, TimerQueue};
 use crate::engine::batch::beside;
 use crate::engine::time::{EventTime, Watermark};
@@ -73,7 +74,7 @@ impl KeyedStore {
 
     /// Replaces `slots` with the slot of each picked key, adding the keys that are new. Those stay until
     /// [`remove_empty`](Self::remove_empty) is given their slots.
-    pub(crate) fn resolve(&mut self, keys: &Keys, picks: &[u32], slots: &mut Vec<u32>) {
+    pub(crate) fn resolve(&mut self, keys: &impl KeyList, picks: &[u32], slots: &mut Vec<u32>) {
         let before = self.keys.slots();
         self.keys.resolve(keys, picks, slots);
         let count = self.keys.slots();
@@ -83,11 +84,24 @@ impl KeyedStore {
         }
     }
 
+    /// As [`resolve`](Self::resolve), for the keys of a chunk.
+    pub(crate) fn resolve_rows(&mut self, keys: &RowKeys, picks: &[u32], slots: &mut Vec<u32>) {
+        match keys {
+            RowKeys::Same(_) => {
+                self.resolve(&Keys::collect([&[][..]]), &[0], slots);
+                slots.resize(picks.len(), slots[0]);
+            }
+            RowKeys::Words(keys) => self.resolve(keys, picks, slots),
+            RowKeys::Encoded(keys) => self.resolve(keys, picks, slots),
+        }
+    }
+
     /// Removes the keys among these that have neither state nor timers.
     pub(crate) fn remove_empty(&mut self, slots: &[u32]) {
         slots.clone_into(&mut self.scratch);
-        self.timers.iter().for_each(|queue| self.scratch.retain(|&slot| !queue.has_timers(&self.keys, slot)));
+        // State goes first: a handler has just had it in the cache, and most keys have some.
         self.states.iter_mut().for_each(|state| state.get_mut().retain(&mut self.scratch, false));
+        self.timers.iter().for_each(|queue| self.scratch.retain(|&slot| !queue.has_timers(&self.keys, slot)));
         match &mut self.dirty {
             Some(dirty) => dirty.remove(&mut self.keys, &self.scratch),
             None => self.keys.remove(&self.scratch, |_, _| {}),

@@ -12,11 +12,13 @@ mod key_table;
 mod keyed;
 mod large;
 mod lookup;
+mod row_keys;
 mod timers;
 
 pub(super) use block::{Block, Mark, StateBlock, TIMER_BYTES, TimerBlock};
-pub(super) use key_codec::{KeyCodec, Keys};
+pub(super) use key_codec::{KeyCodec, KeyList, Keys};
 pub(super) use key_table::KeyTable;
 pub(super) use keyed::{KeyedStore, StoreLayout};
 pub(super) use lookup::{LookupJoin, LookupTable};
+pub(super) use row_keys::RowKeys;
 pub(super) use timers::QueuedTimer;

@@ -15,7 +15,8 @@ use super::input_rows::InputRows;
 use crate::error::Error;
 
 const SECOND: u64 = 1_000_000;
-const RANK_BITS: u32 = 12;
+/// So many of the lowest bits of a turn are its stream's rank.
+pub(crate) const RANK_BITS: u32 = 12;
 
 /// A row's exact time and then its stream's rank, in one number that sorts as they do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

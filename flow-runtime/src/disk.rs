@@ -4,6 +4,10 @@ use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::Path;
 
+/// A file goes to the disk in parts of this size. That leaves its sync little to wait for, and lets the system reuse
+/// a few pages of cache, where fresh ones are costly in a virtual machine.
+pub(crate) const WRITE_BACK_BYTES: u64 = 8 << 20;
+
 pub(crate) trait Disk: Send + Sync {
     /// Opens the file, or creates it, cut to `length` bytes and ready to write there.
     fn open_at(&self, path: &Path, length: u64) -> io::Result<Box<dyn DiskFile>>;

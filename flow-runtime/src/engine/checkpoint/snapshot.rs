@@ -9,7 +9,7 @@ use super::commit::{CheckpointRecord, PendingCheckpoint};
 use super::log::SegmentLog;
 use super::manifest::{StoredComputation, StoredSource, StoredState};
 use super::waiting;
-use crate::engine::pool::{FEW_ROWS, Pool};
+use crate::engine::pool::Pool;
 use crate::engine::stage::Stage;
 use crate::error::Error;
 use crate::system::lock;
@@ -24,7 +24,8 @@ pub(in crate::engine) fn snapshot(
     pool: &Pool,
 ) -> Result<(), Error> {
     if stage.node().is_keyed() || log.is_outdated {
-        let inline = stage.keys() < FEW_ROWS;
+        // Even a few keys may have much state.
+        let inline = stage.keys() == 0;
         let mut live = BTreeMap::new();
         for (segment, bytes) in
             stage.each_store(pool, inline, |store, _| Ok(store.live_bytes()))?.into_iter().flatten()

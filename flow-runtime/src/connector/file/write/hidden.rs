@@ -7,12 +7,8 @@ use std::sync::Arc;
 
 use super::names::{NO_OWNER, is_unfinished, unfinished_name};
 use crate::connector::file::path::directory_of;
-use crate::disk::{Disk, DiskFile};
+use crate::disk::{Disk, DiskFile, WRITE_BACK_BYTES};
 use crate::error::Error;
-
-/// A file goes to the disk in parts of this size. That leaves its sync little to wait for, and lets the system reuse
-/// a few pages of cache, where fresh ones are costly in a virtual machine.
-const WRITE_BACK_BYTES: u64 = 8 << 20;
 
 /// Dropping it removes the file, unless it is to be kept.
 pub(super) struct HiddenFile {

@@ -45,7 +45,7 @@ pub enum Delivery {
 }
 
 /// What a checkpoint keeps so that a publication that was cut short can be finished.
-pub(crate) type Receipt = Vec<u8>;
+pub(crate) type Receipt = bytes::Bytes;
 
 /// Opening one changes nothing, so that a refused run leaves no trace. Dropping it removes what it wrote and did
 /// not stage.

@@ -4,6 +4,8 @@
 //! is two parts, its key and its value. Before them may stand the next largest length, and two more parts: the
 //! timestamp, and the headers. Those are a name and a value for each, as parts too.
 
+use bytes::Bytes;
+
 use crate::connector::output::Encoded;
 
 const NULL: u32 = u32::MAX;
@@ -12,7 +14,10 @@ const TIMESTAMP_AND_HEADERS: [u8; 4] = (u32::MAX - 1).to_le_bytes();
 pub(super) type RecordPart<'a> = Option<&'a [u8]>;
 
 #[derive(Default)]
-pub(super) struct PackedRecords(Vec<u8>);
+pub(super) struct PackedRecords<B = Vec<u8>>(B);
+
+/// Records that share their memory with a receipt.
+pub(super) type SharedRecords = PackedRecords<Bytes>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct PackedRecord<'a> {
@@ -41,8 +46,11 @@ impl PackedRecords {
         Some(Self(bytes.to_vec()))
     }
 
-    pub(super) fn as_bytes(&self) -> &[u8] {
-        &self.0
+    /// Returns the records, and `head` followed by them. They may be very many, so the two share one buffer.
+    pub(super) fn share(mut self, head: &[u8]) -> (SharedRecords, Bytes) {
+        self.0.splice(..0, head.iter().copied());
+        let whole = Bytes::from(self.0);
+        (PackedRecords(whole.slice(head.len()..)), whole)
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -67,10 +75,28 @@ impl PackedRecords {
         }
         push_pair(key, value, &mut self.0);
     }
+}
+
+impl From<PackedRecords> for SharedRecords {
+    fn from(records: PackedRecords) -> Self {
+        Self(records.0.into())
+    }
+}
+
+impl<B: AsRef<[u8]>> PackedRecords<B> {
+    pub(super) fn as_bytes(&self) -> &[u8] {
+        self.0.as_ref()
+    }
 
     pub(super) fn records(&self) -> impl Iterator<Item = PackedRecord<'_>> {
         let mut rest = self.as_bytes();
         std::iter::from_fn(move || take_record(&mut rest))
+    }
+}
+
+impl PackedRecord<'_> {
+    pub(super) fn bytes(&self) -> usize {
+        self.key.map_or(0, <[u8]>::len) + self.value.map_or(0, <[u8]>::len) + self.headers.0.len()
     }
 }
 

@@ -166,7 +166,8 @@ impl Manifest {
     pub(super) fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         let (json, mut out) = (serde_json::to_vec(self)?, BufWriter::with_capacity(64 << 10, out));
         out.write_all(&frame::header(frame::MANIFEST))?;
-        for payload in std::iter::once(&json).chain(self.staged.iter().map(|output| &output.receipt)) {
+        for payload in std::iter::once(&json[..]).chain(self.staged.iter().map(|output| &output.receipt[..]))
+        {
             out.write_all(&frame::prefix(payload))?;
             out.write_all(payload)?;
         }
@@ -180,7 +181,7 @@ impl Manifest {
         };
         let mut manifest: Self = serde_json::from_slice(&payload()?).map_err(|error| damaged(path, error))?;
         for output in &mut manifest.staged {
-            output.receipt = payload()?.into();
+            output.receipt = payload()?;
         }
         if frames.next()?.is_some() {
             return Err(damaged(path, "it goes on after its end"));

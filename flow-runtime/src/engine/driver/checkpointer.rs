@@ -196,7 +196,7 @@ impl Checkpointer {
         let mut staged = Vec::new();
         for &(writer, index) in writers {
             let (name, place) = (writer.content.name().to_owned(), writer.place.clone());
-            let output = StoredOutput { name, index, place, receipt: Vec::new() };
+            let output = StoredOutput { name, index, place, receipt: Default::default() };
             staged.extend(writer.stage(self.number)?.map(|it| (output, it)));
         }
         self.running = Some(pending.commit(Commit { record, staged }));

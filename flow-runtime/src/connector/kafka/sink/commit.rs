@@ -9,8 +9,9 @@ use std::hash::{BuildHasher, RandomState};
 
 use serde::{Deserialize, Serialize};
 
-use super::encode::PackedRecords;
 use super::producer::SendError;
+use crate::connector::kafka::packed::{PackedRecords, SharedRecords};
+use crate::connector::output::Receipt;
 
 /// The transactional id that writes an output, and the topic that its markers go to.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -40,18 +41,27 @@ pub(super) struct PendingCommit {
     pub previous: CommitMarker,
     pub marker: CommitMarker,
     #[serde(skip)]
-    pub rows: PackedRecords,
+    pub rows: SharedRecords,
 }
 
 impl PendingCommit {
-    /// A receipt is one line of JSON, and then the rows.
-    pub(super) fn receipt(&self) -> Vec<u8> {
-        [serde_json::json!(self).to_string().as_bytes(), b"\n", self.rows.as_bytes()].concat()
+    /// Also returns the receipt, which is one line of JSON and then the rows.
+    pub(super) fn new(
+        writer: TransactionOwner,
+        [previous, marker]: [CommitMarker; 2],
+        rows: PackedRecords,
+    ) -> (Self, Receipt) {
+        let pending = Self { writer, previous, marker, rows: SharedRecords::default() };
+        let (rows, receipt) = rows.share(format!("{}\n", serde_json::json!(pending)).as_bytes());
+        (Self { rows, ..pending }, receipt)
     }
 
     pub(super) fn read(receipt: &[u8]) -> Option<Self> {
         let (head, rows) = receipt.split_at(memchr::memchr(b'\n', receipt)?);
-        Some(Self { rows: PackedRecords::from_bytes(&rows[1..])?, ..serde_json::from_slice(head).ok()? })
+        Some(Self {
+            rows: PackedRecords::from_bytes(&rows[1..])?.into(),
+            ..serde_json::from_slice(head).ok()?
+        })
     }
 }
 
@@ -66,7 +76,7 @@ pub(super) trait Brokers {
     fn commit(
         &mut self,
         writer: &TransactionOwner,
-        rows: &PackedRecords,
+        rows: &SharedRecords,
         marker: CommitMarker,
     ) -> Result<(), SendError>;
 
@@ -107,7 +117,7 @@ impl<B: Brokers> MarkerCommitter<B> {
                 ))),
                 Some(found) => Ok(found),
                 // A first marker is written now, so that a missing one later can only mean that it was lost.
-                None => brokers.commit(&writer, &PackedRecords::default(), run).map(|()| run),
+                None => brokers.commit(&writer, &SharedRecords::default(), run).map(|()| run),
             }
         })
     }

@@ -49,7 +49,7 @@ pub(crate) fn open_sink(topic: &Topic, context: &OutputContext) -> Result<Box<dy
         _ => None,
     };
     let consumer = client::create(topic, &properties.config(&[], &[]))?;
-    client::first_contact(&consumer, topic)?;
+    let partitions = client::first_contact(&consumer, topic)?;
     client::verify_checksums(&consumer, &mut properties);
     let settings = Admin::new(topic, &properties)?.settings(&topic.name);
     let settings = settings.map_err(|error| topic.failure(format!("cannot learn its settings: {error}")))?;
@@ -74,7 +74,7 @@ pub(crate) fn open_sink(topic: &Topic, context: &OutputContext) -> Result<Box<dy
         marker_topic: topic.options.marker_topic.clone().unwrap_or_else(|| DEFAULT_MARKER_TOPIC.to_owned()),
     };
     let committer = MarkerCommitter::new(
-        Transactions::new(topic, properties, settings.replicas, &outage)?,
+        Transactions::new(topic, properties, partitions, settings.replicas, &outage)?,
         writer.clone(),
     );
     Ok(Box::new(TransactionalSink {
@@ -128,12 +128,15 @@ impl OutputConnector for DirectSink {
         let Some(pending) = pending_in(receipt, &self.topic)? else { return Ok(()) };
         self.limits.resend(pending, |pending| {
             let tracker = DeliveryTracker::default();
-            self.producer.send_all(&self.topic.name, &pending.rows, &tracker).and_then(|()| tracker.wait())
+            self.producer
+                .send_all(&self.topic.name, pending.rows.records(), &tracker)
+                .and_then(|()| tracker.wait())
         })
     }
 
     fn write(&mut self, encoded: Encoded) -> Result<(), Error> {
-        let sent = self.producer.send_all(&self.topic.name, &PackedRecords::of(encoded), &self.tracker);
+        let sent =
+            self.producer.send_all(&self.topic.name, PackedRecords::of(encoded).records(), &self.tracker);
         sent.map_err(|error| self.topic.failure(error))
     }
 
@@ -220,11 +223,13 @@ impl OutputConnector for TransactionalSink {
             .last
             .replace(marker)
             .ok_or_else(|| self.topic.failure("output was staged before recovery"))?;
-        let pending = PendingCommit { writer: self.writer.clone(), previous, marker, rows: self.rows.take() };
+        let (pending, receipt) =
+            PendingCommit::new(self.writer.clone(), [previous, marker], self.rows.take());
         Ok(Some(Box::new(UncommittedRecords {
             topic: self.topic.clone(),
             committer: self.committer.clone(),
             pending,
+            receipt,
         })))
     }
 
@@ -237,11 +242,12 @@ struct UncommittedRecords {
     topic: Topic,
     committer: Arc<Mutex<MarkerCommitter<Transactions>>>,
     pending: PendingCommit,
+    receipt: Receipt,
 }
 
 impl Staged for UncommittedRecords {
     fn sync(&mut self) -> Result<Receipt, Error> {
-        Ok(self.pending.receipt())
+        Ok(self.receipt.clone())
     }
 
     fn publish(self: Box<Self>) -> Result<(), Error> {

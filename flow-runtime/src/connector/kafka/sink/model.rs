@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use super::commit::{Brokers, CommitMarker, MarkerCommitter, PendingCommit, TransactionOwner};
 use super::encode::{PackedRecord, PackedRecords};
 use super::producer::SendError;
+use crate::connector::kafka::packed::SharedRecords;
 
 #[derive(Default)]
 struct ModelCluster {
@@ -66,7 +67,7 @@ impl Brokers for LossyConnection<'_> {
     fn commit(
         &mut self,
         writer: &TransactionOwner,
-        rows: &PackedRecords,
+        rows: &SharedRecords,
         marker: CommitMarker,
     ) -> Result<(), SendError> {
         let (fenced, epoch) =
@@ -130,11 +131,11 @@ impl<'a> ModelRun<'a> {
     fn checkpoint(&mut self, state: &mut ModelState) -> PendingCommit {
         state.checkpoint += 1;
         let (marker, mut rows) =
-            (CommitMarker { checkpoint: state.checkpoint, ..self.run }, PackedRecords::default());
+            (CommitMarker { checkpoint: state.checkpoint, ..self.run }, <PackedRecords>::default());
         rows.push(PackedRecord { value: Some(&state.checkpoint.to_le_bytes()), ..PackedRecord::default() });
         let previous = std::mem::replace(&mut self.last, marker);
-        let pending = PendingCommit { writer: self.writer.clone(), previous, marker, rows };
-        state.receipt = Some(pending.receipt());
+        let (pending, receipt) = PendingCommit::new(self.writer.clone(), [previous, marker], rows);
+        state.receipt = Some(receipt.into());
         pending
     }
 

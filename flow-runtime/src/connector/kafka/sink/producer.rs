@@ -5,13 +5,14 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
+use rdkafka::bindings::rd_kafka_flush;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::error::{IsError, KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Message};
 
-use super::encode::{PackedRecord, PackedRecords};
+use super::encode::PackedRecord;
 use crate::connector::kafka::client::{self, ErrorRecorder, Outage};
 use crate::connector::kafka::topic::Topic;
 use crate::error::Error;
@@ -20,6 +21,7 @@ use crate::system::lock;
 /// How long records or a commit may go unanswered before that counts as an outage.
 pub(super) const OUTAGE_AFTER: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(1);
+const POLL: Duration = Duration::from_millis(100);
 
 /// Why an attempt failed.
 #[derive(Clone, Debug)]
@@ -181,16 +183,31 @@ impl Producer {
         *lock(&self.client.context().last_delivery)
     }
 
-    pub(super) fn send_all(
+    pub(super) fn send_all<'a>(
         &self,
         topic: &str,
-        rows: &PackedRecords,
+        mut records: impl Iterator<Item = PackedRecord<'a>>,
         tracker: &DeliveryTracker,
     ) -> Result<(), SendError> {
-        rows.records().try_for_each(|record| {
+        records.try_for_each(|record| {
             let partition = self.partition_of_empty_key.filter(|_| record.key.is_some_and(<[u8]>::is_empty));
             self.send((topic, partition), record, tracker)
         })
+    }
+
+    /// Sends what lingers in the queue, and waits for the last report.
+    pub(super) fn flush(&self, tracker: DeliveryTracker) -> Result<(), SendError> {
+        while !self.flush_for(POLL) {
+            tracker.check()?;
+        }
+        tracker.wait()
+    }
+
+    /// Says whether the queue became empty in that time.
+    #[expect(unsafe_code, reason = "rdkafka's own flush lets records linger while it polls")]
+    fn flush_for(&self, time: Duration) -> bool {
+        // SAFETY: the client lives as long as `self`, and any thread may flush it.
+        !unsafe { rd_kafka_flush(self.client.client().native_ptr(), time.as_millis() as i32) }.is_error()
     }
 
     /// Waits while the queue is full.
@@ -213,10 +230,10 @@ impl Producer {
             };
             match self.client.send(record).map_err(|(error, _)| self.cause_of(&error)) {
                 Ok(()) => return Ok(()),
-                Err(Code::QueueFull) => thread::sleep(PAUSE),
+                Err(Code::QueueFull) => _ = self.flush_for(PAUSE),
                 Err(code) => {
                     // An earlier record's error may be why this one is refused, and its report may be on its way.
-                    self.client.poll(Duration::from_millis(100));
+                    self.client.poll(POLL);
                     return tracker.check().and(Err(refused(code, topic, payload)));
                 }
             }
@@ -236,7 +253,7 @@ impl Producer {
 fn poll_deliveries(producer: &Weak<BaseProducer<DeliveryContext>>, outage: &Outage) {
     let (mut delivered, mut last_progress) = (0, Instant::now());
     while let Some(producer) = producer.upgrade() {
-        producer.poll(Duration::from_millis(100));
+        producer.poll(POLL);
         let DeliveryContext { errors, delivered: now, last_delivery } = &**producer.context();
         let now = now.load(Ordering::Relaxed);
         if now > delivered {

@@ -59,8 +59,7 @@ impl RecordLimits {
 
     /// `now` is in Unix seconds.
     pub(super) fn check(&self, record: &PackedRecord<'_>, now: u64) -> Result<(), Error> {
-        let length = |part: Option<&[u8]>| part.map_or(0, <[u8]>::len);
-        let bytes = length(record.key) + length(record.value) + record.headers.0.len() + FRAMING;
+        let bytes = record.bytes() + FRAMING;
         if bytes > self.max_bytes {
             Err(self.topic.failure(format!(
                 "a record takes {bytes} bytes, and the limit is {}; make it smaller, or raise the property \
@@ -113,8 +112,9 @@ impl RecordLimits {
             self.store(&refused, Path::new(directory), &path).map_err(Error::io("write", &path))?;
             let (count, of, place) = (refused.len(), refused.len() + kept.len(), path.display());
             tracing::warn!("{}: set aside {count} of {of} pending records in {place}: {reason}", self.topic);
-            pending.rows = PackedRecords::default();
-            kept.into_iter().for_each(|record| pending.rows.push(record));
+            let mut rows = <PackedRecords>::default();
+            kept.into_iter().for_each(|record| rows.push(record));
+            pending.rows = rows.into();
             outcome = send(&pending);
         }
         outcome.map_err(|error| pending_failure(&self.topic, error))

@@ -1,17 +1,17 @@
 //! The steps of the commit protocol, on real brokers.
 
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{iter, thread};
 
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::Producer as _;
 
 use super::commit::{Brokers, CommitMarker, TransactionOwner};
-use super::encode::{PackedRecord, PackedRecords};
 use super::markers::{MARKER_PARTITION, MarkerTopic};
 use super::producer::{DeliveryTracker, OUTAGE_AFTER, Producer, SendError};
 use crate::connector::kafka::client::Outage;
+use crate::connector::kafka::packed::{PackedRecord, SharedRecords};
 use crate::connector::kafka::settings::ClientProperties;
 use crate::connector::kafka::topic::Topic;
 use crate::error::Error;
@@ -22,10 +22,17 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const SETUP_TIMEOUTS: u32 = 4;
 /// After this many attempts that were still writing late in their time, a checkpoint is taken not to fit in it.
 const SLOW_ATTEMPTS: u32 = 3;
+/// Records are sent in bursts of this much for each partition, which is half of librdkafka's largest batch.
+const BURST_BYTES: usize = 500_000;
+/// About what librdkafka adds to a record in a batch, and enough that a burst stays below its 10,000 records.
+const RECORD_OVERHEAD: usize = 50;
+/// A burst is queued well within this time.
+const LINGER: Duration = Duration::from_secs(1);
 
 pub(super) struct Transactions {
     topic: Topic,
     properties: ClientProperties,
+    burst_bytes: usize,
     /// The output has this many replicas, and its markers need as many.
     replicas: usize,
     outage: Arc<Outage>,
@@ -44,12 +51,14 @@ impl Transactions {
     pub(super) fn new(
         topic: &Topic,
         properties: ClientProperties,
+        partitions: i32,
         replicas: usize,
         outage: &Arc<Outage>,
     ) -> Result<Self, Error> {
         Ok(Self {
             topic: topic.clone(),
             properties,
+            burst_bytes: BURST_BYTES * partitions.clamp(1, 64) as usize,
             replicas,
             outage: outage.clone(),
             request_timeout: topic.request_timeout()?,
@@ -66,12 +75,23 @@ impl Transactions {
         &self,
         producer: &Producer,
         writer: &TransactionOwner,
-        rows: &PackedRecords,
+        rows: &SharedRecords,
         marker: CommitMarker,
     ) -> Result<(), SendError> {
         let failed = |error| SendError::new(producer.cause_of(&error), "commit a transaction");
         producer.client().begin_transaction().map_err(failed)?;
-        write(producer, &self.topic.name, |tracker| producer.send_all(&self.topic.name, rows, tracker))?;
+        // librdkafka's thread spins for as long as records are due while their partition awaits an answer. So each
+        // burst is queued whole, and answered before the next.
+        let mut records = rows.records().peekable();
+        while records.peek().is_some() {
+            let mut bytes = 0;
+            let burst = iter::from_fn(|| {
+                let record = records.next_if(|_| bytes < self.burst_bytes)?;
+                bytes += RECORD_OVERHEAD + record.bytes();
+                Some(record)
+            });
+            write(producer, &self.topic.name, |tracker| producer.send_all(&self.topic.name, burst, tracker))?;
+        }
         // The marker goes last: an open transaction holds up everyone who reads that topic.
         let (key, value) = (writer.transactional_id.as_bytes(), serde_json::json!(marker).to_string());
         let record =
@@ -100,7 +120,7 @@ fn write(
     send: impl FnOnce(&DeliveryTracker) -> Result<(), SendError>,
 ) -> Result<(), SendError> {
     let tracker = DeliveryTracker::default();
-    let outcome = send(&tracker).and_then(|()| tracker.wait());
+    let outcome = send(&tracker).and_then(|()| producer.flush(tracker));
     // The records of a failed transaction say only that they were purged. Any call that needs another state gives the
     // cause, and this one cannot commit by accident.
     if let Err(SendError::Transient(_)) = outcome
@@ -119,7 +139,15 @@ impl Brokers for Transactions {
         let timeout = self.transaction_timeout.as_millis().to_string();
         let fixed =
             [("transactional.id", writer.transactional_id.as_str()), ("transaction.timeout.ms", &timeout)];
-        let producer = Producer::start(&self.topic, &self.properties.config(&[], &fixed), &self.outage)?;
+        // librdkafka refuses to let a record linger for as long as it may live.
+        let lifetime = self.properties.number("message.timeout.ms").filter(|&millis| millis > 0);
+        let lifetime =
+            lifetime.map_or(self.transaction_timeout, |millis| Duration::from_millis(millis as u64));
+        let linger = LINGER.min(lifetime / 2).as_millis().to_string();
+        // By default, records with no key would stick to one partition for twice the linger.
+        let defaults = [("linger.ms", linger.as_str()), ("sticky.partitioning.linger.ms", "10")];
+        let config = self.properties.config(&defaults, &fixed);
+        let producer = Producer::start(&self.topic, &config, &self.outage)?;
         if let Err(error) = producer.client().init_transactions(self.request_timeout) {
             let action = format!("start transactions as `{}`", writer.transactional_id);
             let mut error = SendError::new(producer.cause_of(&error), action);
@@ -146,7 +174,7 @@ impl Brokers for Transactions {
     fn commit(
         &mut self,
         writer: &TransactionOwner,
-        rows: &PackedRecords,
+        rows: &SharedRecords,
         marker: CommitMarker,
     ) -> Result<(), SendError> {
         let producer = self

@@ -105,8 +105,11 @@ fn fetcher(
 ) -> Result<Consumer, Error> {
     /// Roughly what librdkafka spends on a queued record besides its bytes.
     const RECORD_OVERHEAD: usize = 512;
+    /// About two fetches of small records. Only one is ever under way, so more would just be cold when they are read.
+    const MOST_RECORDS: usize = 20_000;
     let share = share.clamp(64 << 10, 1 << 30);
-    let (records, fetched) = ((share / RECORD_OVERHEAD).to_string(), (share / 4).min(1 << 20).to_string());
+    let (records, fetched) =
+        ((share / RECORD_OVERHEAD).min(MOST_RECORDS).to_string(), (share / 4).min(1 << 20).to_string());
     let defaults = [
         ("queued.min.messages", records.as_str()),
         ("max.partition.fetch.bytes", &fetched),

@@ -17,8 +17,8 @@ use crate::error::Error;
 use crate::operator::StreamHandler;
 use crate::prefetch::prefetch;
 
-/// Rows that come together within so many seconds are listed without a search for each.
-const NEAR_SECONDS: u64 = 64;
+/// Rows that come with at least so many to a second are listed without a search for each.
+const DENSE: u64 = 4;
 
 #[derive(Clone, Copy)]
 pub(super) struct WaitingRow {
@@ -109,15 +109,19 @@ impl WaitingRows {
         };
         let waiting: Vec<_> = rows.iter().map(new).collect();
         self.len += rows.len();
-        if first == last {
+        if (last - first + 1) * DENSE > rows.len() as u64 {
+            // A row may well be alone in its second, and a vector would start with room for four.
+            let new_list = || Vec::with_capacity(1);
+            waiting
+                .into_iter()
+                .for_each(|it| self.seconds.entry(second_of(&it.row)).or_insert_with(new_list).push(it));
+        } else if first == last {
             self.seconds.entry(first).or_default().extend(waiting);
-        } else if last - first < NEAR_SECONDS {
+        } else {
             let take = |second| self.seconds.get_mut(&second).map(mem::take).unwrap_or_default();
             let mut lists: Vec<_> = (first..=last).map(take).collect();
             waiting.into_iter().for_each(|it| lists[(second_of(&it.row) - first) as usize].push(it));
             self.seconds.extend((first..).zip(lists).filter(|(_, list)| !list.is_empty()));
-        } else {
-            waiting.into_iter().for_each(|it| self.seconds.entry(second_of(&it.row)).or_default().push(it));
         }
         Ok(())
     }

@@ -46,20 +46,24 @@ impl<'a> BareSplitter<'a> {
         self.marks.pass(mem::take(&mut self.used));
         let has_returns = text[*self.marks.peek(width)?.last()? as usize] == b'\r';
         let stride = width + usize::from(has_returns);
-        let places =
-            self.marks.peek_some(BATCH_TOKENS.min(BATCH_ROWS * stride).max(stride), start + BATCH_BYTES);
-        let (mut at, mut used) = (start, 0);
-        for record in places.chunks_exact(stride) {
+        let is_bare = |record: &[u32], at: usize| {
             let (end, last) = (record[width - 1] as usize, record[stride - 1] as usize);
             let has_fields = record[..width - 1].iter().all(|&place| text[place as usize] == delimiter);
             let has_break = text[last] == b'\n' && (!has_returns || (text[end], end + 1) == (b'\r', last));
-            if !(has_fields && has_break && usual(&text[at..end])) {
+            has_fields && has_break && usual(&text[at..end])
+        };
+        // In a file with quotes the first record shows that listing more marks would be in vain.
+        self.marks.peek(stride).filter(|first| is_bare(first, start))?;
+        let places = self.marks.peek_some(BATCH_TOKENS.min(BATCH_ROWS * stride), start + BATCH_BYTES);
+        let (mut at, mut used) = (start, 0);
+        for record in places.chunks_exact(stride) {
+            if !is_bare(record, at) {
                 break;
             }
-            (at, used) = (last + 1, used + stride);
+            (at, used) = (record[stride - 1] as usize + 1, used + stride);
         }
         (self.at, self.used) = (at, used);
-        (used > 0).then(|| BareRecords { text, start: start as u32, places: &places[..used], stride })
+        Some(BareRecords { text, start: start as u32, places: &places[..used], stride })
     }
 }
 

@@ -217,6 +217,8 @@ impl Producer {
         PackedRecord { key, value: payload, milliseconds, headers }: PackedRecord<'_>,
         tracker: &DeliveryTracker,
     ) -> Result<(), SendError> {
+        // A record that does not fit even an empty queue never will.
+        let mut was_empty = false;
         loop {
             tracker.check()?;
             let record = BaseRecord {
@@ -230,7 +232,11 @@ impl Producer {
             };
             match self.client.send(record).map_err(|(error, _)| self.cause_of(&error)) {
                 Ok(()) => return Ok(()),
-                Err(Code::QueueFull) => _ = self.flush_for(PAUSE),
+                Err(Code::QueueFull) if !was_empty => was_empty = self.flush_for(PAUSE),
+                Err(Code::QueueFull) => {
+                    let reason = "a record is larger than `queue.buffering.max.kbytes`; raise that property";
+                    return Err(SendError::Permanent(reason.to_owned()));
+                }
                 Err(code) => {
                     // An earlier record's error may be why this one is refused, and its report may be on its way.
                     self.client.poll(POLL);

@@ -22,16 +22,17 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const SETUP_TIMEOUTS: u32 = 4;
 /// After this many attempts that were still writing late in their time, a checkpoint is taken not to fit in it.
 const SLOW_ATTEMPTS: u32 = 3;
-/// Records are sent in bursts of this much for each partition, which is half of librdkafka's largest batch.
-const BURST_BYTES: usize = 500_000;
-/// About what librdkafka adds to a record in a batch, and enough that a burst stays below its 10,000 records.
-const RECORD_OVERHEAD: usize = 50;
+/// librdkafka's default for `batch.size`.
+const BATCH_BYTES: usize = 1_000_000;
+/// At most about what a batch adds to each record.
+const RECORD_OVERHEAD: usize = 20;
 /// A burst is queued well within this time.
 const LINGER: Duration = Duration::from_secs(1);
 
 pub(super) struct Transactions {
     topic: Topic,
     properties: ClientProperties,
+    /// Records are sent in bursts that nearly fill a batch for each partition.
     burst_bytes: usize,
     /// The output has this many replicas, and its markers need as many.
     replicas: usize,
@@ -55,10 +56,11 @@ impl Transactions {
         replicas: usize,
         outage: &Arc<Outage>,
     ) -> Result<Self, Error> {
+        let batch_bytes = properties.number("batch.size").unwrap_or(BATCH_BYTES);
         Ok(Self {
             topic: topic.clone(),
+            burst_bytes: (batch_bytes - batch_bytes / 8) * partitions.max(1) as usize,
             properties,
-            burst_bytes: BURST_BYTES * partitions.clamp(1, 64) as usize,
             replicas,
             outage: outage.clone(),
             request_timeout: topic.request_timeout()?,
@@ -144,8 +146,13 @@ impl Brokers for Transactions {
         let lifetime =
             lifetime.map_or(self.transaction_timeout, |millis| Duration::from_millis(millis as u64));
         let linger = LINGER.min(lifetime / 2).as_millis().to_string();
-        // By default, records with no key would stick to one partition for twice the linger.
-        let defaults = [("linger.ms", linger.as_str()), ("sticky.partitioning.linger.ms", "10")];
+        let defaults = [
+            ("linger.ms", linger.as_str()),
+            // Otherwise records with no key would stick to one partition for twice the linger.
+            ("sticky.partitioning.linger.ms", "10"),
+            // Only its bytes end a batch.
+            ("batch.num.messages", "1000000"),
+        ];
         let config = self.properties.config(&defaults, &fixed);
         let producer = Producer::start(&self.topic, &config, &self.outage)?;
         if let Err(error) = producer.client().init_transactions(self.request_timeout) {

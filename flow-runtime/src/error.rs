@@ -30,7 +30,11 @@ pub(crate) enum Error {
     Data { location: ErrorLocation, reason: String },
     /// A file or topic cannot be used as it is. The message names it.
     #[error("{message}")]
-    Connector { location: ErrorLocation, message: String },
+    Connector {
+        location: ErrorLocation,
+        message: String,
+        cause: Option<Box<dyn std::error::Error + Send + Sync>>,
+    },
     /// A handler has failed, panicked or rejected a row. The message names both.
     #[error("{message}")]
     Handler { computation: Box<str>, location: Option<ErrorLocation>, message: String },
@@ -71,7 +75,7 @@ impl Error {
     }
 
     pub(crate) fn connector(name: impl fmt::Display, message: String) -> Self {
-        Self::Connector { location: name.to_string().into(), message }
+        Self::Connector { location: name.to_string().into(), message, cause: None }
     }
 
     /// For `map_err`: `cannot <action> <path>: <cause>`.

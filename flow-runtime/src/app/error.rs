@@ -81,6 +81,11 @@ impl RunError {
         if let Error::Io { source, .. } = self.inner() { Some(source) } else { None }
     }
 
+    /// What a [`Source`](crate::connector::Source) or a [`Sink`](crate::connector::Sink) returned, to be downcast.
+    pub fn connector_error(&self) -> Option<&(dyn std::error::Error + Send + Sync + 'static)> {
+        if let Error::Connector { cause, .. } = self.inner() { cause.as_deref() } else { None }
+    }
+
     pub(crate) fn inner(&self) -> &Error {
         &self.0
     }

@@ -16,7 +16,8 @@ use crate::error::Error;
 
 impl App {
     /// Starts a run on threads of its own. It blocks until the inputs and outputs are open, any joined table is read and
-    /// any checkpoint is loaded.
+    /// any checkpoint is loaded. A [`Source`](crate::connector::Source) is opened later, on its own thread, so its
+    /// failure comes from the handle.
     ///
     /// It installs no signal handler, logger or panic hook, and prints nothing: warnings are `tracing` events. Several
     /// runs may go on in one process.

@@ -1,7 +1,8 @@
 //! Showing an address without the password that it may hold.
 
 const HIDDEN: &str = "***";
-const SECRET_WORDS: [&str; 5] = ["pass", "pwd", "secret", "token", "signature"];
+const SECRET_WORDS: [&str; 8] =
+    ["pass", "pwd", "secret", "token", "signature", "apikey", "api_key", "credential"];
 
 /// The text with `***` for what may be a password, whether or not it is a valid address.
 ///
@@ -9,11 +10,7 @@ const SECRET_WORDS: [&str; 5] = ["pass", "pwd", "secret", "token", "signature"];
 pub(crate) fn without_password(text: &str) -> String {
     let mut shown = text.to_owned();
     let parameters = text.find("://").map_or(0, |at| at + "://".len());
-    let secret_value = text.match_indices('=').filter(|&(at, _)| at >= parameters).find_map(|(at, _)| {
-        let (before, key) = text[..at].trim_end().rsplit_once(['?', '&', ';', ' '])?;
-        let is_secret = SECRET_WORDS.iter().any(|word| key.to_ascii_lowercase().contains(word));
-        (is_secret && !before.is_empty() && !key.ends_with("file")).then_some(at + 1)
-    });
+    let secret_value = secret_value(text);
     let after_user = text[parameters..].find(':').map(|at| parameters + at + 1).filter(|_| parameters > 0);
     let in_authority = after_user.zip(text.rfind('@')).filter(|(start, end)| start <= end);
     let mut end = secret_value.unwrap_or(text.len());
@@ -25,6 +22,26 @@ pub(crate) fn without_password(text: &str) -> String {
         shown.replace_range(start..end, HIDDEN);
     }
     shown
+}
+
+/// Whether parameters follow a secret one, so that two places may be shown alike.
+pub(super) fn hides_parameters(text: &str) -> bool {
+    secret_value(text).is_some_and(|at| text[at..].contains(['&', ';']))
+}
+
+/// Where the value of the first secret parameter starts.
+fn secret_value(text: &str) -> Option<usize> {
+    let parameters = text.find("://").map_or(0, |at| at + "://".len());
+    text.match_indices('=').filter(|&(at, _)| at >= parameters).find_map(|(at, _)| {
+        let (before, key) = text[..at].trim_end().rsplit_once(['?', '&', ';', ' '])?;
+        let is_secret = SECRET_WORDS.iter().any(|word| key.to_ascii_lowercase().contains(word));
+        (is_secret && !before.is_empty() && !key.ends_with("file")).then_some(at + 1)
+    })
+}
+
+#[test]
+fn only_parameters_after_a_secret_are_lost() {
+    assert!(hides_parameters("x://h?token=t&topic=a") && !hides_parameters("x://h?topic=a&token=t"));
 }
 
 #[test]

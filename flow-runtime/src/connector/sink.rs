@@ -45,6 +45,8 @@ pub trait Sink: Send + 'static {
     /// Makes the rows since the last commit survive a crash, still hidden. This is the last moment to refuse them.
     ///
     /// The numbers of checkpoints rise. After a crash before its checkpoint, a number may come again with other rows.
+    /// Only under [`Delivery::Durable`] do they rise from run to run: otherwise each run starts at 1, and a state is
+    /// always given 0.
     fn prepare(&mut self, checkpoint: u64) -> Result<Self::Receipt, BoxError>;
 
     /// Shows the prepared rows. After a crash it is repeated with the same receipt, and must not show them twice.

@@ -59,6 +59,8 @@ pub(super) struct ReceiveState {
     first: u64,
     end: u64,
     pub is_dropped: bool,
+    /// How many rows a receiver that was dropped has given. The last may not have been handled.
+    pub given: u64,
     ending: Option<Ending>,
     pub outcome: Option<Result<(), RunError>>,
     /// The file in the state directory that holds some of the rows.
@@ -190,7 +192,7 @@ impl ReceiverOutput {
     fn refuse_lost_rows(&self) -> Result<(), Error> {
         let (state, name) = (self.queue.state.lock(), &self.queue.name);
         let is_kept = self.files.is_some() && state.ending == Some(Ending::Stop);
-        if !state.is_dropped || is_kept || state.end == self.queue.handled.load(Ordering::Relaxed) {
+        if !state.is_dropped || is_kept || state.end == state.given {
             return Ok(());
         }
         let message = format!(

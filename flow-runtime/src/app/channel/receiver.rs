@@ -16,8 +16,8 @@ use crate::error::{Error, ErrorLocation, RecordNumber};
 
 /// Receives the rows of an output. [`RunOptions::receiver`](crate::RunOptions::receiver) makes one.
 ///
-/// Rows come as soon as they are emitted, before any checkpoint. A row counts as handled once the next is asked for,
-/// or the receiver is dropped without a panic. Each checkpoint stores the rows that are not, and the next run gives
+/// Rows come as soon as they are emitted, before any checkpoint. A row counts as handled once the next is asked for.
+/// Each checkpoint stores the rows that are not, and the next run gives
 /// those first. So with a state directory every row comes **at least once**, and after a crash some come twice.
 ///
 /// The run waits while 16 MiB of rows have not been received. It fails if it has rows for a receiver that was dropped.
@@ -142,10 +142,8 @@ impl<T: for<'a> Payload<Of<'a> = T>> Iterator for RowReceiver<T> {
 
 impl<T: Payload> Drop for RowReceiver<T> {
     fn drop(&mut self) {
-        if !thread::panicking() {
-            self.queue.handled.store(self.given, Ordering::Relaxed);
-        }
-        self.queue.change(|state| state.is_dropped = true);
+        let given = if thread::panicking() { self.queue.handled.load(Ordering::Relaxed) } else { self.given };
+        self.queue.change(|state| (state.is_dropped, state.given) = (true, given));
     }
 }
 

@@ -15,10 +15,15 @@ pub(super) fn attempt<T>(
     place: &str,
     work: impl FnOnce() -> Result<T, BoxError>,
 ) -> Result<T, Error> {
-    let failed = |reason| Error::connector(place, format!("cannot {action} {place}: {reason}"));
-    let outcome = panics::catch(work).map_err(failed)?;
-    outcome
-        .map_err(|error| error.downcast().map_or_else(|error| failed(with_causes(&*error)), |error| *error))
+    let failed = |reason, cause| Error::Connector {
+        location: place.to_owned().into(),
+        message: format!("cannot {action} {place}: {reason}"),
+        cause,
+    };
+    panics::catch(work).map_err(|panic| failed(panic, None))?.map_err(|error| match error.downcast() {
+        Ok(error) => *error,
+        Err(error) => failed(with_causes(&*error), Some(error)),
+    })
 }
 
 fn with_causes(error: &dyn std::error::Error) -> String {

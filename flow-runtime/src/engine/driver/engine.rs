@@ -273,6 +273,14 @@ impl Engine {
         self.checkpointer.manifest().finished
     }
 
+    /// Takes no more steps from the other sources, and no longer waits for them. Their watermarks stay as they are.
+    pub(super) fn read_only(&mut self, is_read: impl Fn(&str) -> bool) {
+        for source in self.sources.all.iter_mut().filter(|it| !is_read(&it.spec().id)) {
+            source.is_paused = true;
+            source.end_open_step();
+        }
+    }
+
     /// Whether all inputs are pipes that have been closed.
     pub(super) fn are_inputs_closed(&self) -> bool {
         self.sources.all.iter().all(|source| source.is_closed())

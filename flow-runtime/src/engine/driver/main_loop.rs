@@ -15,6 +15,8 @@ use crate::setting::Setting;
 use crate::system::{since_epoch, spawn};
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
+/// For so long, a run that stops reads its other inputs on while sent rows wait behind them.
+const STOP_PATIENCE: Duration = Duration::from_secs(1);
 const MANY_KEYS: usize = 100_000;
 
 /// Warnings go to `tracing`. The monitor has the final report, whether or not the run succeeds.
@@ -60,6 +62,7 @@ fn work(
     let was_finished = engine.was_finished();
     let mut reported_at: Option<Instant> = None;
     let mut has_announced_wait = false;
+    let mut stopped_at = None;
     let mut ends_with_senders = mode == Mode::Follow && senders.are_all_inputs && !senders.all.is_empty();
     loop {
         // Both are read before the round, which therefore sees all that was sent before they changed.
@@ -67,8 +70,15 @@ fn work(
         if is_stopping && senders.are_all_taken(engine) {
             break;
         }
+        if is_stopping && stopped_at.get_or_insert_with(Instant::now).elapsed() > STOP_PATIENCE {
+            engine.read_only(|source| senders.all.contains_key(source));
+        }
         let activity = engine.advance()?;
         match activity {
+            // A row may yet be sent, and must then fail the run rather than vanish.
+            Activity::Idle(IdleReason::Finished) if expects_rows && !is_stopping => {
+                engine.phase = Phase::CaughtUp;
+            }
             Activity::Idle(IdleReason::Finished) => {
                 return Ok(if was_finished { Phase::AlreadyFinished } else { Phase::Finished });
             }

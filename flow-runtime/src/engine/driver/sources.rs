@@ -83,7 +83,7 @@ impl Sources {
         dataflow: &mut Dataflow,
     ) -> Result<RoundEnd, Error> {
         let mut is_surveyed = true;
-        for source in &mut self.all {
+        for source in self.all.iter_mut().filter(|source| !source.is_paused) {
             is_surveyed &= source.survey(round.now)?;
         }
         (0..self.all.len()).try_for_each(|number| self.take_rejects(number, 0))?;
@@ -99,14 +99,16 @@ impl Sources {
             && all_bytes < ROUND_BYTES * workers
         {
             let open = self.all.iter().position(SourceDriver::has_open_step);
-            if open.is_none() && self.all.iter().any(|source| is_ahead(source, &dataflow.plan, round)) {
+            let read = || self.all.iter().filter(|source| !source.is_paused);
+            if open.is_none() && read().any(|source| is_ahead(source, &dataflow.plan, round)) {
                 round.add_step(None);
-                self.all.iter().for_each(|source| advance_watermark(source, &dataflow.plan, round));
+                read().for_each(|source| advance_watermark(source, &dataflow.plan, round));
                 continue;
             }
             let may_step =
                 |number: &usize| open.map_or_else(|| !held.contains(number), |open| open == *number);
-            let candidates = self.all.iter().enumerate().filter(|(number, _)| may_step(number));
+            let candidates =
+                self.all.iter().enumerate().filter(|(number, it)| !it.is_paused && may_step(number));
             let lowest =
                 candidates.filter_map(|(number, it)| Some((!it.goes_first, it.lowest()?, number))).min();
             let Some((goes_later, _, number)) = lowest else { return Ok(RoundEnd::NoRecords) };

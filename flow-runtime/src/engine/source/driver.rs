@@ -38,6 +38,8 @@ pub(in crate::engine) struct SourceDriver {
     pub goes_first: bool,
     /// Whether the end of the data is the end of the input.
     pub is_final: bool,
+    /// Whether the rest of it is left to a later run.
+    pub is_paused: bool,
     /// Bad records that have been passed, until the engine takes them.
     pub rejects: Vec<BadRow>,
     /// Whether a checkpoint would differ from the last, even if no step was taken.
@@ -136,6 +138,7 @@ impl SourceDriver {
             node,
             goes_first: !how.plan.nodes[node].reads_event_times() && how.plan.feeds_a_table(node),
             is_final: how.mode == Mode::Finite || stored.ended,
+            is_paused: false,
             rejects: Vec::new(),
             has_changed: false,
             mode: how.mode,

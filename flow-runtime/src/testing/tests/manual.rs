@@ -63,7 +63,7 @@ impl Sink for Files {
 
     fn commit(&mut self, checkpoint: u64) -> Result<(), BoxError> {
         let [hidden, shown] = [".", ""].map(|dot| self.directory.join(format!("{dot}{checkpoint}")));
-        Ok(if shown.exists() { Ok(()) } else { fs::rename(hidden, shown) }?)
+        Ok(if hidden.exists() { fs::rename(hidden, shown) } else { Ok(()) }?)
     }
 }
 

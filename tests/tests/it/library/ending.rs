@@ -1,5 +1,7 @@
 //! Finishing, stopping and dropping.
 
+use flow_runtime::connector::{BoxError, Next, Source, SourceContext};
+
 use super::*;
 
 #[test]
@@ -122,4 +124,59 @@ fn a_finished_state_takes_no_more_rows() {
     let (_run, sender, _totals) = start::<Total>(durable(&sandbox), "total");
     sender.send(event(0)).unwrap();
     assert!(sender.wait_for_checkpoint().unwrap_err().to_string().contains("run with .keep_open()"));
+}
+
+#[test]
+fn a_finished_state_refuses_a_row_in_a_run_that_follows() {
+    let sandbox = Sandbox::new();
+    start::<Total>(durable(&sandbox), "total").0.finish().unwrap();
+    let (run, sender, _totals) = start::<Total>(durable(&sandbox).follow(), "total");
+    std::thread::sleep(Duration::from_millis(100));
+    sender.send(event(0)).unwrap();
+    assert!(run.stop().unwrap_err().to_string().contains("has new data"));
+}
+
+/// It never has a row yet, and fails instead if it is told to.
+struct Silent(bool);
+
+impl Source for Silent {
+    type Position = ();
+
+    fn open(&mut self, _: Option<()>, _: &SourceContext) -> Result<(), BoxError> {
+        if self.0 { Err(std::fmt::Error.into()) } else { Ok(()) }
+    }
+
+    fn read(&mut self, _: &SourceContext) -> Result<Next<()>, BoxError> {
+        Ok(Next::Nothing)
+    }
+}
+
+#[derive(FlowRow)]
+struct Other {
+    key: u64,
+}
+
+#[computation(id = "ignore", key = key, spec = false)]
+fn ignore(_: Message<Other>) {}
+
+fn beside(source: Silent) -> (RunHandle, RowSender<Event<'static>>, RowReceiver<Seen>) {
+    let mut options = RunOptions::new().source("other", source);
+    let (sender, seen) = (options.sender("event"), options.receiver("seen"));
+    let app = App::from_code().handlers(Handlers::new().with(see).with(ignore));
+    (app.start(options).unwrap(), sender, seen)
+}
+
+#[test]
+fn a_stop_handles_sent_rows_although_another_input_never_answers() {
+    let (run, sender, seen) = beside(Silent(false));
+    sender.send(event(0)).unwrap();
+    drop(run);
+    assert_eq!(seen.map_while(Result::ok).map(|it| it.id).collect::<Vec<_>>(), [0]);
+}
+
+#[test]
+fn the_error_of_a_source_keeps_its_type() {
+    let (run, _sender, _seen) = beside(Silent(true));
+    let error = run.wait().unwrap_err();
+    assert!(error.connector_error().is_some_and(|it| it.is::<std::fmt::Error>()), "{error}");
 }

@@ -123,3 +123,15 @@ fn a_damaged_file_of_unreceived_rows_is_refused_and_kept() {
         assert!(error.to_string().contains(&name) && sandbox.list("state").contains(&name), "{error}");
     }
 }
+
+#[test]
+fn the_row_in_hand_comes_again_if_the_receiver_is_dropped() {
+    let sandbox = Sandbox::new();
+    let (run, sender, mut seen) = start::<Seen>(durable(&sandbox), "seen");
+    sender.send(event(0)).unwrap();
+    seen.recv().unwrap();
+    drop((seen, run));
+    let (run, _sender, seen) = start::<Seen>(durable(&sandbox), "seen");
+    run.stop().unwrap();
+    assert_eq!(ids(seen), [0]);
+}

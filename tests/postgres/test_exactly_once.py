@@ -137,6 +137,11 @@ def test_two_outputs_share_a_table_only_by_appending(db: Database, program: Prog
     assert db.totals() == sorted(totals(300) + [(number, page, 0) for number, page, _ in totals(300)])
 
 
+def test_namesakes_on_two_servers_are_refused(db: Database, proxy: Proxy, program: Program) -> None:
+    add_visits(program, range(3))
+    assert "cannot tell apart" in program.fails(VISITS, db.output(), db.output(PLAIN, port=proxy.port), *RESUMABLE)
+
+
 def test_an_old_copy_of_the_state_directory_is_refused(db: Database, program: Program) -> None:
     add_visits(program, range(100))
     program.succeeds(VISITS, db.output(), *RESUMABLE)

@@ -105,6 +105,15 @@ def test_a_state_replaces_its_table(db: Database, program: Program) -> None:
         assert db.sql("SELECT * FROM counts ORDER BY page").split() == [f"/{it}|{end // PAGES}" for it in range(PAGES)]
 
 
+def test_a_state_with_a_key_deletes_nothing(db: Database, program: Program) -> None:
+    arguments = (VISITS, f"--output=count={db.url('table=counts&key=page')}", *RESUMABLE)
+    add_visits(program, range(PAGES))
+    program.succeeds(*arguments)
+    db.sql("ALTER TABLE counts ADD note text; INSERT INTO counts VALUES ('/other', 1); UPDATE counts SET note = 'kept'")
+    program.succeeds(*arguments)
+    assert db.sql("SELECT count(note) FROM counts") == str(PAGES + 1)
+
+
 def test_a_table_fills_a_joined_table(db: Database, program: Program) -> None:
     db.sql(
         "CREATE TABLE pages (other point, title varchar(9), page text); INSERT INTO pages VALUES (NULL, 'One', '/1')"

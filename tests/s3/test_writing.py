@@ -49,7 +49,7 @@ def test_without_state_no_partition_stays_if_one_is_refused(program, server, gat
 def test_wrong_outputs_are_refused_before_anything_is_read(program, server, top):
     server.put(f"{top}/used/k=1/theirs.parquet", "rows")
     for source, sink, flags, expected in [
-        ("nothing.jsonl", url(f"{top}/used/"), [], "already holds k=1/theirs.parquet"),
+        ("nothing.jsonl", url(f"{top}/used/"), [BY_TIME], "already holds k=1/theirs.parquet"),
         (url(f"{top}/"), url(f"{top}/out/"), [], "would be read as part of"),
         ("nothing.jsonl", url(f"{top}/a.csv"), DURABLE, f"write csv:{url(top)}/a/"),
         ("nothing.jsonl", url(f"{top}/a.csv"), [BY_TIME], "must be a directory"),

@@ -196,6 +196,10 @@ impl RunPlan {
         let outputs: Vec<_> =
             self.outputs.iter().map(|(_, location)| location).chain(&self.options.reserved).collect();
         connector::check_overlaps(&inputs, &outputs)?;
+        for (content, location) in &self.outputs {
+            let partition = self.partitions.get(content.name()).and_then(|it| location.sample_partition(it));
+            connector::check_overlaps(&inputs, &Vec::from_iter(&partition))?;
+        }
         let is_state = |content: &Content| matches!(content, Content::State { .. });
         connector::check_shared_tables(
             self.outputs.iter().map(|(it, place)| (it.name(), is_state(it), place)),

@@ -64,6 +64,18 @@ impl Location {
         }
     }
 
+    /// One of the directories that a directory or a prefix has when it is partitioned by these columns.
+    pub(crate) fn sample_partition(&self, columns: &[String]) -> Option<Self> {
+        let path: String = columns.iter().map(|column| format!("{column}=VALUE/")).collect();
+        match self {
+            Self::Files(files) if files.is_directory() => {
+                Some(Self::Files(FileLocation { path: files.path.join(path), ..files.clone() }))
+            }
+            Self::S3(prefix) if prefix.is_prefix() => Some(Self::S3(prefix.below(&path))),
+            _ => None,
+        }
+    }
+
     /// Whether it is a standard stream, a pipe or a device, which cannot be exactly once.
     pub(crate) fn is_stream(&self) -> bool {
         match self {

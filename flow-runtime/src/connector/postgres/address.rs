@@ -80,10 +80,13 @@ impl TableAddress {
 
     /// Whether both name one table, as far as that can be told without asking the server.
     pub(super) fn is_same_table(&self, other: &Self) -> bool {
+        (&self.host, self.port) == (&other.host, other.port) && self.is_namesake(other)
+    }
+
+    /// Whether they differ at most in their servers.
+    pub(super) fn is_namesake(&self, other: &Self) -> bool {
         let schemas = [self, other].map(|address| address.schema.as_deref().unwrap_or("public"));
-        (&self.host, self.port, &self.database, &self.table)
-            == (&other.host, other.port, &other.database, &other.table)
-            && schemas[0] == schemas[1]
+        (&self.database, &self.table) == (&other.database, &other.table) && schemas[0] == schemas[1]
     }
 
     fn set(&mut self, name: &str, value: String) -> Result<(), String> {

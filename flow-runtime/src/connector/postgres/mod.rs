@@ -49,6 +49,14 @@ pub(super) fn check_shared_tables(outputs: &[(&str, bool, &TableAddress)]) -> Re
                 other.0, one.0, one.2
             )));
         }
+        // A server may move, so an output's files in the state directory are not named after it.
+        if let Some(other) = outputs[..index].iter().find(|it| it.0 == one.0 && it.2.is_namesake(one.2)) {
+            return Err(Error::Usage(format!(
+                "`{}` goes to {} and to {}, which a state directory cannot tell apart; give one of the tables \
+                 another name",
+                one.0, other.2, one.2
+            )));
+        }
     }
     Ok(())
 }

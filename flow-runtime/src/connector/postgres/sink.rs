@@ -139,9 +139,17 @@ impl TableWriter {
             )
             .into()),
             Some(receipt) => {
-                self.spool = Some(Spool::reopen(&spool_path, receipt.spool_checksum)?);
+                let shown = spool_path.display();
+                let way_out = format!("To go on without those that are not committed, make {shown} an empty file");
+                if spool_path.metadata().is_ok_and(|it| it.len() == 0) {
+                    tracing::warn!("{shown} is empty, so the last checkpoint's rows may be missing");
+                } else {
+                    let spool = Spool::reopen(&spool_path, receipt.spool_checksum);
+                    self.spool = Some(spool.map_err(|error| format!("{error}. Restore its rows. {way_out}"))?);
+                }
                 self.commit(&receipt).map_err(|error| {
-                    format!("{error}. The last checkpoint's rows are kept, and the next run tries again").into()
+                    format!("{error}. The last checkpoint's rows are kept, and the next run tries again. {way_out}")
+                        .into()
                 })
             }
             None => self.retrying(|this, connection| {
@@ -226,7 +234,8 @@ impl TableWriter {
         if self.begin(connection, pending)? {
             return Ok(true);
         }
-        if *self.context.delivery() == Delivery::Replace {
+        // A key asks for an upsert, which leaves the table's other rows and columns alone.
+        if *self.context.delivery() == Delivery::Replace && self.address.key.is_empty() {
             connection.execute(&format!("DELETE FROM {}", self.table.sql()))?;
         }
         let mut batches = self.spool()?.read()?;

@@ -1,13 +1,10 @@
 //! The address of an object, a prefix or a glob in a bucket.
 
 use std::fmt;
-use std::path::Path;
 
 use crate::connector::address::without_password;
-use crate::connector::file::overlap::{check_unmixed, check_unread};
 use crate::connector::file::path::FileLocation;
 use crate::connector::file::read::listing::Selection;
-use crate::connector::file::write::names::sample_part_name;
 use crate::error::Error;
 use crate::format::FileKind;
 
@@ -44,7 +41,12 @@ impl S3Location {
         Ok(Self { bucket: bucket.to_owned(), key: key.to_owned(), forced })
     }
 
-    pub(super) fn is_prefix(&self) -> bool {
+    /// The prefix that is `path` further down.
+    pub(in crate::connector) fn below(&self, path: &str) -> Self {
+        Self { key: format!("{}{path}", self.key), ..self.clone() }
+    }
+
+    pub(in crate::connector) fn is_prefix(&self) -> bool {
         self.key.is_empty() || self.key.ends_with('/')
     }
 
@@ -64,28 +66,6 @@ impl fmt::Display for S3Location {
     }
 }
 
-/// Refuses an output that would overwrite an input or be read as one, and two outputs in one place.
-pub(in crate::connector) fn check_overlaps(
-    inputs: &[&S3Location],
-    outputs: &[&S3Location],
-) -> Result<(), Error> {
-    for (index, output) in outputs.iter().enumerate() {
-        let (path, is_beside) =
-            (Path::new(&output.key), |other: &&&S3Location| other.bucket == output.bucket);
-        for other in outputs[..index].iter().filter(is_beside) {
-            check_unmixed((other, other.key.as_ref()), (output, path))?;
-        }
-        let written = match output.is_prefix() {
-            true => path.join(sample_part_name(output.kind_in_prefix())),
-            false => path.to_owned(),
-        };
-        for input in inputs.iter().filter(is_beside) {
-            check_unread((output, &written), (input, &input.selection()?), &[])?;
-        }
-    }
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -99,26 +79,6 @@ mod tests {
         {
             let message = S3Location::parse(address, None).unwrap_err().to_string();
             assert!(message.starts_with("s3://") && !message.contains("hunter2"), "{message}");
-        }
-    }
-
-    #[test]
-    fn places_overlap_as_files_do() {
-        let check = |input: &str, outputs: [&str; 2]| {
-            let parse = |key| S3Location::parse(&format!("s3://{key}"), None).unwrap();
-            check_overlaps(&[&parse(input)], &outputs.map(parse).each_ref())
-                .map_err(|error| error.to_string())
-        };
-        check("b/in/", ["b/in2/", "c/in/"]).unwrap();
-        check("b/*.csv", ["b/out/", "b/out.parquet"]).unwrap();
-        for (input, outputs, harm) in [
-            ("b/a.csv", ["b/a.csv", "c"], "overwrite"),
-            ("b", ["b/out/", "c"], "be read as part of"),
-            ("b/in", ["c", "b/in/out.csv"], "be read as part of"),
-            ("b/**/*.parquet", ["b/out/", "c"], "be read as part of"),
-            ("c", ["b/out/", "b/out/a.csv"], "would mix"),
-        ] {
-            assert!(check(input, outputs).unwrap_err().contains(harm), "{input}");
         }
     }
 }

@@ -8,6 +8,7 @@ mod client;
 #[cfg(feature = "s3")]
 mod failure;
 mod location;
+mod overlap;
 #[cfg(feature = "s3")]
 mod read;
 #[cfg(feature = "s3")]
@@ -16,7 +17,7 @@ mod write;
 #[cfg(not(feature = "s3"))]
 pub(super) use self::absent::{open_sink, open_source};
 pub(crate) use self::location::S3Location;
-pub(super) use self::location::check_overlaps;
+pub(super) use self::overlap::check_overlaps;
 #[cfg(feature = "s3")]
 pub(super) use self::{read::open_source, write::open_sink};
 

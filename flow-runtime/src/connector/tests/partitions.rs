@@ -115,7 +115,8 @@ fn partitions_of_another_run_or_of_other_columns_are_refused() {
     assert_mentions(&open(by("k"), "you", 2).unwrap(), &["k=1/part-0000000002", "did not write"]);
     assert_mentions(&open(by("k"), "me", 1).unwrap(), &["newer"]);
     assert_mentions(&open(by("n"), "me", 2).unwrap(), &["not partitioned as"]);
-    assert_mentions(&open(FileOptions::default(), "me", 2).unwrap(), &["not partitioned as"]);
+    // An output with no partitions has never looked into its directories.
+    assert_eq!(open(FileOptions::default(), "me", 2), None);
 }
 
 #[test]

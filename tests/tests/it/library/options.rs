@@ -182,3 +182,16 @@ fn sources_and_sinks_are_given_as_values_or_by_a_scheme() {
     app.start(options).unwrap().finish().unwrap();
     assert_eq!(Vec::from_iter(totals.try_iter().map(|total| total.events)), [321, 321]);
 }
+
+#[test]
+fn partitions_that_an_input_would_read_are_refused() {
+    let sandbox = Sandbox::new();
+    let options = || {
+        RunOptions::new()
+            .input("event", sandbox.path("lake/*/*.parquet"))
+            .output("total", sandbox.path("lake/"))
+    };
+    let refusal = |options| app().start(options).err().map(|error| error.to_string()).unwrap_or_default();
+    assert!(refusal(options().partition_by("total", ["key"])).contains("would be read as part of"));
+    assert!(!refusal(options()).contains("would be read as part of"));
+}

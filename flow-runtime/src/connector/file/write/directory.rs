@@ -43,7 +43,9 @@ impl OutputDirectory {
             let path = format!("{partition}{name}");
             let is_directory = || self.path.join(&path).symlink_metadata().is_ok_and(|it| it.is_dir());
             match partition_key(&name) {
-                Some(_) if is_directory() => self.refuse_foreign_parts(&format!("{path}/"))?,
+                Some(_) if self.names.is_partitioned() && is_directory() => {
+                    self.refuse_foreign_parts(&format!("{path}/"))?
+                }
                 _ => self.names.check_existing(self.path.display(), &path)?,
             }
         }

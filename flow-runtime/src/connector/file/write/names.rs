@@ -35,6 +35,10 @@ impl PartNames {
         Self { kind, owner, committed, partition_by: options.partition_by.clone() }
     }
 
+    pub(super) fn is_partitioned(&self) -> bool {
+        !self.partition_by.is_empty()
+    }
+
     /// The part's path below the output. In each directory, names sort in the order of writing.
     pub(in crate::connector) fn path<File>(&self, number: u64, part: &Part<File>) -> String {
         let owner = self.owner.as_ref().map(|owner| format!("-{owner}")).unwrap_or_default();
@@ -48,6 +52,10 @@ impl PartNames {
         let name = directories.pop().unwrap_or_default();
         let keys = directories.iter().map(|directory| Some(partition_key(directory)?.to_owned()));
         let Some(keys) = keys.collect::<Option<Vec<_>>>() else { return Ok(()) };
+        // Below an output with no partitions, directories are its consumers' own, who may sort its parts into them.
+        if !self.is_partitioned() && !keys.is_empty() {
+            return Ok(());
+        }
         let whose = match self.number_of(name) {
             Some(number) if number > self.committed => {
                 "which is newer than the state directory's last checkpoint"

@@ -152,8 +152,10 @@ impl ObjectListing {
     fn check_resumed(&mut self, found: &FoundObjects, changes: &mut Changes) -> Result<(), Error> {
         let mut resumed = Vec::from_iter(std::mem::take(&mut self.resumed));
         resumed.sort_unstable_by(|(left, _), (right, _)| left.cmp(right));
+        // One that this run skips for its name is still there, and must not be taken for removed.
+        let skipped: HashSet<_> = found.unknown.iter().filter(|_| !resumed.is_empty()).collect();
         for (url, position) in resumed {
-            let is_input = self.places.iter().any(|place| place.covers(&url));
+            let is_input = !skipped.contains(&url) && self.places.iter().any(|place| place.covers(&url));
             let is_finished = position.as_ref().is_some_and(ObjectPosition::is_end);
             match (found.objects.get(&url), position) {
                 (Some((object, ..)), Some(position)) if position.version != ObjectVersion::of(object) => {

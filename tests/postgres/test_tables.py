@@ -145,3 +145,9 @@ def test_a_bad_row_of_a_table_can_be_set_aside(db: Database, program: Program) -
     program.succeeds(*arguments, "--rejects=rejects.jsonl")
     assert db.totals() == totals(2)
     assert "/9" in json.loads((program.directory / "rejects.jsonl").read_text())["raw"]
+
+
+def test_a_resumed_run_warns_that_a_new_table_lacks_earlier_rows(db: Database, program: Program) -> None:
+    add_visits(program, range(3))
+    assert "earlier runs" not in program.succeeds(VISITS, db.output(), *RESUMABLE)
+    assert "earlier runs" in program.succeeds(VISITS, db.output("table=other"), *RESUMABLE)

@@ -106,6 +106,12 @@ impl TableWriter {
                 connection.begin()?;
                 TableLoad::begin(&connection, &table, schema.to_stored_arrow(), key)?.finish(&connection)?;
                 connection.execute("ROLLBACK")?;
+            } else if let Delivery::Durable { checkpoint: 1.., .. } = context.delivery() {
+                tracing::warn!(
+                    "{address} does not exist, and is created without the rows of `{}` that earlier runs wrote; if \
+                     that is not meant, stop and check its name",
+                    context.name()
+                );
             }
             Ok((connection, table))
         })?;

@@ -138,7 +138,8 @@ impl TableLoad {
         self.merge_statement.iter().try_for_each(|merge| connection.execute(merge)).map_err(|error| {
             match error.downcast_ref::<Refusal>() {
                 Some(Refusal { code: SqlState::INVALID_COLUMN_REFERENCE, .. }) => {
-                    "`key` needs a primary key or a unique index on exactly those columns of the table".into()
+                    "`key` needs a primary key or a unique index on exactly those columns of the table; create one, name the \
+                     columns of one that it has, or drop the table so that it is made anew".into()
                 }
                 _ => error,
             }

@@ -44,7 +44,9 @@ pub(crate) use hook::{Shared, field_names};
 pub(crate) use input_rows::InputRows;
 #[cfg(feature = "companion")]
 pub(crate) use limit::CallLimit;
-pub(crate) use order::{RANK_BITS, Turn};
+pub(crate) use order::RANK_BITS;
+#[cfg(feature = "companion")]
+pub(crate) use order::Turn;
 pub(crate) use pipeline::Pipeline;
 #[cfg(feature = "companion")]
 pub(crate) use pipeline::{load_resource, resource_parameters};

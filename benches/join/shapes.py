@@ -41,11 +41,11 @@ def sql(statement: str) -> list[str | Path]:
     return [sys.executable, "-c", "import duckdb, sys; duckdb.execute(sys.argv[1]).fetchall()", statement]
 
 
-def quoted(path: Path) -> str:
+def quoted(path: Path | str) -> str:
     return "'" + str(path).replace("'", "''") + "'"
 
 
-def totals(source: Path) -> str:
+def totals(source: Path | str) -> str:
     columns = "key, count(*)::UBIGINT AS rows, sum(value + strlen(payload))::UBIGINT AS sum"
     return f"SELECT {columns} FROM {quoted(source)} GROUP BY key"
 

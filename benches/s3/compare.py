@@ -1,4 +1,4 @@
-"""S3 input from SeaweedFS, against a plain download of the same objects and the same job on local files."""
+"""S3 input from SeaweedFS, against DuckDB, a plain download of the same objects, and the same job on local files."""
 
 import argparse
 import signal
@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from measure import TARGET, WORK, Contender, files, race, run, table
-from shapes import SPECS, check, quoted, sql
+from shapes import SPECS, check, quoted, sql, totals
 
 SCRIPTS = Path(__file__).resolve().parent.parent.parent / "scripts"
 COLUMNS = "'key' || hash(i) % 1000 AS key, i % 100 AS value, md5(i::TEXT) || '/' || i AS payload"
@@ -49,31 +49,44 @@ def download(directory: Path, form: str, variables: dict[str, str]) -> Contender
     return Contender("download", command, [])
 
 
+def duckdb(directory: Path, form: str, result: Path, variables: dict[str, str]) -> Contender:
+    """conda-forge's build, whose extension for S3 has no signature of DuckDB's makers."""
+    names = {"KEY_ID": "AWS_ACCESS_KEY_ID", "SECRET": "AWS_SECRET_ACCESS_KEY", "REGION": "AWS_REGION"}
+    settings = [f"{setting} getenv('{name}')" for setting, name in names.items()]
+    settings.append(f"ENDPOINT {quoted(variables['AWS_ENDPOINT_URL'].removeprefix('http://'))}")
+    secret = f"CREATE SECRET (TYPE s3, URL_STYLE 'path', USE_SSL false, {', '.join(settings)})"
+    query = f"COPY ({totals(f's3://flow/{directory.name}/*.{form}')}) TO {quoted(result)}"
+    script = f"SET autoinstall_known_extensions = false; LOAD httpfs; {secret}; {query}"
+    return Contender("DuckDB", [WORK / "duckdb/bin/duckdb", "-unsigned", "-c", script], [], variables)
+
+
 def compare(arguments: argparse.Namespace, variables: dict[str, str]) -> None:
     lines, result = [], WORK / "totals.parquet"
     flow = [arguments.program, "run", f"--config={SPECS}/text.yson", f"--output=total={result}"]
-    for form in ("csv", "parquet"):
+    for form in arguments.formats:
         for objects in arguments.objects:
             directory = generate(form, arguments.rows, objects)
             upload(directory, variables)
             contenders = [
                 Contender("from S3", [*flow, f"--input=text=s3://flow/{directory.name}/"], [], variables),
                 Contender("from files", [*flow, f"--input=text={directory}/"], files(directory, form)),
+                duckdb(directory, form, result, variables),
             ]
             costs = race(contenders, arguments.rounds, partial(check, directory / f"*.{form}", result))
             costs |= race([download(directory, form, variables)], arguments.rounds, lambda: None)
             megabytes = sum(path.stat().st_size for path in files(directory, form)) / 1e6
             rates = [f"{megabytes / cost.seconds:.0f}" for cost in costs.values()]
-            share, memory = costs["download"].seconds / costs["from S3"].seconds, costs["from S3"].megabytes
-            lines.append([form, str(objects), f"{megabytes:.0f}", *rates, f"{share:.0%}", f"{memory:.0f}"])
-    rates = ["From S3, MB/s", "From files, MB/s", "Download, MB/s"]
-    table(["Format", "Objects", "MB", *rates, "S3 against download", "Memory from S3, MB"], lines)
+            ratio, memory = costs["DuckDB"].seconds / costs["from S3"].seconds, costs["from S3"].megabytes
+            lines.append([form, str(objects), f"{megabytes:.0f}", *rates, f"{ratio:.2f}", f"{memory:.0f}"])
+    rates = ["From S3, MB/s", "From files, MB/s", "DuckDB, MB/s", "Download, MB/s"]
+    table(["Format", "Objects", "MB", *rates, "S3 against DuckDB", "Memory from S3, MB"], lines)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--objects", type=int, nargs="+", default=[1, 20, 1000])
+    parser.add_argument("--formats", nargs="+", choices=["csv", "parquet"], default=["csv", "parquet"])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--program", type=Path, default=TARGET / "release/flow-shapes")
     arguments = parser.parse_args()

@@ -10,7 +10,7 @@ pub fn bands(price: u64) -> [usize; 2] {
 #[derive(FlowRow, Default)]
 pub struct Seen([(Count, Distinct<u64>, Distinct<u64>); 4]);
 
-#[derive(FlowRow)]
+#[derive(FlowRow, Default)]
 pub struct Counts {
     bids: u64,
     bids_low: u64,
@@ -37,23 +37,10 @@ impl Seen {
     }
 
     pub fn counts(&self) -> Counts {
-        let [bids, bids_low, bids_mid, bids_high] = self.0.each_ref().map(|band| band.0.get());
-        let [bidders, bidders_low, bidders_mid, bidders_high] = self.0.each_ref().map(|band| band.1.get());
-        let [auctions, auctions_low, auctions_mid, auctions_high] =
-            self.0.each_ref().map(|band| band.2.get());
-        Counts {
-            bids,
-            bids_low,
-            bids_mid,
-            bids_high,
-            bidders,
-            bidders_low,
-            bidders_mid,
-            bidders_high,
-            auctions,
-            auctions_low,
-            auctions_mid,
-            auctions_high,
-        }
+        let (bands, mut c) = (self.0.each_ref(), Counts::default());
+        [c.bids, c.bids_low, c.bids_mid, c.bids_high] = bands.map(|band| band.0.get());
+        [c.bidders, c.bidders_low, c.bidders_mid, c.bidders_high] = bands.map(|band| band.1.get());
+        [c.auctions, c.auctions_low, c.auctions_mid, c.auctions_high] = bands.map(|band| band.2.get());
+        c
     }
 }

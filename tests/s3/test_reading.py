@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
+from gateway import Gateway
 from hits import encoded, hits, on_disk, table, url
 from program import DURABLE, copy
 from s3_server import SECRET
@@ -61,6 +62,23 @@ def test_a_listing_has_several_pages(program, server, top):
         list(pool.map(lambda at: server.put(f"{top}/{at:04}.csv", encoded(parts[at])), range(len(parts))))
     program.succeeds(*copy(url(f"{top}/"), OUT))
     assert written(program) == sorted(sum(parts, []))
+
+
+def test_many_objects_with_no_event_time_are_downloaded_once_and_in_order(enrich, server, top):
+    parts = [range(at * 30_000, at * 30_000 + (0 if at == 3 else 30_000)) for at in range(20)]
+    contents = ["".join(f"{line}\n" for line in ["key", *part]) for part in parts]
+    for at, content in enumerate(contents):
+        server.put(f"{top}/{at:02}.csv", content)
+    (enrich.directory / "names.csv").write_text("key,name\n")
+    arguments = [f"--input=event={url(top)}/", "--input=/reference=names.csv", "--output=event=csv:out/", *DURABLE]
+    with Gateway(server.port) as gateway:
+        enrich.environment |= server.variables(gateway.server_port)
+        for _ in range(2):
+            enrich.succeeds(*arguments)
+        starts = [call.path for call in gateway.calls if call.path.endswith(".csv") and call.offset == 0]
+    assert len(starts) == len(set(starts)) == len(parts)
+    lines = [line for path in sorted(enrich.directory.glob("out/*")) for line in path.read_text().splitlines()[1:]]
+    assert lines == [str(key) for part in parts for key in part]
 
 
 def test_only_the_wanted_columns_of_parquet_are_downloaded(program, server, gateway, top):

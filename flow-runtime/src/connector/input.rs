@@ -130,6 +130,11 @@ pub(crate) trait Partition: Send + Sync {
     /// Whether its reader may be dropped when it has nothing to do, and another opened at its position.
     fn is_seekable(&self) -> bool;
 
+    /// Whether a look at its first records is so costly that it is spared unless it is needed.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
     /// About how much memory an open reader holds, if it is cheap to drop one midway in order to free that.
     fn reader_bytes(&self) -> Option<usize> {
         None

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use bytes::Bytes;
 
 use super::columnar::TableLayout;
 use crate::panics;
@@ -59,6 +60,11 @@ pub(crate) trait ByteRanges: Send + Sync {
 
     /// Reads `length` bytes, or fewer where the data ends.
     fn bytes_at(&self, offset: u64, length: usize) -> io::Result<Vec<u8>>;
+
+    /// As [`Self::bytes_at`], with no copy if the bytes are in memory already.
+    fn shared_at(&self, offset: u64, length: usize) -> io::Result<Bytes> {
+        self.bytes_at(offset, length).map(Bytes::from)
+    }
 
     /// Starts loading bytes that will be read soon, so that no worker waits for them.
     fn fetch(&self, bytes: Range<u64>);

@@ -239,6 +239,10 @@ impl Partition for SourcePartition {
         self.size.is_some()
     }
 
+    fn is_remote(&self) -> bool {
+        self.size.is_some()
+    }
+
     fn reader_bytes(&self) -> Option<usize> {
         self.size.map(|_| READER_BYTES)
     }

@@ -38,6 +38,12 @@ impl BatchDecoder {
             && !node.program.as_ref().is_some_and(|it| it.has_batch_handler())
     }
 
+    /// Whether a partition's first records have anything to tell: its event time, or the input's columns.
+    pub(super) fn needs_peeks(&self) -> bool {
+        let node = self.node();
+        node.program.is_some() || node.spec.assigner.is_some() || node.source_schema.is_none()
+    }
+
     /// An empty shard whose state nobody keeps, if there is a handler.
     pub(super) fn new_shard(&self) -> Option<Shard> {
         self.node().program.as_ref().map(|program| Shard::new(&self.plan, self.node, program, false))

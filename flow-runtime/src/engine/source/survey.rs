@@ -44,6 +44,18 @@ impl SourceDriver {
         let (pace, had_ended) =
             (self.partitions.pace(ordinal, context.pool.workers()), self.partitions.had_ended);
         let cursor = self.partitions.get_mut(ordinal);
+        // One of many would be closed after the look, and its start be downloaded and decoded twice.
+        if is_one_of_many
+            && cursor.partition.is_remote()
+            && cursor.is_fresh()
+            && !cursor.was_read_to_end
+            && !had_ended
+            && !context.decoder.needs_peeks()
+        {
+            self.partitions.set(ordinal, PartitionStatus::Active, context.decoder.started_at);
+            self.has_changed = true;
+            return Ok(false);
+        }
         let (mut status, mut first_time) = (PartitionStatus::Active, 0);
         for records in cursor.peeks(&context.decoder) {
             cursor.skip_empty(&mut self.rejects);

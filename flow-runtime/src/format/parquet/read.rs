@@ -315,8 +315,8 @@ impl ChunkReader for RangeReader {
 
     fn get_bytes(&self, offset: u64, length: usize) -> Result<Bytes, ParquetError> {
         let is_inside = offset.saturating_add(length as u64) <= self.size;
-        match is_inside.then(|| self.bytes.bytes_at(offset, length)).transpose()? {
-            Some(bytes) if bytes.len() == length => Ok(bytes.into()),
+        match is_inside.then(|| self.bytes.shared_at(offset, length)).transpose()? {
+            Some(bytes) if bytes.len() == length => Ok(bytes),
             _ => Err(ParquetError::EOF("a part lies past the end of the file".to_owned())),
         }
     }

@@ -271,6 +271,17 @@ impl ByteRanges for ObjectBytes {
         self.append(offset, length, &mut bytes).map(|()| bytes)
     }
 
+    fn shared_at(&self, offset: u64, length: usize) -> io::Result<Bytes> {
+        let end = offset.saturating_add(length as u64).min(self.version.size);
+        match self.downloads_of(offset..end).next().filter(|first| end <= first.range.end) {
+            Some(only) => {
+                let start = only.range.start;
+                Ok(self.wait(&only)?.slice((offset - start) as usize..(end - start) as usize))
+            }
+            None => self.bytes_at(offset, length).map(Bytes::from),
+        }
+    }
+
     /// [`Self::begin_row_group`] says more.
     fn fetch(&self, _bytes: Range<u64>) {}
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 /// A file goes to the disk in parts of this size. That leaves its sync little to wait for, and lets the system reuse
 /// a few pages of cache, where fresh ones are costly in a virtual machine.
-pub(crate) const WRITE_BACK_BYTES: u64 = 8 << 20;
+const WRITE_BACK_BYTES: u64 = 8 << 20;
 
 pub(crate) trait Disk: Send + Sync {
     /// Opens the file, or creates it, cut to `length` bytes and ready to write there.
@@ -33,6 +33,34 @@ pub(crate) trait DiskFile: Write + Send {
     /// Suggests starting to store what was written, and dropping from the page cache what is stored already.
     /// It promises nothing: only [`Self::sync`] makes bytes durable, or reports that storing them failed.
     fn write_back(&mut self) {}
+}
+
+/// Writes to a file, and has it written back after each [`WRITE_BACK_BYTES`].
+pub(crate) struct WriteBack<'a> {
+    file: &'a mut dyn DiskFile,
+    size: u64,
+}
+
+impl<'a> WriteBack<'a> {
+    /// The file has `size` bytes already.
+    pub(crate) fn at(file: &'a mut dyn DiskFile, size: u64) -> Self {
+        Self { file, size }
+    }
+}
+
+impl Write for WriteBack<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let (count, parts) = (self.file.write(bytes)?, self.size / WRITE_BACK_BYTES);
+        self.size += count as u64;
+        if self.size / WRITE_BACK_BYTES > parts {
+            self.file.write_back();
+        }
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
 }
 
 pub(crate) struct RealDisk;
@@ -131,4 +159,45 @@ impl DiskFile for File {
 /// The parent of a bare name is the empty path, which the system does not take for `.`.
 pub(crate) fn or_current(path: &Path) -> &Path {
     if path.as_os_str().is_empty() { Path::new(".") } else { path }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::{Sender, channel};
+
+    use super::*;
+
+    /// Takes at most 3 MiB at a time, and reports its size whenever it is written back.
+    struct Spy(usize, Sender<usize>);
+
+    impl Write for Spy {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            let count = bytes.len().min(3 << 20);
+            self.0 += count;
+            Ok(count)
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    impl DiskFile for Spy {
+        fn sync(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+
+        fn write_back(&mut self) {
+            self.1.send(self.0).unwrap();
+        }
+    }
+
+    #[test]
+    fn a_file_is_written_back_once_for_each_part() {
+        let (sender, sizes) = channel();
+        let mut spy = Spy(0, sender);
+        let mut file = WriteBack::at(&mut spy, 0);
+        file.write_all(&vec![0; 23 << 20]).unwrap();
+        assert_eq!((file.size, sizes.try_iter().collect::<Vec<_>>()), (23 << 20, vec![9 << 20, 18 << 20]));
+    }
 }

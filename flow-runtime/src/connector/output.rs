@@ -44,8 +44,9 @@ pub enum Delivery {
     },
 }
 
-/// What a checkpoint keeps so that a publication that was cut short can be finished.
-pub(crate) type Receipt = bytes::Bytes;
+/// What a checkpoint keeps so that a publication that was cut short can be finished. It may hold all the rows of a
+/// checkpoint, so it comes in parts, which are stored end to end.
+pub(crate) type Receipt = Vec<bytes::Bytes>;
 
 /// Opening one changes nothing, so that a refused run leaves no trace. Dropping it removes what it wrote and did
 /// not stage.

@@ -238,7 +238,7 @@ struct PreparedRows {
 impl Staged for PreparedRows {
     fn sync(&mut self) -> Result<Receipt, Error> {
         let receipt = self.receipt.take().or_else(|| self.prepared.recv().ok());
-        Ok(self.receipt.insert(receipt.ok_or_else(|| self.thread.state.error())?).clone().into_bytes().into())
+        Ok(vec![self.receipt.insert(receipt.ok_or_else(|| self.thread.state.error())?).clone().into()])
     }
 
     fn publish(mut self: Box<Self>) -> Result<(), Error> {

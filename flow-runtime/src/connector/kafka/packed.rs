@@ -1,12 +1,14 @@
-//! Records in one buffer, as checkpoints hold them.
+//! Records as checkpoints hold them.
 //!
 //! A part is its length in four little-endian bytes, and then its bytes; the largest length stands for null. A record
 //! is two parts, its key and its value. Before them may stand the next largest length, and two more parts: the
 //! timestamp, and the headers. Those are a name and a value for each, as parts too.
 
+use std::iter;
+
 use bytes::Bytes;
 
-use crate::connector::output::Encoded;
+use crate::connector::output::{Encoded, Receipt};
 
 const NULL: u32 = u32::MAX;
 const TIMESTAMP_AND_HEADERS: [u8; 4] = (u32::MAX - 1).to_le_bytes();
@@ -14,10 +16,12 @@ const TIMESTAMP_AND_HEADERS: [u8; 4] = (u32::MAX - 1).to_le_bytes();
 pub(super) type RecordPart<'a> = Option<&'a [u8]>;
 
 #[derive(Default)]
-pub(super) struct PackedRecords<B = Vec<u8>>(B);
+pub(super) struct PackedRecords(Vec<u8>);
 
-/// Records that share their memory with a receipt.
-pub(super) type SharedRecords = PackedRecords<Bytes>;
+/// The records of a checkpoint, which may be very many. They stay in the buffers that they were encoded into, and share
+/// those with the receipt.
+#[derive(Default)]
+pub(super) struct SharedRecords(Vec<Bytes>);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct PackedRecord<'a> {
@@ -46,25 +50,8 @@ impl PackedRecords {
         Some(Self(bytes.to_vec()))
     }
 
-    /// Returns the records, and `head` followed by them. They may be very many, so the two share one buffer.
-    pub(super) fn share(mut self, head: &[u8]) -> (SharedRecords, Bytes) {
-        self.0.splice(..0, head.iter().copied());
-        let whole = Bytes::from(self.0);
-        (PackedRecords(whole.slice(head.len()..)), whole)
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// Takes the records out, and leaves room for as many again, so that the next are not copied as they grow.
-    pub(super) fn take(&mut self) -> Self {
-        let room = self.0.len() + self.0.len() / 4;
-        Self(std::mem::replace(&mut self.0, Vec::with_capacity(room)))
-    }
-
-    pub(super) fn append(&mut self, other: &Self) {
-        self.0.extend_from_slice(&other.0);
+    pub(super) fn records(&self) -> impl Iterator<Item = PackedRecord<'_>> {
+        records_in(&self.0)
     }
 
     pub(super) fn push(&mut self, PackedRecord { key, value, milliseconds, headers }: PackedRecord<'_>) {
@@ -79,19 +66,40 @@ impl PackedRecords {
 
 impl From<PackedRecords> for SharedRecords {
     fn from(records: PackedRecords) -> Self {
-        Self(records.0.into())
+        let mut shared = Self::default();
+        shared.append(records);
+        shared
     }
 }
 
-impl<B: AsRef<[u8]>> PackedRecords<B> {
-    pub(super) fn as_bytes(&self) -> &[u8] {
-        self.0.as_ref()
+impl SharedRecords {
+    pub(super) fn append(&mut self, PackedRecords(mut bytes): PackedRecords) {
+        if !bytes.is_empty() {
+            bytes.shrink_to_fit();
+            self.0.push(bytes.into());
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.0.iter().map(Bytes::len).sum()
+    }
+
+    /// `head`, followed by the records.
+    pub(super) fn receipt(&self, head: String) -> Receipt {
+        iter::once(head.into()).chain(self.0.iter().cloned()).collect()
     }
 
     pub(super) fn records(&self) -> impl Iterator<Item = PackedRecord<'_>> {
-        let mut rest = self.as_bytes();
-        std::iter::from_fn(move || take_record(&mut rest))
+        self.0.iter().flat_map(|bytes| records_in(bytes))
     }
+}
+
+fn records_in(mut bytes: &[u8]) -> impl Iterator<Item = PackedRecord<'_>> {
+    iter::from_fn(move || take_record(&mut bytes))
 }
 
 impl PackedRecord<'_> {
@@ -102,7 +110,7 @@ impl PackedRecord<'_> {
 
 impl<'a> PackedHeaders<'a> {
     pub(super) fn iter(mut self) -> impl Iterator<Item = (&'a [u8], RecordPart<'a>)> {
-        std::iter::from_fn(move || Some((take_part(&mut self.0)??, take_part(&mut self.0)?)))
+        iter::from_fn(move || Some((take_part(&mut self.0)??, take_part(&mut self.0)?)))
     }
 }
 
@@ -145,9 +153,9 @@ fn a_record_with_no_timestamp_or_header_is_as_format_version_1_stored_it() {
         plain,
     ];
     added.into_iter().for_each(|record| packed.push(record));
-    let again = PackedRecords::from_bytes(packed.as_bytes()).unwrap();
+    let again = PackedRecords::from_bytes(&packed.0).unwrap();
     let empty = PackedRecord { value: Some(b""), ..PackedRecord::default() };
     assert_eq!(Vec::from_iter(again.records()), [&[plain, empty][..], &added].concat());
-    assert!(again.as_bytes().ends_with(&released[..11]));
-    assert!(PackedRecords::from_bytes(&packed.as_bytes()[..released.len() + 4]).is_none());
+    assert!(again.0.ends_with(&released[..11]));
+    assert!(PackedRecords::from_bytes(&packed.0[..released.len() + 4]).is_none());
 }

@@ -72,7 +72,7 @@ fn recovery_publishes_what_was_committed_and_removes_the_rest() {
     first.sync().unwrap();
     first.publish().unwrap();
     sink.committed();
-    let receipt = staged(&mut *sink, 2, 2).sync().unwrap();
+    let receipt = staged(&mut *sink, 2, 2).sync().unwrap().concat();
     staged(&mut *sink, 3, 3).sync().unwrap();
     drop(sink);
     // A killed process leaves the file that it was writing.
@@ -95,7 +95,7 @@ fn a_damaged_staged_file_is_not_published() {
     let folder = TestFolder::new();
     let mut sink = open(&folder.location("out/"), durable(0)).unwrap();
     sink.recover(None).unwrap();
-    let receipt = staged(&mut *sink, 1, 1).sync().unwrap();
+    let receipt = staged(&mut *sink, 1, 1).sync().unwrap().concat();
     drop(sink);
     folder.write(&format!("out/{}", folder.names("out")[0]), "PAR1");
     let refused = open(&folder.location("out/"), durable(1)).unwrap().recover(Some(&receipt));

@@ -9,7 +9,7 @@ use std::sync::mpsc::{Receiver, Sender};
 use super::directory::{StateDirectory, segment_path};
 use super::frame::{self, Frame, HEADER_BYTES};
 use super::log::Segment;
-use crate::disk::WRITE_BACK_BYTES;
+use crate::disk::WriteBack;
 use crate::error::Error;
 
 pub(super) struct Append {
@@ -46,11 +46,7 @@ pub(super) fn write_all(directory: &StateDirectory, appends: Receiver<Append>) -
                 file.write_all(&frame::header(frame::SEGMENT))?;
             }
             while let Some(append) = appends.next_if(|it| it.segment.number == segment.number) {
-                let (start, bytes) = (append.segment.bytes, append.frame.bytes());
-                file.write_all(bytes)?;
-                if start % WRITE_BACK_BYTES + bytes.len() as u64 >= WRITE_BACK_BYTES {
-                    file.write_back();
-                }
+                WriteBack::at(&mut *file, append.segment.bytes).write_all(append.frame.bytes())?;
             }
             Ok(file)
         });

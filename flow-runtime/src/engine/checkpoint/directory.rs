@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::frame::{self, Frame, FrameReader, damaged};
 use super::log::Segment;
 use super::manifest::{Manifest, StoredComputation};
-use crate::disk::{Disk, DiskFile};
+use crate::disk::{Disk, DiskFile, WriteBack};
 use crate::error::Error;
 use crate::setting::Setting;
 
@@ -57,7 +57,7 @@ impl StateDirectory {
     pub(super) fn commit(&self, manifest: &Manifest) -> Result<(), Error> {
         let (next, path) = (self.path.join(NEXT_MANIFEST), self.path.join(MANIFEST));
         let written = self.disk.open_at(&next, 0).and_then(|mut file| {
-            manifest.write(&mut file)?;
+            manifest.write(&mut WriteBack::at(&mut *file, 0))?;
             file.sync()
         });
         written.map_err(Error::io("write", &next))?;

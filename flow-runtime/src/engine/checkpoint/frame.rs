@@ -18,8 +18,13 @@ pub(super) fn header(magic: &[u8; 8]) -> Vec<u8> {
 }
 
 /// What stands before the payload in a frame.
-pub(super) fn prefix(payload: &[u8]) -> Vec<u8> {
-    [&(payload.len() as u64).to_le_bytes()[..], &crc32fast::hash(payload).to_le_bytes()].concat()
+pub(super) fn prefix(parts: &[impl AsRef<[u8]>]) -> Vec<u8> {
+    let (mut length, mut checksum) = (0, crc32fast::Hasher::new());
+    for part in parts.iter().map(AsRef::as_ref) {
+        length += part.len() as u64;
+        checksum.update(part);
+    }
+    [&length.to_le_bytes()[..], &checksum.finalize().to_le_bytes()].concat()
 }
 
 pub(super) struct Frame(Vec<u8>);
@@ -34,7 +39,7 @@ impl Frame {
         bytes.resize(PREFIX_BYTES, 0);
         write(&mut bytes)?;
         let (start, payload) = bytes.split_at_mut(PREFIX_BYTES);
-        start.copy_from_slice(&prefix(payload));
+        start.copy_from_slice(&prefix(&[payload]));
         Ok(Self(bytes))
     }
 

@@ -164,12 +164,11 @@ impl Manifest {
 
     /// A receipt may hold all the rows of a checkpoint, so it is not copied on its way.
     pub(super) fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let (json, mut out) = (serde_json::to_vec(self)?, BufWriter::with_capacity(64 << 10, out));
+        let (json, mut out) = ([serde_json::to_vec(self)?.into()], BufWriter::with_capacity(64 << 10, out));
         out.write_all(&frame::header(frame::MANIFEST))?;
-        for payload in std::iter::once(&json[..]).chain(self.staged.iter().map(|output| &output.receipt[..]))
-        {
-            out.write_all(&frame::prefix(payload))?;
-            out.write_all(payload)?;
+        for parts in std::iter::once(&json[..]).chain(self.staged.iter().map(|output| &output.receipt[..])) {
+            out.write_all(&frame::prefix(parts))?;
+            parts.iter().try_for_each(|part| out.write_all(part))?;
         }
         out.into_inner().map(drop).map_err(|error| error.into_parts().0)
     }
@@ -181,7 +180,7 @@ impl Manifest {
         };
         let mut manifest: Self = serde_json::from_slice(&payload()?).map_err(|error| damaged(path, error))?;
         for output in &mut manifest.staged {
-            output.receipt = payload()?;
+            output.receipt = vec![payload()?];
         }
         if frames.next()?.is_some() {
             return Err(damaged(path, "it goes on after its end"));

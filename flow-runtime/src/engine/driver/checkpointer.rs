@@ -152,10 +152,16 @@ impl Checkpointer {
                     staged.name, staged.place
                 )));
             };
-            receipts[at] = Some(&staged.receipt[..]);
+            receipts[at] = Some(match &staged.receipt[..] {
+                [whole] => whole.clone(),
+                parts => parts.concat().into(),
+            });
         }
         directory.recover(&self.manifest)?;
-        writers.iter().zip(receipts).try_for_each(|((writer, _), receipt)| writer.recover(receipt))?;
+        writers
+            .iter()
+            .zip(receipts)
+            .try_for_each(|((writer, _), receipt)| writer.recover(receipt.as_deref()))?;
         if self.is_new {
             self.commit(false, sources, dataflow, &[])
         } else if !self.manifest.staged.is_empty() || self.logs.iter().any(|log| log.is_outdated) {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::names::{NO_OWNER, is_unfinished, unfinished_name};
 use crate::connector::file::path::directory_of;
-use crate::disk::{Disk, DiskFile, WRITE_BACK_BYTES};
+use crate::disk::{Disk, DiskFile, WriteBack};
 use crate::error::Error;
 
 /// Dropping it removes the file, unless it is to be kept.
@@ -15,7 +15,8 @@ pub(super) struct HiddenFile {
     pub path: PathBuf,
     pub keep: bool,
     disk: Arc<dyn Disk>,
-    out: CountingWriter,
+    file: Option<Box<dyn DiskFile>>,
+    size: u64,
     /// It holds the lock that tells other runs that the file is no leftover, and reads the file wherever it is.
     handle: Option<File>,
 }
@@ -40,7 +41,8 @@ impl HiddenFile {
                     path,
                     disk: disk.clone(),
                     keep: false,
-                    out: CountingWriter { file: Some(file), size: 0 },
+                    file: Some(file),
+                    size: 0,
                     handle: Some(handle),
                 });
             }
@@ -48,22 +50,22 @@ impl HiddenFile {
     }
 
     pub(super) fn size(&self) -> u64 {
-        self.out.size
+        self.size
     }
 
     /// Gives its descriptors back. From then on it has no lock, and is known only by its name.
     pub(super) fn close(&mut self) {
-        (self.out.file, self.handle) = (None, None);
+        (self.file, self.handle) = (None, None);
     }
 
     /// Makes the contents durable, and checks that they are still under the hidden name.
     pub(super) fn sync(&mut self, output: &Path) -> Result<(), Error> {
-        if let Some(file) = &mut self.out.file {
+        if let Some(file) = &mut self.file {
             file.sync().map_err(Error::io("write", output))?;
         }
         let change = match self.path.metadata() {
             Ok(found) if found.len() != self.size() => "changed",
-            Ok(_) if self.out.file.is_some() => return Ok(()),
+            Ok(_) if self.file.is_some() => return Ok(()),
             Ok(_) => {
                 let synced = self.disk.open_at(&self.path, self.size()).and_then(|mut file| file.sync());
                 return synced.map_err(Error::io("write", output));
@@ -134,11 +136,13 @@ impl HiddenFile {
 
 impl Write for HiddenFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.out.write(bytes)
+        let count = WriteBack::at(&mut **self.file.as_mut().ok_or_else(closed)?, self.size).write(bytes)?;
+        self.size += count as u64;
+        Ok(count)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.out.flush()
+        self.file.as_mut().map_or(Ok(()), |file| file.flush())
     }
 }
 
@@ -168,66 +172,4 @@ pub(super) fn remove_leftovers(disk: &dyn Disk, directory: &Path) {
 
 fn closed() -> io::Error {
     io::Error::other("its unfinished file is gone")
-}
-
-struct CountingWriter {
-    file: Option<Box<dyn DiskFile>>,
-    size: u64,
-}
-
-impl Write for CountingWriter {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let file = self.file.as_mut().ok_or_else(closed)?;
-        let count = file.write(bytes)?;
-        let parts = self.size / WRITE_BACK_BYTES;
-        self.size += count as u64;
-        if self.size / WRITE_BACK_BYTES > parts {
-            file.write_back();
-        }
-        Ok(count)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.file.as_mut().map_or(Ok(()), |file| file.flush())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::mpsc::{Sender, channel};
-
-    use super::*;
-
-    /// Takes at most 3 MiB at a time, and reports its size whenever it is written back.
-    struct Spy(usize, Sender<usize>);
-
-    impl Write for Spy {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            let count = bytes.len().min(3 << 20);
-            self.0 += count;
-            Ok(count)
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
-
-    impl DiskFile for Spy {
-        fn sync(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-
-        fn write_back(&mut self) {
-            self.1.send(self.0).unwrap();
-        }
-    }
-
-    #[test]
-    fn a_file_is_written_back_once_for_each_part() {
-        let (sender, sizes) = channel();
-        let mut file = CountingWriter { file: Some(Box::new(Spy(0, sender))), size: 0 };
-        file.write_all(&vec![0; 23 << 20]).unwrap();
-        assert_eq!((file.size, sizes.try_iter().collect::<Vec<_>>()), (23 << 20, vec![9 << 20, 18 << 20]));
-    }
 }

@@ -43,7 +43,7 @@ impl PartReceipt {
 
     pub(super) fn join<'a>(parts: impl Iterator<Item = &'a Self>) -> Receipt {
         parts
-            .flat_map(|part| serde_json::to_vec(part).expect("a receipt has only numbers and text"))
+            .map(|part| serde_json::to_vec(part).expect("a receipt has only numbers and text").into())
             .collect()
     }
 

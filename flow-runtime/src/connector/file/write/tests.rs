@@ -146,7 +146,7 @@ fn a_part_whose_directory_is_removed_after_its_commit_is_written_again() {
 #[test]
 fn recovery_refuses_a_committed_part_that_has_vanished_until_it_is_back() {
     let folder = OutputFolder::new();
-    let receipt = stage(&mut *folder.open("out/", durable(0)), 1).sync().unwrap();
+    let receipt = stage(&mut *folder.open("out/", durable(0)), 1).sync().unwrap().concat();
     let hidden = &folder.list("out").0[0];
     fs::rename(hidden, folder.path("elsewhere")).unwrap();
     refused(folder.resume("out/", durable(1), Some(&receipt)), "move it back");

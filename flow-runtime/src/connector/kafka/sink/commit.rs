@@ -49,11 +49,11 @@ impl PendingCommit {
     pub(super) fn new(
         writer: TransactionOwner,
         [previous, marker]: [CommitMarker; 2],
-        rows: PackedRecords,
+        rows: SharedRecords,
     ) -> (Self, Receipt) {
-        let pending = Self { writer, previous, marker, rows: SharedRecords::default() };
-        let (rows, receipt) = rows.share(format!("{}\n", serde_json::json!(pending)).as_bytes());
-        (Self { rows, ..pending }, receipt)
+        let pending = Self { writer, previous, marker, rows };
+        let receipt = pending.rows.receipt(format!("{}\n", serde_json::json!(pending)));
+        (pending, receipt)
     }
 
     pub(super) fn read(receipt: &[u8]) -> Option<Self> {

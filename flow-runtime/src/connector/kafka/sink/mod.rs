@@ -3,6 +3,7 @@
 //! With exactly-once delivery, rows wait in the checkpoint and are written in one transaction after it;
 //! `commit` has the protocol. Otherwise they are sent as they come, and a checkpoint waits for the brokers.
 
+mod batch;
 mod commit;
 mod encode;
 mod markers;
@@ -27,6 +28,7 @@ use super::client::{self, Outage};
 use super::options::DEFAULT_MARKER_TOPIC;
 use super::settings::ClientProperties;
 use super::topic::Topic;
+use crate::connector::kafka::packed::SharedRecords;
 use crate::connector::output::{
     Delivery, Encoded, Encoder, OutputConnector, OutputContext, Receipt, Staged, Status,
 };
@@ -85,7 +87,7 @@ pub(crate) fn open_sink(topic: &Topic, context: &OutputContext) -> Result<Box<dy
         writer,
         run: CommitMarker::first_of_run(checkpoint),
         last: None,
-        rows: PackedRecords::default(),
+        rows: SharedRecords::default(),
         outage,
     }))
 }
@@ -186,7 +188,7 @@ struct TransactionalSink {
     run: CommitMarker,
     /// The marker of the last staging, or the one that recovery found.
     last: Option<CommitMarker>,
-    rows: PackedRecords,
+    rows: SharedRecords,
     outage: Arc<Outage>,
 }
 
@@ -210,7 +212,7 @@ impl OutputConnector for TransactionalSink {
         let rows = PackedRecords::of(encoded);
         let now = unix_now();
         rows.records().try_for_each(|record| self.limits.check(&record, now))?;
-        self.rows.append(&rows);
+        self.rows.append(rows);
         Ok(())
     }
 
@@ -224,7 +226,7 @@ impl OutputConnector for TransactionalSink {
             .replace(marker)
             .ok_or_else(|| self.topic.failure("output was staged before recovery"))?;
         let (pending, receipt) =
-            PendingCommit::new(self.writer.clone(), [previous, marker], self.rows.take());
+            PendingCommit::new(self.writer.clone(), [previous, marker], mem::take(&mut self.rows));
         Ok(Some(Box::new(UncommittedRecords {
             topic: self.topic.clone(),
             committer: self.committer.clone(),

@@ -131,11 +131,11 @@ impl<'a> ModelRun<'a> {
     fn checkpoint(&mut self, state: &mut ModelState) -> PendingCommit {
         state.checkpoint += 1;
         let (marker, mut rows) =
-            (CommitMarker { checkpoint: state.checkpoint, ..self.run }, <PackedRecords>::default());
+            (CommitMarker { checkpoint: state.checkpoint, ..self.run }, PackedRecords::default());
         rows.push(PackedRecord { value: Some(&state.checkpoint.to_le_bytes()), ..PackedRecord::default() });
         let previous = std::mem::replace(&mut self.last, marker);
-        let (pending, receipt) = PendingCommit::new(self.writer.clone(), [previous, marker], rows);
-        state.receipt = Some(receipt.into());
+        let (pending, receipt) = PendingCommit::new(self.writer.clone(), [previous, marker], rows.into());
+        state.receipt = Some(receipt.concat());
         pending
     }
 

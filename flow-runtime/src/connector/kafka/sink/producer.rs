@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
-use std::{fmt, thread};
+use std::{fmt, iter, thread};
 
 use rdkafka::bindings::rd_kafka_flush;
 use rdkafka::config::RDKafkaLogLevel;
@@ -12,6 +12,7 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Message};
 
+use super::batch::{enqueue, fits_batch};
 use super::encode::PackedRecord;
 use crate::connector::kafka::client::{self, ErrorRecorder, Outage};
 use crate::connector::kafka::topic::Topic;
@@ -20,6 +21,7 @@ use crate::system::lock;
 
 /// How long records or a commit may go unanswered before that counts as an outage.
 pub(super) const OUTAGE_AFTER: Duration = Duration::from_secs(2);
+const BATCH: usize = 256;
 const PAUSE: Duration = Duration::from_millis(1);
 const POLL: Duration = Duration::from_millis(100);
 
@@ -195,6 +197,35 @@ impl Producer {
         })
     }
 
+    /// As [`Self::send_all`], but faster. Records after one that fails may have been sent, so this is for transactions.
+    pub(super) fn send_in_batches<'a>(
+        &self,
+        topic: &str,
+        records: impl Iterator<Item = PackedRecord<'a>>,
+        tracker: &DeliveryTracker,
+    ) -> Result<(), SendError> {
+        let (mut records, mut batch) = (records.peekable(), Vec::new());
+        while records.peek().is_some() {
+            batch.clear();
+            batch.extend(iter::from_fn(|| records.next_if(fits_batch)).take(BATCH));
+            if batch.is_empty() {
+                self.send_all(topic, records.next().into_iter(), tracker)?;
+                continue;
+            }
+            tracker.check()?;
+            let outcome = enqueue(&self.client, topic, &batch, &tracker.0);
+            match outcome.unwrap_or_else(|error| Some((0, client::code_of(&error)))) {
+                None => {}
+                Some((at, Code::QueueFull)) => self.send_all(topic, batch.drain(at..), tracker)?,
+                Some((at, code)) => {
+                    let code = self.cause_of(&KafkaError::MessageProduction(code));
+                    return self.refuse(code, topic, batch[at].value, tracker);
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Sends what lingers in the queue, and waits for the last report.
     pub(super) fn flush(&self, tracker: DeliveryTracker) -> Result<(), SendError> {
         while !self.flush_for(POLL) {
@@ -237,13 +268,21 @@ impl Producer {
                     let reason = "a record is larger than `queue.buffering.max.kbytes`; raise that property";
                     return Err(SendError::Permanent(reason.to_owned()));
                 }
-                Err(code) => {
-                    // An earlier record's error may be why this one is refused, and its report may be on its way.
-                    self.client.poll(POLL);
-                    return tracker.check().and(Err(refused(code, topic, payload)));
-                }
+                Err(code) => return self.refuse(code, topic, payload, tracker),
             }
         }
+    }
+
+    /// An earlier record's error may be why this one is refused, and its report may be on its way.
+    fn refuse(
+        &self,
+        code: Code,
+        topic: &str,
+        value: Option<&[u8]>,
+        tracker: &DeliveryTracker,
+    ) -> Result<(), SendError> {
+        self.client.poll(POLL);
+        tracker.check().and(Err(refused(code, topic, value)))
     }
 
     /// After a fatal error, every call says only that there was one.

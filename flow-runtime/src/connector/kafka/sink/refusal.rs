@@ -112,7 +112,7 @@ impl RecordLimits {
             self.store(&refused, Path::new(directory), &path).map_err(Error::io("write", &path))?;
             let (count, of, place) = (refused.len(), refused.len() + kept.len(), path.display());
             tracing::warn!("{}: set aside {count} of {of} pending records in {place}: {reason}", self.topic);
-            let mut rows = <PackedRecords>::default();
+            let mut rows = PackedRecords::default();
             kept.into_iter().for_each(|record| rows.push(record));
             pending.rows = rows.into();
             outcome = send(&pending);

@@ -92,7 +92,9 @@ impl Transactions {
                 bytes += RECORD_OVERHEAD + record.bytes();
                 Some(record)
             });
-            write(producer, &self.topic.name, |tracker| producer.send_all(&self.topic.name, burst, tracker))?;
+            write(producer, &self.topic.name, |tracker| {
+                producer.send_in_batches(&self.topic.name, burst, tracker)
+            })?;
         }
         // The marker goes last: an open transaction holds up everyone who reads that topic.
         let (key, value) = (writer.transactional_id.as_bytes(), serde_json::json!(marker).to_string());
@@ -198,7 +200,7 @@ impl Brokers for Transactions {
         if let (SendError::Transient(reason), SLOW_ATTEMPTS..) = (&error, self.slow_attempts) {
             error = SendError::Permanent(format!(
                 "the {} bytes of checkpoint {} cannot be written within {:?}; raise `transaction_timeout`: {reason}",
-                rows.as_bytes().len(),
+                rows.bytes(),
                 marker.checkpoint,
                 self.transaction_timeout
             ));

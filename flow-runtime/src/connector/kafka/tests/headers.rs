@@ -117,7 +117,7 @@ fn headers_and_times_survive_in_a_checkpoint() {
         let mut sink = open(0).unwrap();
         sink.recover(None).unwrap();
         sink.write(sink.encoder().encode(&[rows]).unwrap()).unwrap();
-        let receipt = sink.stage(1).unwrap().unwrap().sync().unwrap();
+        let receipt = sink.stage(1).unwrap().unwrap().sync().unwrap().concat();
         drop(sink);
         open(1).unwrap().recover(Some(&receipt)).unwrap();
 

@@ -37,10 +37,43 @@ fn null_keys_are_spread_and_empty_ones_keep_to_one_partition() {
 }
 
 #[test]
+fn a_transaction_keeps_its_records_in_order_through_batches_and_a_full_queue() {
+    let columns = schema(&[("key", optional(ColumnType::Utf8)), ("value", optional(ColumnType::Utf8))]);
+    // An empty key is sent alone, between two batches.
+    let key = |n| match n % 300 {
+        7 | 8 => Some(String::new()),
+        9 => None,
+        _ => Some(format!("k{n}")),
+    };
+    let value = |n| (n % 5 > 0).then(|| "v".repeat(n % 3));
+    let rows =
+        Vec::from_iter((0..1000).map(|n| serde_json::json!({"key": key(n), "value": value(n)}).to_string()));
+    let rows = headers::batch_of(&columns, &Vec::from_iter(rows.iter().map(String::as_str)));
+    let shown = |part: Option<String>| part.unwrap_or("null".to_owned());
+    let expected = Vec::from_iter((0..1000).map(|n| format!("{}={}", shown(key(n)), shown(value(n)))));
+    for queue in [100, 100_000] {
+        let cluster = TestCluster::new(1);
+        let topic = cluster
+            .topic(&format!("key_column=key&payload_column=value&queue.buffering.max.messages={queue}"));
+        let delivery = Delivery::Durable { owner: "owner".to_owned(), checkpoint: 0 };
+        let mut sink = headers::sink_of(&topic, &columns, delivery).unwrap();
+        sink.recover(None).unwrap();
+        for part in [rows.slice(0, 450), rows.slice(450, 550)] {
+            sink.write(sink.encoder().encode(&[part]).unwrap()).unwrap();
+        }
+        let mut staged = sink.stage(1).unwrap().unwrap();
+        staged.sync().unwrap();
+        staged.publish().unwrap();
+        assert_eq!(cluster.written(), expected);
+    }
+}
+
+#[test]
 fn recovery_writes_pending_rows_unless_they_were_written() {
     let cluster = TestCluster::new(1);
     let topic = cluster.topic(COLUMNS);
-    let receipt = stage(&mut *resumed(&topic, 0, None).unwrap(), 1, Some("a")).unwrap().sync().unwrap();
+    let receipt =
+        stage(&mut *resumed(&topic, 0, None).unwrap(), 1, Some("a")).unwrap().sync().unwrap().concat();
     assert_eq!(cluster.written(), [""; 0]);
     resumed(&topic, 1, Some(&receipt)).unwrap();
     let mut sink = resumed(&topic, 1, Some(&receipt)).unwrap();
@@ -90,8 +123,10 @@ fn a_transaction_that_fails_for_a_passing_reason_is_settled_and_any_other_is_an_
 fn pending_rows_that_break_no_known_limit_are_set_aside_together_and_only_if_refused() {
     let (cluster, directory) = (TestCluster::new(1), tempfile::tempdir().unwrap());
     let topic = cluster.topic(&format!("{COLUMNS}&set_aside={}", directory.path().display()));
-    let receipt = stage(&mut *resumed(&topic, 0, None).unwrap(), 1, Some("a")).unwrap().sync().unwrap();
-    let receipt = stage(&mut *resumed(&topic, 1, Some(&receipt)).unwrap(), 2, None).unwrap().sync().unwrap();
+    let receipt =
+        stage(&mut *resumed(&topic, 0, None).unwrap(), 1, Some("a")).unwrap().sync().unwrap().concat();
+    let receipt =
+        stage(&mut *resumed(&topic, 1, Some(&receipt)).unwrap(), 2, None).unwrap().sync().unwrap().concat();
     cluster.mock.request_errors(Api::Produce, &[Wire::RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP; 2]);
     assert_fails(resumed(&cluster.topic(COLUMNS), 2, Some(&receipt)), "run once with `set_aside=DIRECTORY`");
     resumed(&topic, 2, Some(&receipt)).unwrap();

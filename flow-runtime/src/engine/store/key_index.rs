@@ -30,7 +30,7 @@ impl Bucket {
     }
 
     #[inline(always)]
-    fn lane_where(&self, tag: u8, mut is_wanted: impl FnMut(u32) -> bool) -> Option<usize> {
+    fn lane_where(&self, tag: u8, is_wanted: impl Fn(u32) -> bool) -> Option<usize> {
         let mut lanes = self.lanes(tag);
         while lanes != 0 {
             let lane = lanes.trailing_zeros() as usize;
@@ -92,11 +92,11 @@ impl KeyIndex {
     }
 
     #[inline(always)]
-    pub(super) fn find(&self, hash: u64, mut has_key: impl FnMut(u32) -> bool) -> Option<u32> {
+    pub(super) fn find(&self, hash: u64, has_key: impl Fn(u32) -> bool + Copy) -> Option<u32> {
         // After removals, every bucket of a small index may have been passed.
         for step in 0..self.buckets.len() {
             let bucket = &self.buckets[self.wrap((hash as usize).wrapping_add(step))];
-            if let Some(lane) = bucket.lane_where(tag(hash), &mut has_key) {
+            if let Some(lane) = bucket.lane_where(tag(hash), has_key) {
                 return Some(bucket.slots[lane]);
             }
             if bucket.passed() == 0 {

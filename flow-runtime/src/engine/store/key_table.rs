@@ -276,7 +276,12 @@ impl KeyTable {
 
     #[inline(always)]
     fn search(&self, key: &[u8], hash: u64) -> Option<u32> {
-        self.index.find(hash, |slot| self.holds(slot, key))
+        // Left to itself, the compiler makes a call for each comparison, and spills the key to memory for it.
+        self.index.find(
+            hash,
+            #[inline(always)]
+            |slot| self.holds(slot, key),
+        )
     }
 
     #[inline(always)]

@@ -15,6 +15,8 @@ pub(super) const FEW_PARTITIONS: usize = 16;
 const MANY_PARTITIONS: usize = 64;
 /// How many partitions are read ahead before their turn.
 const NEXT_PARTITIONS: usize = 8;
+/// Once two of them have this many bytes, the others can wait: each would hold its first pages for long.
+const NEXT_WEIGHT: u64 = 16 << 20;
 /// The most memory that readers hold before those furthest from their turn are closed, and the least for each.
 const OPEN_BYTES: usize = 320 << 20;
 const CURSOR_BYTES: usize = 64 << 10;
@@ -236,7 +238,12 @@ impl PartitionSet {
         if is_new || are_many {
             // The next steps likely take as many pieces as the last, of which one is left over.
             let pieces = self.last_step_pieces.saturating_sub(1).max(1);
-            for (.., next) in self.active.iter().skip(1).take(NEXT_PARTITIONS) {
+            let mut weight = 0;
+            for (count, (.., next)) in self.active.iter().skip(1).take(NEXT_PARTITIONS).enumerate() {
+                if !are_many && count >= 2 && weight > NEXT_WEIGHT {
+                    break;
+                }
+                weight += self.get(*next).partition.weight().unwrap_or(0);
                 let Some(cursor) = self.cursors.get_mut(next).filter(|cursor| are_many || !cursor.is_open())
                 else {
                     continue;

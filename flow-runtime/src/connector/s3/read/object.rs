@@ -100,9 +100,9 @@ impl ObjectSource {
         let with_end = |end: FileCursor, piece: Box<dyn Piece>| (piece, end);
         Ok(match chunker {
             None => None,
-            Some(ObjectChunker::Table(chunker)) => {
-                chunker.step(context.wanted_bytes())?.map(|piece| with_end(piece.end.clone(), piece))
-            }
+            Some(ObjectChunker::Table(chunker)) => chunker
+                .step(table_bytes(*format, context.wanted_bytes()))?
+                .map(|piece| with_end(piece.end.clone(), piece)),
             Some(ObjectChunker::Text(chunker)) => {
                 match chunker.step(context.wanted_bytes(), true, self.url.clone(), None)? {
                     TextRead::Piece(piece) => Some(with_end(piece.end.clone(), piece)),
@@ -175,6 +175,15 @@ impl Source for ObjectSource {
             None => self.rows(self.no_rows(), FileCursor { done: true, ..cursor }),
         })
     }
+}
+
+/// How much of a table to take as one piece. Pieces of one Parquet row group wait for each other while a page is
+/// unpacked, and some writers make a whole column one page. The row group is in memory anyway, so an object that is read
+/// at full pace gives pieces that hold most row groups whole.
+fn table_bytes(format: Format, wanted: usize) -> usize {
+    const FULL_PACE: usize = 512 << 10;
+    const ROW_GROUP_BYTES: usize = 12 << 20;
+    if format == Format::Parquet && wanted >= FULL_PACE { wanted.max(ROW_GROUP_BYTES) } else { wanted }
 }
 
 fn public_form(Decoded { batch, rejects, origin }: Decoded) -> DecodedRows {

@@ -24,6 +24,7 @@ ARTIFACTS = [
     ("org.apache.kafka", "kafka-streams", VERSION),
     ("org.slf4j", "slf4j-simple", "1.7.36"),
 ]
+FLINK_CONNECTOR = [("org.apache.flink", "flink-connector-kafka", "5.0.0-2.2")]
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", Path(__file__).resolve().parent.parent / "target"))
 HOST = "127.0.0.1"
 # These flags favour a quick start and little memory over throughput.
@@ -34,13 +35,13 @@ PROTOCOLS = {"CONTROLLER": "PLAINTEXT", "PLAINTEXT": "PLAINTEXT", "RELAYED": "PL
 SECURE_PROTOCOLS = {"SSL": "SSL", "SASL_SSL": "SASL_SSL"}
 
 
-def classpath() -> str:
+def classpath(artifacts: list[tuple[str, str, str]] = ARTIFACTS) -> str:
     """Fetches the jars unless they are there. Maven's own settings say from where."""
-    jars = TARGET / "kafka" / VERSION
+    jars = TARGET / "kafka" / artifacts[0][2]
     if not jars.exists():
         jars.parent.mkdir(parents=True, exist_ok=True)
         coordinates = "<groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>"
-        dependencies = "".join(f"<dependency>{coordinates.format(*it)}</dependency>" for it in ARTIFACTS)
+        dependencies = "".join(f"<dependency>{coordinates.format(*it)}</dependency>" for it in artifacts)
         with tempfile.TemporaryDirectory(dir=jars.parent) as work:
             Path(work, "pom.xml").write_text(
                 f"<project><modelVersion>4.0.0</modelVersion>{coordinates.format('flow', 'kafka', 0)}"
@@ -197,10 +198,11 @@ def main() -> None:
     start.add_argument("--brokers", type=int, choices=(1, 3), default=1)
     start.add_argument("--secure", action="store_true", help="add SSL and SASL_SSL listeners, and ACLs")
     commands.add_parser("stop", help="stop its brokers").add_argument("directory", type=Path)
-    commands.add_parser("classpath", help="fetch the jars, and print their class path")
+    jars = commands.add_parser("classpath", help="fetch the jars, and print their class path")
+    jars.add_argument("--flink", action="store_true", help="those of Flink's connector instead")
     arguments = parser.parse_args()
     if arguments.command == "classpath":
-        print(classpath())
+        print(classpath(FLINK_CONNECTOR if arguments.flink else ARTIFACTS))
     elif arguments.command == "stop":
         Cluster(arguments.directory).stop()
     else:

@@ -1,4 +1,4 @@
-"""The join from Kafka to Kafka, exactly once, beside Kafka Streams on the same broker.
+"""The join from Kafka to Kafka, exactly once, beside Flink and Kafka Streams on the same broker.
 
 A backlog gives the CPU time, and a live feed the latency. A read_committed consumer takes the output, which is checked.
 """
@@ -21,10 +21,13 @@ import measure
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
-from kafka_cluster import Cluster, classpath
+from kafka_cluster import FLINK_CONNECTOR, Cluster, classpath
 
-CONTENDERS = ("Flow for Rust", "Kafka Streams")
+CONTENDERS = ("Flow for Rust", "Flink", "Kafka Streams")
+HERE = Path(__file__).resolve().parent
+FLINK_JOB = measure.HERE / "peers/flink"
 PARTITIONS = 2
+FLINK_THREADS = 1  # As Kafka Streams has. With two, it takes more CPU time.
 PATIENCE = 300.0
 START = 1_700_000_000
 LAG = 20  # The wait for actions plus the watermark's bound, in seconds.
@@ -44,14 +47,20 @@ def cpu_seconds(process_id: int) -> float:
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
+def flink_jars() -> str:
+    flink = measure.flink_settings() or sys.exit("This benchmark cannot do without Flink.")
+    return f"{flink['FLINK_LIB']}/*:{classpath(FLINK_CONNECTOR)}"
+
+
 class Bench:
     def __init__(self, brokers: str, program: Path, work: Path) -> None:
         self.brokers, self.program, self.work = brokers, program, work
         self.admin = AdminClient({"bootstrap.servers": brokers})
         self.producer = Producer({"bootstrap.servers": brokers, "linger.ms": 2, "max.in.flight": 1})
         self.numbers = itertools.count()
-        source = Path(__file__).with_name("StreamsJoin.java")
-        subprocess.run(["javac", "-proc:none", "-cp", classpath(), "-d", work, source], check=True)
+        javac: list[str | Path] = ["javac", "-proc:none", "-d", work, "-cp"]
+        subprocess.run([*javac, classpath(), HERE / "StreamsJoin.java"], check=True)
+        subprocess.run([*javac, flink_jars(), HERE / "FlinkJoin.java", FLINK_JOB / "WaitClickJoin.java"], check=True)
 
     def topic(self) -> str:
         name = f"topic-{next(self.numbers)}"
@@ -75,6 +84,13 @@ class Bench:
             command += ["StreamsJoin", *inputs, output, f"bootstrap.servers={self.brokers}"]
             command += [f"application.id=join-{output}", f"state.dir={self.work / output}"]
             command += [f"commit.interval.ms={interval}", "transaction.timeout.ms=60000", "producer.batch.size=262144"]
+        elif contender == "Flink":
+            command = ["java", "-Xms4g", "-Xmx4g", "-Xmn1500m", "-XX:+UseParallelGC", "-XX:+UseTransparentHugePages"]
+            command += [f"--add-opens=java.base/java.{package}=ALL-UNNAMED" for package in ("lang", "util")]
+            command += [f"-Djava.io.tmpdir={self.work}", "-cp", f"{flink_jars()}:{self.work}", "FlinkJoin"]
+            command += [*inputs, output, self.brokers, *(FLINK_JOB / "options").read_text().split()]
+            command += [f"execution.checkpointing.dir={(self.work / output).resolve().as_uri()}"]
+            command += [f"execution.checkpointing.interval={interval}ms", f"parallelism.default={FLINK_THREADS}"]
         else:
             command = [str(self.program), "run", "--follow", "--quiet", f"--state={self.work / output}"]
             command += [f"--input=hit={url}/{inputs[0]}", f"--input=action={url}/{inputs[1]}"]
@@ -89,8 +105,8 @@ class Bench:
             finally:
                 process.kill()
 
-    def backlog(self, hits: int) -> list[list[str]]:
-        """The CPU time and wall time that each contender takes for all of its output."""
+    def backlog(self, hits: int, rounds: int) -> list[list[str]]:
+        """The median CPU time that each contender takes for all of its output."""
         directory, inputs = measure.data(hits), [self.topic(), self.topic()]
         for topic, name, closing in zip(inputs, ("hit", "action"), (hit, show), strict=True):
             with open(directory / f"{name}.jsonl", "rb") as lines:
@@ -100,20 +116,18 @@ class Bench:
         self.producer.flush()
         found = self.work / "found.jsonl"
         measure.run([self.program, *measure.join(directory, "jsonl")[1:4], f"--output=joined_action={found}"])
-        expected, results = found.read_bytes().count(b"\n"), []
-        for contender in CONTENDERS:
+        expected, totals = found.read_bytes().count(b"\n"), {name: list[float]() for name in CONTENDERS}
+        for contender in CONTENDERS * rounds:
             with self.running(contender, inputs, 1000) as (process_id, consumer):
-                started, values = time.perf_counter(), receive(consumer, expected)
-                total, seconds = cpu_seconds(process_id), time.perf_counter() - started
+                values = receive(consumer, expected)
+                totals[contender].append(cpu_seconds(process_id))
                 # Whatever else comes is a repeated row, which the check will find.
                 values += [record.value() or b"" for record in consumer.consume(1000, 1.5)]
             found.write_bytes(b"\n".join(values))
             measure.workload("check", directory, found)
-            results.append((contender, total, seconds))
-        return [
-            [name, f"{total:.1f} s", f"{total / results[0][1]:.1f}", f"{seconds:.1f} s"]
-            for name, total, seconds in results
-        ]
+            print(f"  {contender}: {totals[contender][-1]:.1f} s", file=sys.stderr)
+        medians = {name: statistics.median(seconds) for name, seconds in totals.items()}
+        return [[name, f"{it:.1f} s", f"{it / medians[CONTENDERS[0]]:.1f}"] for name, it in medians.items()]
 
     def live(self, contender: str, seconds: int) -> list[str]:
         """How long after the rows that close its window a row is seen. Event time runs at the speed of the clock."""
@@ -164,6 +178,7 @@ def receive(consumer: Consumer, count: int) -> list[bytes]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hits", type=int, default=2_000_000, help="the size of the backlog")
+    parser.add_argument("--rounds", type=int, default=3, help="how often each contender takes the backlog")
     parser.add_argument("--seconds", type=int, default=15, help="how long latency is measured")
     parser.add_argument("--program", type=Path, default=measure.JOIN)
     arguments = parser.parse_args()
@@ -173,8 +188,8 @@ def main() -> None:
         try:
             cluster.start()
             bench = Bench(cluster.address(), arguments.program, Path(work))
-            header = [f"{arguments.hits:,} hits", "CPU time", "Ratio", "Wall time"]
-            measure.table(header, bench.backlog(arguments.hits))
+            header = [f"{arguments.hits:,} hits", "CPU time", "Ratio"]
+            measure.table(header, bench.backlog(arguments.hits, arguments.rounds))
             latencies = [bench.live(contender, arguments.seconds) for contender in CONTENDERS]
             measure.table(["From the closing row", "Median", "99th percentile"], latencies)
         finally:

@@ -13,6 +13,7 @@ classes=${FLINK_CLASSES:?a directory for the compiled job}
 if [[ ! $classes/WaitClickJoin.class -nt $here/WaitClickJoin.java ]]; then
     javac -proc:none -cp "${jars%:}" -d "$classes" "$here/WaitClickJoin.java"
 fi
+mapfile -t options <"$here/options"
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
@@ -21,14 +22,5 @@ java ${JAVA_FLAGS:--Xms4g -Xmx4g -Xmn1500m -XX:+UseParallelGC -XX:+UseTransparen
     --add-opens=java.base/java.lang=ALL-UNNAMED --add-opens=java.base/java.util=ALL-UNNAMED \
     -Djava.io.tmpdir="$work" -Dlog4j2.level="${FLINK_LOG:-ERROR}" -cp "$jars$classes" \
     WaitClickJoin "$(realpath "$1")" "$(realpath -m "$2")" "$3" \
-    execution.runtime-mode=STREAMING \
-    execution.checkpointing.interval=1s execution.checkpointing.mode=EXACTLY_ONCE \
-    execution.checkpointing.storage=filesystem execution.checkpointing.dir="file://$work/checkpoints" \
-    execution.checkpointing.write-buffer-size=262144 \
-    state.backend.type=hashmap restart-strategy.type=none \
-    pipeline.watermark-alignment.allow-unaligned-source-splits=true \
-    pipeline.object-reuse=true pipeline.generic-types=false \
-    rest.address=127.0.0.1 rest.bind-address=127.0.0.1 rest.bind-port=0 \
-    jobmanager.rpc.address=127.0.0.1 jobmanager.bind-host=127.0.0.1 \
-    taskmanager.host=127.0.0.1 taskmanager.bind-host=127.0.0.1 \
+    "${options[@]}" execution.checkpointing.interval=1s execution.checkpointing.dir="file://$work/checkpoints" \
     "${@:4}"

@@ -40,12 +40,12 @@ fn null_keys_are_spread_and_empty_ones_keep_to_one_partition() {
 fn a_transaction_keeps_its_records_in_order_through_batches_and_a_full_queue() {
     let columns = schema(&[("key", optional(ColumnType::Utf8)), ("value", optional(ColumnType::Utf8))]);
     // An empty key is sent alone, between two batches.
-    let key = |n| match n % 300 {
+    let key = |n: usize| match n % 300 {
         7 | 8 => Some(String::new()),
         9 => None,
         _ => Some(format!("k{n}")),
     };
-    let value = |n| (n % 5 > 0).then(|| "v".repeat(n % 3));
+    let value = |n: usize| (n % 5 > 0).then(|| "v".repeat(n % 3));
     let rows =
         Vec::from_iter((0..1000).map(|n| serde_json::json!({"key": key(n), "value": value(n)}).to_string()));
     let rows = headers::batch_of(&columns, &Vec::from_iter(rows.iter().map(String::as_str)));

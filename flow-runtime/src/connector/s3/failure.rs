@@ -4,9 +4,16 @@ use std::error::Error as _;
 
 use object_store::client::{HttpError, HttpErrorKind};
 
-/// The codes of errors that S3's documentation says to retry, and that come with no status of 500 or more.
-const PASSING_CODES: [&str; 5] =
-    ["RequestTimeout", "ConditionalRequestConflict", "InternalError", "SlowDown", "NoSuchUpload"];
+/// The codes of errors that may come with a status under 500, and that another attempt can mend. An upload that is gone
+/// is begun again.
+const PASSING_CODES: [&str; 6] = [
+    "RequestTimeout",
+    "ConditionalRequestConflict",
+    "OperationAborted",
+    "InternalError",
+    "SlowDown",
+    "NoSuchUpload",
+];
 const LOGIN_CODES: [&str; 5] =
     ["InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken", "AccessDenied"];
 const REGION_ADVICE: &str = "the bucket is in another region; set AWS_REGION to it";
@@ -91,6 +98,7 @@ fn an_answer_is_classified_and_shows_no_token() {
     for (status, code, kind) in [
         ("503 Service Unavailable", "SlowDown", FailureKind::Outage),
         ("400 Bad Request", "RequestTimeout", FailureKind::Outage),
+        ("409 Conflict", "OperationAborted", FailureKind::Outage),
         ("400 Bad Request", "ExpiredToken", FailureKind::Refused),
         ("501 Not Implemented", "NotImplemented", FailureKind::Refused),
         ("404 Not Found", "NoSuchBucket", FailureKind::Refused),

@@ -45,7 +45,7 @@ fn a_transaction_keeps_its_records_in_order_through_batches_and_a_full_queue() {
         9 => None,
         _ => Some(format!("k{n}")),
     };
-    let value = |n: usize| (n % 5 > 0).then(|| "v".repeat(n % 3));
+    let value = |n: usize| (!n.is_multiple_of(5)).then(|| "v".repeat(n % 3));
     let rows =
         Vec::from_iter((0..1000).map(|n| serde_json::json!({"key": key(n), "value": value(n)}).to_string()));
     let rows = headers::batch_of(&columns, &Vec::from_iter(rows.iter().map(String::as_str)));

@@ -33,6 +33,7 @@ mod size;
 mod status;
 mod system;
 pub mod testing;
+mod vector;
 
 pub use aggregate::Merge;
 pub use app::{App, ErrorKind, RowReceiver, RowSender, RunError, RunHandle, RunOptions};

@@ -1,6 +1,6 @@
 //! Lists where a text has some bytes, a stretch at a time, with the widest vectors that the processor has.
 
-use super::scan::matches;
+use crate::vector::matches;
 
 const BLOCK: usize = 64;
 /// A stretch is short enough to be in the first-level cache still when its records are read.
@@ -135,7 +135,7 @@ fn list(blocks: &[[u8; BLOCK]], start: u32, places: &mut Vec<u32>, mask_of: impl
 mod x86 {
     use std::arch::x86_64::*;
 
-    use wide::bytemuck::cast;
+    use bytemuck::cast;
 
     use super::{BLOCK, STRETCH, list};
 

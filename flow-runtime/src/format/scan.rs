@@ -1,18 +1,9 @@
 //! Finds structural bytes with vector instructions. Fields are short, so a call to `memchr` for each would
 //! cost more than the search.
 
-use wide::u8x16;
+use crate::vector::matches;
 
 const LANES: usize = 16;
-
-#[inline(always)]
-pub(super) fn matches<const N: usize>(chunk: [u8; LANES], needles: [u8; N]) -> u32 {
-    let (chunk, mut found) = (u8x16::from_array(chunk), u8x16::ZERO);
-    for needle in needles {
-        found |= chunk.simd_eq(u8x16::splat(needle));
-    }
-    found.to_bitmask()
-}
 
 /// The first of the needles at or after `from`.
 #[inline(always)]

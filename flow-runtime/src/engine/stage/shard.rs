@@ -42,6 +42,7 @@ impl Shard {
         let joined = self.look_up(handler, &input)?;
         let (first_cause, input) = (self.operator.next_cause(), CallInput { joined: &joined, ..input });
         self.store.lend_states(|states| self.operator.call_with(states, handler, input))?;
+        self.store.prefetch_timers(self.operator.new_timers().iter().map(|timer| timer.slot));
         for timer in self.operator.new_timers().drain(..) {
             if let Some((pending, deferred)) = admit(&timer, (timer.cause - first_cause) as usize) {
                 self.store.add_timer(timer.stream as usize, timer.slot, timer.trigger, pending, deferred);

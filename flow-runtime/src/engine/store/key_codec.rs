@@ -38,6 +38,13 @@ pub(crate) fn hash(key: &[u8]) -> u64 {
     hasher.finish()
 }
 
+/// The number in a key whose codec [`is_word`](KeyCodec::is_word), unless it is null.
+#[inline(always)]
+pub(super) fn word_of(key: &[u8]) -> Option<u64> {
+    let [marker, word @ ..]: [u8; 9] = *key.first_chunk()?;
+    (marker != 0).then_some(u64::from_le_bytes(word))
+}
+
 /// A key for each row.
 pub(crate) trait KeyList {
     fn len(&self) -> usize;
@@ -45,6 +52,12 @@ pub(crate) trait KeyList {
     fn key(&self, row: usize) -> impl AsRef<[u8]>;
 
     fn hash(&self, row: usize) -> u64;
+
+    /// As [`word_of`].
+    #[inline(always)]
+    fn word(&self, row: usize) -> Option<u64> {
+        word_of(self.key(row).as_ref())
+    }
 
     /// Loads these keys into the cache, or the start of each that is long. Another core has often made them.
     fn prefetch(&self, rows: &[u32]);
@@ -181,6 +194,11 @@ impl KeyCodec {
 
     pub(super) fn fields(&self) -> &Fields {
         self.schema.fields()
+    }
+
+    /// Whether a key is one value of 64 bits.
+    pub(super) fn is_word(&self) -> bool {
+        self.layouts == [ColumnLayout::Fixed(8)]
     }
 
     /// Whether equal keys have equal bytes in both.

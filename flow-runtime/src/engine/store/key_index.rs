@@ -4,9 +4,8 @@
 //! miss or a branch that is hard to predict. It is written by hand because a batch's buckets must be prefetched,
 //! which no map crate allows.
 
-use wide::u8x16;
-
 use crate::prefetch::prefetch;
+use crate::vector::matches;
 
 const LANES: usize = 12;
 /// Keys to a bucket, on average, beyond which too many buckets spill into the next.
@@ -26,7 +25,7 @@ impl Bucket {
     /// A bit for each lane that has the tag.
     #[inline(always)]
     fn lanes(&self, tag: u8) -> u32 {
-        u8x16::from_array(self.head).simd_eq(u8x16::splat(tag)).to_bitmask() & ((1 << LANES) - 1)
+        matches(self.head, [tag]) & ((1 << LANES) - 1)
     }
 
     #[inline(always)]

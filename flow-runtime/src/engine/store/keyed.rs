@@ -59,7 +59,7 @@ impl KeyedStore {
         let timers =
             layout.timers.iter().enumerate().map(|(cell, &(_, merges))| TimerQueue::new(merges, cell));
         Self {
-            keys: KeyTable::with_timer_cells(layout.timers.len()),
+            keys: KeyTable::new(&layout.codec, layout.timers.len()),
             timers: timers.collect(),
             dirty: durable.then(DirtyTracker::default),
             scratch: Vec::new(),
@@ -210,6 +210,15 @@ impl KeyedStore {
 
 /// Timers.
 impl KeyedStore {
+    /// Loads into the cache what adding timers to these slots takes, unless finding their keys has done so.
+    pub(crate) fn prefetch_timers(&mut self, slots: impl Iterator<Item = u32>) {
+        if self.keys.skips_cells() {
+            self.scratch.clear();
+            self.scratch.extend(slots);
+            self.keys.prefetch(&self.scratch);
+        }
+    }
+
     /// A timer that is `deferred` does not fire before [`release_deferred_timers`](Self::release_deferred_timers).
     #[inline(always)]
     pub(crate) fn add_timer(

@@ -1,11 +1,13 @@
 //! What a computation keeps for its keys. [`KeyedStore`] owns it all, and the other files are its parts.
 //!
-//! A key is encoded as bytes (`key_codec`) and given a slot number (`key_table`), which indexes its state, its timers
-//! (`timers`) and what is known of its changes (`dirty`, `large`). `lookup` has the tables that handlers look rows up in.
+//! A key is encoded as bytes (`key_codec`) and given a slot number (`key_table`), which indexes its bytes (`key_cells`),
+//! its state, its timers (`timers`) and what is known of its changes (`dirty`, `large`). `key_index` and `word_index` find
+//! a key's slot. `lookup` has the tables that handlers look rows up in.
 
 mod block;
 mod dirty;
 mod free_slots;
+mod key_cells;
 mod key_codec;
 mod key_index;
 mod key_table;
@@ -14,6 +16,7 @@ mod large;
 mod lookup;
 mod row_keys;
 mod timers;
+mod word_index;
 
 pub(super) use block::{Block, Mark, StateBlock, TIMER_BYTES, TimerBlock};
 pub(super) use key_codec::{KeyCodec, KeyList, Keys};

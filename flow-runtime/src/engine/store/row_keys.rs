@@ -35,6 +35,11 @@ impl KeyList for WordKeys {
     }
 
     #[inline(always)]
+    fn word(&self, row: usize) -> Option<u64> {
+        Some(self.0[row].to_le())
+    }
+
+    #[inline(always)]
     fn prefetch(&self, rows: &[u32]) {
         rows.iter().for_each(|&row| prefetch(&self.0[row as usize]));
     }

@@ -9,7 +9,8 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 use foldhash::HashMap;
 
-use super::key_table::{InlineTimerCell, KeyTable};
+use super::key_cells::InlineTimerCell;
+use super::key_table::KeyTable;
 use crate::engine::time::{EventTime, Watermark};
 
 /// What a timer carries besides its key and trigger.

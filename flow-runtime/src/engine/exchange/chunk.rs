@@ -52,7 +52,7 @@ pub(crate) enum Lineage {
     /// Each row has a step, and a number among that step's rows of the stream.
     Transform {
         stream: Arc<str>,
-        rows: Vec<(u64, u32)>,
+        spans: Vec<NumberedSpan>,
         now: u64,
     },
     /// The rows have waited in a checkpoint, which keeps this much of their origin.
@@ -61,6 +61,13 @@ pub(crate) enum Lineage {
         ids: StringArray,
         system_times: ScalarBuffer<u64>,
     },
+}
+
+/// Rows of one step that have consecutive numbers. It reaches to the next span's first row.
+pub(crate) struct NumberedSpan {
+    pub first_row: u32,
+    pub step: u64,
+    pub first_number: u32,
 }
 
 #[derive(Clone, Copy)]

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::chunk::{Chunk, Lineage, StepRows};
+use super::chunk::{Chunk, Lineage, NumberedSpan, StepRows};
 use super::order::ShardOutput;
 use super::round::Round;
 use crate::engine::graph::Plan;
@@ -55,7 +55,7 @@ pub(super) fn forward(
                     rows,
                 });
             }
-            batches.push((output, Vec::with_capacity(emitted.marks.len()), emitted));
+            batches.push((output, Vec::new(), emitted));
         }
     }
     stretches.sort_unstable_by_key(|stretch| stretch.first);
@@ -66,18 +66,18 @@ pub(super) fn forward(
         let count = &mut round.row_counts[streams[*batch]];
         let before = if count.0 == *step { count.1 } else { 0 };
         *count = (*step, before + rows.len() as u32);
-        let step_number = round.first_step + *step as u64;
-        batches[*batch].1.extend((before..count.1).map(|number| (step_number, number)));
+        let step = round.first_step + *step as u64;
+        batches[*batch].1.push(NumberedSpan { first_row: rows.start, step, first_number: before });
     }
 
     let (plan, now) = (plan.clone(), round.now);
     let inline = stretches.iter().map(|stretch| stretch.rows.len()).sum::<usize>() < FEW_ROWS;
-    let chunks = pool.map(batches, inline, move |(output, numbers, EmittedBatch { batch, marks, .. })| {
+    let chunks = pool.map(batches, inline, move |(output, spans, EmittedBatch { batch, marks, .. })| {
         let (node, inherited) =
             (&plan.nodes[node], || marks.iter().map(|meta| u64::from(meta.event_time)).collect());
         let stream = &plan.streams[node.outputs[output]];
         let event_times = assign_emitted(&node.spec, output, &batch, inherited, now)?;
-        let lineage = Lineage::Transform { stream: stream.id.clone(), rows: numbers, now };
+        let lineage = Lineage::Transform { stream: stream.id.clone(), spans, now };
         Chunk::new(batch, event_times, lineage).routed(&plan, &stream.consumers)
     })?;
     round.rows.extend(stretches.into_iter().map(|Stretch { step, batch, rows, .. }| StepRows {

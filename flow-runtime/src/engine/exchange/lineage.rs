@@ -30,7 +30,10 @@ impl Chunk {
                 };
                 format!("{}-{stream}:{suffix}", parents[parent.chunk as usize].id(parent.row as usize))
             }
-            Lineage::Transform { stream, rows, .. } => sequenced_id(rows[row].0, stream, rows[row].1.into()),
+            Lineage::Transform { stream, spans, .. } => {
+                let span = &spans[spans.partition_point(|span| span.first_row as usize <= row) - 1];
+                sequenced_id(span.step, stream, (span.first_number + (row as u32 - span.first_row)).into())
+            }
             Lineage::Stored { ids, .. } => ids.value(row).to_owned(),
         }
     }

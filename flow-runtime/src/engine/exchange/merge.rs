@@ -1,4 +1,4 @@
-//! Puts what the shards emitted into the order in which one worker would have emitted it.
+//! Makes chunks of what the shards emitted, in the order in which one worker would have emitted it.
 //!
 //! No row moves from one step to another, so a round is cut into groups of steps that are merged side by side.
 //! One step may have most of the rows, as when the input ends; its chunks are then built side by side.
@@ -9,9 +9,10 @@ use std::sync::Arc;
 
 use flow_core::spec::Kind;
 
-use super::chunk::{Chunk, Lineage, RowRef, StepRows};
+use super::chunk::{Chunk, Lineage, NumberedSpan, RowRef, StepRows};
+use super::emitted::{EmittedRows, RowPick, SortedRows, SortedRun};
 use super::forward::forward;
-use super::order::{Messages, OrderKey, ShardOutput, TieKeys};
+use super::order::{Messages, ShardOutput};
 use super::round::Round;
 use crate::engine::batch::{interleave, rows_per_batch};
 use crate::engine::graph::{Node, Plan};
@@ -19,7 +20,7 @@ use crate::engine::ids::{NodeId, StreamId};
 use crate::engine::pool::{FEW_ROWS, Pool};
 use crate::engine::time::assign_emitted;
 use crate::error::Error;
-use crate::operator::{EmittedBatch, RowMeta};
+use crate::operator::EmittedBatch;
 use crate::size::batch_bytes;
 
 /// A group of steps has about this many rows, so that it is merged within a core's cache.
@@ -33,39 +34,20 @@ struct Merger {
     messages: Arc<[Messages]>,
     first_step: u64,
     now: u64,
-    /// These two have what each shard's [`ShardOutput`] had.
-    order_keys: Vec<Vec<OrderKey>>,
-    tie_keys: Vec<TieKeys>,
-    outputs: Vec<EmittedOutput>,
-}
-
-#[derive(Default)]
-struct EmittedOutput {
-    batches: Vec<EmittedBatch>,
-    /// Where each shard's batches end.
-    ends: Vec<usize>,
-    rows_per_chunk: usize,
-}
-
-/// An emitted row.
-#[derive(Clone, Copy)]
-struct EmittedRow {
-    key: OrderKey,
-    output: u32,
-    /// Its position among the batches that all shards emitted to the output.
-    batch: u32,
-    row: u32,
-    order: u32,
+    emitted: EmittedRows,
+    /// There is one for each output.
+    rows_per_chunk: Vec<usize>,
 }
 
 /// The rows that will make one chunk.
+#[derive(Default)]
 struct ChunkPicks {
     output: usize,
-    /// Each row's batch, and its position there.
-    picks: Vec<(usize, usize)>,
-    /// What each row's id is made of: its step, or its parent's number in a Swift computation, and how many rows of
-    /// that step or parent come before it.
-    numbers: Vec<(u64, u32)>,
+    picks: Vec<RowPick>,
+    /// What the ids of a transform's rows are made of.
+    spans: Vec<NumberedSpan>,
+    /// In a Swift computation, the number of each row's parent, and how many rows of that parent come before it.
+    parents: Vec<(u64, u32)>,
 }
 
 /// For each output, a step and how many rows it has had.
@@ -99,26 +81,19 @@ pub(crate) fn merge(
     {
         return forward(plan, node, shards, round, pool);
     }
-    let mut outputs: Vec<_> = streams.iter().map(|_| EmittedOutput::default()).collect();
-    let (mut order_keys, mut tie_keys, mut rows) = (Vec::new(), Vec::new(), 0);
-    for shard in shards {
-        for (output, batches) in outputs.iter_mut().zip(shard.emitted) {
-            output.batches.extend(batches);
-            output.ends.push(output.batches.len());
-        }
-        order_keys.push(shard.order_keys);
-        tie_keys.push(shard.tie_keys);
-    }
-    for EmittedOutput { batches, rows_per_chunk, .. } in &mut outputs {
+    let (emitted, mut rows) = (EmittedRows::new(shards, streams.len(), plan.nodes[node].is_ordered), 0);
+    let rows_per_chunk = (0..streams.len()).map(|output| {
+        let batches = emitted.batches(output);
         let count = batches.iter().map(|it| it.marks.len()).sum();
-        *rows_per_chunk = rows_per_batch(batches.iter().map(|it| batch_bytes(&it.batch)).sum(), count);
         rows += count;
-    }
+        rows_per_batch(batches.iter().map(|it| batch_bytes(&it.batch)).sum(), count)
+    });
+    let rows_per_chunk = rows_per_chunk.collect();
     if rows == 0 {
         return Ok(());
     }
     let (plan, first_step, now, steps) = (plan.clone(), round.first_step, round.now, round.steps());
-    let merger = Arc::new(Merger { plan, node, messages, first_step, now, order_keys, tie_keys, outputs });
+    let merger = Arc::new(Merger { plan, node, messages, first_step, now, emitted, rows_per_chunk });
     let length = steps.div_ceil(rows.div_ceil(GROUP_ROWS).min(GROUPS_PER_WORKER * pool.workers()));
     let groups = (0..steps).step_by(length).map(|start| start..start + length).collect();
     // Counts carry over only between a computation's passes within a step, and then a round has just that step.
@@ -148,52 +123,46 @@ impl Merger {
 
     /// Builds the chunks too, while their rows are in the cache, unless the rows are more than a worker's `share`.
     fn group(&self, steps: Range<usize>, mut counts: RowCounts, share: usize) -> Result<MergedSteps, Error> {
-        let (node, rows) = (self.node(), self.sorted(steps));
-        let is_swift = node.spec.kind == Kind::SwiftMap;
-        let parents = || rows.iter().map(|row| row.key.seq).filter(|_| is_swift);
-        let first_parent = parents().min().unwrap_or(0);
-        let parents = parents().max().map_or(0, |last| (last + 1 - first_parent) as usize);
-        let mut children = vec![0; parents * self.outputs.len()];
-
+        let first_of = |step| self.messages.partition_point(|it| it.part.step < step);
+        let (node, messages) = (self.node(), &self.messages[first_of(steps.start)..first_of(steps.end)]);
+        let SortedRows { picks: rows, runs } = self.emitted.sorted(steps, messages);
         let mut unbuilt: Vec<ChunkPicks> = Vec::new();
-        let mut open: Vec<Option<usize>> = vec![None; self.outputs.len()];
-        let mut spans = Vec::new();
-        for mut alike in
-            rows.chunk_by(|left, right| (left.key.step, left.output) == (right.key.step, right.output))
-        {
-            let (output, step) = (alike[0].output as usize, usize::from(alike[0].key.step));
-            let most = self.outputs[output].rows_per_chunk;
+        let mut open: Vec<Option<usize>> = vec![None; node.outputs.len()];
+        let (mut spans, mut rest) = (Vec::new(), &rows[..]);
+        let (is_swift, first_seq) =
+            (node.spec.kind == Kind::SwiftMap, messages.first().map_or(0, |it| it.first_seq));
+        let parents: usize = messages.iter().filter(|_| is_swift).map(|it| it.part.len()).sum();
+        let mut children = vec![0; parents * node.outputs.len()];
+        for SortedRun { step, output, mut len } in runs {
+            let most = self.rows_per_chunk[output];
             let count = &mut counts[output];
             *count = if count.0 == step { *count } else { (step, 0) };
-            while !alike.is_empty() {
+            while len > 0 {
                 let at = open[output].filter(|&at| unbuilt[at].picks.len() < most).unwrap_or_else(|| {
-                    let room = most.min(rows.len());
-                    unbuilt.push(ChunkPicks {
-                        output,
-                        picks: Vec::with_capacity(room),
-                        numbers: Vec::with_capacity(room),
-                    });
+                    let picks = Vec::with_capacity(most.min(rest.len()));
+                    unbuilt.push(ChunkPicks { output, picks, ..ChunkPicks::default() });
                     unbuilt.len() - 1
                 });
                 open[output] = Some(at);
-                let ChunkPicks { picks, numbers, .. } = &mut unbuilt[at];
-                let start = picks.len();
-                let taken;
-                (taken, alike) = alike.split_at(alike.len().min(most - start));
-                picks.extend(taken.iter().map(|row| (row.batch as usize, row.row as usize)));
+                let chunk = &mut unbuilt[at];
+                let start = chunk.picks.len();
+                let taken = rest.split_off(..len.min(most - start)).expect("the runs cover the rows");
+                len -= taken.len();
+                chunk.picks.extend_from_slice(taken);
                 if is_swift {
-                    numbers.extend(taken.iter().map(|EmittedRow { key, .. }| {
+                    chunk.parents.extend(taken.iter().map(|&pick| {
+                        let parent = self.emitted.parent(output, pick);
                         let count =
-                            &mut children[(key.seq - first_parent) as usize * self.outputs.len() + output];
+                            &mut children[(parent - first_seq) as usize * node.outputs.len() + output];
                         *count += 1;
-                        (key.seq, *count - 1)
+                        (parent, *count - 1)
                     }));
                 } else {
-                    let first = count.1;
+                    let step = self.first_step + step as u64;
+                    chunk.spans.push(NumberedSpan { first_row: start as u32, step, first_number: count.1 });
                     count.1 += taken.len() as u32;
-                    numbers.extend((first..count.1).map(|number| (self.first_step + step as u64, number)));
                 }
-                spans.push((step, at, start as u32..picks.len() as u32));
+                spans.push((step, at, start as u32..chunk.picks.len() as u32));
             }
         }
 
@@ -203,52 +172,8 @@ impl Merger {
         Ok(MergedSteps { spans, streams, chunks, unbuilt, counts })
     }
 
-    /// The rows of these steps, in order.
-    fn sorted(&self, steps: Range<usize>) -> Vec<EmittedRow> {
-        let mut rows = Vec::with_capacity(2 * GROUP_ROWS);
-        for (shard, order_keys) in self.order_keys.iter().enumerate() {
-            let start = rows.len();
-            let key = |mark: &RowMeta| order_keys[mark.cause as usize];
-            for (output, EmittedOutput { batches, ends, .. }) in (0..).zip(&self.outputs) {
-                let own = ends[..shard].last().copied().unwrap_or(0)..ends[shard];
-                for (batch, EmittedBatch { marks, .. }) in own.clone().zip(&batches[own]) {
-                    let first_of = |step| marks.partition_point(|mark| usize::from(key(mark).step) < step);
-                    rows.extend((first_of(steps.start)..first_of(steps.end)).map(|row| EmittedRow {
-                        key: key(&marks[row]),
-                        output,
-                        batch: batch as u32,
-                        row: row as u32,
-                        order: marks[row].order,
-                    }));
-                }
-            }
-            if self.outputs.len() > 1 {
-                rows[start..].sort_by_key(|row| row.order);
-            }
-        }
-        // The sort is stable and finds each shard's run. Rows that are still equal have one key, and so one shard.
-        // Even a lone shard of an ordered computation keeps only the order of each key.
-        if self.order_keys.len() > 1 || self.node().is_ordered {
-            rows.sort_by_key(|row| row.key);
-            if self.tie_keys.iter().any(|keys| !keys.is_empty()) {
-                for equal in rows.chunk_by_mut(|left, right| left.key == right.key) {
-                    // A sweep's timers come before those of the message whose number they share.
-                    equal.sort_by_cached_key(|row| self.tie_key(row).ok_or(()));
-                }
-            }
-        }
-        rows
-    }
-
-    fn tie_key(&self, row: &EmittedRow) -> Option<&[u8]> {
-        let (EmittedOutput { batches, ends, .. }, batch) =
-            (&self.outputs[row.output as usize], row.batch as usize);
-        let shard = ends.partition_point(|&end| end <= batch);
-        self.tie_keys[shard].of(batches[batch].marks[row.row as usize].cause as usize)
-    }
-
     fn build(&self, picked: ChunkPicks) -> Result<Arc<Chunk>, Error> {
-        let (node, emitted) = (self.node(), &self.outputs[picked.output].batches);
+        let (node, emitted) = (self.node(), self.emitted.batches(picked.output));
         let stream = &self.plan.streams[node.outputs[picked.output]];
         let batch = interleave(&emitted.iter().map(|it| &it.batch).collect::<Vec<_>>(), &picked.picks)?;
         let inherited = || {
@@ -258,7 +183,7 @@ impl Merger {
         let lineage = if node.spec.kind == Kind::SwiftMap {
             swift_lineage(&self.messages, emitted, &picked, stream.id.clone())
         } else {
-            Lineage::Transform { stream: stream.id.clone(), rows: picked.numbers, now: self.now }
+            Lineage::Transform { stream: stream.id.clone(), spans: picked.spans, now: self.now }
         };
         Chunk::new(batch, event_times, lineage).routed(&self.plan, &stream.consumers)
     }
@@ -273,7 +198,7 @@ fn swift_lineage(
     let mut parents: Vec<Arc<Chunk>> = Vec::new();
     let mut suffixes = BTreeMap::new();
     let mut rows = Vec::with_capacity(picked.picks.len());
-    for (&(batch, row), &(seq, count)) in picked.picks.iter().zip(&picked.numbers) {
+    for (&(batch, row), &(seq, count)) in picked.picks.iter().zip(&picked.parents) {
         let (parent, parent_row) = Messages::find(messages, seq);
         if !parents.last().is_some_and(|last| Arc::ptr_eq(last, &parent.chunk)) {
             parents.push(parent.chunk.clone());

@@ -1,9 +1,10 @@
 //! Rows on their way between computations.
 //!
 //! A `chunk` is a batch that knows which shard of each consumer owns each row. A `round` holds the rows of many
-//! steps. What shards emit is put back into one `order` by `merge`, and `lineage` gives rows their ids.
+//! steps. What shards have `emitted` is put back into one `order` by `merge`, and `lineage` gives rows their ids.
 
 mod chunk;
+mod emitted;
 mod envelope;
 mod forward;
 mod lineage;

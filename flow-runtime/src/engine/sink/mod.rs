@@ -8,6 +8,6 @@ mod sorter;
 mod writer;
 
 pub(super) use outputs::{Outputs, write_table};
-pub(super) use sorted_runs::{Emit, PART_BYTES, RunPart, key_order, merge_runs};
+pub(super) use sorted_runs::{Emit, PART_BYTES, RunPart, comparable, key_order, merge_runs};
 pub(super) use sorter::Sorter;
 pub(super) use writer::OutputWriter;

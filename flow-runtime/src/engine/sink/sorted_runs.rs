@@ -126,7 +126,7 @@ pub(crate) fn key_order(keys: &RecordBatch) -> Result<Vec<u32>, Error> {
 }
 
 /// Keys as bytes that sort as their columns do.
-fn comparable(keys: &RecordBatch) -> Result<Rows, Error> {
+pub(crate) fn comparable(keys: &RecordBatch) -> Result<Rows, Error> {
     let columns = match keys.columns() {
         // Arrow counts the rows by their columns.
         [] => vec![Arc::new(BooleanArray::new_null(keys.num_rows())) as ArrayRef],

@@ -3,6 +3,7 @@
 //! Handlers are on the critical path, so their tasks go first. Decoding and encoding wait behind them and
 //! fill the time in which a thread would otherwise idle at the end of a round.
 
+use std::any::Any;
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -23,6 +24,7 @@ thread_local! {
 }
 
 type Task = Box<dyn FnOnce() + Send>;
+type TaskAnswer = Result<Box<dyn Any + Send>, Error>;
 
 /// Handlers get as much stack as a program's main thread.
 const STACK_BYTES: usize = 8 << 20;
@@ -130,12 +132,23 @@ impl Pool {
             return items.into_iter().map(|item| guarded(|| work(item))).collect();
         }
         let work = Arc::new(work);
+        let tasks = items.into_iter().map(|item| {
+            let work = work.clone();
+            Box::new(move || work(item).map(|result| Box::new(result) as Box<dyn Any + Send>)) as _
+        });
+        let typed =
+            |answer: TaskAnswer| Ok(*answer?.downcast().expect("a task answers with what `work` returns"));
+        self.run_all(tasks.collect()).into_iter().map(typed).collect()
+    }
+
+    /// It is not generic, so that the queue's and the channel's code is compiled once.
+    fn run_all(&self, tasks: Vec<Box<dyn FnOnce() -> TaskAnswer + Send>>) -> Vec<TaskAnswer> {
         let mut queue = lock(&self.shared.0);
-        let are_shards = items.len() == self.threads;
-        let answers: Vec<_> = (items.into_iter().enumerate())
-            .map(|(number, item)| {
-                let (work, (answer, receiver)) = (work.clone(), mpsc::sync_channel(1));
-                let task = Box::new(move || drop(answer.send(guarded(|| work(item)))));
+        let are_shards = tasks.len() == self.threads;
+        let answers: Vec<_> = (tasks.into_iter().enumerate())
+            .map(|(number, task)| {
+                let (answer, receiver) = mpsc::sync_channel(1);
+                let task = Box::new(move || drop(answer.send(guarded(task))));
                 queue.urgent.push_back((are_shards.then_some(number), task));
                 receiver
             })
@@ -143,9 +156,10 @@ impl Pool {
         drop(queue);
         self.shared.1.notify_all();
         // Every task ends before the first error is returned, so none outlives its round.
-        let results: Vec<_> =
+        let mut results: Vec<_> =
             answers.iter().rev().map(|answer| answer.recv().expect("a task always answers")).collect();
-        results.into_iter().rev().collect()
+        results.reverse();
+        results
     }
 
     fn work(&self, number: usize) {

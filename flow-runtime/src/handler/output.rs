@@ -4,6 +4,7 @@ use std::cell::RefMut;
 use std::fmt;
 
 use flow_core::check::{ParamKind, ParamType};
+use flow_core::row::RowError;
 use flow_core::time::{LATEST_EVENT_TIME, UnixTime};
 
 use super::param::{Describe, Param, Sealed};
@@ -38,10 +39,10 @@ impl<T: Payload> Output<'_, T> {
             || !(options.distribute || self.call.route.in_source)
             || matches!(&options.suffix, Some(IdSuffix::Text(text)) if text.is_empty())
         {
-            return self.refuse(options.event_time.unwrap_or(0), options.distribute);
+            return refuse(self.call, self.cause, self.barred, options.event_time, options.distribute);
         }
         if let Err(error) = T::append(&mut self.collector.builder, &row) {
-            return self.call.raise(&self.cause, format_args!("cannot emit a row: {}", error.without_row()));
+            return refuse_row(self.call, self.cause, error);
         }
         let order = self.call.workspace.emitted.get();
         self.call.workspace.emitted.set(order.wrapping_add(1));
@@ -54,23 +55,33 @@ impl<T: Payload> Output<'_, T> {
         };
         self.collector.end_row(meta, options.suffix);
     }
+}
 
-    #[cold]
-    fn refuse(&self, event_time: u64, distribute: bool) {
-        let message = match self.barred {
-            Some(reason) => reason.to_owned(),
-            None if event_time > LATEST_EVENT_TIME => {
-                format!("an emitted row has {}", bad_event_time(event_time))
-            }
-            None if !distribute && !self.call.route.in_source => {
-                "`distribute(false)` has a meaning only in a \
-                source computation, where it moves the watermark; here, do not emit the row"
-                    .to_owned()
-            }
-            None => "an id suffix cannot be empty".to_owned(),
-        };
-        self.call.raise(&self.cause, message);
+impl<'r, T: Payload> Extend<T::Of<'r>> for Output<'_, T> {
+    /// Emits each row.
+    #[inline]
+    fn extend<I: IntoIterator<Item = T::Of<'r>>>(&mut self, rows: I) {
+        rows.into_iter().for_each(|row| self.emit(row));
     }
+}
+
+// These two take no `&Output`, since that would keep every `Output` in memory and out of registers.
+#[cold]
+fn refuse(call: &Call<'_>, cause: Cause, barred: Option<&str>, event_time: Option<u64>, distribute: bool) {
+    let message = match (barred, event_time) {
+        (Some(reason), _) => reason.to_owned(),
+        (_, Some(time)) if time > LATEST_EVENT_TIME => format!("an emitted row has {}", bad_event_time(time)),
+        _ if !distribute && !call.route.in_source => "`distribute(false)` has a meaning only in a source \
+            computation, where it moves the watermark; here, do not emit the row"
+            .to_owned(),
+        _ => "an id suffix cannot be empty".to_owned(),
+    };
+    call.raise(&cause, message);
+}
+
+#[cold]
+fn refuse_row(call: &Call<'_>, cause: Cause, error: RowError) {
+    call.raise(&cause, format_args!("cannot emit a row: {}", error.without_row()));
 }
 
 pub(super) fn bad_event_time(time: u64) -> String {

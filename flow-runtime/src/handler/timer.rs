@@ -127,21 +127,23 @@ impl Timers<'_> {
         let trigger = trigger.as_secs();
         let event_time = options.event_time.unwrap_or(self.cause.event_time);
         if barred.is_some() || trigger == 0 || trigger == u64::MAX || event_time > LATEST_EVENT_TIME {
-            return self.refuse(trigger, event_time);
+            return self.bound.refuse(self.cause, trigger, event_time);
         }
         call.set_timer(&self.cause, stream, trigger, event_time);
     }
+}
 
+impl BoundTimers<'_> {
     #[cold]
-    fn refuse(&self, trigger: u64, event_time: u64) {
-        let message = match self.bound.barred {
+    fn refuse(&self, cause: Cause, trigger: u64, event_time: u64) {
+        let message = match self.barred {
             Some(reason) => reason.to_owned(),
             None if event_time > LATEST_EVENT_TIME => format!("a timer has {}", bad_event_time(event_time)),
             None => format!(
                 "a timer cannot be set for {trigger}: triggers lie between 0 and infinity, both left out"
             ),
         };
-        self.bound.call.raise(&self.cause, message);
+        self.call.raise(&cause, message);
     }
 }
 

@@ -113,7 +113,11 @@ impl<B: Builder> RowBuilder<B> {
     /// [`FlowRow::append`].
     #[inline(always)]
     pub fn append<T: Value<As<kind::Natural>, Builder = B>>(&mut self, row: &T) -> Result<()> {
-        self.append_with(|columns| T::append(columns, row))
+        // A closure that is called rather than inlined has its row copied to memory first.
+        self.append_with(
+            #[inline(always)]
+            |columns| T::append(columns, row),
+        )
     }
 
     #[inline(always)]

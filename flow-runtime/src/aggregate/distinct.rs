@@ -23,11 +23,17 @@ pub struct Distinct<T> {
 }
 
 impl<T: Eq + Hash + Clone> Distinct<T> {
-    #[inline]
+    /// Most values are repeats, and looking one up takes less than inserting it.
+    #[inline(always)]
     fn insert(&mut self, value: T) {
-        if let Some(added) = &mut self.added
-            && !self.values.contains(&value)
-        {
+        if !self.values.contains(&value) {
+            self.insert_new(value);
+        }
+    }
+
+    #[inline(never)]
+    fn insert_new(&mut self, value: T) {
+        if let Some(added) = &mut self.added {
             added.1.insert(value.clone());
         }
         self.values.insert(value);

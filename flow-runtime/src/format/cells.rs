@@ -83,7 +83,7 @@ fn range(offsets: &[i32], row: usize) -> std::ops::Range<usize> {
 pub(super) fn likely_size(batch: &RecordBatch) -> usize {
     let strings = batch.columns().iter().filter_map(|array| Strings::of(array));
     strings.map(|strings| strings.all().len()).sum::<usize>()
-        + batch.num_rows() * (batch.num_columns() * 10 + 2)
+        + batch.num_rows() * (batch.num_columns() * 12 + 2)
 }
 
 impl<'a> Cells<'a> {

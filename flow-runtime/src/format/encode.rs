@@ -10,6 +10,7 @@ use parquet::file::writer::SerializedFileWriter;
 
 #[cfg(feature = "avro")]
 use super::avro::container::ContainerEncoder;
+use super::cells::likely_size;
 use super::kind::{Compression, FileKind, Format};
 use super::open_printer;
 use super::options::{ParquetCompression, TextOptions};
@@ -87,7 +88,7 @@ impl FormatEncoder {
     pub(crate) fn encode_rows(&self, batches: &[RecordBatch]) -> io::Result<EncodedChunk> {
         Ok(match self {
             Self::Text(printer, compression) => {
-                let mut text = Vec::new();
+                let mut text = Vec::with_capacity(batches.iter().map(likely_size).sum());
                 for batch in batches {
                     printer.print(batch, &mut text).map_err(io::Error::other)?;
                 }

@@ -144,7 +144,7 @@ impl ArrayShape<'_> {
     fn take<T>(&self, values: &mut Vec<T>) -> Vec<T> {
         // The room shrinks slowly, since a batch that outgrows it is copied.
         let room =
-            if self.reuse { (values.len() + values.len() / 8).max(values.capacity() / 8 * 7) } else { 0 };
+            if self.reuse { (values.len() + values.len() / 8).max(values.capacity() / 32 * 31) } else { 0 };
         let mut taken = mem::replace(values, Vec::with_capacity(room));
         // A small batch that follows a large one should not hold on to all that room.
         if taken.len() < taken.capacity() / 4 {

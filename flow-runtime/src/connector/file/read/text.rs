@@ -66,13 +66,14 @@ struct Consumed {
 impl Consumed {
     fn extend(&mut self, bytes: &[u8], line_break: u8) {
         self.length += bytes.len() as u64;
-        self.lines += count(line_break, bytes);
         self.head.extend_from_slice(&bytes[..bytes.len().min(BLOCK_BYTES - self.head.len())]);
-        if let Some(crc) = &mut self.crc {
-            let mut hasher = Hasher::new_with_initial(*crc);
-            hasher.update(bytes);
-            *crc = hasher.finalize();
+        let mut hasher = self.crc.map(Hasher::new_with_initial);
+        // A stretch is short enough for the second pass to find it in the first-level cache.
+        for stretch in bytes.chunks(16 << 10) {
+            hasher.iter_mut().for_each(|hasher| hasher.update(stretch));
+            self.lines += count(line_break, stretch);
         }
+        self.crc = hasher.map(Hasher::finalize);
     }
 
     /// Moves `cursor` to here, the end of `piece`.

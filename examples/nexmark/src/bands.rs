@@ -12,6 +12,7 @@ pub struct Seen([(Count, Distinct<u64>, Distinct<u64>); 4]);
 
 #[derive(FlowRow, Default)]
 pub struct Counts {
+    day: u64,
     bids: u64,
     bids_low: u64,
     bids_mid: u64,
@@ -36,8 +37,8 @@ impl Seen {
         }
     }
 
-    pub fn counts(&self) -> Counts {
-        let (bands, mut c) = (self.0.each_ref(), Counts::default());
+    pub fn counts(&self, day: Timestamp) -> Counts {
+        let (bands, mut c) = (self.0.each_ref(), Counts { day: day.as_secs() / 86_400, ..Counts::default() });
         [c.bids, c.bids_low, c.bids_mid, c.bids_high] = bands.map(|band| band.0.get());
         [c.bidders, c.bidders_low, c.bidders_mid, c.bidders_high] = bands.map(|band| band.1.get());
         [c.auctions, c.auctions_low, c.auctions_mid, c.auctions_high] = bands.map(|band| band.2.get());

@@ -12,19 +12,12 @@ struct Bid {
     date_time: u64,
 }
 
-#[derive(FlowRow)]
-struct Answer {
-    day: u64,
-    #[flow(flatten)]
-    counts: Counts,
-}
-
 #[computation(id = "count", key = (), tumbling = "1d")]
 fn on_bid(bid: Message<Bid>, mut seen: Window<Seen>) {
     seen.add(bid.price, bid.bidder, bid.auction);
 }
 
 #[computation(id = "count")]
-fn on_day(seen: Closed<(), Seen>, mut out: Output<Answer>) {
-    out.emit(Answer { day: seen.start().as_secs() / 86_400, counts: seen.counts() });
+fn on_day(seen: Closed<(), Seen>, #[flow(stream = "answer")] mut out: Output<Counts>) {
+    out.emit(seen.counts(seen.start()));
 }

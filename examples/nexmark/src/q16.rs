@@ -22,7 +22,6 @@ struct Day {
 #[derive(FlowRow)]
 struct Answer<'a> {
     channel: &'a str,
-    day: u64,
     last_minute: Max<u64>,
     #[flow(flatten)]
     counts: Counts,
@@ -36,6 +35,6 @@ fn on_bid(bid: Message<Bid>, mut day: Window<Day>) {
 
 #[computation(id = "count")]
 fn on_day(closed: Closed<&str, Day>, mut out: Output<Answer>) {
-    let (channel, day) = (closed.key(), closed.start().as_secs() / 86_400);
-    out.emit(Answer { channel, day, last_minute: closed.last_minute, counts: closed.seen.counts() });
+    let counts = closed.seen.counts(closed.start());
+    out.emit(Answer { channel: closed.key(), last_minute: closed.last_minute, counts });
 }

@@ -270,8 +270,6 @@ pub struct Visitor {
     pub names: Option<Vec<String>>,
     /// How long one sweep takes.
     pub period: Duration,
-    /// Whether it ends when the inputs do.
-    pub finite: bool,
     /// Whether a whole sweep follows the end of the inputs.
     pub full_final_pass: bool,
 }

@@ -15,7 +15,7 @@ use super::names::{InputTarget, Names};
 use super::options::{InputPlace, OutputPlace, RunOptions};
 use crate::connector::input::Mode;
 use crate::connector::{self, FileOptions, Location, Schemes, Topic, without_password};
-use crate::engine::{Content, Input, Job, Monitor, OpenSink, Output};
+use crate::engine::{Content, Input, Job, JobOutput, Monitor, OpenSink};
 use crate::error::Error;
 use crate::setting::{Setting, method_call};
 
@@ -266,11 +266,11 @@ impl RunPlan {
                 stream.and_then(|stream| self.partitions.get(stream)).cloned().unwrap_or_default();
             let (place, files) =
                 (location.to_string(), FileOptions { partition_by, ..options.files.clone() });
-            job.outputs.push(Output { content, place, open: sink(location, files) });
+            job.outputs.push(JobOutput { content, place, open: sink(location, files) });
         }
         for (content, queue) in self.receivers {
             let open = Box::new(|context| queue.open_output(context));
-            job.outputs.push(Output { content, place: "a receiver".to_owned(), open });
+            job.outputs.push(JobOutput { content, place: "a receiver".to_owned(), open });
         }
         job
     }

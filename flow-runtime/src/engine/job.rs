@@ -22,7 +22,7 @@ pub(crate) struct Job {
     pub sources: BTreeMap<String, Input>,
     /// The table of each joiner, under its name. One that shares its path with an external state needs none.
     pub tables: BTreeMap<String, Input>,
-    pub outputs: Vec<Output>,
+    pub outputs: Vec<JobOutput>,
     /// With none, all work is done on the calling thread.
     pub workers: usize,
     pub mode: Mode,
@@ -98,7 +98,7 @@ pub(crate) struct SentProgress {
     pub is_checkpoint_awaited: bool,
 }
 
-pub(crate) struct Output {
+pub(crate) struct JobOutput {
     pub content: Content,
     /// Where it goes, for messages.
     pub place: String,

@@ -9,7 +9,7 @@ use crate::connector::input::{
     Change, Decoded, InputConnector, InputContext, Mode, Origin, Partition, Piece, Position, Read, Reader,
 };
 use crate::connector::output::{BatchSizeHint, Encoded, Encoder, OutputConnector, Staged};
-use crate::engine::{Content, Input, Output};
+use crate::engine::{Content, Input, JobOutput};
 use crate::error::{Error, ErrorLocation, RecordNumber};
 use crate::system::lock;
 
@@ -30,9 +30,9 @@ impl SharedBatches {
         Input { name: name.to_owned(), open: Box::new(open) }
     }
 
-    pub fn output(&self, stream: &str) -> Output {
+    pub fn output(&self, stream: &str) -> JobOutput {
         let (log, content) = (self.clone(), Content::Stream(stream.to_owned()));
-        Output { content, place: "memory".to_owned(), open: Box::new(|_| Ok(Box::new(log))) }
+        JobOutput { content, place: "memory".to_owned(), open: Box::new(|_| Ok(Box::new(log))) }
     }
 }
 

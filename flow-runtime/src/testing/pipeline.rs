@@ -20,7 +20,7 @@ use super::names::{self, Declared, NameKind, Scope};
 use super::rows::{RowArena, owned, to_batch};
 use super::{PendingTimer, Seconds, or_fail};
 use crate::connector::input::Mode;
-use crate::engine::{Clock, Content, Engine, IdleReason, Job, Output};
+use crate::engine::{Clock, Content, Engine, IdleReason, Job, JobOutput};
 use crate::operator::Pipeline;
 use crate::row::{AnyRow, Payload};
 
@@ -218,7 +218,8 @@ impl TestPipeline {
                 .extend(streams.map(|stream| outputs.entry(stream.clone()).or_default().output(stream)));
         }
         let rejects = SharedBatches::default();
-        job.outputs.extend(keeps_rejects.then(|| Output { content: Content::Rejects, ..rejects.output("") }));
+        job.outputs
+            .extend(keeps_rejects.then(|| JobOutput { content: Content::Rejects, ..rejects.output("") }));
         let job = Job { mode: Mode::KeepOpen, clock: Clock::Virtual(clock.clone()), ..job };
         let engine = RefCell::new(or_fail(Engine::start(&pipeline, job, Arc::default())));
         let mut test = Self {

@@ -150,6 +150,8 @@ fn visitor(id: String, section: Section<'_>, dynamic: Section<'_>) -> Visitor {
         "period finite full_final_pass buffer_row_limit max_scan_rows_per_iteration background_fill_period
          catchup_lag_threshold catchup_speedup_multiplier",
     );
+    // Only a cluster heeds it, but a wrong value is a mistake everywhere.
+    dynamic.flag("finite");
     Visitor {
         id,
         names: ["names", "external_names"]
@@ -157,7 +159,6 @@ fn visitor(id: String, section: Section<'_>, dynamic: Section<'_>) -> Visitor {
             .filter_map(|key| section.names(key))
             .reduce(|a, b| [a, b].concat()),
         period: dynamic.duration("period").unwrap_or(Duration::from_hours(24)),
-        finite: dynamic.flag("finite").unwrap_or(true),
         full_final_pass: dynamic.flag("full_final_pass").unwrap_or(true),
     }
 }

@@ -124,8 +124,8 @@ impl SourceInput {
 
     fn apply(&mut self, PartitionChange { id, kind }: AnyChange) -> Result<Change, Error> {
         let (size, sources) = match kind {
-            ChangeKind::Endless(source) => (None, Sources::One(Mutex::new(Some(source)))),
-            ChangeKind::Sized(bytes, new) => (Some(bytes), Sources::Many(new)),
+            ChangeKind::Endless(source) => (None, SourceSupply::One(Mutex::new(Some(source)))),
+            ChangeKind::Sized(bytes, new) => (Some(bytes), SourceSupply::Many(new)),
             ChangeKind::Gone => {
                 self.partitions.remove(&*id);
                 return Ok(Change::Gone(id));
@@ -194,13 +194,13 @@ struct SourcePartition {
     id: Arc<str>,
     /// An endless one has none.
     size: Option<u64>,
-    sources: Sources,
+    sources: SourceSupply,
     input: Arc<InputShared>,
     /// That of an endless one, which outlives its reader in order to hear of the last commit.
     thread: OnceLock<Arc<SourceThread>>,
 }
 
-enum Sources {
+enum SourceSupply {
     One(Mutex<Option<Box<dyn AnySource>>>),
     Many(Box<dyn Fn() -> Box<dyn AnySource> + Send + Sync>),
 }
@@ -217,8 +217,8 @@ impl Partition for SourcePartition {
     fn open(&self, from: Option<&Position>) -> Result<Box<dyn Reader>, Error> {
         let (source, from) = attempt("open", &self.id, || {
             let source = match &self.sources {
-                Sources::One(source) => lock(source).take().ok_or("it cannot be read twice")?,
-                Sources::Many(new) => new(),
+                SourceSupply::One(source) => lock(source).take().ok_or("it cannot be read twice")?,
+                SourceSupply::Many(new) => new(),
             };
             Ok((source, from.map(ResumePoint::of).transpose()?.unwrap_or_default()))
         })?;

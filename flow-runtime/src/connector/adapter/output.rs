@@ -66,7 +66,7 @@ pub(in crate::connector) fn open_sink(
     Ok(Box::new(SinkOutput::open(place.into(), Box::new(sink), context)?))
 }
 
-enum Call {
+enum SinkCall {
     Recover {
         receipt: Option<String>,
         done: Sender<()>,
@@ -101,15 +101,15 @@ impl SinkState {
         attempt("write", &self.place, work).map_err(|error| *lock(&self.failure) = Some(error)).ok()
     }
 
-    fn serve(&self, sink: &mut dyn AnySink, calls: &Receiver<Call>) -> Option<()> {
+    fn serve(&self, sink: &mut dyn AnySink, calls: &Receiver<SinkCall>) -> Option<()> {
         for call in calls.iter().take_while(|_| !self.is_abandoned.load(Ordering::Relaxed)) {
             match call {
-                Call::Recover { receipt, done } => {
+                SinkCall::Recover { receipt, done } => {
                     self.call(|| sink.recover(receipt.as_deref()))?;
                     done.send(()).ok()?;
                 }
-                Call::Write(rows) => self.call(|| sink.write(rows))?,
-                Call::Prepare { checkpoint, receipt, decided } => {
+                SinkCall::Write(rows) => self.call(|| sink.write(rows))?,
+                SinkCall::Prepare { checkpoint, receipt, decided } => {
                     let prepared = self.call(|| sink.prepare(checkpoint))?;
                     receipt.send(prepared.clone()).ok()?;
                     let done = decided.recv().ok()?;
@@ -137,7 +137,7 @@ impl Drop for SinkThread {
 
 struct SinkOutput {
     /// Before `thread`, which ends only when it is gone.
-    calls: SyncSender<Call>,
+    calls: SyncSender<SinkCall>,
     thread: Arc<SinkThread>,
     encoder: Arc<GuardedEncoder>,
     retrier: Retrier,
@@ -167,7 +167,7 @@ impl SinkOutput {
         Ok(Self { calls, thread, encoder: Arc::new(GuardedEncoder { place, encoder }), retrier, has_work })
     }
 
-    fn send(&self, call: Call) -> Result<(), Error> {
+    fn send(&self, call: SinkCall) -> Result<(), Error> {
         self.calls.send(call).map_err(|_| self.thread.state.error())
     }
 }
@@ -186,7 +186,7 @@ impl OutputConnector for SinkOutput {
 
     fn recover(&mut self, receipt: Option<&[u8]>) -> Result<(), Error> {
         let (done, answer) = mpsc::channel();
-        self.send(Call::Recover {
+        self.send(SinkCall::Recover {
             receipt: receipt.map(|it| String::from_utf8_lossy(it).into_owned()),
             done,
         })?;
@@ -195,7 +195,7 @@ impl OutputConnector for SinkOutput {
 
     fn write(&mut self, encoded: Encoded) -> Result<(), Error> {
         self.has_work = true;
-        self.send(Call::Write(encoded))
+        self.send(SinkCall::Write(encoded))
     }
 
     fn stage(&mut self, checkpoint: u64) -> Result<Option<Box<dyn Staged>>, Error> {
@@ -203,7 +203,7 @@ impl OutputConnector for SinkOutput {
             return Ok(None);
         }
         let ((receipt, prepared), (decide, decided)) = (mpsc::channel(), mpsc::channel());
-        self.send(Call::Prepare { checkpoint, receipt, decided })?;
+        self.send(SinkCall::Prepare { checkpoint, receipt, decided })?;
         Ok(Some(Box::new(PreparedRows { prepared, receipt: None, decide, thread: self.thread.clone() })))
     }
 

@@ -263,14 +263,14 @@ pub(super) fn is_transient(code: Code) -> bool {
 }
 
 /// An outage that is being waited out.
-pub(super) struct Outage {
+pub(super) struct OutageStatus {
     place: String,
     is_logged: bool,
     /// The reason is kept with the time at which it was given.
     reason: Mutex<Option<(String, Instant)>>,
 }
 
-impl Outage {
+impl OutageStatus {
     /// A reason is kept this long, since it varies between attempts and each change of status is logged.
     const REASON_LIFETIME: Duration = Duration::from_secs(60);
 

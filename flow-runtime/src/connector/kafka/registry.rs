@@ -12,7 +12,7 @@ use serde_json::json;
 use ureq::Agent;
 use ureq::http::{Request, Uri};
 
-use super::client::Outage;
+use super::client::OutageStatus;
 use super::topic::Topic;
 use crate::error::Error;
 
@@ -221,7 +221,7 @@ impl std::fmt::Display for RegistryError {
 
 /// Asks until the registry answers, or until nobody waits for that any more, and shows the outage meanwhile.
 pub(super) fn retry<T>(
-    outage: &Outage,
+    outage: &OutageStatus,
     is_wanted: impl Fn() -> bool,
     ask: impl Fn() -> Result<T, RegistryError>,
 ) -> Result<T, RegistryError> {

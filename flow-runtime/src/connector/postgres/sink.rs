@@ -11,7 +11,7 @@ use super::address::TableAddress;
 use super::connection::Connection;
 use super::encode::RefusedRow;
 use super::marker::Marker;
-use super::spool::Spool;
+use super::spool::RowSpool;
 use super::table::{TableName, definition};
 use super::transaction::TableLoad;
 use crate::connector::{BoxError, Delivery, Outage, Sink, SinkContext, SinkEncoder};
@@ -75,7 +75,7 @@ struct TableWriter {
     /// Only with a state directory.
     marker: Option<Marker>,
     /// The rows since the last commit.
-    spool: Option<Spool>,
+    spool: Option<RowSpool>,
     /// Their transaction, unless it was lost. It comes before its connection, which waits for it to be dropped.
     load: Option<TableLoad>,
     connection: Option<Connection>,
@@ -150,7 +150,7 @@ impl TableWriter {
                 if spool_path.metadata().is_ok_and(|it| it.len() == 0) {
                     tracing::warn!("{shown} is empty, so the last checkpoint's rows may be missing");
                 } else {
-                    let spool = Spool::reopen(&spool_path, receipt.spool_checksum);
+                    let spool = RowSpool::reopen(&spool_path, receipt.spool_checksum);
                     self.spool = Some(spool.map_err(|error| format!("{error}. Restore its rows. {way_out}"))?);
                 }
                 self.commit(&receipt).map_err(|error| {
@@ -199,13 +199,13 @@ impl TableWriter {
             }
         })?;
         self.marker.iter_mut().try_for_each(|marker| marker.note_committed(&receipt.commit_id))?;
-        self.spool.take().map_or(Ok(()), Spool::remove)
+        self.spool.take().map_or(Ok(()), RowSpool::remove)
     }
 
-    fn spool(&mut self) -> Result<&mut Spool, BoxError> {
+    fn spool(&mut self) -> Result<&mut RowSpool, BoxError> {
         let spool = self.spool.take().map(Ok).unwrap_or_else(|| {
             let path = self.marker.as_ref().map(Marker::spool_path);
-            Spool::create(path.as_deref(), &self.context.schema().to_stored_arrow())
+            RowSpool::create(path.as_deref(), &self.context.schema().to_stored_arrow())
         });
         Ok(self.spool.insert(spool?))
     }

@@ -20,7 +20,7 @@ const BUFFER_BYTES: usize = 256 << 10;
 /// The disk is asked to start storing after this much, so that a checkpoint has little left to wait for.
 const WRITE_BACK_BYTES: usize = 4 << 20;
 
-pub(super) struct Spool {
+pub(super) struct RowSpool {
     path: PathBuf,
     /// `None` for one that an earlier run wrote.
     writer: Option<StreamWriter<BufWriter<SpoolFile>>>,
@@ -35,7 +35,7 @@ struct SpoolFile {
     unstored: Option<usize>,
 }
 
-impl Spool {
+impl RowSpool {
     /// With no path, it is a temporary file.
     pub(super) fn create(path: Option<&Path>, schema: &arrow::datatypes::Schema) -> Result<Self, BoxError> {
         let (file, path, temporary) = match path {

@@ -16,7 +16,7 @@ use crate::engine::batch::{table_error, values_of};
 use crate::engine::checkpoint::Manifest;
 use crate::engine::exchange::{Round, StepRows};
 use crate::engine::graph::Plan;
-use crate::engine::job::{Clock, Content, Job, Output};
+use crate::engine::job::{Clock, Content, Job, JobOutput};
 use crate::engine::pool::Threads;
 use crate::engine::report::{Monitor, Phase, Report};
 use crate::engine::sink::{OutputWriter, Outputs};
@@ -95,7 +95,7 @@ impl Engine {
             (false, Mode::Follow) => (Delivery::Rolling, Delivery::Once),
             (false, Mode::Finite | Mode::KeepOpen) => (Delivery::Once, Delivery::Once),
         };
-        let open = |output: Output| {
+        let open = |output: JobOutput| {
             let (schema, delivery) = match &output.content {
                 Content::Stream(id) => {
                     let stream = plan

@@ -10,7 +10,7 @@ use super::writer::OutputWriter;
 use crate::connector::RunLink;
 use crate::connector::output::Delivery;
 use crate::disk::Disk;
-use crate::engine::job::{Content, OpenSink, Output};
+use crate::engine::job::{Content, JobOutput, OpenSink};
 use crate::engine::pool::Threads;
 use crate::error::Error;
 
@@ -55,7 +55,7 @@ pub(crate) fn write_table(
     read: impl FnOnce(Emit<'_>) -> Result<(), Error>,
 ) -> Result<u64, Error> {
     let content = Content::State { computation: String::new(), state: name.to_owned() };
-    let output = Output { content, place: format!("the output of `{name}`"), open };
+    let output = JobOutput { content, place: format!("the output of `{name}`"), open };
     let threads = Threads::start(1)?;
     let writer = OutputWriter::open(
         output,

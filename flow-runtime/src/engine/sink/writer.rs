@@ -13,7 +13,7 @@ use flow_core::schema::{Absent, Schema, conform};
 use crate::connector::RunLink;
 use crate::connector::output::{Delivery, Encoded, Encoder, OutputConnector, OutputContext, Staged, Status};
 use crate::disk::Disk;
-use crate::engine::job::{Content, OpenSink, Output};
+use crate::engine::job::{Content, JobOutput, OpenSink};
 use crate::engine::pool::{Notify, Pool, guarded};
 use crate::engine::report::OutputReport;
 use crate::error::Error;
@@ -66,7 +66,7 @@ struct WriteQueue {
 
 impl OutputWriter {
     pub(crate) fn open(
-        output: Output,
+        output: JobOutput,
         schema: Option<Schema>,
         delivery: Delivery,
         disk: Arc<dyn Disk>,

@@ -3,7 +3,7 @@
 use flow_core::order::WAITING_ROWS;
 
 use super::computation::Stage;
-use super::task::{Delivery, RunningTask, TaskStep};
+use super::task::{HandlerRows, RunningTask, TaskStep};
 use super::turns::{extend_in_turn, grouped_by_chunk};
 use super::waiting::{WaitingPart, WaitingRow};
 use crate::engine::exchange::{CauseKind, Messages, OrderKey, StepRows};
@@ -65,8 +65,8 @@ impl Stage {
 
 impl RunningTask<'_> {
     /// Lets a delivery's rows wait. Those behind the watermark go to the `Late` handler at once, if there is one.
-    pub(super) fn hold(&mut self, messages: &Messages, delivery: &Delivery<'_>) -> Result<(), Error> {
-        let &Delivery { handler, stream, chunk, rows, picks, watermarks } = delivery;
+    pub(super) fn hold(&mut self, messages: &Messages, delivery: &HandlerRows<'_>) -> Result<(), Error> {
+        let &HandlerRows { handler, stream, chunk, rows, picks, watermarks } = delivery;
         let watermark = watermarks.iter().copied().min().unwrap_or(0);
         let is_late = |&row: &u32| chunk.event_times[row as usize] < watermark;
         let (input, seq) = ((self.task.node, handler), |row| messages.seq(row));
@@ -78,7 +78,7 @@ impl RunningTask<'_> {
 
         let Some(handler) = handler.late.as_deref() else { return Ok(()) };
         let first = OrderKey::first(messages.part.step, CauseKind::Message, 0);
-        let late = Delivery { handler, rows: rows.for_late_handler(), picks: &picks, ..*delivery };
+        let late = HandlerRows { handler, rows: rows.for_late_handler(), picks: &picks, ..*delivery };
         self.call(&late, |pick| OrderKey { seq: messages.seq(picks[pick]), ..first })
     }
 
@@ -126,7 +126,7 @@ impl RunningTask<'_> {
                 let (stream, chunk) = (held.stream, &*held.chunk.clone());
                 let handler = self.handler(&self.task.plan.streams[stream].id)?;
                 let input = &chunk.route(self.task.node).rows;
-                self.call(&Delivery { handler, stream, chunk, rows: input, picks, watermarks }, |pick| {
+                self.call(&HandlerRows { handler, stream, chunk, rows: input, picks, watermarks }, |pick| {
                     let WaitingRow { turn, seq, row, .. } = rows[positions[pick] as usize];
                     OrderKey { trigger: chunk.event_times[row as usize], stream: turn, seq, ..first }
                 })?;

@@ -93,7 +93,7 @@ pub(super) struct RunningTask<'a> {
 }
 
 /// Rows of one chunk that go to one handler.
-pub(super) struct Delivery<'a> {
+pub(super) struct HandlerRows<'a> {
     pub handler: &'a StreamHandler,
     pub stream: StreamId,
     pub chunk: &'a Chunk,
@@ -173,7 +173,7 @@ impl<'a> RunningTask<'a> {
         }
         let handler = self.handler(&self.task.plan.streams[part.stream].id)?;
         let (stream, chunk, rows) = (part.stream, &*part.chunk, &route.rows);
-        let delivery = Delivery { handler, stream, chunk, rows, picks, watermarks: &step.before };
+        let delivery = HandlerRows { handler, stream, chunk, rows, picks, watermarks: &step.before };
         if self.node.is_ordered {
             return self.hold(messages, &delivery);
         }
@@ -217,10 +217,10 @@ impl<'a> RunningTask<'a> {
     /// `order` gives the order key of each pick.
     pub(super) fn call(
         &mut self,
-        delivery: &Delivery<'_>,
+        delivery: &HandlerRows<'_>,
         order: impl Fn(usize) -> OrderKey,
     ) -> Result<(), Error> {
-        let &Delivery { handler, stream, chunk, rows, picks, watermarks } = delivery;
+        let &HandlerRows { handler, stream, chunk, rows, picks, watermarks } = delivery;
         let length = if handler.takes_batches() { usize::MAX } else { CALL_ROWS };
         for (number, picks) in picks.chunks(length).enumerate() {
             if self.node.is_keyed() {

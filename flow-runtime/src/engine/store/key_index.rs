@@ -14,14 +14,14 @@ const VACANT: u8 = 0;
 
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(64))]
-struct Bucket {
+struct TagBucket {
     /// Each lane has a byte of its key's hash here. The last four bytes count the keys that passed this bucket when
     /// it was full.
     head: [u8; 16],
     slots: [u32; LANES],
 }
 
-impl Bucket {
+impl TagBucket {
     /// A bit for each lane that has the tag.
     #[inline(always)]
     fn lanes(&self, tag: u8) -> u32 {
@@ -59,12 +59,12 @@ fn tag(hash: u64) -> u8 {
 
 pub(super) struct KeyIndex {
     /// Their number is a power of two.
-    buckets: Vec<Bucket>,
+    buckets: Vec<TagBucket>,
 }
 
 impl KeyIndex {
     pub(super) fn with_capacity(keys: usize) -> Self {
-        Self { buckets: vec![Bucket::default(); keys.div_ceil(MOST_LOAD).next_power_of_two()] }
+        Self { buckets: vec![TagBucket::default(); keys.div_ceil(MOST_LOAD).next_power_of_two()] }
     }
 
     pub(super) fn capacity(&self) -> usize {

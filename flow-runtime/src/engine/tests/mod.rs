@@ -25,7 +25,7 @@ use flow_core::spec::SpecSource;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Content, Input, Job, Monitor, Output, Report};
+use super::{Content, Input, Job, JobOutput, Monitor, Report};
 use crate::connector::{self, FileOptions, Location};
 use crate::error::Error;
 use crate::operator::Handlers;
@@ -104,7 +104,7 @@ impl Bench {
             let place = place("jsonl:", &self.path("out").join(name));
             let content = if name == "rejects" { Content::Rejects } else { Content::Stream(name.to_owned()) };
             let open = move |context| connector::open_sink(&place, &FileOptions::default(), context);
-            Output { content, place: name.to_owned(), open: Box::new(open) }
+            JobOutput { content, place: name.to_owned(), open: Box::new(open) }
         });
         Job { sources: sources.collect(), outputs: outputs.collect(), ..Job::default() }
     }

@@ -11,14 +11,14 @@ use super::fragile_disk::{FragileDisk, Loss};
 use super::pipeline::{Case, Event, START};
 use super::{Bench, files, is_hidden, place};
 use crate::connector::{self, FileOptions};
-use crate::engine::{Content, Job, Output};
+use crate::engine::{Content, Job, JobOutput};
 
 fn partitioned(bench: &Bench, job: Job) -> Job {
     let place = place("jsonl:", &bench.path("out"));
     let options = FileOptions { partition_by: vec!["group".to_owned()], ..FileOptions::default() };
     let open = Box::new(move |context| connector::open_sink(&place, &options, context));
     let content = Content::Stream("folded".to_owned());
-    Job { outputs: vec![Output { content, place: "out".to_owned(), open }], ..job }
+    Job { outputs: vec![JobOutput { content, place: "out".to_owned(), open }], ..job }
 }
 
 /// The text of each partition, from its files in the order of their names.

@@ -12,7 +12,7 @@ use flow_core::schema::{Column, ColumnType, Schema};
 
 #[cfg(feature = "avro")]
 use super::subject::Subject;
-use crate::connector::kafka::client::Outage;
+use crate::connector::kafka::client::OutageStatus;
 use crate::connector::kafka::packed::{PackedHeaders, RecordPart, push_pair};
 pub(super) use crate::connector::kafka::packed::{PackedRecord, PackedRecords};
 use crate::connector::kafka::topic::Topic;
@@ -42,7 +42,11 @@ enum ValueFormat {
 impl RecordEncoder {
     /// `outage` shows that the schema registry is down.
     #[cfg_attr(not(feature = "avro"), expect(unused_variables))]
-    pub(super) fn new(topic: &Topic, context: &OutputContext, outage: &Arc<Outage>) -> Result<Self, Error> {
+    pub(super) fn new(
+        topic: &Topic,
+        context: &OutputContext,
+        outage: &Arc<OutageStatus>,
+    ) -> Result<Self, Error> {
         let OutputContext { name, schema, .. } = context;
         let find = |parameter: &str, column: Option<&str>, expected: &str, fits: fn(&Column) -> bool| {
             let Some(column) = column else { return Ok(None) };

@@ -24,7 +24,7 @@ use self::producer::{DeliveryTracker, Producer, SendError};
 use self::refusal::{RecordLimits, pending_failure};
 use self::transactions::Transactions;
 use super::admin::Admin;
-use super::client::{self, Outage};
+use super::client::{self, OutageStatus};
 use super::options::DEFAULT_MARKER_TOPIC;
 use super::settings::ClientProperties;
 use super::topic::Topic;
@@ -38,7 +38,7 @@ use crate::system::{lock, unix_now};
 
 pub(crate) fn open_sink(topic: &Topic, context: &OutputContext) -> Result<Box<dyn OutputConnector>, Error> {
     let mut properties = ClientProperties::new(topic)?;
-    let outage = Arc::new(Outage::logged(topic));
+    let outage = Arc::new(OutageStatus::logged(topic));
     let encoder = Arc::new(RecordEncoder::new(topic, context, &outage)?);
     let guarantee = topic.choice("delivery_guarantee", &["exactly_once", "at_least_once"])?;
     let durable = match &context.delivery {
@@ -92,7 +92,7 @@ pub(crate) fn open_sink(topic: &Topic, context: &OutputContext) -> Result<Box<dy
     }))
 }
 
-fn status_of(outage: &Arc<Outage>) -> Status {
+fn status_of(outage: &Arc<OutageStatus>) -> Status {
     let outage = outage.clone();
     Box::new(move || outage.status())
 }
@@ -117,7 +117,7 @@ struct DirectSink {
     producer: Producer,
     /// The records sent since the last staging.
     tracker: DeliveryTracker,
-    outage: Arc<Outage>,
+    outage: Arc<OutageStatus>,
 }
 
 impl OutputConnector for DirectSink {
@@ -189,7 +189,7 @@ struct TransactionalSink {
     /// The marker of the last staging, or the one that recovery found.
     last: Option<CommitMarker>,
     rows: SharedRecords,
-    outage: Arc<Outage>,
+    outage: Arc<OutageStatus>,
 }
 
 impl OutputConnector for TransactionalSink {

@@ -14,7 +14,7 @@ use rdkafka::{ClientConfig, ClientContext, Message};
 
 use super::batch::{enqueue, fits_batch};
 use super::encode::PackedRecord;
-use crate::connector::kafka::client::{self, ErrorRecorder, Outage};
+use crate::connector::kafka::client::{self, ErrorRecorder, OutageStatus};
 use crate::connector::kafka::topic::Topic;
 use crate::error::Error;
 use crate::system::lock;
@@ -156,7 +156,11 @@ pub(super) struct Producer {
 
 impl Producer {
     /// Records that go unanswered raise `outage`, and deliveries clear it.
-    pub(super) fn start(topic: &Topic, config: &ClientConfig, outage: &Arc<Outage>) -> Result<Self, Error> {
+    pub(super) fn start(
+        topic: &Topic,
+        config: &ClientConfig,
+        outage: &Arc<OutageStatus>,
+    ) -> Result<Self, Error> {
         let mut config = config.clone();
         if config.get("queue.buffering.max.kbytes").is_none() {
             config.set("queue.buffering.max.kbytes", "65536");
@@ -295,7 +299,7 @@ impl Producer {
 }
 
 /// Serves delivery reports for as long as anyone else holds the producer.
-fn poll_deliveries(producer: &Weak<BaseProducer<DeliveryContext>>, outage: &Outage) {
+fn poll_deliveries(producer: &Weak<BaseProducer<DeliveryContext>>, outage: &OutageStatus) {
     let (mut delivered, mut last_progress) = (0, Instant::now());
     while let Some(producer) = producer.upgrade() {
         producer.poll(POLL);

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use flow_core::schema::Schema;
 
-use crate::connector::kafka::client::Outage;
+use crate::connector::kafka::client::OutageStatus;
 use crate::connector::kafka::frame;
 use crate::connector::kafka::registry::{Registry, RegistryError, retry};
 use crate::connector::kafka::topic::Topic;
@@ -15,14 +15,14 @@ pub(super) struct Subject {
     pub encoder: AvroEncoder,
     name: String,
     registry: Registry,
-    outage: Arc<Outage>,
+    outage: Arc<OutageStatus>,
     id: OnceLock<Result<u32, String>>,
 }
 
 impl Subject {
     /// This finds a wrong address or login at once. Registering waits for the first row, so that a run which is
     /// refused leaves no trace.
-    pub(super) fn new(topic: &Topic, schema: &Schema, outage: &Arc<Outage>) -> Result<Self, Error> {
+    pub(super) fn new(topic: &Topic, schema: &Schema, outage: &Arc<OutageStatus>) -> Result<Self, Error> {
         let encoder = AvroEncoder::new(schema).map_err(|reason| topic.usage_error(reason))?;
         let name = topic.text("subject").map_or_else(|| format!("{}-value", topic.name), str::to_owned);
         let registry = Registry::new(topic)?;

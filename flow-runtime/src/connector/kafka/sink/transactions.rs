@@ -10,7 +10,7 @@ use rdkafka::producer::Producer as _;
 use super::commit::{Brokers, CommitMarker, TransactionOwner};
 use super::markers::{MARKER_PARTITION, MarkerTopic};
 use super::producer::{DeliveryTracker, OUTAGE_AFTER, Producer, SendError};
-use crate::connector::kafka::client::Outage;
+use crate::connector::kafka::client::OutageStatus;
 use crate::connector::kafka::packed::{PackedRecord, SharedRecords};
 use crate::connector::kafka::settings::ClientProperties;
 use crate::connector::kafka::topic::Topic;
@@ -36,7 +36,7 @@ pub(super) struct Transactions {
     burst_bytes: usize,
     /// The output has this many replicas, and its markers need as many.
     replicas: usize,
-    outage: Arc<Outage>,
+    outage: Arc<OutageStatus>,
     request_timeout: Duration,
     transaction_timeout: Duration,
     /// This is the producer that fenced last.
@@ -54,7 +54,7 @@ impl Transactions {
         properties: ClientProperties,
         partitions: i32,
         replicas: usize,
-        outage: &Arc<Outage>,
+        outage: &Arc<OutageStatus>,
     ) -> Result<Self, Error> {
         let batch_bytes = properties.number("batch.size").unwrap_or(BATCH_BYTES);
         Ok(Self {

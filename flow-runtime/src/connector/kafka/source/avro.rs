@@ -12,7 +12,7 @@ use arrow::array::RecordBatch;
 use arrow::compute::interleave_record_batch;
 use flow_core::row::RowError;
 
-use crate::connector::kafka::client::Outage;
+use crate::connector::kafka::client::OutageStatus;
 use crate::connector::kafka::frame;
 use crate::connector::kafka::queue::TOMBSTONE;
 use crate::connector::kafka::registry::{RegisteredSchema, Registry, RegistryError, retry};
@@ -34,7 +34,7 @@ pub(super) type FetchedSchemas = Arc<OnceLock<Result<WriterSchemas, String>>>;
 pub(super) struct AvroFormat {
     wanted: ReadRequest,
     registry: Registry,
-    pub outage: Outage,
+    pub outage: OutageStatus,
     known: Mutex<WriterSchemas>,
     /// One thread asks at a time, since all partitions miss the same schema at once.
     asking: Mutex<()>,
@@ -43,7 +43,7 @@ pub(super) struct AvroFormat {
 impl AvroFormat {
     pub(super) fn new(topic: &Topic, wanted: ReadRequest) -> Result<Self, Error> {
         let (known, asking) = Default::default();
-        Ok(Self { wanted, registry: Registry::new(topic)?, outage: Outage::new(topic), known, asking })
+        Ok(Self { wanted, registry: Registry::new(topic)?, outage: OutageStatus::new(topic), known, asking })
     }
 
     /// Gets the schemas of these values. If they are not at hand, `notify` tells when they are.

@@ -24,7 +24,7 @@ use self::topic::{
 };
 use self::watch::WatcherHandle;
 use super::admin;
-use super::client::{self, Consumer, NO_GROUP, Outage};
+use super::client::{self, Consumer, NO_GROUP, OutageStatus};
 use super::queue::Fetcher;
 use super::settings::ClientProperties;
 use crate::connector::input::{Change, InputConnector, InputContext, Mode, Position};
@@ -79,7 +79,7 @@ pub(super) fn open(
         mode,
         fetcher: Fetcher::new(fetcher(topic, &properties, buffer / numbers.len().max(1), mode)?),
         decoder,
-        outage: Outage::new(topic),
+        outage: OutageStatus::new(topic),
         changes: Arc::new(ChangeQueue { pending: Mutex::default(), waker: context.waker.clone() }),
     });
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::format::RecordFormat;
 use crate::connector::input::{Mode, Position};
-use crate::connector::kafka::client::Outage;
+use crate::connector::kafka::client::OutageStatus;
 use crate::connector::kafka::queue::Fetcher;
 use crate::connector::kafka::topic::{PARTITION_PREFIX, Topic};
 use crate::error::Error;
@@ -33,7 +33,7 @@ pub(super) struct OpenTopic {
     pub mode: Mode,
     pub fetcher: Arc<Fetcher>,
     pub decoder: RecordFormat,
-    pub outage: Outage,
+    pub outage: OutageStatus,
     pub changes: Arc<ChangeQueue>,
 }
 

@@ -19,7 +19,7 @@ use crate::system::lock;
 /// S3's limit is 1,024 bytes, of which this leaves room for a part's name.
 const MAX_PREFIX_BYTES: usize = 960;
 
-pub(super) struct Spool {
+pub(super) struct ObjectSpool {
     /// Names its files, and marks the objects that were uploaded from it.
     pub id: String,
     /// The file, and its length.
@@ -32,7 +32,7 @@ pub(super) struct SpoolExtents(Vec<(u64, u64)>);
 
 /// An object that is being written.
 pub(super) struct SpooledObject {
-    spool: Arc<Spool>,
+    spool: Arc<ObjectSpool>,
     pub extents: SpoolExtents,
 }
 
@@ -45,7 +45,7 @@ pub(super) struct SpoolStore {
     /// What users know the output by, and how long its key is.
     place: String,
     key_bytes: usize,
-    pub current: Option<Arc<Spool>>,
+    pub current: Option<Arc<ObjectSpool>>,
 }
 
 impl SpoolStore {
@@ -59,7 +59,7 @@ impl SpoolStore {
         self.directory.as_ref().map(|directory| directory.join(format!("{id}.{extension}")))
     }
 
-    fn begin(&self) -> io::Result<Spool> {
+    fn begin(&self) -> io::Result<ObjectSpool> {
         let id = format!("{}{:016x}", self.tag, RandomState::new().hash_one(()));
         let file = match self.directory.as_ref().zip(self.path(&id, "rows")) {
             None => tempfile::tempfile()?,
@@ -68,7 +68,7 @@ impl SpoolStore {
                 File::options().read(true).write(true).create_new(true).open(path)?
             }
         };
-        Ok(Spool { id, out: Mutex::new((BufWriter::with_capacity(64 << 10, file), 0)) })
+        Ok(ObjectSpool { id, out: Mutex::new((BufWriter::with_capacity(64 << 10, file), 0)) })
     }
 
     /// Ends the current spool, and makes it survive a crash if there are checkpoints.

@@ -11,7 +11,7 @@ use crate::connector::input::Mode;
 use crate::connector::{self, FileOptions};
 use crate::disk::RealDisk;
 use crate::engine::tests::{Bench, place};
-use crate::engine::{Content, Job, Output, Report, StoredCheckpoint};
+use crate::engine::{Content, Job, JobOutput, Report, StoredCheckpoint};
 use crate::error::Error;
 use crate::operator::{Definition, Pipeline};
 use crate::prelude::*;
@@ -96,7 +96,7 @@ fn open_windows_are_counted_and_export_with_a_row_for_each() {
     assert_eq!(stored.export("count", "open_windows", sink("stored"), Arc::new(RealDisk)).unwrap(), 3);
     let content = Content::State { computation: "count".into(), state: "open_windows".into() };
     let mut job = keep_open(&bench);
-    job.outputs.push(Output { content, place: "live".into(), open: sink("live") });
+    job.outputs.push(JobOutput { content, place: "live".into(), open: sink("live") });
     bench.run(job).unwrap();
 
     let rows = bench.rows("stored");

@@ -48,7 +48,7 @@ fn on_bid(bid: Message<Bid>, mut sale: State<Sale>) {
 
 #[computation(id = "sell")]
 fn on_end(_: Timer<u64>, mut sale: State<Sale>, mut out: Output<Sale>) {
-    out.extend(sale.take());
+    sale.take().into_iter().for_each(|sale| out.emit(sale));
 }
 
 #[computation(id = "average", key = category)]

@@ -33,5 +33,5 @@ fn on_count(#[flow(stream = "count")] count: Message<Answer>, mut best: Window<A
 
 #[computation(id = "best")]
 fn on_best(best: Closed<u64, ArgMax<u64, Answer>>, mut out: Output<Answer>) {
-    out.extend(best.into_inner());
+    best.into_inner().into_iter().for_each(|answer| out.emit(answer));
 }

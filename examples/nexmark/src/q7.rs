@@ -29,5 +29,5 @@ fn on_bid(bid: Message<Bid>, mut highest: Window<ArgMax<u64, Answer>>) {
 
 #[computation(id = "highest")]
 fn on_highest(highest: Closed<(), ArgMax<u64, Answer>>, mut out: Output<Answer>) {
-    out.extend(highest.into_inner());
+    highest.into_inner().into_iter().for_each(|answer| out.emit(answer));
 }

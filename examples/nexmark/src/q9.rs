@@ -63,5 +63,5 @@ fn on_bid(bid: Message<Bid>, mut sale: State<Answer>) {
 
 #[computation(id = "sell")]
 fn on_end(_: Timer<u64>, mut sale: State<Answer>, mut out: Output<Answer>) {
-    out.extend(sale.take().filter(|sale| sale.seq != u64::MAX));
+    sale.take().into_iter().filter(|sale| sale.seq != u64::MAX).for_each(|sale| out.emit(sale));
 }

@@ -35,6 +35,7 @@ struct LoadedPart {
     keys: RecordBatch,
     comparable: Rows,
     rows: RecordBatch,
+    average_bytes: usize,
     /// The rows that no range has taken. There is at least one.
     left: Range<usize>,
 }
@@ -48,18 +49,18 @@ impl Stage {
         let Some(state) = self.node().state_schema(name)?.0 else { return Ok(()) };
         let inline = self.keys() < FEW_ROWS;
         let runs = self.each_store(pool, inline, move |store, _| sorted_runs(store, state))?;
-        let runs: Arc<[_]> = runs.into_iter().map(Mutex::new).collect();
+        let by_shard: Arc<[_]> = runs.into_iter().map(Mutex::new).collect();
         loop {
-            let shared = runs.clone();
+            let shared = by_shard.clone();
             self.each_store(pool, inline, move |store, shard| {
                 lock(&shared[shard]).iter_mut().try_for_each(|run| run.load(store, state))
             })?;
-            let mut of_shards: Vec<_> = runs.iter().map(lock).collect();
-            let mut runs: Vec<_> = of_shards.iter_mut().flat_map(|runs| runs.iter_mut()).collect();
-            let ends = range_ends(&runs, pool.workers());
-            if ends.is_empty() {
-                return Ok(());
-            }
+            let mut locked: Vec<_> = by_shard.iter().map(lock).collect();
+            let mut runs: Vec<_> = locked.iter_mut().flat_map(|runs| runs.iter_mut()).collect();
+            let ends = range_ends(&runs, if inline { 1 } else { pool.workers() });
+            let Some(last) = ends.last() else { return Ok(()) };
+            // Where keys came in order, most runs have nothing in any of the ranges.
+            runs.retain(|run| run.first_key().is_some_and(|first| first <= last.as_slice()));
             let range = |end: Vec<u8>| runs.iter_mut().map(|run| run.take_through(&end)).collect();
             let merged = pool.map(ends.into_iter().map(range).collect(), inline, merge_range)?;
             merged.into_iter().flatten().try_for_each(&mut *emit)?;
@@ -79,16 +80,16 @@ fn sorted_runs(store: &KeyedStore, state: usize) -> Result<Vec<SlotRun>, Error> 
     Ok(runs)
 }
 
-/// The last key of each of at most `count` ranges. They end with the rows of the run that is loaded least far, since
-/// only up to there are all rows at hand.
+/// The last key of each of at most `count` ranges. Every row is at hand only up to the least key at which a run's
+/// loading has stopped short, so the ranges end there.
 fn range_ends(runs: &[&mut SlotRun], count: usize) -> Vec<Vec<u8>> {
-    let last_key = |run| Some((SlotRun::last_key(run)?, run));
-    let Some((_, least)) = runs.iter().filter_map(|run| last_key(run)).min_by_key(|&(key, _)| key) else {
+    let unfinished = runs.iter().filter(|run| !run.slots.is_empty()).min_by_key(|run| run.last_key());
+    let Some(limit) = unfinished.or_else(|| runs.iter().max_by_key(|run| run.last_key())) else {
         return Vec::new();
     };
-    let keys = || least.loaded.iter().flat_map(|part| part.left.clone().map(|row| part.key(row)));
-    let step = least.loaded.iter().map(|part| part.left.len()).sum::<usize>().div_ceil(count);
-    let mut ends: Vec<_> = keys().rev().step_by(step).map(<[u8]>::to_vec).collect();
+    let keys = limit.loaded.iter().flat_map(|part| part.left.clone().map(|row| part.key(row)));
+    let step = limit.loaded.iter().map(|part| part.left.len()).sum::<usize>().div_ceil(count).max(1);
+    let mut ends: Vec<_> = keys.rev().step_by(step).map(<[u8]>::to_vec).collect();
     ends.reverse();
     ends
 }
@@ -112,12 +113,17 @@ impl SlotRun {
             let (_, values) = store.values(state, &mut slots, PART_BYTES)?;
             let (keys, left) = (store.key_rows(slots)?, 0..slots.len());
             self.slots.drain(left.clone());
-            let part =
-                LoadedPart { comparable: comparable(&keys)?, rows: beside(&keys, &values)?, keys, left };
+            let rows = beside(&keys, &values)?;
+            let average_bytes = batch_bytes(&rows) / left.len() + 1;
+            let part = LoadedPart { comparable: comparable(&keys)?, keys, rows, average_bytes, left };
             bytes += part.bytes_left();
             self.loaded.push_back(part);
         }
         Ok(())
+    }
+
+    fn first_key(&self) -> Option<&[u8]> {
+        self.loaded.front().map(|part| part.key(part.left.start))
     }
 
     fn last_key(&self) -> Option<&[u8]> {
@@ -144,7 +150,7 @@ impl LoadedPart {
     }
 
     fn bytes_left(&self) -> usize {
-        (batch_bytes(&self.rows) / self.rows.num_rows() + 1) * self.left.len()
+        self.average_bytes * self.left.len()
     }
 
     /// The first row that is left and has a greater key, or else the end.

@@ -74,3 +74,26 @@ fn large_values_among_small_ones_are_stored_and_exported_in_small_batches() {
         }
     }
 }
+
+#[test]
+fn many_keys_are_exported_once_and_in_order_however_they_came_and_are_spread() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let ascending: Vec<_> = (0..20_000).map(|key| key * key).chain([u64::MAX]).collect();
+    let mut shuffled = ascending.clone();
+    rng.shuffle(&mut shuffled);
+    for (arrival, workers) in [(&ascending, 1), (&shuffled, 1), (&shuffled, 2), (&ascending, 7)] {
+        let bench = Bench::new(pipeline(on_event, "key"), &[]);
+        let events: Vec<_> = arrival.iter().map(|&key| Event { key, time: START, value: 0 }).collect();
+        bench.write("event/1.csv", &csv(&events));
+        let job = Job { workers, state: None, ..job(&bench, &[]) };
+        let mut engine = Engine::start(&bench.pipeline, job, Default::default()).unwrap();
+        engine.settle().unwrap();
+        let mut found = Vec::new();
+        for (keys, values) in engine.state_rows("sum", "total").unwrap() {
+            let keys = keys.column(0).as_primitive::<UInt64Type>();
+            assert_eq!(values.column(0).as_list::<i32>().values().as_primitive::<UInt64Type>(), keys);
+            found.extend_from_slice(keys.values());
+        }
+        assert_eq!(found, ascending);
+    }
+}

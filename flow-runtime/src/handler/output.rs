@@ -57,14 +57,6 @@ impl<T: Payload> Output<'_, T> {
     }
 }
 
-impl<'r, T: Payload> Extend<T::Of<'r>> for Output<'_, T> {
-    /// Emits each row.
-    #[inline]
-    fn extend<I: IntoIterator<Item = T::Of<'r>>>(&mut self, rows: I) {
-        rows.into_iter().for_each(|row| self.emit(row));
-    }
-}
-
 // These two take no `&Output`, since that would keep every `Output` in memory and out of registers.
 #[cold]
 fn refuse(call: &Call<'_>, cause: Cause, barred: Option<&str>, event_time: Option<u64>, distribute: bool) {

@@ -63,7 +63,7 @@ pub(crate) enum Lineage {
     },
 }
 
-/// Rows of one step that have consecutive numbers. It reaches to the next span's first row.
+/// Rows of one step that have consecutive numbers. A chunk's spans ascend, and each reaches to the next one's first row.
 pub(crate) struct NumberedSpan {
     pub first_row: u32,
     pub step: u64,

@@ -132,11 +132,14 @@ impl EmittedRows {
                 places[(key.seq - first_seq) as usize] += 1;
             }
         }
-        let (mut runs, mut rest, mut end) = (Vec::new(), &mut places[..], 0);
+        // Each count now becomes the place of its message's first row.
+        let (mut runs, mut message, mut end) = (Vec::new(), 0, 0);
         for step in messages.chunk_by(|left, right| left.part.step == right.part.step) {
-            let counts = rest.split_off_mut(..step.iter().map(|it| it.part.len()).sum::<usize>())?;
-            let start = end;
-            end = counts.iter_mut().fold(start, |end, count| end + mem::replace(count, end));
+            let (start, count) = (end, step.iter().map(|it| it.part.len()).sum::<usize>());
+            for place in &mut places[message..message + count] {
+                end += mem::replace(place, end);
+            }
+            message += count;
             let len = (end - start) as usize;
             runs.extend((len > 0).then_some(SortedRun { step: step[0].part.step, output, len }));
         }

@@ -151,6 +151,7 @@ impl Merger {
                 chunk.picks.extend_from_slice(taken);
                 if is_swift {
                     chunk.parents.extend(taken.iter().map(|&pick| {
+                        // A Swift map emits only for messages and is never ordered, so the parent is of these steps.
                         let parent = self.emitted.parent(output, pick);
                         let count =
                             &mut children[(parent - first_seq) as usize * node.outputs.len() + output];

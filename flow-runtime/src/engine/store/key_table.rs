@@ -57,7 +57,7 @@ impl KeyTable {
     }
 
     /// Whether finding a key leaves its cells out of the cache.
-    pub(super) fn skips_cells(&self) -> bool {
+    pub(super) fn leaves_cells_uncached(&self) -> bool {
         matches!(self.index, SlotIndex::Words(_)) && self.slots() > CACHED_SLOTS
     }
 
@@ -83,7 +83,9 @@ impl KeyTable {
                 SlotIndex::Hashes(index) => index,
                 SlotIndex::Words(index) => {
                     let words = || rows.iter().map(|&row| keys.word(row as usize));
-                    found.extend(words().zip(homes(index, words())).map(|(word, at)| index.find(word, at)));
+                    found.extend(
+                        words().zip(prefetch_homes(index, words())).map(|(word, at)| index.find(word, at)),
+                    );
                     continue;
                 }
             };
@@ -103,9 +105,11 @@ impl KeyTable {
         let cells = &mut self.cells;
         for slots in slots.chunks(GROUP) {
             let places = match &self.index {
-                SlotIndex::Hashes(index) => hashes(index, slots.iter().map(|&slot| cells.hash(slot))),
+                SlotIndex::Hashes(index) => {
+                    prefetch_buckets(index, slots.iter().map(|&slot| cells.hash(slot)))
+                }
                 SlotIndex::Words(index) => {
-                    homes(index, slots.iter().map(|&slot| word_of(cells.key(slot)))).map(u64::from)
+                    prefetch_homes(index, slots.iter().map(|&slot| word_of(cells.key(slot)))).map(u64::from)
                 }
             };
             for (&place, &slot) in places.iter().zip(slots) {
@@ -128,7 +132,7 @@ impl KeyTable {
             SlotIndex::Hashes(index) if keys > index.capacity() => {
                 *index = KeyIndex::with_capacity(keys);
                 for slots in cells.live_slots().chunks(GROUP) {
-                    let hashes = hashes(index, slots.iter().map(|&slot| cells.hash(slot)));
+                    let hashes = prefetch_buckets(index, slots.iter().map(|&slot| cells.hash(slot)));
                     hashes.iter().zip(slots).for_each(|(&hash, &slot)| index.insert(hash, slot));
                 }
             }
@@ -136,7 +140,7 @@ impl KeyTable {
                 *index = WordIndex::with_capacity(keys);
                 for slots in cells.live_slots().chunks(GROUP) {
                     let word = |&slot: &u32| word_of(cells.key(slot));
-                    let homes = homes(index, slots.iter().map(word));
+                    let homes = prefetch_homes(index, slots.iter().map(word));
                     homes.iter().zip(slots).for_each(|(&home, slot)| index.insert(word(slot), home, *slot));
                 }
             }
@@ -154,7 +158,7 @@ fn resolve_words(
     slots: &mut [u32],
 ) {
     let words = || rows.iter().map(|&row| keys.word(row as usize));
-    let homes = homes(index, words());
+    let homes = prefetch_homes(index, words());
     slots.iter_mut().zip(words()).zip(&homes).for_each(|((slot, word), &at)| *slot = index.guess(word, at));
     let mut missed = [0; GROUP];
     let missed = positions(slots.iter().map(|&slot| slot == UNKNOWN), &mut missed);
@@ -191,7 +195,7 @@ fn resolve_hashes(
 
 /// Loads the first buckets of at most a group of keys into the cache, and returns their numbers.
 #[inline(always)]
-fn homes(index: &WordIndex, words: impl ExactSizeIterator<Item = Option<u64>>) -> [u32; GROUP] {
+fn prefetch_homes(index: &WordIndex, words: impl ExactSizeIterator<Item = Option<u64>>) -> [u32; GROUP] {
     let (mut group, count) = ([0; GROUP], words.len());
     group.iter_mut().zip(words).for_each(|(place, word)| *place = index.home(word));
     index.prefetch(&group[..count]);
@@ -200,7 +204,7 @@ fn homes(index: &WordIndex, words: impl ExactSizeIterator<Item = Option<u64>>) -
 
 /// Loads the buckets of at most a group of hashes into the cache, and returns the hashes.
 #[inline(always)]
-fn hashes(index: &KeyIndex, hashes: impl ExactSizeIterator<Item = u64>) -> [u64; GROUP] {
+fn prefetch_buckets(index: &KeyIndex, hashes: impl ExactSizeIterator<Item = u64>) -> [u64; GROUP] {
     let (mut group, count) = ([0; GROUP], hashes.len());
     group.iter_mut().zip(hashes).for_each(|(place, hash)| *place = hash);
     index.prefetch(&group[..count]);
@@ -230,7 +234,7 @@ fn guess<'m>(
     slots: &mut [u32],
     missed: &'m mut [u8; GROUP],
 ) -> &'m [u8] {
-    let hashes = hashes(index, rows.iter().map(|&row| keys.hash(row as usize)));
+    let hashes = prefetch_buckets(index, rows.iter().map(|&row| keys.hash(row as usize)));
     slots.iter_mut().zip(&hashes).for_each(|(slot, &hash)| *slot = index.guess(hash));
     let has_slots = cells.slots() > 0;
     if has_slots {

@@ -212,7 +212,7 @@ impl KeyedStore {
 impl KeyedStore {
     /// Loads into the cache what adding timers to these slots takes, unless finding their keys has done so.
     pub(crate) fn prefetch_timers(&mut self, slots: impl Iterator<Item = u32>) {
-        if self.keys.skips_cells() {
+        if self.keys.leaves_cells_uncached() {
             self.scratch.clear();
             self.scratch.extend(slots);
             self.keys.prefetch(&self.scratch);

@@ -50,9 +50,7 @@ pub(crate) use order::Turn;
 pub(crate) use pipeline::Pipeline;
 #[cfg(feature = "companion")]
 pub(crate) use pipeline::{load_resource, resource_parameters};
-#[cfg(feature = "companion")]
-pub(crate) use program::StateType;
-pub(crate) use program::{JoinerType, Program, StreamHandler};
+pub(crate) use program::{JoinerType, Program, StateType, StreamHandler};
 pub use registry::{Handler, HandlerBody, Handlers, Registered};
 pub(crate) use run::Operator;
 pub(crate) use setting::Assignment;

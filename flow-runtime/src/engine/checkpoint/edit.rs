@@ -145,7 +145,7 @@ fn load(stage: &mut Stage, Import { computation, state: name, input }: Import) -
             "`{name}` is a collection, which can be exported, but not imported"
         )));
     }
-    let store = stage.stores_mut().next().expect("an import has one shard");
+    let store = &mut stage.only_shard().expect("an import has one shard").store;
     let (mut slots, mut is_given, mut count) = (Vec::new(), Vec::new(), 0);
     read_table(input, Some(state_schema(&key, &fields)), &Monitor::default(), |rows, origin| {
         let refusal = |row, reason| Error::Data { location: origin.locate(row), reason };

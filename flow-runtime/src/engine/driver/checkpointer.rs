@@ -152,16 +152,13 @@ impl Checkpointer {
                     staged.name, staged.place
                 )));
             };
-            receipts[at] = Some(match &staged.receipt[..] {
-                [whole] => whole.clone(),
-                parts => parts.concat().into(),
-            });
+            // A receipt that was read from a manifest has one part.
+            receipts[at] = Some(&*staged.receipt[0]);
         }
         directory.recover(&self.manifest)?;
-        writers
-            .iter()
-            .zip(receipts)
-            .try_for_each(|((writer, _), receipt)| writer.recover(receipt.as_deref()))?;
+        for ((writer, _), receipt) in writers.iter().zip(receipts) {
+            writer.recover(receipt)?;
+        }
         if self.is_new {
             self.commit(false, sources, dataflow, &[])
         } else if !self.manifest.staged.is_empty() || self.logs.iter().any(|log| log.is_outdated) {
@@ -220,7 +217,7 @@ impl Checkpointer {
             owner: self.manifest.owner.clone(),
             checkpoint: self.number,
             committed_at: unix_now(),
-            steps: dataflow.steps(),
+            steps: dataflow.steps,
             step_rows: dataflow.named_step_rows(),
             finished,
             watermarks: dataflow.named_watermarks().collect(),
@@ -246,7 +243,7 @@ impl Checkpointer {
         let Some(manifest) = outcome? else { return Ok(false) };
         for source in &mut sources.all {
             let stored = manifest.computation(&source.spec().id).and_then(|stored| stored.source.as_ref());
-            source.committed(&stored.map(|it| it.positions()).unwrap_or_default());
+            source.connector.committed(&stored.map(|it| it.positions()).unwrap_or_default());
         }
         outputs.all().for_each(|writer| writer.committed());
         let (number, state_bytes) = (manifest.checkpoint, self.logs.iter().map(SegmentLog::bytes).sum());

@@ -25,7 +25,7 @@ pub(super) struct Dataflow {
     /// As they stand between rounds.
     watermarks: ByWatermark<Watermark>,
     /// How many steps have ever ended.
-    steps: u64,
+    pub steps: u64,
     /// If the last step was cut, how many rows each stream has had in it.
     step_rows: ByStream<u32>,
     lateness: Lateness,
@@ -70,10 +70,6 @@ impl Dataflow {
     pub(super) fn named_step_rows(&self) -> BTreeMap<String, u32> {
         let counts = self.step_rows.entries().filter(|&(_, &rows)| rows > 0);
         counts.map(|(stream, &rows)| (self.plan.streams[stream].id.to_string(), rows)).collect()
-    }
-
-    pub(super) fn steps(&self) -> u64 {
-        self.steps
     }
 
     pub(super) fn named_watermarks(&self) -> impl Iterator<Item = (String, u64)> {
@@ -186,12 +182,9 @@ impl Dataflow {
     pub(super) fn stream_reports(&self) -> Vec<StreamReport> {
         let mut rows = self.rows.clone();
         for stage in self.stages.iter() {
-            stage
-                .node()
-                .outputs
-                .iter()
-                .zip(stage.written())
-                .for_each(|(&stream, count)| rows[stream] += count);
+            for (&stream, count) in stage.node().outputs.iter().zip(&stage.written) {
+                rows[stream] += count;
+            }
         }
         let reports = self.plan.streams.entries().map(|(stream, planned)| StreamReport {
             name: planned.id.to_string(),

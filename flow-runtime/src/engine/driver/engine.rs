@@ -35,8 +35,8 @@ pub(crate) struct Engine {
     outputs: Outputs,
     checkpointer: Checkpointer,
     monitor: Arc<Monitor>,
-    clock: Clock,
-    mode: Mode,
+    pub(super) clock: Clock,
+    pub(super) mode: Mode,
     budget: RoundBudget,
     /// How many steps in a row were taken only to fire timers.
     timer_steps: u32,
@@ -108,17 +108,11 @@ impl Engine {
                     (Some(plan.nodes[plan.node_named(computation)?].state_table(state)?.schema), &of_states)
                 }
             };
-            OutputWriter::open(
-                output,
-                schema,
-                delivery.clone(),
-                job.disk.clone(),
-                run.clone(),
-                (pool, notify),
-            )
+            let (disk, run) = (job.disk.clone(), run.clone());
+            OutputWriter::open(output, schema, delivery.clone(), disk, run, (pool, notify))
         };
         let mut engine = Self {
-            outputs: job.outputs.into_iter().map(open).collect::<Result<_, _>>()?,
+            outputs: Outputs(job.outputs.into_iter().map(open).collect::<Result<_, _>>()?),
             budget: RoundBudget::new(&dataflow, pool.workers()),
             threads,
             sources,

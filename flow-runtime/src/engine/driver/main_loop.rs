@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::engine::{Activity, Engine, IdleReason};
 use crate::connector::input::Mode;
-use crate::engine::job::{Clock, Job, SentInput, SentProgress};
+use crate::engine::job::{Job, SentInput, SentProgress};
 use crate::engine::report::{Monitor, Phase};
 use crate::error::Error;
 use crate::operator::Pipeline;
@@ -21,15 +21,15 @@ const MANY_KEYS: usize = 100_000;
 
 /// Warnings go to `tracing`. The monitor has the final report, whether or not the run succeeds.
 pub(crate) fn run(pipeline: &Pipeline, mut job: Job, monitor: &Arc<Monitor>) -> Result<(), Error> {
-    let (mode, clock, on_start) = (job.mode, job.clock.clone(), job.on_start.take());
-    let can_stop = mode != Mode::Finite || job.state.is_some() || job.may_stop_early;
+    let on_start = job.on_start.take();
+    let can_stop = job.mode != Mode::Finite || job.state.is_some() || job.may_stop_early;
     let senders =
         Senders { are_all_inputs: job.senders.len() == job.sources.len(), all: mem::take(&mut job.senders) };
     let mut engine = Engine::start(pipeline, job, monitor.clone())?;
     engine.phase = Phase::Running;
     monitor.publish(engine.report());
     on_start.into_iter().for_each(|announce| announce());
-    let outcome = work(&mut engine, monitor, mode, &clock, &senders).and_then(|phase| {
+    let outcome = work(&mut engine, monitor, &senders).and_then(|phase| {
         if phase == Phase::Stopped && !can_stop && engine.phase != Phase::WaitingForClock {
             return Err(Error::Failed(format!(
                 "stopped before the end of the input, so no output file was written; with {} a stopped run \
@@ -52,13 +52,8 @@ pub(crate) fn run(pipeline: &Pipeline, mut job: Job, monitor: &Arc<Monitor>) -> 
 }
 
 /// Returns the phase that the run ends in.
-fn work(
-    engine: &mut Engine,
-    monitor: &Monitor,
-    mode: Mode,
-    clock: &Clock,
-    senders: &Senders,
-) -> Result<Phase, Error> {
+fn work(engine: &mut Engine, monitor: &Monitor, senders: &Senders) -> Result<Phase, Error> {
+    let mode = engine.mode;
     let was_finished = engine.was_finished();
     let mut reported_at: Option<Instant> = None;
     let mut has_announced_wait = false;
@@ -102,8 +97,7 @@ fn work(
             Activity::Idle(IdleReason::CaughtUp) => engine.phase = Phase::CaughtUp,
             Activity::Idle(IdleReason::Until(alarm)) => {
                 engine.phase = Phase::WaitingForClock;
-                has_announced_wait =
-                    has_announced_wait || announce_wait(engine, alarm.saturating_sub(clock.now()));
+                has_announced_wait = has_announced_wait || announce_wait(engine, alarm);
             }
             Activity::Worked if engine.phase == Phase::CaughtUp => engine.phase = Phase::Running,
             Activity::Worked | Activity::Waiting => {}
@@ -160,7 +154,8 @@ fn rows_taken(engine: &Engine, computation: &str) -> u64 {
 }
 
 /// Says whether the wait is long enough to mention.
-fn announce_wait(engine: &Engine, seconds: u64) -> bool {
+fn announce_wait(engine: &Engine, alarm: u64) -> bool {
+    let seconds = alarm.saturating_sub(engine.clock.now());
     if seconds > 0 {
         let timers: u64 = engine.report().computations.iter().map(|it| it.timers).sum();
         tracing::info!(

@@ -120,7 +120,7 @@ impl Sources {
             let (source, steps) = (&mut self.all[number], round.steps());
             let (node, limit) = (source.node, read_limit(source, dataflow));
             let outcome =
-                source.step(round, dataflow.stages[node].source_shard(), limit, budget.cut_after(node))?;
+                source.step(round, dataflow.stages[node].only_shard(), limit, budget.cut_after(node))?;
             self.take_rejects(number, steps)?;
             match outcome {
                 StepOutcome::Stepped { records, bytes } => {
@@ -161,11 +161,8 @@ impl Sources {
             for (step, stream, reject) in rejected {
                 let stream = &plan.streams[stream];
                 let input = self.all.iter().find(|source| Some(source.node) == stream.producer);
-                self.rejects.push((
-                    (step, pass),
-                    input.map_or(&*stream.id, |source| &source.name).to_owned(),
-                    reject,
-                ));
+                let name = input.map_or(&*stream.id, |source| &source.name);
+                self.rejects.push(((step, pass), name.to_owned(), reject));
             }
         }
         self.rejects.sort_by_key(|&(place, ..)| place);
@@ -188,12 +185,11 @@ impl Sources {
     /// that it copies.
     pub(super) fn name_columns_of_empty_outputs(&self, plan: &Plan, outputs: &Outputs) -> Result<(), Error> {
         for source in &self.all {
-            let Some(columns) = source.columns() else { continue };
+            let Some(columns) = source.connector.columns() else { continue };
             let (mut nodes, mut seen) = (vec![source.node], BTreeSet::new());
             while let Some(node) = nodes.pop().map(|node| &plan.nodes[node]) {
-                for stream in
-                    node.outputs.iter().filter(|_| node.program.is_none()).map(|&it| &plan.streams[it])
-                {
+                let copies = node.outputs.iter().filter(|_| node.program.is_none());
+                for stream in copies.map(|&it| &plan.streams[it]) {
                     outputs.of_stream(&stream.id).try_for_each(|writer| writer.open_if_empty(&columns))?;
                     nodes.extend(stream.consumers.iter().filter(|&&node| seen.insert(node)));
                 }
@@ -238,8 +234,7 @@ fn is_ahead(source: &SourceDriver, plan: &Plan, round: &Round) -> bool {
 /// Gives a source's streams its watermark, after the round's last step.
 fn advance_watermark(source: &SourceDriver, plan: &Plan, round: &mut Round) {
     let (step, watermark) = (round.steps() - 1, source.watermark(round.now));
-    plan.nodes[source.node]
-        .outputs
-        .iter()
-        .for_each(|&stream| round.watermarks.advance(stream, step, watermark));
+    for &stream in &plan.nodes[source.node].outputs {
+        round.watermarks.advance(stream, step, watermark);
+    }
 }

@@ -141,7 +141,7 @@ impl Chunk {
             let rows = program.with_key_columns(self.stream(), &self.batch);
             let (keys, picks) = if node.spec.is_map {
                 // Any shard may handle any row, so rows are shared out only when a round is known.
-                (RowKeys::default(), Vec::new())
+                (RowKeys::Same(0), Vec::new())
             } else if node.is_keyed() || node.shards > 1 {
                 if let Some(column) = node.layout.codec.misfit(rows.schema_ref()) {
                     return Err(Error::Failed(format!(
@@ -154,7 +154,7 @@ impl Chunk {
                 let picks = keys.split(node.shards);
                 (keys, picks)
             } else {
-                (RowKeys::default(), vec![(0..self.len()).collect()])
+                (RowKeys::Same(0), vec![(0..self.len()).collect()])
             };
             self.routes.push(ChunkRoute { node: number, rows: InputRows::new(rows), keys, picks });
         }

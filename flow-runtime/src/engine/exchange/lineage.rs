@@ -4,7 +4,7 @@ use arrow::array::RecordBatch;
 use flow_core::key::farm_fingerprint;
 
 use super::chunk::{Chunk, Lineage, RecordLineage};
-use crate::connector::input::BadRow;
+use crate::connector::input::{BadRow, Origin};
 use crate::engine::store::QueuedTimer;
 use crate::error::ErrorLocation;
 use crate::operator::IdSuffix;
@@ -49,29 +49,26 @@ impl Chunk {
         }
     }
 
-    /// Where the row's record was read, unless a transform came between.
-    pub(crate) fn locate(&self, row: usize) -> Option<ErrorLocation> {
+    /// The origin of the row's record and its position there, unless a transform came between.
+    fn record(&self, row: usize) -> Option<(&dyn Origin, usize)> {
         match self.ancestor(row) {
-            (Self { lineage: Lineage::Records(records), .. }, row) => Some(records.origin.locate(row)),
+            (Self { lineage: Lineage::Records(records), .. }, row) => Some((&*records.origin, row)),
             _ => None,
         }
     }
 
-    /// The text of the row's record, where it has one.
-    pub(crate) fn raw(&self, row: usize) -> Option<Vec<u8>> {
-        match self.ancestor(row) {
-            (Self { lineage: Lineage::Records(records), .. }, row) => records.origin.raw(row),
-            _ => None,
-        }
+    pub(crate) fn locate(&self, row: usize) -> Option<ErrorLocation> {
+        self.record(row).map(|(origin, row)| origin.locate(row))
     }
 
     /// A row with the place and text of the record that it came from or, past a transform, with its id and values.
     pub(crate) fn reject(&self, row: usize, reason: String) -> BadRow {
+        let raw = self.record(row).and_then(|(origin, row)| origin.raw(row));
         BadRow {
             before_row: row,
             location: self.locate(row).unwrap_or_else(|| format!("the message {}", self.id(row)).into()),
             reason,
-            raw: self.raw(row).unwrap_or_else(|| describe_row(&self.batch, row).into_bytes()),
+            raw: raw.unwrap_or_else(|| describe_row(&self.batch, row).into_bytes()),
         }
     }
 

@@ -74,14 +74,11 @@ pub(crate) fn merge(
     round: &mut Round,
     pool: &Pool,
 ) -> Result<(), Error> {
-    let Node { spec, program, outputs: streams, .. } = &plan.nodes[node];
-    if spec.is_map
-        && spec.kind == Kind::Transform
-        && !program.as_ref().is_some_and(|it| it.has_batch_handler())
-    {
+    let planned @ Node { spec, outputs: streams, .. } = &plan.nodes[node];
+    if spec.is_map && spec.kind == Kind::Transform && !planned.has_batch_handler() {
         return forward(plan, node, shards, round, pool);
     }
-    let (emitted, mut rows) = (EmittedRows::new(shards, streams.len(), plan.nodes[node].is_ordered), 0);
+    let (emitted, mut rows) = (EmittedRows::new(shards, streams.len(), planned.is_ordered), 0);
     let rows_per_chunk = (0..streams.len()).map(|output| {
         let batches = emitted.batches(output);
         let count = batches.iter().map(|it| it.marks.len()).sum();

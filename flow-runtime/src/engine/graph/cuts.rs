@@ -15,7 +15,7 @@ impl Plan {
         let timed = self.nodes.entries().filter(|(_, it)| !it.own_watermarks.is_empty());
         let active: Vec<_> =
             timed.flat_map(|(node, _)| self.reached_from(node)).chain(reached.clone()).collect();
-        let takes_batches = nodes().flat_map(|node| &node.program).any(|it| it.has_batch_handler());
+        let takes_batches = nodes().any(Node::has_batch_handler);
         // A lookup sees all that the step has written to its table, or nothing of it.
         let shares_a_table =
             nodes().any(|node| !node.layout.mirrors.is_empty()) && nodes().any(|node| !node.joins.is_empty());

@@ -11,7 +11,7 @@ use crate::engine::ids::{ByNode, ByStream, ByWatermark, NodeId, StreamId, Waterm
 use crate::engine::state_table::{StateForm, StateTable};
 use crate::engine::store::{KeyCodec, LookupJoin, LookupTable, StoreLayout};
 use crate::error::Error;
-use crate::operator::{Pipeline, Program};
+use crate::operator::{Pipeline, Program, StateType};
 
 pub(crate) struct Plan {
     pub streams: ByStream<PlannedStream>,
@@ -203,10 +203,8 @@ impl Plan {
                         join.declared.name, join.declared.path, writer.spec.id
                     )));
                 }
-                Arc::get_mut(&mut writer.layout)
-                    .expect("no store has been made yet")
-                    .mirrors
-                    .push((state, join.table.clone()));
+                let layout = Arc::get_mut(&mut writer.layout).expect("no store has been made yet");
+                layout.mirrors.push((state, join.table.clone()));
             }
         }
         Ok(())
@@ -239,6 +237,15 @@ impl Node {
         Some(self.program.as_ref()?.limit.as_ref()?.concurrency)
     }
 
+    pub(crate) fn has_batch_handler(&self) -> bool {
+        self.program.as_ref().is_some_and(|program| program.has_batch_handler())
+    }
+
+    /// The states that its handlers use.
+    pub(crate) fn states(&self) -> &[StateType] {
+        self.program.as_ref().map_or(&[], |program| &program.states)
+    }
+
     /// Whether anything is kept for a key.
     pub(crate) fn is_keyed(&self) -> bool {
         self.program.as_ref().is_some_and(|it| !it.states.is_empty() || !self.spec.timers.is_empty())
@@ -254,9 +261,7 @@ impl Node {
             return Err(Error::Usage(format!("`{}` has no state `{name}`", self.spec.id)));
         }
         let number = self.state(name);
-        let schema =
-            self.program.as_ref().zip(number).map(|(program, number)| program.states[number].schema.clone());
-        Ok((number, schema.unwrap_or_default()))
+        Ok((number, number.map(|number| self.states()[number].schema.clone()).unwrap_or_default()))
     }
 
     /// How one of its states is written out.
@@ -265,7 +270,7 @@ impl Node {
     }
 
     pub(crate) fn state_form(&self, name: &str) -> StateForm {
-        let state = self.program.iter().flat_map(|program| &program.states).find(|state| state.name == name);
+        let state = self.states().iter().find(|state| state.name == name);
         let (collection, ttl) = state.map_or((None, None), |state| (state.collection, state.ttl));
         StateForm::new(self.spec.keeps_windows_in(name), collection, ttl.is_some())
     }

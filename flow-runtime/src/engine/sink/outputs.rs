@@ -14,13 +14,7 @@ use crate::engine::job::{Content, JobOutput, OpenSink};
 use crate::engine::pool::Threads;
 use crate::error::Error;
 
-pub(crate) struct Outputs(Vec<Arc<OutputWriter>>);
-
-impl FromIterator<Arc<OutputWriter>> for Outputs {
-    fn from_iter<Writers: IntoIterator<Item = Arc<OutputWriter>>>(writers: Writers) -> Self {
-        Self(writers.into_iter().collect())
-    }
-}
+pub(crate) struct Outputs(pub Vec<Arc<OutputWriter>>);
 
 impl Outputs {
     pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<OutputWriter>> {
@@ -32,9 +26,8 @@ impl Outputs {
     }
 
     pub(crate) fn write_rejects(&self, rows: &RecordBatch) -> Result<(), Error> {
-        self.all()
-            .filter(|writer| writer.content == Content::Rejects)
-            .try_for_each(|writer| writer.push(rows))
+        let mut writers = self.all().filter(|writer| writer.content == Content::Rejects);
+        writers.try_for_each(|writer| writer.push(rows))
     }
 
     /// Those that are written all along, each with how many earlier ones have the same content.
@@ -57,14 +50,9 @@ pub(crate) fn write_table(
     let content = Content::State { computation: String::new(), state: name.to_owned() };
     let output = JobOutput { content, place: format!("the output of `{name}`"), open };
     let threads = Threads::start(1)?;
-    let writer = OutputWriter::open(
-        output,
-        Some(schema),
-        Delivery::Replace,
-        disk,
-        RunLink::default(),
-        (threads.pool(), &Arc::default()),
-    )?;
+    let (run, notify) = (RunLink::default(), Arc::default());
+    let writer =
+        OutputWriter::open(output, Some(schema), Delivery::Replace, disk, run, (threads.pool(), &notify))?;
     read(&mut |batch| writer.push(&batch))?;
     writer.stage(0)?.map_or(Ok(()), |staged| staged.publish())?;
     Ok(writer.report().rows)

@@ -16,6 +16,7 @@ const MEMORY_BYTES: usize = 64 << 20;
 /// About what it takes to compare the key of a row, beyond the row itself.
 const ROW_OVERHEAD: usize = 24;
 
+#[derive(Default)]
 pub(crate) struct Sorter {
     /// The first columns are the key's.
     key_columns: Vec<usize>,
@@ -31,15 +32,7 @@ pub(crate) struct Sorter {
 
 impl Sorter {
     pub(crate) fn new(key_columns: usize) -> Self {
-        let key_columns = (0..key_columns).collect();
-        Self {
-            key_columns,
-            batches: Vec::new(),
-            bytes: 0,
-            most_bytes: MEMORY_BYTES,
-            file: None,
-            runs: Vec::new(),
-        }
+        Self { key_columns: (0..key_columns).collect(), most_bytes: MEMORY_BYTES, ..Self::default() }
     }
 
     pub(crate) fn push(&mut self, rows: &RecordBatch) -> Result<(), Error> {

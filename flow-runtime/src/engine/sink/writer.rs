@@ -213,16 +213,13 @@ impl OutputWriter {
     }
 
     pub(crate) fn report(&self) -> OutputReport {
+        let status = self.opened.get().map(|opened| &opened.status);
         OutputReport {
             name: self.content.name().to_owned(),
             place: self.place.clone(),
             rows: lock(&self.queue).total_rows,
-            status: self.opened.get().and_then(|opened| (opened.status)()),
-            current_status: self
-                .opened
-                .get()
-                .map(|opened| Arc::downgrade(&opened.status))
-                .unwrap_or_default(),
+            status: status.and_then(|status| status()),
+            current_status: status.map(Arc::downgrade).unwrap_or_default(),
         }
     }
 

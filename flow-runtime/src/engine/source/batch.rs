@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::buffer::ScalarBuffer;
 
-use super::decode::BatchDecoder;
+use super::context::ReadContext;
 use super::output::SourceOutput;
 use crate::connector::input::{BadRow, Decoded, Origin};
 use crate::engine::exchange::{Chunk, Lineage, RecordLineage};
@@ -30,18 +30,18 @@ struct HandledRecords {
 impl DecodedBatch {
     /// `partition` and `before` are as in [`RecordLineage`].
     pub(super) fn new(
-        decoder: &BatchDecoder,
+        context: &ReadContext,
         Decoded { batch, mut rejects, origin }: Decoded,
         partition: u64,
         before: (Arc<OnceLock<u64>>, u64),
     ) -> Self {
-        let (spec, rows, read_at) = (&decoder.node().spec, batch.num_rows(), decoder.clock.now());
-        let event_times = if decoder.node().program.is_none() && spec.assigner.is_some() {
+        let (spec, rows, read_at) = (&context.node().spec, batch.num_rows(), context.clock.now());
+        let event_times = if context.node().program.is_none() && spec.assigner.is_some() {
             ScalarBuffer::from(Vec::new())
         } else if origin.keeps_write_times() {
-            (0..rows).map(|row| origin.write_time(row).unwrap_or(decoder.started_at)).collect()
+            (0..rows).map(|row| origin.write_time(row).unwrap_or(context.started_at)).collect()
         } else {
-            vec![decoder.started_at; rows].into()
+            vec![context.started_at; rows].into()
         };
         let stream = spec.sources.first().map_or("", |source| &source.id).into();
         let lineage = RecordLineage { stream, partition, before, origin: origin.clone(), read_at };

@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::batch::DecodedBatch;
-use super::decode::BatchDecoder;
+use super::context::ReadContext;
 use super::handling::handle_now;
 use super::output::SourceOutput;
-use super::read_ahead::{Halt, NextPiece, ReadAhead, ReadContext, ReadPace};
+use super::read_ahead::{Halt, NextPiece, ReadAhead, ReadPace};
 use super::rejects::fatal;
 use crate::connector::input::{BadRow, Mode, Origin, Partition, Position};
 use crate::engine::checkpoint::StoredPartition;
@@ -71,11 +71,6 @@ pub(super) struct StepRange {
 impl StepRange {
     pub(super) fn records(&self) -> usize {
         self.ranges.iter().map(ExactSizeIterator::len).sum()
-    }
-
-    /// Only a run that follows its input takes a short step rather than wait for records that are on their way.
-    pub(super) fn is_ready(&self, mode: Mode) -> bool {
-        self.halt != Some(Halt::Pending) || mode == Mode::Follow && self.records() > 0
     }
 }
 
@@ -157,7 +152,8 @@ impl PartitionCursor {
         }
     }
 
-    /// The next `most` records, or as many as reach `most_bytes`. `None` until they have been decoded.
+    /// The next `most` records, or as many as reach `most_bytes`. `None` until they have been decoded. Only a run
+    /// that follows its input takes a short step rather than wait for records that are on their way.
     pub(super) fn next_range(
         &mut self,
         context: &Arc<ReadContext>,
@@ -172,6 +168,9 @@ impl PartitionCursor {
                 match self.read_ahead(context).next(pace)? {
                     NextPiece::Batches(batches) => self.batches.extend(batches),
                     NextPiece::Soon => return Ok(None),
+                    NextPiece::Halted(Halt::Pending) if context.mode != Mode::Follow || records == 0 => {
+                        return Ok(None);
+                    }
                     NextPiece::Halted(halt) => return Ok(Some(StepRange { halt: Some(halt), ..step })),
                 }
                 continue;
@@ -186,7 +185,7 @@ impl PartitionCursor {
             step.bytes += size(end);
             step.ranges.push(start as u32..end as u32);
             if let Some(reject) =
-                decoded.rejects.last().filter(|it| !context.decoder.keep_going && it.before_row <= end)
+                decoded.rejects.last().filter(|it| !context.keep_going && it.before_row <= end)
             {
                 return Err(fatal(reject));
             }
@@ -203,26 +202,20 @@ impl PartitionCursor {
     /// Runs a handler that runs ahead for at most so many of the step's records that it has not had yet.
     pub(super) fn handle(
         &mut self,
-        context: &ReadContext,
+        context: &Arc<ReadContext>,
         step: &StepRange,
         most: usize,
     ) -> Result<(), Error> {
-        handle_now(
-            (&context.decoder, &context.pool),
-            &mut self.batches,
-            &step.ranges,
-            most,
-            self.partition.id(),
-        )
+        handle_now(context, &mut self.batches, &step.ranges, most, self.partition.id())
     }
 
     /// The event time that the partition starts at, or 0 if the step holds none. It is `None` while that depends on
     /// records that have not been handled.
-    pub(super) fn first_time(&self, decoder: &BatchDecoder, step: &StepRange) -> Result<Option<u64>, Error> {
+    pub(super) fn first_time(&self, context: &ReadContext, step: &StepRange) -> Result<Option<u64>, Error> {
         let first = |latest: &[u64]| latest.iter().copied().find(|&time| time > 0);
-        if !decoder.runs_ahead() {
-            let (records, mut shard) = (self.gather(step)?, decoder.new_shard());
-            let output = SourceOutput::new(decoder, &records, shard.as_mut(), self.partition.id())?;
+        if !context.runs_ahead() {
+            let (records, mut shard) = (self.gather(step)?, context.new_shard());
+            let output = SourceOutput::new(context, &records, shard.as_mut(), self.partition.id())?;
             return Ok(Some(first(&output.latest).unwrap_or(0)));
         }
         for (batch, range) in self.batches.iter().zip(&step.ranges) {
@@ -236,12 +229,12 @@ impl PartitionCursor {
     }
 
     /// The numbers of records to look for a first event time in. A handler with state gets just its first step.
-    pub(super) fn peeks(&self, decoder: &BatchDecoder) -> Vec<usize> {
-        let (node, step) = (decoder.node(), decoder.node().spec.max_rows_per_batch);
-        match (self.is_fresh(), decoder.runs_ahead()) {
+    pub(super) fn peeks(&self, context: &ReadContext) -> Vec<usize> {
+        let (node, step) = (context.node(), context.node().spec.max_rows_per_batch);
+        match (self.is_fresh(), context.runs_ahead()) {
             (false, _) => vec![1],
             (true, true) => vec![1, PEEKED_RECORDS / 100, PEEKED_RECORDS],
-            (true, false) if node.program.iter().any(|program| program.has_batch_handler()) => vec![step],
+            (true, false) if node.has_batch_handler() => vec![step],
             (true, false) => vec![1, step],
         }
     }

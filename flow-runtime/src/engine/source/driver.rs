@@ -7,18 +7,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Wake, Waker};
 
-use flow_core::schema::Schema;
 use flow_core::spec::Computation;
 
+use super::context::ReadContext;
 use super::cursor::{PartitionStatus, StepRange};
-use super::decode::BatchDecoder;
 use super::output::SourceOutput;
 use super::partitions::PartitionSet;
-use super::read_ahead::{Halt, ReadContext};
+use super::read_ahead::Halt;
 use super::rejects::fatal;
 use super::watermark::SourceWatermark;
 use crate::connector::RunLink;
-use crate::connector::input::{BadRow, InputConnector, InputContext, Mode, Position};
+use crate::connector::input::{BadRow, InputConnector, InputContext, Mode};
 use crate::engine::checkpoint::{CheckpointRecord, OpenStep, PartitionLog, PendingCheckpoint, StoredSource};
 use crate::engine::exchange::{MaxTimeRow, Round};
 use crate::engine::graph::Plan;
@@ -45,10 +44,9 @@ pub(in crate::engine) struct SourceDriver {
     /// Whether a checkpoint would differ from the last, even if no step was taken.
     pub has_changed: bool,
     pub(super) context: Arc<ReadContext>,
-    pub(super) mode: Mode,
     pub(super) partitions: PartitionSet,
     watermark: SourceWatermark,
-    pub(super) source: Box<dyn InputConnector>,
+    pub connector: Box<dyn InputConnector>,
     news: Arc<NewsWaker>,
     log: PartitionLog,
     open_step: Option<OpenStep>,
@@ -103,18 +101,20 @@ impl SourceDriver {
         input: Input,
         stored: StoredSource,
     ) -> Result<Self, Error> {
-        let (plan, clock) = (how.plan.clone(), how.clock.clone());
-        let decoder = Arc::new(BatchDecoder {
-            plan,
+        let context = Arc::new(ReadContext {
+            plan: how.plan.clone(),
             node,
-            clock,
+            pool: how.pool.clone(),
+            notify: how.notify.clone(),
+            clock: how.clock.clone(),
+            mode: how.mode,
             started_at: how.started_at,
             keep_going: how.keep_going,
             idle_shards: Default::default(),
             pace: Pace::new(1).into(),
         });
-        let spec = &decoder.node().spec;
-        if !spec.read_delays.is_empty() && !decoder.runs_ahead() {
+        let spec = &context.node().spec;
+        if !spec.read_delays.is_empty() && !context.runs_ahead() {
             return Err(Error::Failed(format!(
                 "`read_delays` is not supported for `{}`, whose handler takes a `Batch`, a `State` or a `Lookup`; move \
                  that work to a computation after the source",
@@ -123,9 +123,9 @@ impl SourceDriver {
         }
         let news = Arc::new(NewsWaker { has_come: AtomicBool::new(false), notify: how.notify.clone() });
         let (log, partitions) = PartitionLog::read(how.directory.unwrap_or(Path::new("")), &stored)?;
-        let source = (input.open)(InputContext {
+        let connector = (input.open)(InputContext {
             name: input.name.clone(),
-            schema: decoder.node().source_schema.clone(),
+            schema: context.node().source_schema.clone(),
             mode: how.mode,
             keep_going: how.keep_going,
             durable: how.directory.is_some(),
@@ -141,11 +141,10 @@ impl SourceDriver {
             is_paused: false,
             rejects: Vec::new(),
             has_changed: false,
-            mode: how.mode,
             partitions: PartitionSet::new(partitions, stored.next_ordinal, stored.ended),
-            watermark: SourceWatermark::new(spec, &stored, how.mode, how.clock, how.is_unsorted),
-            context: Arc::new(ReadContext { decoder, pool: how.pool.clone(), notify: how.notify.clone() }),
-            source,
+            watermark: SourceWatermark::new(&context, &stored, how.is_unsorted),
+            context,
+            connector,
             news,
             log,
             open_step: stored.open_step,
@@ -158,12 +157,7 @@ impl SourceDriver {
     }
 
     pub(in crate::engine) fn spec(&self) -> &Computation {
-        &self.context.decoder.node().spec
-    }
-
-    /// The columns of an input with no schema, as far as its files have told them.
-    pub(in crate::engine) fn columns(&self) -> Option<Schema> {
-        self.source.columns()
+        &self.context.node().spec
     }
 
     /// Whether the connector has woken the run since the last time.
@@ -209,12 +203,12 @@ impl SourceDriver {
         self.is_final
             && self.partitions.unknown().is_empty()
             && self.partitions.lowest().is_none()
-            && (self.mode != Mode::Finite || self.partitions.waiting().next().is_none())
+            && (self.context.mode != Mode::Finite || self.partitions.waiting().next().is_none())
     }
 
     /// Whether it is made of pipes, all of which have been closed.
     pub(in crate::engine) fn is_closed(&self) -> bool {
-        !self.source.may_grow()
+        !self.connector.may_grow()
             && self.partitions.len() > 0
             && self.partitions.all().all(|cursor| cursor.status == PartitionStatus::Ended)
     }
@@ -233,18 +227,12 @@ impl SourceDriver {
         let begun = self.resumable_step().unwrap_or(OpenStep { partition, records: 0, bytes: 0 });
         let (ordinal, context) = (begun.partition, self.context.clone());
         self.partitions.read_ahead(ordinal, &context);
-        let (spec, pace) =
-            (&context.decoder.node().spec, self.partitions.pace(ordinal, context.pool.workers()));
+        let (spec, pace) = (&context.node().spec, self.partitions.pace(ordinal, context.pool.workers()));
         let cursor = self.partitions.get_mut(ordinal);
         cursor.skip_empty(&mut self.rejects);
         let most_bytes = spec.max_bytes_per_batch.saturating_sub(begun.bytes);
-        let range = cursor.next_range(
-            &context,
-            pace,
-            spec.max_rows_per_batch.saturating_sub(begun.records),
-            most_bytes,
-        )?;
-        let Some(mut range) = range.filter(|range| range.is_ready(self.mode)) else {
+        let most_records = spec.max_rows_per_batch.saturating_sub(begun.records);
+        let Some(mut range) = cursor.next_range(&context, pace, most_records, most_bytes)? else {
             return Ok(StepOutcome::NotReady);
         };
         if range.records() > cut_after {
@@ -252,7 +240,7 @@ impl SourceDriver {
                 cursor.next_range(&context, pace, cut_after, most_bytes)?.expect("the records are decoded");
             round.is_cut = true;
         }
-        if context.decoder.runs_ahead() {
+        if context.runs_ahead() {
             cursor.handle(&context, &range, usize::MAX)?;
         }
         let mut latest = if limit < Watermark::END { cursor.hold_back(&mut range, limit.0) } else { 0 };
@@ -297,17 +285,17 @@ impl SourceDriver {
         round: &mut Round,
         shard: Option<&mut Shard>,
     ) -> Result<u64, Error> {
-        let (cursor, decoder, mut latest) = (self.partitions.get(ordinal), &self.context.decoder, 0);
+        let (cursor, context, mut latest) = (self.partitions.get(ordinal), &self.context, 0);
         let mut emit = |output: &SourceOutput, records: Range<u32>| {
             let step = round.steps() - 1;
             round.rows.extend(output.step_rows(records.clone(), step));
             self.withheld += output.withheld(&records) as u64;
-            latest = latest.max(self.watermark.observe(output, records, decoder.node()));
+            latest = latest.max(self.watermark.observe(output, records, context.node()));
         };
-        if decoder.runs_ahead() || range.records() == 0 {
+        if context.runs_ahead() || range.records() == 0 {
             cursor.output(range).for_each(|(output, records)| emit(output, records));
         } else {
-            let output = SourceOutput::new(decoder, &cursor.gather(range)?, shard, cursor.partition.id())?;
+            let output = SourceOutput::new(context, &cursor.gather(range)?, shard, cursor.partition.id())?;
             let records = 0..range.records() as u32;
             self.rejects.extend(output.rejects(records.clone()));
             emit(&output, records);
@@ -317,7 +305,7 @@ impl SourceDriver {
 
     /// The bad records passed so far. Unless the run keeps going, the first is an error.
     pub(in crate::engine) fn take_rejects(&mut self) -> Result<Vec<BadRow>, Error> {
-        if let Some(first) = self.rejects.first().filter(|_| !self.context.decoder.keep_going) {
+        if let Some(first) = self.rejects.first().filter(|_| !self.context.keep_going) {
             return Err(fatal(first));
         }
         self.rejected += self.rejects.len() as u64;
@@ -347,21 +335,12 @@ impl SourceDriver {
         Ok(stored)
     }
 
-    pub(in crate::engine) fn committed(&mut self, positions: &[(String, Position)]) {
-        self.source.committed(positions);
-    }
-
     pub(in crate::engine) fn report(&self, watermark: u64) -> InputReport {
         let progress = self.partitions.all().try_fold((0, 0), |(read, all), cursor| {
             let weight = cursor.partition.weight()?;
-            Some((
-                read + if cursor.status == PartitionStatus::Ended {
-                    weight
-                } else {
-                    cursor.weight.min(weight)
-                },
-                all + weight,
-            ))
+            let has_ended = cursor.status == PartitionStatus::Ended;
+            let taken = if has_ended { weight } else { cursor.weight.min(weight) };
+            Some((read + taken, all + weight))
         });
         InputReport {
             name: self.name.clone(),
@@ -373,7 +352,7 @@ impl SourceDriver {
             watermark,
             partitions: self.partitions.len(),
             progress,
-            status: self.source.status(),
+            status: self.connector.status(),
         }
     }
 }

@@ -9,10 +9,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::batch::DecodedBatch;
-use super::decode::BatchDecoder;
+use super::context::ReadContext;
 use super::output::SourceOutput;
 use crate::engine::exchange::Chunk;
-use crate::engine::pool::Pool;
 use crate::error::Error;
 use crate::system::lock;
 
@@ -21,25 +20,25 @@ const AHEAD_TIME: Duration = Duration::from_millis(100);
 
 /// Handles as many of a piece's first records as there is time for. The calls of an `async` handler wait for a round.
 pub(super) fn handle_ahead(
-    decoder: &BatchDecoder,
+    context: &ReadContext,
     piece: &mut [DecodedBatch],
     partition: &str,
 ) -> Result<(), Error> {
-    if !decoder.runs_ahead() || decoder.node().is_async() {
+    if !context.runs_ahead() || context.node().is_async() {
         return Ok(());
     }
-    let (is_copy, mut spent) = (decoder.node().program.is_none(), Duration::ZERO);
+    let (is_copy, mut spent) = (context.node().program.is_none(), Duration::ZERO);
     for batch in piece {
         while batch.unhandled() < batch.len() && (is_copy || spent < AHEAD_TIME) {
             let (start, started) = (batch.unhandled(), Instant::now());
-            let most = if is_copy { usize::MAX } else { lock(&decoder.pace).records() };
+            let most = if is_copy { usize::MAX } else { lock(&context.pace).records() };
             let count = most.min((batch.len() - start) as usize) as u32;
             let records = match count == batch.len() {
                 true => batch.records.clone(),
                 false => Arc::new(Chunk::concatenate([(&batch.records, start..start + count)])?),
             };
-            batch.add_output(output_of(decoder, &records, partition)?, 0, count);
-            let (elapsed, mut pace) = (started.elapsed(), lock(&decoder.pace));
+            batch.add_output(output_of(context, &records, partition)?, 0, count);
+            let (elapsed, mut pace) = (started.elapsed(), lock(&context.pace));
             let load = elapsed.div_duration_f64(AHEAD_TIME) * pace.records() as f64 / f64::from(count);
             pace.observe(count as usize, load);
             spent += elapsed;
@@ -50,7 +49,7 @@ pub(super) fn handle_ahead(
 
 /// Handles the first `most` records that `ranges` take from the batches and that have not been handled.
 pub(super) fn handle_now(
-    (decoder, pool): (&Arc<BatchDecoder>, &Pool),
+    context: &Arc<ReadContext>,
     batches: &mut VecDeque<DecodedBatch>,
     ranges: &[Range<u32>],
     most: usize,
@@ -63,7 +62,7 @@ pub(super) fn handle_now(
         return Ok(());
     }
     // Each share lists some ranges of records, with the position of their batch.
-    let share_size = count.div_ceil(if decoder.node().is_async() { 1 } else { pool.workers() });
+    let share_size = count.div_ceil(if context.node().is_async() { 1 } else { context.pool.workers() });
     let mut shares = vec![Vec::new(); count.div_ceil(share_size)];
     let mut placed = 0;
     for (position, (batch, range)) in batches.iter().zip(ranges).enumerate() {
@@ -78,11 +77,10 @@ pub(super) fn handle_now(
     let records = shares.iter().map(|share| {
         Chunk::concatenate(share.iter().map(|(position, range)| (&batches[*position].records, range.clone())))
     });
-    let (records, decoder, partition) =
-        (records.collect::<Result<_, _>>()?, decoder.clone(), partition.to_owned());
-    let outputs = pool.map(records, shares.len() == 1, move |records| {
-        output_of(&decoder, &Arc::new(records), &partition)
-    })?;
+    let records = records.collect::<Result<_, _>>()?;
+    let (shared, partition) = (context.clone(), partition.to_owned());
+    let handle = move |records| output_of(&shared, &Arc::new(records), &partition);
+    let outputs = context.pool.map(records, shares.len() == 1, handle)?;
     for (share, output) in shares.into_iter().zip(outputs) {
         let mut offset = 0;
         for (position, range) in share {
@@ -94,9 +92,9 @@ pub(super) fn handle_now(
 }
 
 fn output_of(
-    decoder: &BatchDecoder,
+    context: &ReadContext,
     records: &Arc<Chunk>,
     partition: &str,
 ) -> Result<Arc<SourceOutput>, Error> {
-    decoder.with_scratch_shard(|shard| SourceOutput::new(decoder, records, shard, partition)).map(Arc::new)
+    context.with_scratch_shard(|shard| SourceOutput::new(context, records, shard, partition)).map(Arc::new)
 }

@@ -4,8 +4,8 @@
 //! what they made into steps (`cursor`, `driver`), by rules that no timing can affect.
 
 mod batch;
+mod context;
 mod cursor;
-mod decode;
 mod driver;
 mod handling;
 mod output;

@@ -10,7 +10,7 @@ use arrow::compute::take_record_batch;
 use flow_core::row::RowError;
 use flow_core::schema::{Absent, conform};
 
-use super::decode::BatchDecoder;
+use super::context::ReadContext;
 use crate::connector::input::BadRow;
 use crate::engine::exchange::{Chunk, Lineage, RowRef, StepRows};
 use crate::engine::ids::StreamId;
@@ -54,7 +54,7 @@ struct UnfilteredRows {
 impl SourceOutput {
     /// `shard` is `None` for a passthrough.
     pub(super) fn new(
-        decoder: &BatchDecoder,
+        context: &ReadContext,
         records: &Arc<Chunk>,
         shard: Option<&mut Shard>,
         partition: &str,
@@ -71,8 +71,8 @@ impl SourceOutput {
         };
         match shard {
             _ if records.len() == 0 => {}
-            Some(shard) => output.handle(decoder, shard, partition)?,
-            None => output.pass_through(decoder)?,
+            Some(shard) => output.handle(context, shard, partition)?,
+            None => output.pass_through(context)?,
         }
         let (mut latest, mut earliest) = (0, u64::MAX);
         for (record, &time) in (0..).zip(&output.latest[..]) {
@@ -91,26 +91,22 @@ impl SourceOutput {
         Some(*self.rises[..self.rises.partition_point(|&record| record < end)].last()? as usize)
     }
 
-    fn pass_through(&mut self, decoder: &BatchDecoder) -> Result<(), Error> {
+    fn pass_through(&mut self, context: &ReadContext) -> Result<(), Error> {
         let (records, mut unfiltered) = (self.records.clone(), Vec::new());
-        for &number in &decoder.node().outputs {
-            let stream = &decoder.plan.streams[number];
+        for &number in &context.node().outputs {
+            let stream = &context.plan.streams[number];
             let batch = match &stream.schema {
-                Some(schema) => {
-                    conform(&records.batch, schema, Absent::Null).map_err(|error| Error::Data {
-                        location: records
-                            .locate(error.row().unwrap_or(0))
-                            .unwrap_or_default()
-                            .in_column(error.column()),
-                        reason: error.without_row().to_string(),
-                    })?
-                }
+                Some(schema) => conform(&records.batch, schema, Absent::Null).map_err(|error| {
+                    let location = records.locate(error.row().unwrap_or(0)).unwrap_or_default();
+                    let reason = error.without_row().to_string();
+                    Error::Data { location: location.in_column(error.column()), reason }
+                })?,
                 None => records.batch.clone(),
             };
             let Assigned { event_times, bad } =
-                assess(decoder, number, &batch, || records.event_times.clone())?;
-            if bad.is_empty() && decoder.node().outputs.len() == 1 {
-                return self.one_to_one(decoder, number, batch, event_times);
+                assess(context, number, &batch, || records.event_times.clone())?;
+            if bad.is_empty() && context.node().outputs.len() == 1 {
+                return self.one_to_one(context, number, batch, event_times);
             }
             self.bad.extend(bad);
             let mark =
@@ -119,51 +115,49 @@ impl SourceOutput {
                 EmittedBatch { batch, marks: (0..records.len()).map(mark).collect(), suffixes: Vec::new() };
             unfiltered.push(UnfilteredRows { stream: number, emitted, event_times });
         }
-        self.assemble(decoder, unfiltered)
+        self.assemble(context, unfiltered)
     }
 
     /// Takes rows of which each is all that its record gave.
     fn one_to_one(
         &mut self,
-        decoder: &BatchDecoder,
+        context: &ReadContext,
         stream: StreamId,
         batch: RecordBatch,
         event_times: ScalarBuffer<u64>,
     ) -> Result<(), Error> {
-        let to = &decoder.plan.streams[stream];
+        let to = &context.plan.streams[stream];
         let lineage = Lineage::Copied { stream: to.id.clone(), parent: self.records.clone(), offset: 0 };
-        let chunk = Chunk::new(batch, event_times.clone(), lineage).routed(&decoder.plan, &to.consumers)?;
+        let chunk = Chunk::new(batch, event_times.clone(), lineage).routed(&context.plan, &to.consumers)?;
         self.latest = event_times;
         self.parts.push(OutputChunk { stream, chunk, causes: None });
         self.spans.push((0, 0..self.records.len()));
         Ok(())
     }
 
-    fn handle(&mut self, decoder: &BatchDecoder, shard: &mut Shard, partition: &str) -> Result<(), Error> {
-        let node = decoder.node();
-        if decoder.keep_going {
+    fn handle(&mut self, context: &ReadContext, shard: &mut Shard, partition: &str) -> Result<(), Error> {
+        let node = context.node();
+        if context.keep_going {
             shard.operator.keep_rejected();
             let entries = node.program.iter().flat_map(|program| &program.entries);
             self.bad.extend(entries.flat_map(|entry| misfits(entry, &self.records.batch)));
         }
         let mut good: Vec<_> = (0..self.records.len()).collect();
-        if !self.bad.is_empty() {
-            good.retain(|record| !self.bad.contains_key(record));
-        }
         let records = if self.bad.is_empty() {
             self.records.clone()
         } else {
+            good.retain(|record| !self.bad.contains_key(record));
             let rows = good.iter().map(|&row| RowRef { chunk: 0, row }).collect();
             Arc::new(Chunk::gather(vec![self.records.clone()], rows)?)
         };
         let mut unfiltered = Vec::new();
         for (&stream, batches) in
-            node.outputs.iter().zip(shard.handle_records(&records, partition, decoder.clock.now())?)
+            node.outputs.iter().zip(shard.handle_records(&records, partition, context.clock.now())?)
         {
             for mut emitted in batches {
                 emitted.marks.iter_mut().for_each(|mark| mark.cause = good[mark.cause as usize]);
                 let inherited = || emitted.marks.iter().map(|mark| u64::from(mark.event_time)).collect();
-                let Assigned { event_times, bad } = assess(decoder, stream, &emitted.batch, inherited)?;
+                let Assigned { event_times, bad } = assess(context, stream, &emitted.batch, inherited)?;
                 for (row, reason) in bad {
                     let (id, shown) = (&node.spec.id, describe_row(&emitted.batch, row as usize));
                     let record = emitted.marks[row as usize].cause;
@@ -172,7 +166,7 @@ impl SourceOutput {
                 unfiltered.push(UnfilteredRows { stream, emitted, event_times });
             }
         }
-        self.assemble(decoder, unfiltered)?;
+        self.assemble(context, unfiltered)?;
         // These are added only now, because what a handler emitted before it rejected a record is kept.
         let rejected = shard.operator.take_rejected().into_iter();
         self.bad.extend(rejected.map(|row| (good[row.cause as usize], row.reason)));
@@ -180,14 +174,14 @@ impl SourceOutput {
     }
 
     /// A row that is withheld still moves the watermark and uses up its number.
-    fn assemble(&mut self, decoder: &BatchDecoder, unfiltered: Vec<UnfilteredRows>) -> Result<(), Error> {
+    fn assemble(&mut self, context: &ReadContext, unfiltered: Vec<UnfilteredRows>) -> Result<(), Error> {
         if let [UnfilteredRows { stream, emitted, event_times }] = &unfiltered[..]
             && self.bad.is_empty()
             && emitted.suffixes.is_empty()
             && emitted.marks.len() == self.records.len() as usize
             && (0..).zip(&emitted.marks).all(|(record, mark)| mark.cause == record && mark.distribute)
         {
-            return self.one_to_one(decoder, *stream, emitted.batch.clone(), event_times.clone());
+            return self.one_to_one(context, *stream, emitted.batch.clone(), event_times.clone());
         }
         let mut latest = vec![0; self.records.len() as usize];
         // The stretches of a part's rows that were emitted with no other row between them, each after its place in
@@ -228,10 +222,10 @@ impl SourceOutput {
                 (take(&emitted.batch, kept)?, event_times)
             };
             let (causes, to) =
-                (rows.iter().map(|(parent, _)| parent.row).collect(), &decoder.plan.streams[stream]);
+                (rows.iter().map(|(parent, _)| parent.row).collect(), &context.plan.streams[stream]);
             let lineage =
                 Lineage::Swift { stream: to.id.clone(), parents: vec![self.records.clone()], rows, suffixes };
-            let chunk = Chunk::new(batch, event_times, lineage).routed(&decoder.plan, &to.consumers)?;
+            let chunk = Chunk::new(batch, event_times, lineage).routed(&context.plan, &to.consumers)?;
             self.parts.push(OutputChunk { stream, chunk, causes: Some(causes) });
         }
         stretches.sort_by_key(|&(order, ..)| order);
@@ -291,18 +285,16 @@ impl OutputChunk {
 
 /// Settles event times, and finds the rows that are bad for their time or for a reader of the stream.
 fn assess(
-    decoder: &BatchDecoder,
+    context: &ReadContext,
     stream: StreamId,
     batch: &RecordBatch,
     inherited: impl FnOnce() -> ScalarBuffer<u64>,
 ) -> Result<Assigned, Error> {
-    let mut assigned = assign(&decoder.node().spec, batch, inherited, decoder.clock.now())?;
-    if decoder.keep_going {
-        let stream = &decoder.plan.streams[stream];
-        let entries = stream
-            .consumers
-            .iter()
-            .filter_map(|&it| decoder.plan.nodes[it].program.as_ref()?.entry(&stream.id));
+    let mut assigned = assign(&context.node().spec, batch, inherited, context.clock.now())?;
+    if context.keep_going {
+        let stream = &context.plan.streams[stream];
+        let programs = stream.consumers.iter().flat_map(|&it| &context.plan.nodes[it].program);
+        let entries = programs.filter_map(|program| program.entry(&stream.id));
         assigned.bad.extend(entries.flat_map(|entry| misfits(entry, batch)));
     }
     Ok(assigned)

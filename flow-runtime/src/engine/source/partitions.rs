@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem;
 use std::sync::Arc;
 
+use super::context::ReadContext;
 use super::cursor::{PartitionCursor, PartitionStatus};
-use super::read_ahead::{Halt, ReadContext, ReadPace};
+use super::read_ahead::{Halt, ReadPace};
 use crate::connector::input::{Change, Partition};
 use crate::engine::checkpoint::StoredPartition;
 
@@ -27,6 +28,7 @@ const ONE_OF_MANY: ReadPace = ReadPace { pieces: 1, piece_bytes: 4 << 10 };
 const BYTES_AHEAD_PER_WORKER: usize = 2 << 20;
 
 /// A partition is known by its ordinal, the number that it has in message ids.
+#[derive(Default)]
 pub(super) struct PartitionSet {
     cursors: BTreeMap<u64, Box<PartitionCursor>>,
     ordinals: HashMap<Box<str>, u64>,
@@ -57,19 +59,10 @@ impl PartitionSet {
     pub(super) fn new(stored: Vec<StoredPartition>, next_ordinal: u64, had_ended: bool) -> Self {
         Self {
             had_ended,
-            cursors: BTreeMap::new(),
-            ordinals: stored.iter().map(|it| (it.id.as_str().into(), it.ordinal)).collect(),
             next_ordinal,
-            unknown: BTreeSet::new(),
-            active: BTreeSet::new(),
-            waiting: BTreeSet::new(),
-            under_way: BTreeMap::new(),
-            open_bytes: 0,
-            last_step_pieces: 0,
-            gone: BTreeSet::new(),
-            changed: BTreeSet::new(),
+            ordinals: stored.iter().map(|it| (it.id.as_str().into(), it.ordinal)).collect(),
             absent: stored.into_iter().map(|it| (it.ordinal, it)).collect(),
-            skipped_lines_of_gone: 0,
+            ..Self::default()
         }
     }
 
@@ -238,21 +231,16 @@ impl PartitionSet {
         if is_new || are_many {
             // The next steps likely take as many pieces as the last, of which one is left over.
             let pieces = self.last_step_pieces.saturating_sub(1).max(1);
+            let pace = if are_many { ReadPace { pieces, ..ONE_OF_MANY } } else { WARM };
             let mut weight = 0;
             for (count, (.., next)) in self.active.iter().skip(1).take(NEXT_PARTITIONS).enumerate() {
                 if !are_many && count >= 2 && weight > NEXT_WEIGHT {
                     break;
                 }
                 weight += self.get(*next).partition.weight().unwrap_or(0);
-                let Some(cursor) = self.cursors.get_mut(next).filter(|cursor| are_many || !cursor.is_open())
-                else {
-                    continue;
-                };
-                cursor.read_ahead(context).fill(if are_many {
-                    ReadPace { pieces, ..ONE_OF_MANY }
-                } else {
-                    WARM
-                });
+                if let Some(cursor) = self.cursors.get_mut(next).filter(|it| are_many || !it.is_open()) {
+                    cursor.read_ahead(context).fill(pace);
+                }
             }
         }
         while is_new && are_many && self.open_bytes > OPEN_BYTES {

@@ -6,19 +6,12 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use super::batch::DecodedBatch;
-use super::decode::BatchDecoder;
+use super::context::ReadContext;
 use super::handling::handle_ahead;
 use crate::connector::input::{Partition, Piece, Position, Read, Reader};
-use crate::engine::pool::{Notify, Pool, guarded};
+use crate::engine::pool::guarded;
 use crate::error::Error;
 use crate::system::lock;
-
-/// What the readers of one source share.
-pub(super) struct ReadContext {
-    pub decoder: Arc<BatchDecoder>,
-    pub pool: Pool,
-    pub notify: Arc<Notify>,
-}
 
 /// How far to read ahead.
 #[derive(Clone, Copy, Default)]
@@ -83,17 +76,10 @@ impl ReadAhead {
         from: Option<Position>,
         records: u64,
     ) -> Self {
-        let state = Mutex::new(ReadAheadState {
-            count: RecordCount { records, ..RecordCount::default() },
-            ..ReadAheadState::default()
-        });
-        Self(Arc::new(ReadAheadShared {
-            context: context.clone(),
-            partition: partition.clone(),
-            ordinal,
-            from,
-            state,
-        }))
+        let count = RecordCount { records, ..RecordCount::default() };
+        let state = Mutex::new(ReadAheadState { count, ..ReadAheadState::default() });
+        let (context, partition) = (context.clone(), partition.clone());
+        Self(Arc::new(ReadAheadShared { context, partition, ordinal, from, state }))
     }
 
     /// Keeps reading ahead at this pace.
@@ -107,10 +93,8 @@ impl ReadAhead {
         self.fill(pace);
         let mut state = lock(&self.0.state);
         let Some(piece) = state.pieces.pop_front_if(|piece| piece.is_some()).flatten() else {
-            return Ok(state
-                .halt
-                .filter(|_| state.pieces.is_empty())
-                .map_or(NextPiece::Soon, NextPiece::Halted));
+            let halt = state.halt.filter(|_| state.pieces.is_empty());
+            return Ok(halt.map_or(NextPiece::Soon, NextPiece::Halted));
         };
         state.taken += 1;
         self.0.cut_more(state);
@@ -192,10 +176,10 @@ impl ReadAheadShared {
             let batches = decoded?.into_iter().map(|decoded| {
                 let before = (before.clone(), offset);
                 offset += decoded.batch.num_rows() as u64;
-                DecodedBatch::new(&self.context.decoder, decoded, self.ordinal, before)
+                DecodedBatch::new(&self.context, decoded, self.ordinal, before)
             });
             let mut batches = batches.collect::<Vec<_>>();
-            handle_ahead(&self.context.decoder, &mut batches, self.partition.id())?;
+            handle_ahead(&self.context, &mut batches, self.partition.id())?;
             Ok(batches)
         });
         let mut state = lock(&self.state);

@@ -32,7 +32,7 @@ impl SourceDriver {
     }
 
     pub(super) fn note_changes(&mut self, now: u64) -> Result<(), Error> {
-        self.partitions.apply(self.source.changes()?, now);
+        self.partitions.apply(self.connector.changes()?, now);
         self.has_changed |= self.partitions.has_changed();
         Ok(())
     }
@@ -50,27 +50,19 @@ impl SourceDriver {
             && cursor.is_fresh()
             && !cursor.was_read_to_end
             && !had_ended
-            && !context.decoder.needs_peeks()
+            && !context.needs_peeks()
         {
-            self.partitions.set(ordinal, PartitionStatus::Active, context.decoder.started_at);
+            self.partitions.set(ordinal, PartitionStatus::Active, context.started_at);
             self.has_changed = true;
             return Ok(false);
         }
         let (mut status, mut first_time) = (PartitionStatus::Active, 0);
-        for records in cursor.peeks(&context.decoder) {
+        let most_bytes = context.node().spec.max_bytes_per_batch;
+        for records in cursor.peeks(&context) {
             cursor.skip_empty(&mut self.rejects);
-            let Some(range) = cursor.next_range(
-                &context,
-                pace,
-                records,
-                context.decoder.node().spec.max_bytes_per_batch,
-            )?
-            else {
+            let Some(range) = cursor.next_range(&context, pace, records, most_bytes)? else {
                 return Ok(false);
             };
-            if !range.is_ready(self.mode) {
-                return Ok(false);
-            }
             if range.records() == 0 {
                 cursor.skip_empty(&mut self.rejects);
                 status = if range.halt == Some(Halt::End) {
@@ -90,8 +82,8 @@ impl SourceDriver {
                 )));
             }
             if cursor.is_fresh() {
-                let Some(time) = cursor.first_time(&context.decoder, &range)? else {
-                    let at_once = context.decoder.node().concurrency().unwrap_or(context.pool.workers());
+                let Some(time) = cursor.first_time(&context, &range)? else {
+                    let at_once = context.node().concurrency().unwrap_or(context.pool.workers());
                     return cursor.handle(&context, &range, at_once).map(|()| true);
                 };
                 first_time = time;

@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use flow_core::spec::{Computation, IdlePartitions};
+use flow_core::spec::IdlePartitions;
 use flow_core::time::seconds_up;
 
+use super::context::ReadContext;
 use super::cursor::{PartitionCursor, PartitionStatus};
 use super::output::SourceOutput;
 use super::partitions::PartitionSet;
@@ -38,23 +39,18 @@ pub(super) struct SourceWatermark {
 }
 
 impl SourceWatermark {
-    pub(super) fn new(
-        spec: &Computation,
-        stored: &StoredSource,
-        mode: Mode,
-        clock: &Clock,
-        is_unsorted: bool,
-    ) -> Self {
+    pub(super) fn new(context: &ReadContext, stored: &StoredSource, is_unsorted: bool) -> Self {
+        let spec = &context.node().spec;
         Self {
             latest: stored.latest,
             max_time_row: stored.pushed_by.clone().map(|row| MaxTimeRow::Stored(Arc::new(row))),
             pushed_by: None,
-            quiet_since: clock.now(),
+            quiet_since: context.clock.now(),
             bound: seconds_up(spec.out_of_orderness_bound),
             idle_rule: spec.idle_partitions,
             floor: 0,
             is_unsorted,
-            is_live: mode != Mode::Finite && matches!(clock, Clock::System),
+            is_live: context.mode != Mode::Finite && matches!(context.clock, Clock::System),
             silence: SilentRecords::default(),
         }
     }

@@ -29,7 +29,7 @@ pub(crate) struct Stage {
     /// When each visitor sweeps next, or `None` once it has ended.
     pub sweeps: Vec<Option<u64>>,
     /// How many rows of each output went from the shards straight to writers.
-    written: Vec<u64>,
+    pub written: Vec<u64>,
     pub order: OrderProgress,
     /// What a message or a key took in the last pass that had any. Until then, handlers are taken to be slow.
     time_per_item: Duration,
@@ -83,17 +83,13 @@ impl Stage {
         &self.plan.nodes[self.id]
     }
 
-    /// The only shard of a source, unless it has no handler.
-    pub(crate) fn source_shard(&mut self) -> Option<&mut Shard> {
+    /// The only shard of a source or of an import, unless it has no handler.
+    pub(crate) fn only_shard(&mut self) -> Option<&mut Shard> {
         self.shards.first_mut()
     }
 
     pub(super) fn stores(&self) -> impl Iterator<Item = &KeyedStore> {
         self.shards.iter().map(|shard| &shard.store)
-    }
-
-    pub(crate) fn stores_mut(&mut self) -> impl Iterator<Item = &mut KeyedStore> {
-        self.shards.iter_mut().map(|shard| &mut shard.store)
     }
 
     /// Ends the stage, but for what it keeps for its keys.
@@ -107,10 +103,6 @@ impl Stage {
 
     pub(crate) fn timers(&self) -> usize {
         self.stores().map(KeyedStore::timer_count).sum()
-    }
-
-    pub(crate) fn written(&self) -> &[u64] {
-        &self.written
     }
 
     /// Applies `work` to the store and number of every shard at once.
@@ -328,31 +320,22 @@ impl Stage {
 
     fn concatenate(&self, parts: &[&StepRows]) -> Result<StepRows, Error> {
         let chunk = Chunk::concatenate(parts.iter().map(|part| (&part.chunk, part.rows.clone())))?;
-        Ok(StepRows {
-            rows: 0..chunk.len(),
-            chunk: chunk.routed(&self.plan, &[self.id])?,
-            ..parts[0].clone()
-        })
+        let chunk = chunk.routed(&self.plan, &[self.id])?;
+        Ok(StepRows { rows: 0..chunk.len(), chunk, ..parts[0].clone() })
     }
 
     pub(crate) fn report(&self) -> ComputationReport {
-        let (keys, timers) = (self.keys() as u64, self.timers() as u64);
-        let open_windows = self
-            .node()
-            .spec
-            .window
-            .as_ref()
-            .map(|_| self.stores().map(KeyedStore::open_windows).sum::<usize>() as u64);
-        let states = || self.node().program.iter().flat_map(|program| &program.states);
-        let has_collection = states().any(|state| state.collection.is_some());
-        let has_ttl = states().any(|state| state.ttl.is_some());
+        let node = self.node();
+        let total = |count: fn(&KeyedStore) -> usize| self.stores().map(count).sum::<usize>() as u64;
+        let has_collection = node.states().iter().any(|state| state.collection.is_some());
+        let has_ttl = node.states().iter().any(|state| state.ttl.is_some());
         ComputationReport {
-            id: self.node().spec.id.clone(),
-            keys,
-            timers,
-            open_windows,
-            waiting_rows: self.node().is_ordered.then(|| self.waiting_rows() as u64),
-            entries: has_collection.then(|| self.stores().map(KeyedStore::entries).sum::<usize>() as u64),
+            id: node.spec.id.clone(),
+            keys: self.keys() as u64,
+            timers: self.timers() as u64,
+            open_windows: node.spec.window.is_some().then(|| total(KeyedStore::open_windows)),
+            waiting_rows: node.is_ordered.then(|| self.waiting_rows() as u64),
+            entries: has_collection.then(|| total(KeyedStore::entries)),
             expired: has_ttl.then(|| self.stores().map(KeyedStore::expired).sum()),
             timers_fired: self.timers_fired,
         }

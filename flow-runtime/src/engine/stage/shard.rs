@@ -18,7 +18,7 @@ pub(crate) struct Shard {
     plan: Arc<Plan>,
     node: NodeId,
     pub operator: Operator,
-    pub(super) store: KeyedStore,
+    pub store: KeyedStore,
     pub(super) waiting: WaitingRows,
 }
 
@@ -55,10 +55,8 @@ impl Shard {
     pub(super) fn call_async(&mut self, inputs: &[(&StreamHandler, CallInput<'_>)]) -> Result<(), Error> {
         let joined = inputs.iter().map(|(handler, input)| self.look_up(handler, input));
         let joined = joined.collect::<Result<Vec<_>, _>>()?;
-        let inputs = inputs
-            .iter()
-            .zip(&joined)
-            .map(|(&(handler, input), joined)| (handler, CallInput { joined, ..input }));
+        let inputs = inputs.iter().zip(&joined);
+        let inputs = inputs.map(|(&(handler, input), joined)| (handler, CallInput { joined, ..input }));
         self.operator.call_async(&inputs.collect::<Vec<_>>())
     }
 

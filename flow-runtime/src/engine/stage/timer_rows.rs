@@ -27,12 +27,10 @@ impl Stage {
                 }
             }
             timers.sort_by_key(|&(trigger, timer, _)| (trigger, timer.seq));
+            let keys = layout.codec.decode(timers.iter().map(|&(.., key)| key).collect());
             Ok(TimerRows {
                 stream: name.clone(),
-                keys: layout
-                    .codec
-                    .decode(timers.iter().map(|&(.., key)| key).collect())
-                    .map_err(table_error)?,
+                keys: keys.map_err(table_error)?,
                 triggers: timers.iter().map(|&(trigger, ..)| trigger).collect(),
                 event_times: timers.iter().map(|(_, timer, _)| timer.event_time.seconds()).collect(),
             })

@@ -45,12 +45,6 @@ impl KeyList for WordKeys {
     }
 }
 
-impl Default for RowKeys {
-    fn default() -> Self {
-        Self::Same(0)
-    }
-}
-
 impl RowKeys {
     pub(crate) fn new(codec: &KeyCodec, batch: &RecordBatch) -> Self {
         let column = match &codec.fields()[..] {

@@ -1,20 +1,25 @@
-//! What a source needs in order to prepare the records that its connector decodes.
+//! What a source needs in order to read records, and to prepare those that its connector decodes.
 
 use std::sync::{Arc, Mutex};
 
+use crate::connector::input::Mode;
 use crate::engine::graph::{Node, Plan};
 use crate::engine::ids::NodeId;
 use crate::engine::job::Clock;
 use crate::engine::pace::Pace;
+use crate::engine::pool::{Notify, Pool};
 use crate::engine::stage::Shard;
 use crate::error::Error;
 use crate::system::lock;
 
-/// What all partitions of one source need in order to prepare their decoded records.
-pub(super) struct BatchDecoder {
+/// What all partitions of one source share.
+pub(super) struct ReadContext {
     pub plan: Arc<Plan>,
     pub node: NodeId,
+    pub pool: Pool,
+    pub notify: Arc<Notify>,
     pub clock: Clock,
+    pub mode: Mode,
     /// The event time of a record that has no other.
     pub started_at: u64,
     /// Whether bad rows are set aside, so that it is worth finding those that a handler would fail on.
@@ -25,7 +30,7 @@ pub(super) struct BatchDecoder {
     pub pace: Mutex<Pace>,
 }
 
-impl BatchDecoder {
+impl ReadContext {
     pub(super) fn node(&self) -> &Node {
         &self.plan.nodes[self.node]
     }
@@ -33,9 +38,7 @@ impl BatchDecoder {
     /// Whether what records give depends on nothing but themselves.
     pub(super) fn runs_ahead(&self) -> bool {
         let node = self.node();
-        !node.is_keyed()
-            && node.joins.is_empty()
-            && !node.program.as_ref().is_some_and(|it| it.has_batch_handler())
+        !node.is_keyed() && node.joins.is_empty() && !node.has_batch_handler()
     }
 
     /// Whether a partition's first records have anything to tell: its event time, or the input's columns.

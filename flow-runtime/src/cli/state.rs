@@ -171,7 +171,7 @@ fn computation(contents: &ComputationContents) -> Option<String> {
             }
             None => "not started".to_owned(),
         };
-        ["partition".to_owned(), partition.name.clone(), counted(partition.rows, "row"), position]
+        ["partition".to_owned(), partition.name.clone(), counted(partition.records, "row"), position]
     });
     let rows: Vec<_> = waiting.chain(windows).chain(states).chain(timers).chain(partitions).collect();
     let keys = if contents.keys > 0 { format!(", {}", counted(contents.keys, "key")) } else { String::new() };

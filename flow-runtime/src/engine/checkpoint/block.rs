@@ -72,13 +72,9 @@ pub(super) fn decode(frame: Frame) -> Result<Block<Keys>, String> {
         json => serde_json::from_slice(json).map_err(|error| error.to_string())?,
     };
     let of_timers = timers.iter().flat_map(|it| &it.timers).map(|&(key, ..)| key);
-    if states
-        .iter()
-        .flat_map(|it| it.keys.iter().copied())
-        .chain(of_timers)
-        .chain(marks.iter().map(|mark| mark.key))
-        .any(|key| key as usize >= keys.len())
-    {
+    let of_states = states.iter().flat_map(|it| it.keys.iter().copied());
+    let of_marks = marks.iter().map(|mark| mark.key);
+    if of_states.chain(of_timers).chain(of_marks).any(|key| key as usize >= keys.len()) {
         return Err("a value has no key".to_owned());
     }
     Ok(Block { keys, states, timers, marks })
@@ -119,10 +115,8 @@ impl BlockReader {
             };
             (u32::from_le_bytes(field(bytes, 0)), u64::from_le_bytes(field(bytes, 4)), timer)
         };
-        Ok(TimerBlock {
-            stream,
-            timers: self.take(count * TIMER_BYTES)?.as_chunks().0.iter().map(timer).collect(),
-        })
+        let timers = self.take(count * TIMER_BYTES)?.as_chunks().0.iter().map(timer).collect();
+        Ok(TimerBlock { stream, timers })
     }
 
     fn state(&mut self) -> Result<StateBlock, String> {

@@ -1,7 +1,7 @@
 //! The part of a checkpoint that waits for the disk, on a thread of its own.
 
 use std::sync::{Arc, mpsc};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
 use super::append::{self, Append};
 use super::directory::StateDirectory;
@@ -9,6 +9,7 @@ use super::manifest::{Manifest, StoredOutput};
 use crate::connector::output::Staged;
 use crate::engine::pool::{Notify, guarded};
 use crate::error::Error;
+use crate::system::spawn;
 
 /// What a checkpoint says, and the segments that it takes from the state directory.
 pub(in crate::engine) struct CheckpointRecord {
@@ -86,9 +87,7 @@ impl PendingCheckpoint {
         if inline {
             pending.inline = Some(Box::new(run));
         } else {
-            let thread = thread::Builder::new().name("commit".to_owned()).spawn(run);
-            pending.running.thread =
-                Some(thread.map_err(|error| Error::Failed(format!("cannot start a thread: {error}")))?);
+            pending.running.thread = Some(spawn("commit", run)?);
         }
         Ok(pending)
     }

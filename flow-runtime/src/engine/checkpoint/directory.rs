@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::frame::{self, Frame, FrameReader, damaged};
 use super::log::Segment;
-use super::manifest::{Manifest, StoredComputation};
+use super::manifest::Manifest;
 use crate::disk::{Disk, DiskFile, WriteBack};
 use crate::error::Error;
 use crate::setting::Setting;
@@ -74,13 +74,7 @@ impl StateDirectory {
     pub(in crate::engine) fn recover(&self, manifest: &Manifest) -> Result<(), Error> {
         // A killed process may have renamed the manifest without syncing, and nothing may rest on it before then.
         self.sync()?;
-        let is_used = |number| {
-            manifest
-                .computations
-                .iter()
-                .flat_map(StoredComputation::all_segments)
-                .any(|it| it.number == number)
-        };
+        let is_used = |number| manifest.all_segments().any(|it| it.number == number);
         let numbers = names(&self.path)?.into_iter().filter_map(|name| segment_number(&name));
         self.remove_segments(numbers.filter(|&number| !is_used(number)))
     }
@@ -122,10 +116,9 @@ pub(super) fn segment_path(directory: &Path, number: u32) -> PathBuf {
 }
 
 fn segment_number(name: &str) -> Option<u32> {
-    name.strip_prefix(SEGMENT)
-        .filter(|digits| digits.len() == 10 && digits.bytes().all(|it| it.is_ascii_digit()))?
-        .parse()
-        .ok()
+    let digits = name.strip_prefix(SEGMENT)?;
+    let is_number = digits.len() == 10 && digits.bytes().all(|it| it.is_ascii_digit());
+    if is_number { digits.parse().ok() } else { None }
 }
 
 pub(super) fn existing_manifest(directory: &Path) -> Result<Manifest, Error> {

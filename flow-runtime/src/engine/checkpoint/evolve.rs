@@ -104,11 +104,10 @@ pub(super) fn plan(
     if check.problems.is_empty() {
         return Ok(migrations);
     }
-    let lines = check
-        .problems
-        .iter()
-        .map(|(problem, name)| format!("\n  {problem}; to discard the data, add `{} {name}`", Setting::Drop));
-    let lines: String = lines.collect();
+    let line = |(problem, name): &(_, _)| {
+        format!("\n  {problem}; to discard the data, add `{} {name}`", Setting::Drop)
+    };
+    let lines: String = check.problems.iter().map(line).collect();
     let mut message =
         format!("the state in {directory} does not fit this program, and nothing was changed:{lines}");
     // Open windows cannot be imported.
@@ -124,9 +123,8 @@ pub(super) fn plan(
 }
 
 fn is_unchanged(stored: &StoredComputation, node: &Node) -> bool {
-    let states = node.program.as_ref().map_or(&[][..], |program| &program.states);
     let is_same = |state: &StoredState| {
-        let now = states.iter().find(|now| now.name == state.name);
+        let now = node.states().iter().find(|now| now.name == state.name);
         now.is_some_and(|now| {
             layout(&now.schema) == layout(&state.schema)
                 && (now.collection, now.ttl.map(|ttl| ttl.seconds)) == (state.collection, state.ttl)
@@ -173,12 +171,10 @@ impl FitCheck<'_> {
         if has_new_key && key.is_none() {
             if states.iter().any(|&(_, keys)| keys > 0) || !counts.timers.is_empty() {
                 let (was, is) = (shown(&stored.key), shown(&node.key));
+                let keys = counts.keys;
                 self.refuse(
                     id,
-                    format!(
-                        "the key of `{id}` was ({was}) and is now ({is}), and {} keys are stored",
-                        counts.keys
-                    ),
+                    format!("the key of `{id}` was ({was}) and is now ({is}), and {keys} keys are stored"),
                 );
             }
             return Migration { drops_all: true, ..Migration::default() };
@@ -201,8 +197,7 @@ impl FitCheck<'_> {
         }
         for (state, keys) in states.into_iter().filter(|(state, _)| !is_discarded(&state.name)) {
             let name = &state.name;
-            let now = node.program.iter().flat_map(|program| &program.states).find(|now| now.name == *name);
-            match now {
+            match node.states().iter().find(|now| now.name == *name) {
                 _ if keys == 0 => {}
                 Some(now) if now.collection != state.collection && self.allows(id) => {}
                 Some(now) if now.collection != state.collection => {
@@ -337,9 +332,6 @@ fn renamed(stored: &Schema, now: &Schema) -> Schema {
 }
 
 fn shown(key: &Schema) -> String {
-    key.columns
-        .iter()
-        .map(|column| format!("{}: {}", column.name, column.ty.required()))
-        .collect::<Vec<_>>()
-        .join(", ")
+    let columns = key.columns.iter().map(|column| format!("{}: {}", column.name, column.ty.required()));
+    columns.collect::<Vec<_>>().join(", ")
 }

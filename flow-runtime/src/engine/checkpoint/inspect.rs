@@ -19,7 +19,6 @@ use super::manifest::{Manifest, StoredComputation, StoredPartition, StoredState}
 use super::partitions::PartitionLog;
 use super::patches::PatchedKeys;
 use super::waiting;
-use crate::connector::input::StoredPosition;
 use crate::disk::Disk;
 use crate::engine::batch::beside;
 use crate::engine::job::OpenSink;
@@ -31,10 +30,14 @@ use crate::error::Error;
 /// The last checkpoint of a directory.
 pub(crate) struct StoredCheckpoint {
     manifest: Manifest,
-    /// These three have an item for each computation of the manifest.
-    segments: Vec<OpenSegments>,
-    waiting: Vec<OpenSegments>,
-    partitions: Vec<Vec<StoredPartition>>,
+    /// There is one for each computation of the manifest.
+    files: Vec<ComputationFiles>,
+}
+
+struct ComputationFiles {
+    segments: OpenSegments,
+    waiting: OpenSegments,
+    partitions: Vec<StoredPartition>,
 }
 
 pub(crate) struct DirectoryContents {
@@ -55,7 +58,7 @@ pub(crate) struct ComputationContents {
     /// How many rows of each stream wait for their turn.
     pub waiting_rows: BTreeMap<String, u64>,
     pub timers: Vec<TimerContents>,
-    pub partitions: Vec<PartitionContents>,
+    pub partitions: Vec<StoredPartition>,
 }
 
 pub(crate) struct StateContents {
@@ -85,34 +88,19 @@ pub(crate) struct TimerContents {
     pub earliest: Option<u64>,
 }
 
-pub(crate) struct PartitionContents {
-    pub name: String,
-    pub rows: u64,
-    pub read_to_end: bool,
-    pub is_unfinished: bool,
-    pub position: Option<StoredPosition>,
-}
-
 impl StoredCheckpoint {
     pub(crate) fn open(directory: &Path) -> Result<Self, Error> {
-        let numbers = |it: &Manifest| {
-            it.computations
-                .iter()
-                .flat_map(StoredComputation::all_segments)
-                .map(|it| it.number)
-                .collect::<Vec<_>>()
-        };
+        let numbers = |it: &Manifest| it.all_segments().map(|it| it.number).collect::<Vec<_>>();
         let open = |it: &StoredComputation| {
             let log = it.source.as_ref().map(|source| PartitionLog::read(directory, source)).transpose()?;
             let segments = OpenSegments::open(directory, &it.segments)?;
-            Ok((segments, waiting::open(directory, it)?, log.map(|(_, all)| all).unwrap_or_default()))
+            let partitions = log.map(|(_, all)| all).unwrap_or_default();
+            Ok(ComputationFiles { segments, waiting: waiting::open(directory, it)?, partitions })
         };
         let mut manifest = existing_manifest(directory)?;
         loop {
             match manifest.computations.iter().map(open).collect::<Result<_, Error>>() {
-                Ok((segments, waiting, partitions)) => {
-                    return Ok(Self { manifest, segments, waiting, partitions });
-                }
+                Ok(files) => return Ok(Self { manifest, files }),
                 // A run may have dropped a segment since the manifest was read.
                 Err(error) => {
                     let newer = existing_manifest(directory)?;
@@ -132,26 +120,15 @@ impl StoredCheckpoint {
 
     pub(crate) fn contents(&self) -> Result<DirectoryContents, Error> {
         let Manifest { checkpoint, committed_at, finished, watermarks, computations, .. } = &self.manifest;
-        let describe = |(((stored, segments), waiting), partitions): (_, &Vec<_>)| {
-            describe(stored, partitions, &StoredCounts::take(segments)?, waiting::count(stored, waiting)?)
-        };
+        let computations =
+            computations.iter().zip(&self.files).map(|(stored, files)| describe(stored, files));
         Ok(DirectoryContents {
             checkpoint: *checkpoint,
             committed_at: *committed_at,
             finished: *finished,
-            bytes: computations
-                .iter()
-                .flat_map(StoredComputation::all_segments)
-                .map(|segment| segment.bytes)
-                .sum(),
+            bytes: self.manifest.all_segments().map(|segment| segment.bytes).sum(),
             watermarks: watermarks.clone().into_iter().collect(),
-            computations: computations
-                .iter()
-                .zip(&self.segments)
-                .zip(&self.waiting)
-                .zip(&self.partitions)
-                .map(describe)
-                .collect::<Result<_, Error>>()?,
+            computations: computations.collect::<Result<_, _>>()?,
         })
     }
 
@@ -171,9 +148,9 @@ impl StoredCheckpoint {
     }
 
     fn find(&self, id: &str, name: &str) -> Result<(&StoredComputation, &OpenSegments, &StoredState), Error> {
-        let mut all = self.manifest.computations.iter().zip(&self.segments).filter(|(it, _)| it.id == id);
-        all.find_map(|(it, segments)| {
-            Some((it, segments, it.states.iter().find(|state| state.name == name)?))
+        let mut all = self.manifest.computations.iter().zip(&self.files).filter(|(it, _)| it.id == id);
+        all.find_map(|(it, files)| {
+            Some((it, &files.segments, it.states.iter().find(|state| state.name == name)?))
         })
         .ok_or_else(|| Error::Usage(format!("`{id}` has stored no state `{name}`")))
     }
@@ -194,11 +171,8 @@ impl StoredCheckpoint {
         scan(segments, |block, is_current| {
             let Some(found) = block.states.iter().find(|it| it.name == name) else { return Ok(()) };
             let mask: Vec<_> = found.keys.iter().map(|&key| is_current[key as usize]).collect();
-            let keys = found
-                .keys
-                .iter()
-                .filter(|&&key| is_current[key as usize])
-                .map(|&key| block.keys.get(key as usize));
+            let current = found.keys.iter().filter(|&&key| is_current[key as usize]);
+            let keys = current.map(|&key| block.keys.get(key as usize));
             let keys = codec.decode(keys.collect()).map_err(|error| failure(&error))?;
             let values = filter_record_batch(&found.rows, &BooleanArray::from(mask))
                 .map_err(|error| failure(&error))?;
@@ -209,21 +183,16 @@ impl StoredCheckpoint {
     }
 }
 
-fn describe(
-    stored: &StoredComputation,
-    partitions: &[StoredPartition],
-    counts: &StoredCounts,
-    waiting_rows: BTreeMap<String, u64>,
-) -> Result<ComputationContents, Error> {
+fn describe(stored: &StoredComputation, files: &ComputationFiles) -> Result<ComputationContents, Error> {
+    let counts = StoredCounts::take(&files.segments)?;
+    let waiting_rows = waiting::count(stored, &files.waiting)?;
     let windows = stored.window.as_ref().zip(stored.states.iter().find(|state| state.name == OPEN_WINDOWS));
     let windows = windows.map(|(shape, state)| {
-        let earliest = counts.timers.get(OPEN_WINDOWS).map(|&(_, earliest)| earliest);
-        let fields = StateForm::Windows.columns(&state.schema)?;
         Ok::<_, Error>(WindowContents {
             shape: shape.clone(),
             open: counts.items(OPEN_WINDOWS),
-            fields,
-            earliest,
+            fields: StateForm::Windows.columns(&state.schema)?,
+            earliest: counts.timers.get(OPEN_WINDOWS).map(|&(_, earliest)| earliest),
         })
     });
     let states = stored.states.iter().filter(|state| !stored.keeps_windows_in(&state.name)).map(|state| {
@@ -235,38 +204,19 @@ fn describe(
             ttl: state.ttl,
         })
     });
-    let timers = stored
-        .timers
-        .iter()
-        .filter(|stream| {
-            !stored.keeps_windows_in(stream) && ![WAITING_ROWS, EXPIRY].contains(&stream.as_str())
-        })
-        .map(|stream| {
-            let found = counts.timers.get(stream);
-            TimerContents {
-                stream: stream.clone(),
-                count: found.map_or(0, |it| it.0),
-                earliest: found.map(|it| it.1),
-            }
-        });
-    let partitions = partitions.iter().map(|it| PartitionContents {
-        name: it.name.clone(),
-        rows: it.records,
-        read_to_end: it.read_to_end,
-        is_unfinished: it.is_unfinished,
-        position: it.position.clone(),
+    let is_own = |stream: &str| !stored.keeps_windows_in(stream) && ![WAITING_ROWS, EXPIRY].contains(&stream);
+    let timers = stored.timers.iter().filter(|stream| is_own(stream)).map(|stream| {
+        let (count, earliest) = counts.timers.get(stream).copied().unzip();
+        TimerContents { stream: stream.clone(), count: count.unwrap_or(0), earliest }
     });
-    let (states, timers, partitions) =
-        (states.collect::<Result<_, Error>>()?, timers.collect(), partitions.collect());
-    let windows = windows.transpose()?;
     Ok(ComputationContents {
         id: stored.id.clone(),
         keys: counts.keys,
-        states,
-        windows,
+        states: states.collect::<Result<_, Error>>()?,
+        windows: windows.transpose()?,
         waiting_rows,
-        timers,
-        partitions,
+        timers: timers.collect(),
+        partitions: files.partitions.clone(),
     })
 }
 
@@ -341,10 +291,8 @@ fn scan(
             if !is_second_pass {
                 slots.iter().for_each(|&slot| last_block[slot as usize] = number);
             } else if let Some(block) = patched.read(block, segment)? {
-                visit(
-                    &block,
-                    &Vec::from_iter(slots.iter().map(|&slot| last_block[slot as usize] == number)),
-                )?;
+                let is_current = slots.iter().map(|&slot| last_block[slot as usize] == number);
+                visit(&block, &is_current.collect::<Vec<_>>())?;
             }
             Ok(())
         })?;

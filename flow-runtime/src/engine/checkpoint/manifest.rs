@@ -102,7 +102,7 @@ pub(in crate::engine) struct OpenStep {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(in crate::engine) struct StoredPartition {
+pub(crate) struct StoredPartition {
     pub id: String,
     pub name: String,
     /// Its number in message ids.
@@ -160,6 +160,10 @@ impl Manifest {
 
     pub(in crate::engine) fn computation(&self, id: &str) -> Option<&StoredComputation> {
         self.computations.iter().find(|computation| computation.id == id)
+    }
+
+    pub(super) fn all_segments(&self) -> impl Iterator<Item = &Segment> {
+        self.computations.iter().flat_map(StoredComputation::all_segments)
     }
 
     /// A receipt may hold all the rows of a checkpoint, so it is not copied on its way.

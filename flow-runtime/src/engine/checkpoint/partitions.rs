@@ -34,16 +34,15 @@ impl PartitionLog {
         source: &StoredSource,
     ) -> Result<(Self, Vec<StoredPartition>), Error> {
         let (mut all, mut entries) = (BTreeMap::new(), 0);
-        OpenSegments::open(directory, source.segment.as_slice())?.read(
-            |SegmentFrame { path, frame, .. }| {
-                let payload = frame.verify().map_err(|reason| damaged(&path, reason))?;
-                let list: Vec<PartitionEntry> =
-                    serde_json::from_slice(&payload).map_err(|error| damaged(&path, error))?;
-                entries += list.len();
-                all.extend(list.into_iter().map(|(ordinal, it)| (ordinal, it.map(Box::new))));
-                Ok(())
-            },
-        )?;
+        let segment = OpenSegments::open(directory, source.segment.as_slice())?;
+        segment.read(|SegmentFrame { path, frame, .. }| {
+            let payload = frame.verify().map_err(|reason| damaged(&path, reason))?;
+            let list: Vec<PartitionEntry> =
+                serde_json::from_slice(&payload).map_err(|error| damaged(&path, error))?;
+            entries += list.len();
+            all.extend(list.into_iter().map(|(ordinal, it)| (ordinal, it.map(Box::new))));
+            Ok(())
+        })?;
         all.extend(source.removed.iter().map(|&ordinal| (ordinal, None)));
         all.extend(source.partitions.iter().map(|it| (it.ordinal, Some(Box::new(it.clone())))));
         let recent = source.partitions.iter().map(|it| it.ordinal).chain(source.removed.iter().copied());

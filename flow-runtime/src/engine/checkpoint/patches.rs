@@ -80,20 +80,14 @@ impl PatchedKey {
             let whole = patched.map(|(mark, pieces)| Ok((&mark.path[..], apply(pieces, mark.is_map)?)));
             let row = whole.collect::<Result<_, _>>().and_then(|whole| replace(row, whole));
             let row = row.map_err(|error| unreadable(&state.name, error))?;
-            states.push(StateBlock {
-                name: state.name.clone(),
-                keys: vec![0],
-                rows: RecordBatch::from(row.as_struct()),
-            });
+            let rows = RecordBatch::from(row.as_struct());
+            states.push(StateBlock { name: state.name.clone(), keys: vec![0], rows });
         }
         let timers = block.timers.iter().map(|TimerBlock { stream, timers }| {
-            let own = timers[timers.partition_point(|it| it.0 < position)..]
-                .iter()
-                .take_while(|it| it.0 == position);
-            TimerBlock {
-                stream: stream.clone(),
-                timers: own.map(|&(_, trigger, timer)| (0, trigger, timer)).collect(),
-            }
+            let first = timers.partition_point(|it| it.0 < position);
+            let own = timers[first..].iter().take_while(|it| it.0 == position);
+            let timers = own.map(|&(_, trigger, timer)| (0, trigger, timer)).collect();
+            TimerBlock { stream: stream.clone(), timers }
         });
         Ok(Block {
             keys: Keys::collect([block.keys.get(position as usize)]),
@@ -136,11 +130,8 @@ fn replace(row: ArrayRef, lists: Vec<(&[String], ArrayRef)>) -> Result<ArrayRef,
     if let Some(members) = row.as_struct_opt() {
         let columns = members.fields().iter().zip(members.columns());
         let columns = columns.map(|(field, column)| replace(column.clone(), under(field.name())));
-        return Ok(Arc::new(StructArray::try_new(
-            members.fields().clone(),
-            columns.collect::<Result<_, _>>()?,
-            None,
-        )?));
+        let columns = columns.collect::<Result<_, _>>()?;
+        return Ok(Arc::new(StructArray::try_new(members.fields().clone(), columns, None)?));
     }
     let (field, ..) = row.as_list::<i32>().clone().into_parts();
     let items = match &lists[..] {

@@ -27,9 +27,8 @@ pub(in crate::engine) fn snapshot(
         // Even a few keys may have much state.
         let inline = stage.keys() == 0;
         let mut live = BTreeMap::new();
-        for (segment, bytes) in
-            stage.each_store(pool, inline, |store, _| Ok(store.live_bytes()))?.into_iter().flatten()
-        {
+        let of_shards = stage.each_store(pool, inline, |store, _| Ok(store.live_bytes()))?;
+        for (segment, bytes) in of_shards.into_iter().flatten() {
             *live.entry(segment).or_default() += bytes;
         }
         record.dropped.extend(log.drop_garbage(&live));
@@ -54,28 +53,21 @@ pub(in crate::engine) fn snapshot(
     }
     log.waiting = waiting::write(stage, log.waiting, record, pending, pool)?;
     let node = stage.node();
-    let states = node.program.iter().flat_map(|program| &program.states);
+    let states = node.states().iter().map(|state| StoredState {
+        name: state.name.clone(),
+        schema: state.schema.clone(),
+        collection: state.collection,
+        ttl: state.ttl.map(|ttl| ttl.seconds),
+    });
+    let visitors = node.spec.visitors.iter().map(|visitor| visitor.id.clone());
     record.manifest.computations.push(StoredComputation {
         id: node.spec.id.clone(),
         key: node.key.clone(),
-        states: states
-            .map(|state| StoredState {
-                name: state.name.clone(),
-                schema: state.schema.clone(),
-                collection: state.collection,
-                ttl: state.ttl.map(|ttl| ttl.seconds),
-            })
-            .collect(),
+        states: states.collect(),
         timers: node.spec.timers.iter().map(|timer| timer.id.clone()).collect(),
         window: node.spec.window.clone(),
         messages: stage.next_seq,
-        sweeps: node
-            .spec
-            .visitors
-            .iter()
-            .map(|visitor| visitor.id.clone())
-            .zip(stage.sweeps.iter().copied())
-            .collect(),
+        sweeps: visitors.zip(stage.sweeps.iter().copied()).collect(),
         segments: log.segments.clone(),
         waiting: log.waiting,
         source,

@@ -16,12 +16,6 @@ use super::limit::CallLimit;
 use super::program::{Program, StreamHandler};
 use super::registry::HandlerBody;
 
-/// A call that failed, with the position of its input.
-pub(super) struct FailedCall {
-    pub input: usize,
-    pub failure: Failure,
-}
-
 /// The calls for some inputs, one for each pick.
 pub(super) struct OverlappingCalls<'a> {
     pub program: &'a Program,
@@ -31,8 +25,8 @@ pub(super) struct OverlappingCalls<'a> {
 }
 
 impl OverlappingCalls<'_> {
-    /// Gives the workspaces that the calls wrote to, or the earliest call that failed.
-    pub(super) fn run(&self) -> Result<Vec<Workspace>, FailedCall> {
+    /// Gives the workspaces that the calls wrote to, or the earliest failure, after the position of its input.
+    pub(super) fn run(&self) -> Result<Vec<Workspace>, (usize, Failure)> {
         let limit = self.program.limit.as_deref().expect("a program of `async` handlers has a limit");
         let picks_of = |input: usize| (0..self.inputs[input].1.picks.len()).map(move |pick| (input, pick));
         let calls: Vec<_> = (0..self.inputs.len()).flat_map(picks_of).collect();
@@ -57,7 +51,7 @@ impl OverlappingCalls<'_> {
                 Err(failure) => {
                     let (input, pick) = calls[number];
                     let row = self.inputs[input].1.picks[pick] as usize;
-                    failed = Some(FailedCall { input, failure: failure.at(Some(row)) });
+                    failed = Some((input, failure.at(Some(row))));
                     in_flight.cancel_after(number);
                 }
             }

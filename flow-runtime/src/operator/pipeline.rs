@@ -69,10 +69,8 @@ impl Pipeline {
             let resource = self.resource(computation, alias);
             if !loaded.contains_key(&resource.id) {
                 let parameters = resource_parameters(&resource.parameters, &resource.dynamic_parameters);
-                loaded.insert(
-                    resource.id.clone(),
-                    load_resource(&resource.id, &parameters, load, self.handlers.has_async())?,
-                );
+                let built = load_resource(&resource.id, &parameters, load, self.handlers.has_async())?;
+                loaded.insert(resource.id.clone(), built);
             }
             Ok(loaded[&resource.id].clone())
         };
@@ -149,22 +147,17 @@ impl Pipeline {
                         None => {
                             let parameters =
                                 resource_parameters(&resource.parameters, &resource.dynamic_parameters);
+                            let Err(error) = check(&parameters) else { continue };
                             let what = format!("the parameters of the resource `{id}`");
-                            check(&parameters)
-                                .err()
-                                .map(|error| unreadable(&what, id, &error, span, severity))
+                            unreadable(&what, id, &error, span, severity)
                         }
-                        Some(other) if other == name => None,
+                        Some(other) if other == name => continue,
                         Some(other) => {
                             let message = format!("the resource `{id}` is both a `{other}` and a `{name}`");
-                            Some(
-                                Diagnostic::error(message)
-                                    .at(span)
-                                    .help("declare one resource for each type"),
-                            )
+                            Diagnostic::error(message).at(span).help("declare one resource for each type")
                         }
                     };
-                    diagnostics.extend(problem.map(|problem| problem.note(needed_by(handler))));
+                    diagnostics.push(problem.note(needed_by(handler)));
                 }
             }
         }

@@ -105,14 +105,11 @@ impl Program {
             let streams = if kind == ParamKind::Closed { &[OPEN_WINDOWS.to_owned()] } else { &names[0][..] };
             for stream in streams {
                 let window = window.filter(|_| handler.window_hook().is_some());
-                let window =
-                    window.map(|(shape, state)| WindowRoute::new(shape, state, computation, &handler.info));
+                let window = window
+                    .map(|(shape, state)| WindowRoute::new(shape, state, computation, &handler.info))
+                    .transpose()?;
                 let order = OrderRoute::new(computation, listed, stream, &handler.info);
-                let route = Route {
-                    window: window.transpose()?,
-                    order,
-                    ..route(computation, stream, targets.clone())
-                };
+                let route = Route { window, order, ..route(computation, stream, targets.clone()) };
                 let list = if kind == ParamKind::Late { &mut late } else { &mut program.entries };
                 list.push(StreamHandler { route, handler, late: None });
             }
@@ -276,11 +273,8 @@ impl StreamHandler {
     /// is beside a `Late` handler, which may need other columns, and for rows that wait, which a later program may read.
     #[cfg(feature = "companion")]
     pub(crate) fn columns(&self) -> Option<Schema> {
-        self.handler.info.params[0]
-            .ty
-            .row
-            .filter(|row| !row.positional && self.late.is_none() && self.route.order.is_none())
-            .map(|row| row.schema())
+        let row = self.handler.info.params[0].ty.row?;
+        (!row.positional && self.late.is_none() && self.route.order.is_none()).then(|| row.schema())
     }
 }
 

@@ -13,7 +13,7 @@ use super::call::{Call, CallInput, JoinedRows, NewTimer, Rejection, Workspace};
 use super::collector::EmittedBatch;
 use super::executor::in_runtime;
 use super::failure::Failure;
-use super::overlap::{self, FailedCall, OverlappingCalls};
+use super::overlap::{self, OverlappingCalls};
 use super::program::{Program, StreamHandler};
 use super::registry::HandlerBody;
 use super::state_column::{StateColumn, StateColumns};
@@ -63,9 +63,8 @@ impl Operator {
             first_cause: self.causes,
             keeps_rejected: self.workspace.rejected.is_some(),
         };
-        let parts = in_runtime(|| calls.run())?.map_err(|FailedCall { input, failure }| {
-            self.error(inputs[input].0, &inputs[input].1, &failure)
-        })?;
+        let parts = in_runtime(|| calls.run())?;
+        let parts = parts.map_err(|(at, failure)| self.error(inputs[at].0, &inputs[at].1, &failure))?;
         self.causes += inputs.iter().map(|(_, input)| input.picks.len() as u32).sum::<u32>();
         warn_of_dropped_fraction();
         overlap::gather(parts, &mut self.workspace).map_err(|(output, error)| self.misfit(output, &error))

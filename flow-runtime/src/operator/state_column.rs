@@ -26,20 +26,6 @@ pub trait StateColumn: Any + Send {
 
     fn slots(&mut self) -> &mut dyn Slots;
 
-    fn grow(&mut self, slots: usize) {
-        self.slots().grow(slots);
-    }
-
-    /// As [`Slots::retain`].
-    fn retain(&mut self, slots: &mut Vec<u32>, occupied: bool) {
-        self.slots().retain(slots, occupied);
-    }
-
-    /// As [`Slots::changed`].
-    fn changed(&mut self) -> &mut Vec<u32> {
-        self.slots().changed()
-    }
-
     /// The values that these slots have, and for each its position in `slots`.
     fn export(&mut self, mut slots: &[u32]) -> Result<(Vec<u32>, RecordBatch), RowError> {
         self.export_within(&mut slots, usize::MAX)

@@ -223,7 +223,7 @@ impl TestComputation {
         self.timers.retain(|timer| self.program.computation.timers[timer.stream as usize].id != EXPIRY);
         self.expire();
         self.rejects = self.operator.take_rejected().into_iter().map(|row| row.reason).collect();
-        self.operator.states().for_each(|state| state.changed().clear());
+        self.operator.states().for_each(|state| state.slots().changed().clear());
         self.operator.restart_numbering();
         self
     }
@@ -314,7 +314,7 @@ impl TestComputation {
             self.keys.push(key);
             self.keys.len() as u32 - 1
         });
-        self.operator.states().for_each(|state| state.grow(self.keys.len()));
+        self.operator.states().for_each(|state| state.slots().grow(self.keys.len()));
         slot
     }
 

@@ -46,7 +46,7 @@ impl<'a> RequestStates<'a> {
             }
             let (slots, values): (Vec<u32>, Vec<_>) =
                 (0..).zip(&former).filter(|(_, it)| !it.is_empty()).unzip();
-            column.grow(former.len());
+            column.slots().grow(former.len());
             match &table {
                 _ if slots.is_empty() => Ok(()),
                 Some(table) => table.import(&ty.schema, &slots, &values, column),
@@ -69,7 +69,7 @@ impl<'a> RequestStates<'a> {
     ) -> Result<(), String> {
         for (RequestState { ty, table, former }, column) in self.0.iter().zip(operator.states()) {
             let mut is_changed = vec![false; keys.by_slot.len()];
-            column.changed().iter().for_each(|&slot| is_changed[slot as usize] = true);
+            column.slots().changed().iter().for_each(|&slot| is_changed[slot as usize] = true);
             let slots: Vec<u32> = (0..).zip(is_changed).filter_map(|(slot, is)| is.then_some(slot)).collect();
             if slots.is_empty() {
                 continue;

@@ -79,7 +79,7 @@ impl KeyedStore {
         self.keys.resolve(keys, picks, slots);
         let count = self.keys.slots();
         if count > before {
-            self.states.iter_mut().for_each(|state| state.get_mut().grow(count));
+            self.states.iter_mut().for_each(|state| state.get_mut().slots().grow(count));
             self.dirty.iter_mut().for_each(|dirty| dirty.grow(count));
         }
     }
@@ -100,7 +100,7 @@ impl KeyedStore {
     pub(crate) fn remove_empty(&mut self, slots: &[u32]) {
         slots.clone_into(&mut self.scratch);
         // State goes first: a handler has just had it in the cache, and most keys have some.
-        self.states.iter_mut().for_each(|state| state.get_mut().retain(&mut self.scratch, false));
+        self.states.iter_mut().for_each(|state| state.get_mut().slots().retain(&mut self.scratch, false));
         self.timers.iter().for_each(|queue| self.scratch.retain(|&slot| !queue.has_timers(&self.keys, slot)));
         match &mut self.dirty {
             Some(dirty) => dirty.remove(&mut self.keys, &self.scratch),
@@ -126,13 +126,13 @@ impl KeyedStore {
     ) -> Result<(), Error> {
         handle(&mut self.states)?;
         for (state, table) in &self.layout.mirrors {
-            let mut slots = self.state(*state).changed().clone();
+            let mut slots = self.state(*state).slots().changed().clone();
             slots.sort_unstable();
             slots.dedup();
             self.mirror(*state, table, &slots)?;
         }
         for state in &mut self.states {
-            let changed = state.get_mut().changed();
+            let changed = state.get_mut().slots().changed();
             self.dirty.iter_mut().for_each(|dirty| changed.iter().for_each(|&slot| dirty.mark(slot)));
             changed.clear();
         }
@@ -171,7 +171,7 @@ impl KeyedStore {
     /// The slots that have a value of this state, ascending.
     pub(crate) fn slots_with(&self, state: usize) -> Vec<u32> {
         let mut slots = self.keys.live_slots();
-        self.state(state).retain(&mut slots, true);
+        self.state(state).slots().retain(&mut slots, true);
         slots
     }
 
@@ -324,10 +324,9 @@ impl KeyedStore {
                 (0..).zip(&block.keys).map(|(at, key)| block.bytes_of(at, key.len())).collect();
             self.warn_of_large_values(&block);
             write(block)?;
-            slots
-                .iter()
-                .zip(sizes)
-                .for_each(|(&slot, bytes)| self.note_large(slot, &large[&slot], segment, bytes));
+            for (&slot, bytes) in slots.iter().zip(sizes) {
+                self.note_large(slot, &large[&slot], segment, bytes);
+            }
         }
         Ok(())
     }

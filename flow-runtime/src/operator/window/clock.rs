@@ -11,14 +11,11 @@ impl WindowRoute {
     /// The times of a call's messages, and the watermark that they come under.
     pub(crate) fn clock<'a>(&'a self, input: &CallInput<'a>) -> Result<WindowClock<'a>, Failure> {
         let watermark = self.watched.iter().map(|&at| input.time.watermarks[at]).min().unwrap_or(0);
+        let exact = self.exact_time.map(|field| input.rows.exact_times(field)).transpose()?;
         Ok(WindowClock {
             assigner: self.assigner.under(watermark),
             seconds: input.event_times,
-            exact: self
-                .exact_time
-                .map(|field| input.rows.exact_times(field))
-                .transpose()?
-                .unwrap_or_default(),
+            exact: exact.unwrap_or_default(),
         })
     }
 

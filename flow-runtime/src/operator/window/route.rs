@@ -27,23 +27,18 @@ impl WindowRoute {
         computation: &Computation,
         handler: &HandlerInfo<'static>,
     ) -> Result<Self, Error> {
-        let timer_stream =
-            computation.timers.iter().position(|timer| timer.id == OPEN_WINDOWS).ok_or_else(|| {
-                Error::Failed(format!(
-                    "the spec of `{}` lacks the timer stream `{OPEN_WINDOWS}`",
-                    computation.id
-                ))
-            })?;
-        let watches = computation.timers[timer_stream].watches.iter();
+        let Computation { id, timers, inputs, .. } = computation;
+        let Some(timer_stream) = timers.iter().position(|timer| timer.id == OPEN_WINDOWS) else {
+            return Err(Error::Failed(format!("the spec of `{id}` lacks the timer stream `{OPEN_WINDOWS}`")));
+        };
+        let watches = timers[timer_stream].watches.iter();
         let needs_fractions = shape.splits_seconds() || matches!(shape, WindowShape::Session { .. });
         let field = handler.params[0].ty.row.and_then(|row| row.event_time);
         Ok(Self {
             assigner: WindowAssigner::new(shape)?,
             state,
             timer_stream: timer_stream as u32,
-            watched: watches
-                .filter_map(|(id, _)| computation.inputs.iter().position(|it| it == id))
-                .collect(),
+            watched: watches.filter_map(|(id, _)| inputs.iter().position(|it| it == id)).collect(),
             exact_time: field.filter(|field| needs_fractions && field.format != TimeFormat::Seconds),
         })
     }

@@ -11,11 +11,9 @@ pub(super) fn normalize(document: &mut Node, diagnostics: &mut Diagnostics) {
     let Some(spec) = document.get_mut("spec") else { return };
     let mut needs_manager = false;
     for computation in values_of(spec.get_mut("computations")) {
-        let mut warn = |span, message: String, fix: &str| {
-            let warning = Diagnostic::warning(message)
-                .at(span)
-                .help(format!("{fix}; `spec` prints the config that way"));
-            diagnostics.push(warning);
+        let mut warn = |span, message: &str, fix: &str| {
+            let help = format!("{fix}; `spec` prints the config that way");
+            diagnostics.push(Diagnostic::warning(message).at(span).help(help));
         };
         needs_manager |= normalize_class(computation, &mut warn);
         let Some(keys) = computation.as_map_mut() else { continue };
@@ -29,7 +27,7 @@ pub(super) fn normalize(document: &mut Node, diagnostics: &mut Diagnostics) {
     }
 }
 
-type Warn<'a> = dyn FnMut(Span, String, &str) + 'a;
+type Warn<'a> = dyn FnMut(Span, &str, &str) + 'a;
 
 pub(super) fn values_of(map: Option<&mut Node>) -> impl Iterator<Item = &mut Node> {
     map.and_then(Node::as_map_mut).into_iter().flat_map(|map| &mut map.entries).map(|entry| &mut entry.node)
@@ -61,7 +59,7 @@ fn normalize_class(computation: &mut Node, warn: &mut Warn<'_>) -> bool {
     } else {
         format!("a cluster knows `{name}` only by its full name")
     };
-    warn(node.span, message, &format!("write \"{}\"", class.name));
+    warn(node.span, &message, &format!("write \"{}\"", class.name));
     node.value = Node::from(class.name).value;
     if is_users {
         let sides = Node::map([("worker", true.into()), ("controller", false.into())]);
@@ -74,12 +72,12 @@ fn normalize_timers(keys: &mut Map, warn: &mut Warn<'_>) {
     if keys.get("timer_streams").is_none()
         && let Some(entry) = keys.entries.iter_mut().find(|entry| entry.key == b"timers")
     {
-        warn(entry.key_span, "a cluster ignores `timers`".to_owned(), "write `timer_streams`");
+        warn(entry.key_span, "a cluster ignores `timers`", "write `timer_streams`");
         entry.key = b"timer_streams".to_vec();
     }
     for time_type in values_of(keys.get_mut("timer_streams")).filter_map(|timer| timer.get_mut("time_type")) {
         if time_type.as_str() == Some("real_time") {
-            warn(time_type.span, "a cluster refuses `real_time`".to_owned(), "write `current_time`");
+            warn(time_type.span, "a cluster refuses `real_time`", "write `current_time`");
             time_type.value = Node::from("current_time").value;
         }
     }
@@ -90,14 +88,10 @@ fn normalize_computed_columns(keys: &mut Map, warn: &mut Warn<'_>) {
         return;
     };
     for column in columns {
-        if ["expression", "type", "required", "type_v3"].map(|key| column.get(key).is_some())
-            == [true, true, false, false]
-        {
-            warn(
-                column.span,
-                "a cluster refuses a computed column that is not required".to_owned(),
-                "add `required = %true`",
-            );
+        let has = |key| column.get(key).is_some();
+        if has("expression") && has("type") && !has("required") && !has("type_v3") {
+            let message = "a cluster refuses a computed column that is not required";
+            warn(column.span, message, "add `required = %true`");
             *column.entry("required") = true.into();
         }
     }
@@ -108,7 +102,7 @@ fn normalize_parameters(keys: &mut Map, warn: &mut Warn<'_>) {
         let has_room =
             keys.get("parameters").is_none_or(|node| node.as_map().is_some() && node.get(key).is_none());
         let Some(Entry { key_span, .. }) = keys.find(key).filter(|_| has_room) else { continue };
-        warn(*key_span, format!("a cluster ignores `{key}` here"), "move it into `parameters`");
+        warn(*key_span, &format!("a cluster ignores `{key}` here"), "move it into `parameters`");
         *keys.entry("parameters").entry(key) = keys.remove(key).unwrap_or_default();
     }
 }

@@ -21,13 +21,12 @@ impl Spec {
             detail("by", plain.map(|key| key.column.name.as_str()).collect());
             detail("timers:", computation.timers.iter().map(|timer| timer.id.as_str()).collect());
             detail("visitors:", computation.visitors.iter().map(|visitor| visitor.id.as_str()).collect());
-            chart.node(("computation", id), ["[", "]"], &label);
+            chart.node("computation", id, &label);
         }
         for (this, computation) in self.computations.iter().enumerate() {
             let id = &computation.id;
             for source in &computation.sources {
-                let node =
-                    chart.node(("source", &format!("{id}/{}", source.id)), ["([", "])"], &[&source.id]);
+                let node = chart.node("source", &format!("{id}/{}", source.id), &[&source.id]);
                 chart.edge(node, "-->", None, this);
             }
             for output in &computation.outputs {
@@ -35,25 +34,21 @@ impl Spec {
                     self.computations.iter().enumerate().filter(|(_, reader)| reader.inputs.contains(output));
                 let mut targets: Vec<_> = readers.map(|(index, _)| index).collect();
                 for sink in computation.sinks.iter().filter(|sink| sink.inputs.contains(output)) {
-                    targets.push(chart.node(
-                        ("sink", &format!("{id}/{}", sink.id)),
-                        ["([", "])"],
-                        &[&sink.id],
-                    ));
+                    targets.push(chart.node("sink", &format!("{id}/{}", sink.id), &[&sink.id]));
                 }
                 if targets.is_empty() {
-                    let node = chart.node(("stream", output), ["([", "])"], &[output]);
+                    let node = chart.node("stream", output, &[output]);
                     chart.edge(this, "-->", None, node);
                 }
                 targets.into_iter().for_each(|target| chart.edge(this, "-->", Some(output), target));
             }
             for state in &computation.states {
                 let table = state.path.clone().unwrap_or_else(|| format!("{id}/{}", state.name));
-                let node = chart.node(("table", &table), ["[(", ")]"], &[&state.name]);
+                let node = chart.node("table", &table, &[&state.name]);
                 chart.edge(this, "<-.->", None, node);
             }
             for joiner in &computation.joiners {
-                let node = chart.node(("table", &joiner.path), ["[(", ")]"], &[&joiner.name]);
+                let node = chart.node("table", &joiner.path, &[&joiner.name]);
                 chart.edge(node, "-.->", None, this);
             }
         }
@@ -71,12 +66,12 @@ struct Chart {
 
 impl Chart {
     /// The number of a node, which is drawn when first asked for.
-    fn node(
-        &mut self,
-        (kind, name): (&'static str, &str),
-        [open, close]: [&str; 2],
-        lines: &[impl AsRef<str>],
-    ) -> usize {
+    fn node(&mut self, kind: &'static str, name: &str, lines: &[impl AsRef<str>]) -> usize {
+        let (open, close) = match kind {
+            "computation" => ("[", "]"),
+            "table" => ("[(", ")]"),
+            _ => ("([", "])"),
+        };
         self.identities.iter().position(|known| known.0 == kind && known.1 == name).unwrap_or_else(|| {
             let number = self.identities.len();
             self.identities.push((kind, name.to_owned()));

@@ -149,7 +149,7 @@ pub(super) fn read(node: &Node, purpose: Purpose, parent: Section<'_>) -> KeySch
 
 fn column(section: Section<'_>, purpose: Purpose) -> Option<KeyColumn> {
     section.knowing("name type required type_v3 expression sort_order lock group aggregate stable_name max_inline_hunk_size deleted");
-    if section.flag("deleted") == Some(true) || !section.require("name") {
+    if section.flag("deleted") == Some(true) || section.require("name").is_none() {
         return None;
     }
     let name = section
@@ -171,7 +171,7 @@ fn column(section: Section<'_>, purpose: Purpose) -> Option<KeyColumn> {
         (Some(node), _) => full_type(node, section)?,
         (None, Some(ty)) if required == Some(true) || !legacy_form(ty).1 => ty.clone(),
         (None, Some(ty)) => ColumnType::Optional(Box::new(ty.clone())),
-        (None, None) => return section.require("type").then_some(None)?,
+        (None, None) => return section.require("type").and(None),
     };
     let (implied_name, implied_required) = legacy_form(&ty);
     if legacy.is_some_and(|legacy| legacy_form(&legacy).0 != implied_name)
@@ -193,7 +193,7 @@ fn full_type(node: &Node, parent: Section<'_>) -> Option<ColumnType> {
     let name = match node.as_str() {
         Some(name) => name,
         None if node.as_map().is_some() => {
-            section.require("type_name").then(|| section.text("type_name"))??
+            section.require("type_name").and_then(|_| section.text("type_name"))?
         }
         None => {
             parent.wrong("type_v3", node, "a type's name or a map with `type_name`");
@@ -201,16 +201,12 @@ fn full_type(node: &Node, parent: Section<'_>) -> Option<ColumnType> {
         }
     };
     section.knowing("type_name item key value members elements precision scale tag");
-    let inner =
-        |section: Section<'_>, key| section.require(key).then(|| full_type(section.get(key)?, section))?;
+    let inner = |section: Section<'_>, key| full_type(section.require(key)?, section);
     let boxed = |key| inner(section, key).map(Box::new);
     let parts = |key| {
-        let items = section.require(key).then(|| section.list(key))??;
-        Some(
-            items
-                .iter()
-                .map(move |item| Section::new(Some(item), key, item.span, section.log).knowing("name type")),
-        )
+        section.require(key)?;
+        let part = move |item| Section::new(Some(item), key, item.span, section.log).knowing("name type");
+        Some(section.list(key)?.iter().map(part))
     };
     let members = || {
         let member = |part: Section<'_>| Some(Column::new(part.required_text("name"), inner(part, "type")?));
@@ -221,7 +217,7 @@ fn full_type(node: &Node, parent: Section<'_>) -> Option<ColumnType> {
     let digits = |key, least: u8, most: u8| {
         let within =
             |node: &Node| node.as_u64()?.try_into().ok().filter(|digits| (least..=most).contains(digits));
-        section.require(key).then(|| section.read(key, &format!("from {least} to {most}"), within))?
+        section.require(key).and_then(|_| section.read(key, &format!("from {least} to {most}"), within))
     };
     match name {
         "optional" => boxed("item").map(ColumnType::Optional),

@@ -79,12 +79,7 @@ pub(super) fn read(id: &str, section: Section<'_>, dynamic: Section<'_>) -> Comp
         idle_partitions: idle_partitions(generator.section("idle_partitions")),
         read_delays: alignment.delays("read_delays").unwrap_or_default(),
         states: states(section, reserved),
-        joiners: section
-            .section("external_state_joiners")
-            .members()
-            .into_iter()
-            .map(|entry| joiner(id, entry))
-            .collect(),
+        joiners: joiners(id, section.section("external_state_joiners")),
         resources: resource_refs(section.section("required_resource_ids")),
         relaxed_batching: reserved.flag("allow_batching_with_relaxed_guarantees").unwrap_or(false),
         parameters: own_parameters,
@@ -120,14 +115,11 @@ fn copies((stream, section): (String, Section<'_>)) -> (String, Vec<(String, Str
 }
 
 fn source(id: String, section: Section<'_>, dynamic: Section<'_>) -> Connector {
+    section.knowing("source_class_name parameters");
     Connector {
         id,
         // A worker's job need not say what reads its source, so only a whole spec requires the class.
-        class: section
-            .knowing("source_class_name parameters")
-            .text("source_class_name")
-            .unwrap_or_default()
-            .to_owned(),
+        class: section.text("source_class_name").unwrap_or_default().to_owned(),
         parameters: section.parameters(),
         dynamic_parameters: dynamic.knowing("parameters draining").parameters(),
     }
@@ -171,13 +163,12 @@ fn dependencies(
     let read = computation.inputs.iter().chain(computation.sources.iter().map(|source| &source.id));
     let timers = timers.iter().map(|(id, _)| id);
     let mut all = BTreeMap::new();
-    all.extend(timers.clone().map(|timer| (timer.clone(), read.clone().cloned().collect())));
-    all.extend(
-        computation
-            .outputs
-            .iter()
-            .map(|id| (id.clone(), read.clone().chain(timers.clone()).cloned().collect())),
-    );
+    for timer in timers.clone() {
+        all.insert(timer.clone(), read.clone().cloned().collect());
+    }
+    for output in &computation.outputs {
+        all.insert(output.clone(), read.clone().chain(timers.clone()).cloned().collect());
+    }
     all.extend(section.each(Section::names));
     all
 }
@@ -226,16 +217,19 @@ fn states(section: Section<'_>, parameters: Section<'_>) -> Vec<StateDecl> {
     internal.into_iter().map(|name| StateDecl { name, path: None }).chain(external).collect()
 }
 
-fn joiner(computation: &str, (name, section): (String, Section<'_>)) -> Joiner {
-    section.knowing(
-        "external_state_joiner_class_name class_name join_on auto_preload parameters client_provider_resource_id
-         client_factory_resource_id",
-    );
-    section.flag("auto_preload");
-    let (key_override, key_provider_streams) = join_on(section);
-    // With no path it can share its table with nothing.
-    let path = table_path(section).unwrap_or_else(|| format!("{computation}{name}"));
-    Joiner { name, path, key_override, key_provider_streams }
+fn joiners(computation: &str, section: Section<'_>) -> Vec<Joiner> {
+    let joiner = |(name, section): (String, Section<'_>)| {
+        section.knowing(
+            "external_state_joiner_class_name class_name join_on auto_preload parameters client_provider_resource_id
+             client_factory_resource_id",
+        );
+        section.flag("auto_preload");
+        let (key_override, key_provider_streams) = join_on(section);
+        // With no path it can share its table with nothing.
+        let path = table_path(section).unwrap_or_else(|| format!("{computation}{name}"));
+        Joiner { name, path, key_override, key_provider_streams }
+    };
+    section.members().into_iter().map(joiner).collect()
 }
 
 pub(in crate::spec) fn join_on(joiner: Section<'_>) -> (Option<KeySchema>, Option<Vec<String>>) {

@@ -109,10 +109,8 @@ impl<'a> Section<'a> {
 
     /// The free-form map under `parameters`.
     pub fn parameters(self) -> Node {
-        self.section("parameters")
-            .node
-            .cloned()
-            .unwrap_or_else(|| Node { span: self.span, ..Node::empty_map() })
+        let written = self.section("parameters").node.cloned();
+        written.unwrap_or_else(|| Node { span: self.span, ..Node::empty_map() })
     }
 
     pub fn read<T>(self, key: &str, wanted: &str, convert: impl FnOnce(&'a Node) -> Option<T>) -> Option<T> {
@@ -124,13 +122,13 @@ impl<'a> Section<'a> {
         value
     }
 
-    /// Reports `key` if it is absent, and says whether it is present.
-    pub fn require(self, key: &str) -> bool {
-        let present = self.get(key).is_some();
-        if !present {
+    /// Like [`Self::get`], and reports `key` if it is absent.
+    pub fn require(self, key: &str) -> Option<&'a Node> {
+        let node = self.get(key);
+        if node.is_none() {
             self.report(Diagnostic::error(format!("the key `{key}` is missing here")).at(self.span));
         }
-        present
+        node
     }
 
     pub fn text(self, key: &str) -> Option<&'a str> {

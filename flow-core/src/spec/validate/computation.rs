@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::rules::ComputationRules;
 use crate::schema::ColumnType;
-use crate::spec::{Diagnostic, EXTENSIONS, KeySchema, Kind};
+use crate::spec::{Computation, Diagnostic, EXTENSIONS, KeySchema, Kind};
 use crate::yson::{Node, Value};
 
 impl ComputationRules<'_> {
@@ -22,33 +22,29 @@ impl ComputationRules<'_> {
     }
 
     pub(super) fn class(&mut self) {
+        const GENERATOR: &[&str] = &["watermark_strategy", "watermark_generator"];
+        const ALIGNMENT: &[&str] = &["watermark_strategy", "watermark_alignment"];
+        const READ_DELAYS: &[&str] = &["watermark_strategy", "watermark_alignment", "read_delays"];
         let computation = self.computation;
         let (id, noun) = (&computation.id, computation.kind.noun());
-        let refused: &[&[&str]] = match computation.kind {
+        let mut refused: Vec<&[&str]> = match computation.kind {
             Kind::Transform if computation.passthrough => {
-                &[&["source_streams"], &["timer_streams"], &["key_visitor_streams"]]
+                vec![&["source_streams"], &["timer_streams"], &["key_visitor_streams"], ALIGNMENT, GENERATOR]
             }
-            Kind::Transform => &[&["source_streams"]],
-            Kind::SwiftMap => &[&["source_streams"], &["sinks"]],
-            Kind::SwiftSource | Kind::TransformSource => &[
+            Kind::Transform => vec![&["source_streams"], ALIGNMENT, GENERATOR],
+            Kind::SwiftMap => vec![&["source_streams"], &["sinks"], READ_DELAYS, GENERATOR],
+            Kind::SwiftSource | Kind::TransformSource => vec![
                 &["input_stream_ids"],
                 &["timer_streams"],
                 &["key_visitor_streams"],
                 &["external_state_managers"],
             ],
         };
-        let mut refused = refused.to_vec();
-        match computation.kind {
-            Kind::Transform => refused.push(&["watermark_strategy", "watermark_alignment"]),
-            Kind::SwiftMap => refused.push(&["watermark_strategy", "watermark_alignment", "read_delays"]),
-            Kind::TransformSource => refused.push(&["group_by_schema"]),
-            Kind::SwiftSource => {}
-        }
-        if !computation.kind.is_source() {
-            refused.push(&["watermark_strategy", "watermark_generator"]);
+        if computation.kind == Kind::TransformSource {
+            refused.push(&["group_by_schema"]);
         }
         // These two are switched on even by an empty map.
-        let is_switch = |path: &[&str]| matches!(path, [_, "watermark_generator" | "watermark_alignment"]);
+        let is_switch = |path: &[&str]| path == GENERATOR || path == ALIGNMENT;
         refused.retain(|path| self.has(path) || (is_switch(path) && computation.node.at(path).is_some()));
         let passthrough = if computation.passthrough { "passthrough " } else { "" };
         for path in &refused {
@@ -96,13 +92,10 @@ impl ComputationRules<'_> {
     }
 
     fn connector_classes(&mut self) {
-        let sources = self
-            .computation
-            .sources
-            .iter()
-            .map(|it| ("source_streams", "source", &it.id, &it.class, "TQueueSource"));
-        let sinks =
-            self.computation.sinks.iter().map(|it| ("sinks", "sink", &it.id, &it.class, "TAsyncQueueSink"));
+        let Computation { sources, sinks, .. } = self.computation;
+        let sources =
+            sources.iter().map(|it| ("source_streams", "source", &it.id, &it.class, "TQueueSource"));
+        let sinks = sinks.iter().map(|it| ("sinks", "sink", &it.id, &it.class, "TAsyncQueueSink"));
         for (section, what, id, class, usual) in sources.chain(sinks) {
             if class.is_empty() {
                 let help = format!("add `{what}_class_name = \"NYT::NFlow::{usual}\"`, or another class");

@@ -6,25 +6,21 @@ use crate::spec::{Computation, Diagnostic, Diagnostics, Spec};
 
 pub(super) fn producers(spec: &Spec, diagnostics: &mut Diagnostics) {
     let mut producers = BTreeMap::new();
-    for computation in &spec.computations {
-        for output in &computation.outputs {
-            if let Some(first) = producers.insert(output.as_str(), &computation.id) {
-                let error =
-                    Diagnostic::error(format!("both `{first}` and `{}` produce `{output}`", computation.id))
-                        .at(computation.locate(&["output_stream_ids", output]));
+    for computation @ Computation { id, outputs, .. } in &spec.computations {
+        for output in outputs {
+            if let Some(first) = producers.insert(output.as_str(), id) {
+                let error = Diagnostic::error(format!("both `{first}` and `{id}` produce `{output}`"))
+                    .at(computation.locate(&["output_stream_ids", output]));
                 diagnostics.push(error.help("give each its own stream; one computation can read both"));
             }
         }
     }
-    for computation in &spec.computations {
-        for input in computation.inputs.iter().filter(|input| !producers.contains_key(input.as_str())) {
-            let error = Diagnostic::error(format!(
-                "`{}` reads `{input}`, which no computation produces",
-                computation.id
-            ))
-            .at(computation.locate(&["input_stream_ids", input]))
-            .help(format!("add a source computation with `output_stream_ids = [\"{input}\"]`"));
-            let others = producers.iter().filter(|&(_, producer)| **producer != computation.id);
+    for computation @ Computation { id, inputs, .. } in &spec.computations {
+        for input in inputs.iter().filter(|input| !producers.contains_key(input.as_str())) {
+            let error = Diagnostic::error(format!("`{id}` reads `{input}`, which no computation produces"))
+                .at(computation.locate(&["input_stream_ids", input]))
+                .help(format!("add a source computation with `output_stream_ids = [\"{input}\"]`"));
+            let others = producers.iter().filter(|&(_, &producer)| producer != id);
             let others: Vec<_> = others.map(|(&stream, _)| stream).collect();
             let is_near_miss = crate::names::nearest(input, &others).is_some();
             diagnostics.push(if is_near_miss { error.suggest(input, others) } else { error });

@@ -1,7 +1,7 @@
 //! Rules about the columns of the streams that a computation reads and emits.
 
 use crate::schema::{Column, ColumnType, Schema};
-use crate::spec::{Computation, Diagnostic, Diagnostics, TimeFormat};
+use crate::spec::{Assigner, Computation, Diagnostic, Diagnostics, TimeFormat};
 
 /// Checks a computation's keys, assigner and passthrough against those of its streams that have a schema.
 pub(crate) fn check_schemas<'a>(
@@ -13,33 +13,38 @@ pub(crate) fn check_schemas<'a>(
         streams.iter().filter_map(|id| Some((id.clone(), schema_of(id)?))).collect::<Vec<_>>()
     };
     let (inputs, outputs) = (known(&computation.inputs), known(&computation.outputs));
+    let mut report = |path: &[&str], fault: Option<Diagnostic>| {
+        diagnostics.extend(fault.map(|error| error.at(computation.locate(path))));
+    };
     for (stream, schema) in &inputs {
-        key(computation, &["group_by_schema"], &computation.key_in(stream), (stream, schema), diagnostics);
-        for (field, column) in computation.key_in(stream).columns.iter().zip(computation.key.plain().columns)
-        {
-            if field.name != column.name && schema.column(&column.name).is_some() {
-                let (id, name) = (&computation.id, &column.name);
-                let message = format!(
-                    "the key of `{id}` calls `{}` of stream `{stream}` `{name}`, which is another of its columns",
-                    field.name
-                );
-                let error = Diagnostic::error(message).at(computation.locate(&["group_by_schema", name]));
-                diagnostics.push(error.help("give that column, or the key's, another name"));
+        let fields = computation.key_in(stream).columns;
+        for field in &fields {
+            report(&["group_by_schema", &field.name], key_fault(field, stream, schema));
+        }
+        for (field, Column { name, .. }) in fields.iter().zip(computation.key.plain().columns) {
+            if field.name != name && schema.column(&name).is_some() {
+                let error = Diagnostic::error(format!(
+                    "the key of `{}` calls `{}` of stream `{stream}` `{name}`, which is another of its columns",
+                    computation.id, field.name
+                ));
+                let help = "give that column, or the key's, another name";
+                report(&["group_by_schema", &name], Some(error.help(help)));
             }
         }
-        for joiner in &computation.joiners {
-            if let Some(own_key) = joiner.key_override.as_ref().filter(|_| joiner.looks_up(stream)) {
-                let path = ["external_state_joiners", &joiner.name, "join_on", "key_schema_override"];
-                key(computation, &path, &own_key.plain(), (stream, schema), diagnostics);
+        for joiner in computation.joiners.iter().filter(|joiner| joiner.looks_up(stream)) {
+            let path = ["external_state_joiners", &joiner.name, "join_on", "key_schema_override"];
+            for column in joiner.key_override.iter().flat_map(|key| key.plain().columns) {
+                report(&[&path[..], &[&column.name]].concat(), key_fault(&column, stream, schema));
             }
         }
     }
     for (stream, schema) in &outputs {
-        diagnostics.extend(assigner(computation, stream, schema));
+        let path = ["watermark_strategy", "event_timestamp_assigner", "column"];
+        report(&path, computation.assigner.as_ref().and_then(|it| assigner_fault(it, stream, schema)));
         for (input, from) in inputs.iter().filter(|_| computation.passthrough) {
-            let faults = schema.columns.iter().filter_map(|column| copy_fault(column, from, input, stream));
-            diagnostics
-                .extend(faults.map(|error| error.at(computation.locate(&["output_stream_ids", stream]))));
+            for column in &schema.columns {
+                report(&["output_stream_ids", stream], copy_fault(column, from, input, stream));
+            }
         }
     }
 }
@@ -48,86 +53,56 @@ fn names(schema: &Schema) -> impl Iterator<Item = &str> {
     schema.columns.iter().map(|column| column.name.as_str())
 }
 
-fn key(
-    computation: &Computation,
-    path: &[&str],
-    key: &Schema,
-    (stream, schema): (&str, &Schema),
-    diagnostics: &mut Diagnostics,
-) {
-    for Column { name, ty, .. } in &key.columns {
-        let error = match schema.column(name) {
-            None => Diagnostic::error(format!("stream `{stream}` lacks the key column `{name}`"))
-                .suggest(name, names(schema)),
-            Some(found)
-                if found.ty == *ty || matches!(ty, ColumnType::Optional(item) if **item == found.ty) =>
-            {
-                continue;
-            }
-            Some(found) => {
-                let help = match (found.ty.required(), ty.required()) {
-                    (found, wanted) if found == wanted => {
-                        "make the key column nullable, or the stream's column required"
-                    }
-                    (ColumnType::Utf8, ColumnType::String) => {
-                        "give the key column `type = \"utf8\"`, or the stream's field `#[flow(column_type = \"string\")]`"
-                    }
-                    _ => "give both the same type",
-                };
-                Diagnostic::error(format!(
-                    "the key column `{name}` is {ty}, but in stream `{stream}` it is {}",
-                    found.ty
-                ))
-                .help(help)
-            }
-        };
-        diagnostics.push(error.at(computation.locate(&[path, &[name]].concat())));
+fn key_fault(Column { name, ty, .. }: &Column, stream: &str, schema: &Schema) -> Option<Diagnostic> {
+    let Some(Column { ty: found, .. }) = schema.column(name) else {
+        let error = Diagnostic::error(format!("stream `{stream}` lacks the key column `{name}`"));
+        return Some(error.suggest(name, names(schema)));
+    };
+    if found == ty || matches!(ty, ColumnType::Optional(item) if **item == *found) {
+        return None;
     }
+    let help = match (found.required(), ty.required()) {
+        (found, wanted) if found == wanted => "make the key column nullable, or the stream's column required",
+        (ColumnType::Utf8, ColumnType::String) => {
+            "give the key column `type = \"utf8\"`, or the stream's field `#[flow(column_type = \"string\")]`"
+        }
+        _ => "give both the same type",
+    };
+    let message = format!("the key column `{name}` is {ty}, but in stream `{stream}` it is {found}");
+    Some(Diagnostic::error(message).help(help))
 }
 
-fn assigner(computation: &Computation, stream: &str, schema: &Schema) -> Option<Diagnostic> {
-    let assigner = computation.assigner.as_ref()?;
+fn assigner_fault(assigner: &Assigner, stream: &str, schema: &Schema) -> Option<Diagnostic> {
     let name = &assigner.column;
-    let error = match schema.column(name) {
-        None => Diagnostic::error(format!("stream `{stream}` lacks `{name}`, the column of its event time"))
-            .suggest(name, names(schema)),
-        Some(column) => {
-            let help = match (assigner.format, Physical::of(&column.ty)) {
-                (TimeFormat::Iso8601, Physical::String) => return None,
-                (format, Physical::Int | Physical::Uint) if format.unit().is_some() => return None,
-                (_, Physical::String) => "for text, add `format = \"iso8601\"`",
-                (_, Physical::Int | Physical::Uint) => {
-                    "for a number, `format` is `seconds` or `milli_seconds`"
-                }
-                _ => "use an integer column, or text with `format = \"iso8601\"`",
-            };
-            Diagnostic::error(format!(
-                "`{name}` of stream `{stream}` is {}, which gives no event time in this format",
-                column.ty
-            ))
-            .help(help)
-        }
+    let Some(Column { ty, .. }) = schema.column(name) else {
+        let message = format!("stream `{stream}` lacks `{name}`, the column of its event time");
+        return Some(Diagnostic::error(message).suggest(name, names(schema)));
     };
-    Some(error.at(computation.locate(&["watermark_strategy", "event_timestamp_assigner", "column"])))
+    let help = match (assigner.format, Physical::of(ty)) {
+        (TimeFormat::Iso8601, Physical::String) => return None,
+        (format, Physical::Int | Physical::Uint) if format.unit().is_some() => return None,
+        (_, Physical::String) => "for text, add `format = \"iso8601\"`",
+        (_, Physical::Int | Physical::Uint) => "for a number, `format` is `seconds` or `milli_seconds`",
+        _ => "use an integer column, or text with `format = \"iso8601\"`",
+    };
+    let message = format!("`{name}` of stream `{stream}` is {ty}, which gives no event time in this format");
+    Some(Diagnostic::error(message).help(help))
 }
 
 fn copy_fault(column: &Column, from: &Schema, input: &str, output: &str) -> Option<Diagnostic> {
-    let name = &column.name;
-    match from.column(name) {
-        None => (!column.is_nullable()).then(|| {
-            Diagnostic::error(format!(
-                "`{output}` requires the column `{name}`, and `{input}`, which it copies, has none"
-            ))
-            .help("make the column nullable, or add it to the input")
-        }),
-        Some(found) => (Physical::of(&found.ty) != Physical::of(&column.ty)).then(|| {
-            Diagnostic::error(format!(
-                "`{name}` is {} in `{input}` and {} in `{output}`",
-                found.ty, column.ty
-            ))
-            .help("a passthrough converts nothing: give both the same type")
-        }),
-    }
+    let Column { name, ty, .. } = column;
+    let (message, help) = match from.column(name).map(|found| &found.ty) {
+        None if !ty.is_nullable() => (
+            format!("`{output}` requires the column `{name}`, and `{input}`, which it copies, has none"),
+            "make the column nullable, or add it to the input",
+        ),
+        Some(found) if Physical::of(found) != Physical::of(ty) => (
+            format!("`{name}` is {found} in `{input}` and {ty} in `{output}`"),
+            "a passthrough converts nothing: give both the same type",
+        ),
+        _ => return None,
+    };
+    Some(Diagnostic::error(message).help(help))
 }
 
 /// How a cluster holds a value.

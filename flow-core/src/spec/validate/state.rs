@@ -14,12 +14,9 @@ impl ComputationRules<'_> {
             let name = state.name.as_str();
             let Some(path) = &state.path else {
                 if name.is_empty() || name.starts_with('/') {
+                    let message = format!("`{name}` cannot name an internal state");
                     let help = "give it a name such as `count`";
-                    self.refuse(
-                        &["parameters", "internal_states", name],
-                        format!("`{name}` cannot name an internal state"),
-                        help,
-                    );
+                    self.refuse(&["parameters", "internal_states", name], message, help);
                 }
                 continue;
             };

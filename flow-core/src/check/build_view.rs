@@ -44,7 +44,7 @@ impl ViewArena {
         let entry = |key: &str, name: &'a str| EntryView {
             name,
             span: computation.locate(&[key, name]),
-            parents: self.names(computation.dependencies.get(name).into_iter().flatten()),
+            parents: self.parts.alloc_slice_copy(&Vec::from_iter(computation.parents(name))),
             ..EntryView::default()
         };
         let section = |key: &str, entries: Vec<EntryView<'a>>| SectionView {
@@ -53,20 +53,18 @@ impl ViewArena {
         };
 
         // A job's spec, as the companion keeps it, has no `watermark_strategy`.
-        let own_time = matches!(context, ViewContext::Spec(_)).then(|| time(computation));
+        let spec = if let ViewContext::Spec(spec) = context { Some(spec) } else { None };
+        let own_time = spec.map(|_| time(computation));
         let inputs = computation.inputs.iter().map(|id| EntryView {
             schema: self.schema(context, id),
             needs: self.reader_needs(context, computation, id),
             key: self.parts.alloc_slice_fill_iter(
                 computation.key_in(id).columns.iter().map(|column| &*self.parts.alloc_str(&column.name)),
             ),
-            time: match context {
-                ViewContext::Spec(spec) => spec.producer(id).map(|producer| TimeView {
-                    bound: time(producer).bound.filter(|_| producer.passthrough),
-                    ..time(producer)
-                }),
-                ViewContext::Job { .. } => None,
-            },
+            time: spec.and_then(|spec| spec.producer(id)).map(|producer| TimeView {
+                bound: time(producer).bound.filter(|_| producer.passthrough),
+                ..time(producer)
+            }),
             ..entry("input_stream_ids", id)
         });
         let sources = computation.sources.iter().map(|source| EntryView {
@@ -87,7 +85,7 @@ impl ViewArena {
         };
         let timers = computation.timers.iter().filter(|timer| !is_hidden(&timer.id));
         let timers = timers.map(|timer| EntryView {
-            watches: self.names(implied_watches(computation, timer)),
+            watches: self.parts.alloc_slice_copy(&implied_watches(computation, timer).unwrap_or_default()),
             wall_clock: timer.time_type != TimeType::Event,
             ..entry("timer_streams", &timer.id)
         });
@@ -209,10 +207,6 @@ impl ViewArena {
             Need { column, by, purpose, span, sole_user }
         }))
     }
-
-    fn names<'a>(&'a self, names: impl Iterator<Item = &'a String>) -> &'a [&'a str] {
-        self.parts.alloc_slice_copy(&names.map(String::as_str).collect::<Vec<_>>())
-    }
 }
 
 /// How a computation gives event times to the rows that it emits.
@@ -228,15 +222,12 @@ fn time(producer: &Computation) -> TimeView<'_> {
     }
 }
 
-/// What an event-time timer stream watches by default. Once it depends on itself, a cluster would have it wait
-/// for its own watermark too, unless the spec spells these out.
-fn implied_watches<'a>(
-    computation: &Computation,
-    timer: &'a TimerStream,
-) -> impl Iterator<Item = &'a String> {
+/// What an event-time timer stream watches, if that is left to the default. Once it depends on itself, a cluster would
+/// have it wait for its own watermark too, unless the spec spells these out.
+pub(super) fn implied_watches<'a>(computation: &Computation, timer: &'a TimerStream) -> Option<Vec<&'a str>> {
     let has = |key| computation.node.at(&["timer_streams", &timer.id, key]).is_some();
     let is_implied = timer.time_type == TimeType::Event && !has("streams") && !has("streams_with_delays");
-    timer.watches.iter().filter(move |_| is_implied).map(|(stream, _)| stream)
+    is_implied.then(|| timer.watches.iter().map(|(stream, _)| stream.as_str()).collect())
 }
 
 /// `None` for a resource that the app does not build; otherwise its class, if that is known.

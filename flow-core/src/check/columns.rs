@@ -2,7 +2,7 @@
 
 use super::findings::{Findings, Nearest, type_name};
 use super::{ColumnView, EntryView, Need, NeedPurpose, TableView};
-use crate::const_text::same;
+use crate::const_text::{ConstText, same};
 use crate::names::near_miss;
 use crate::schema::{Access, ColumnInfo, Misfit, RowInfo, SimpleType, TypeInfo};
 use crate::spec::TimeFormat;
@@ -106,18 +106,11 @@ const fn compare<'a>(
     findings: &mut Findings,
 ) {
     let Some(misfit) = field.ty.misfit(&column.ty, access) else { return };
-    let (ours, theirs) = shown_types(&field.ty, &column.ty, misfit);
+    let [ours, theirs] = shown_types(&field.ty, &column.ty, misfit);
     findings.add(
         column.span,
         "field `$0` of `$1` is $2, but column `$3` of $4 is $5",
-        &[
-            field.field,
-            row.type_name,
-            type_name(ours).as_str(),
-            column.name,
-            table.title,
-            type_name(theirs).as_str(),
-        ],
+        &[field.field, row.type_name, ours.as_str(), column.name, table.title, theirs.as_str()],
     );
     help_misfit(&field.ty, &column.ty, misfit, findings);
 }
@@ -132,8 +125,7 @@ const fn key_column<'a>(
     findings: &mut Findings,
 ) {
     let Some(misfit) = field.ty.misfit(&key, access) else { return };
-    let (ours, theirs) = shown_types(&field.ty, &key, misfit);
-    let (ours, theirs) = (type_name(ours), type_name(theirs));
+    let [ours, theirs] = shown_types(&field.ty, &key, misfit);
     findings.add(
         need.span,
         "field `$0` of `$1` is $2, but `$3` keys stream `$4` by `$5` as $6",
@@ -143,14 +135,10 @@ const fn key_column<'a>(
 }
 
 /// The two types, without an `optional` that is beside the point.
-const fn shown_types<'t, 'a>(
-    field: &'t TypeInfo<'a>,
-    column: &'t TypeInfo<'a>,
-    misfit: Misfit<'_>,
-) -> (&'t TypeInfo<'a>, &'t TypeInfo<'a>) {
+const fn shown_types(field: &TypeInfo<'_>, column: &TypeInfo<'_>, misfit: Misfit<'_>) -> [ConstText; 2] {
     match misfit {
-        Misfit::Nullable | Misfit::NotNullable => (field, column),
-        _ => (field.required(), column.required()),
+        Misfit::Nullable | Misfit::NotNullable => [type_name(field), type_name(column)],
+        _ => [type_name(field.required()), type_name(column.required())],
     }
 }
 
@@ -210,12 +198,8 @@ const fn rust_type(column: &TypeInfo<'_>) -> Option<&'static str> {
 }
 
 /// The column that a field without one was meant for: a near miss that no other field takes.
-const fn meant_column<'a>(
-    field: &ColumnInfo<'a>,
-    row: &RowInfo<'a>,
-    table: &TableView<'a>,
-) -> Option<&'a str> {
-    let mut nearest = Nearest::to(field.name);
+const fn meant_column<'a>(name: &'a str, row: &RowInfo<'a>, table: &TableView<'a>) -> Option<&'a str> {
+    let mut nearest = Nearest::to(name);
     let mut columns = table.columns;
     while let [column, rest @ ..] = columns {
         if row.columns().named(column.name).is_none() {
@@ -231,7 +215,7 @@ const fn is_misspelled<'a>(column: &ColumnView<'a>, row: &RowInfo<'a>, table: &T
     let mut fields = row.columns();
     while let Some(field) = fields.next_column() {
         if table.named(field.name).is_none()
-            && matches!(meant_column(field, row, table), Some(meant) if same(meant, column.name))
+            && matches!(meant_column(field.name, row, table), Some(meant) if same(meant, column.name))
         {
             return true;
         }
@@ -247,13 +231,11 @@ const fn unknown_field<'a>(
     findings: &mut Findings,
 ) {
     let template = "$0 has no column `$1`, for field `$2` of `$3`";
-    if !findings
-        .add(table.span, template, &[table.title, field.name, field.field, row.type_name])
-        .is_wording()
-    {
+    findings.add(table.span, template, &[table.title, field.name, field.field, row.type_name]);
+    if !findings.is_wording() {
         return;
     }
-    if let Some(near) = meant_column(field, row, table) {
+    if let Some(near) = meant_column(field.name, row, table) {
         findings
             .help("did you mean `$0`? Rename the field, or add `#[flow(rename = \"$0\")]` to it", &[near]);
         return;
@@ -387,16 +369,13 @@ const fn lacking<'a>(
     if matches!(access, Access::Read) && !misnames_time {
         return;
     }
-    let arguments = [row.type_name, need.column, need.by, stream.name];
-    match need.purpose {
-        NeedPurpose::Key(_) => {
-            findings.add(need.span, "`$0` has no field `$1`, by which `$2` keys stream `$3`", &arguments)
-        }
+    let template = match need.purpose {
+        NeedPurpose::Key(_) => "`$0` has no field `$1`, by which `$2` keys stream `$3`",
         NeedPurpose::EventTime(_) => {
-            let template = "`$0` has no field `$1`, from which `$2` takes the event time of stream `$3`";
-            findings.add(need.span, template, &arguments)
+            "`$0` has no field `$1`, from which `$2` takes the event time of stream `$3`"
         }
     };
+    findings.add(need.span, template, &[row.type_name, need.column, need.by, stream.name]);
     if let Some(meant) = meant {
         findings.help("did you mean `$0`? Give the field and the spec's column one name, or ", &[meant]);
     }

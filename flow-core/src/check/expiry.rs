@@ -22,8 +22,8 @@ pub fn add_expiry(spec: Spec, handlers: &[HandlerInfo<'_>], diagnostics: &mut Di
         let inputs = || computation.inputs.iter().map(String::as_str);
         let is_other = |id: &&str| *id != EXPIRY;
         for output in &computation.outputs {
-            let parents = computation.dependencies.get(output).into_iter().flatten().map(String::as_str);
-            *node.entry("streams_dependency").entry(output) = Node::list(parents.filter(is_other));
+            *node.entry("streams_dependency").entry(output) =
+                Node::list(computation.parents(output).filter(is_other));
         }
         let timers = computation.timers.iter().map(|it| &*it.id).filter(is_other);
         let visitors = computation.visitors.iter().map(|it| &*it.id);

@@ -11,7 +11,6 @@ use crate::yson::Node;
 
 /// What handlers and a spec that agree have to say together.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Linked {
     /// Every stream between computations. Declared schemas are kept, and gain the marks of the types that use
     /// them. A stream is missing if nothing says what its columns are: it then has what the input has.

@@ -20,7 +20,7 @@ pub(super) fn apply(users: &StreamUsers<'_>, schemas: &mut BTreeMap<String, Sche
         let copies = graph::copies(spec, stream, |_| false);
         let readers: Vec<_> =
             copies.iter().flat_map(|copy| users.readers(copy)).filter_map(schema_of).collect();
-        readers.iter().for_each(|reader| pair(&mut schema.columns, &reader.columns, &gain));
+        readers.iter().for_each(|reader| pair(&mut schema.columns, &reader.columns, gain));
 
         let demands: Vec<_> = copies.iter().flat_map(|copy| graph::demands(spec, copy)).collect();
         for column in &mut schema.columns {
@@ -44,17 +44,17 @@ pub(super) fn apply(users: &StreamUsers<'_>, schemas: &mut BTreeMap<String, Sche
         let heads = heads.filter(|head| graph::copied_from(spec, head).is_empty());
         if let Some(heads) = heads.map(|head| marked.get(head).cloned()).collect::<Option<Vec<_>>>() {
             agree(schema, &heads);
-            pair(&mut schema.columns, &marked[stream].columns, &gain);
+            pair(&mut schema.columns, &marked[stream].columns, gain);
         }
     }
 }
 
 /// Gives a schema the marks of the rows that are written to it; `text` only where all of them have it.
 fn agree(schema: &mut Schema, written: &[Schema]) {
-    written.iter().for_each(|rows| pair(&mut schema.columns, &rows.columns, &gain));
-    written.iter().for_each(|rows| {
-        pair(&mut schema.columns, &rows.columns, &|column, other| column.text &= other.text)
-    });
+    written.iter().for_each(|rows| pair(&mut schema.columns, &rows.columns, gain));
+    written
+        .iter()
+        .for_each(|rows| pair(&mut schema.columns, &rows.columns, |column, other| column.text &= other.text));
 }
 
 fn gain(column: &mut Column, other: &Column) {
@@ -65,10 +65,8 @@ fn gain(column: &mut Column, other: &Column) {
     }
 }
 
-type ColumnVisitor<'a> = &'a dyn Fn(&mut Column, &Column);
-
 /// Visits the columns, and the members of nested structs, that the two have in common.
-fn pair(columns: &mut [Column], others: &[Column], visit: ColumnVisitor<'_>) {
+fn pair(columns: &mut [Column], others: &[Column], visit: fn(&mut Column, &Column)) {
     for column in columns {
         if let Some(other) = others.iter().find(|other| other.name == column.name) {
             visit(column, other);
@@ -77,7 +75,7 @@ fn pair(columns: &mut [Column], others: &[Column], visit: ColumnVisitor<'_>) {
     }
 }
 
-fn pair_members(ty: &mut ColumnType, other: &ColumnType, visit: ColumnVisitor<'_>) {
+fn pair_members(ty: &mut ColumnType, other: &ColumnType, visit: fn(&mut Column, &Column)) {
     use ColumnType::{Dict, List, Optional, Struct, Tagged, Tuple, Variant};
     match (ty, other.required()) {
         (Optional(item) | Tagged(_, item), other) => pair_members(item, other, visit),

@@ -1,7 +1,7 @@
 //! Writing into a spec what `ordered` needs, and the rules about it that need all handlers of a computation.
 
 use super::program::{BoundHandler, ProblemList, place, problems};
-use super::window_spec::descendants;
+use super::window_spec::{add_state, descendants, ending_in};
 use super::{ComputationView, HandlerInfo, ParamKind, order_rules};
 use crate::order::WAITING_ROWS;
 use crate::spec::{Computation, Diagnostic, Diagnostics, Kind, Spec, TimeType};
@@ -41,34 +41,28 @@ fn obstacle(spec: &Spec, computation: &Computation) -> Option<Diagnostic> {
     let delayed = timers.find(|timer| timer.watches.iter().any(|(_, delay)| !delay.is_zero()))?;
     let error = format!("`{id}` is ordered, so the timers of `{}` cannot wait behind its rows", delayed.id);
     let span = computation.locate(&["timer_streams", &delayed.id, "streams_with_delays"]);
-    Some(
-        Diagnostic::error(error)
-            .at(span)
-            .help("remove `streams_with_delays`, and add the delay to the trigger"),
-    )
+    let help = "remove `streams_with_delays`, and add the delay to the trigger";
+    Some(Diagnostic::error(error).at(span).help(help))
 }
 
 fn write(computation: &Computation, node: &mut Node) {
-    let internal = computation.states.iter().filter(|state| state.path.is_none());
-    *node.entry("parameters").entry("internal_states") = with_own_name(internal.map(|state| &state.name));
+    add_state(WAITING_ROWS, computation, node);
+    let inputs = || computation.inputs.iter().map(String::as_str);
 
     // Timers take their place among the rows of all inputs, so they wait for all, whatever they watched before.
     let event_timers = computation.timers.iter().filter(|timer| timer.time_type == TimeType::Event);
     for id in event_timers.map(|timer| timer.id.as_str()).chain([WAITING_ROWS]) {
         let timer = node.entry("timer_streams").entry(id);
-        *timer.entry("streams") = Node::list(computation.inputs.iter().map(String::as_str));
+        *timer.entry("streams") = Node::list(inputs());
         timer.as_map_mut().and_then(|keys| keys.remove("streams_with_delays"));
     }
     // Whatever a handler does, it does when its row's wait is over, and it may then set a timer that has to wait too.
-    for (produced, parents) in &computation.dependencies {
-        *node.entry("streams_dependency").entry(produced) = with_own_name(parents.iter());
+    for produced in computation.dependencies.keys() {
+        *node.entry("streams_dependency").entry(produced) =
+            ending_in(WAITING_ROWS, computation.parents(produced));
     }
-    *node.entry("streams_dependency").entry(WAITING_ROWS) = with_own_name(computation.inputs.iter());
+    *node.entry("streams_dependency").entry(WAITING_ROWS) = ending_in(WAITING_ROWS, inputs());
     *node.entry("allow_timer_self_dependency") = true.into();
-}
-
-fn with_own_name<'a>(names: impl Iterator<Item = &'a String>) -> Node {
-    Node::list(names.map(String::as_str).filter(|name| *name != WAITING_ROWS).chain([WAITING_ROWS]))
 }
 
 pub(super) fn check(

@@ -173,8 +173,8 @@ pub(super) const fn check<'a>(view: &ComputationView<'a>, param: &'a ParamInfo<'
     let (first, second) = (picks.next_entry(), picks.next_entry());
     match (picks.implied, first) {
         (Some(name), None) => unknown(view, param, &section, name, findings),
-        (None, None) => unnamed(view, param, &section, findings),
-        _ if second.is_some() && !param.ty.kind.is_trigger() => ambiguous(view, param, &section, findings),
+        (None, None) => unnamed(view.id, param, &section, findings),
+        _ if second.is_some() && !param.ty.kind.is_trigger() => ambiguous(view.id, param, &section, findings),
         _ => {}
     }
 }
@@ -246,42 +246,32 @@ const fn mixed_up(view: &ComputationView<'_>, kind: ParamKind, name: &str) -> Op
 }
 
 /// The code names nothing, and the spec leaves no obvious choice.
-const fn unnamed(
-    view: &ComputationView<'_>,
-    param: &ParamInfo<'_>,
-    section: &SectionView<'_>,
-    findings: &mut Findings,
-) {
+const fn unnamed(id: &str, param: &ParamInfo<'_>, section: &SectionView<'_>, findings: &mut Findings) {
     let kind = param.ty.kind;
     let SectionWords { article, noun, declare, example } = words(kind, None);
     if let Some(class) = param.ty.resource_class {
-        findings.add(section.span, "`$0` has no resource of the class `$1`", &[view.id, class]).help(
+        findings.add(section.span, "`$0` has no resource of the class `$1`", &[id, class]).help(
             "declare a `TCompanionResource` with `parameters = {companion_resource_class = \"$0\"}` in \
              `resources`, and list it in `required_resource_ids`",
             &[class],
         );
     } else if section.entries.is_empty() {
         findings
-            .add(section.span, "`$0` needs $1 $2, and `$3` has none", &[kind.name(), article, noun, view.id])
+            .add(section.span, "`$0` needs $1 $2, and `$3` has none", &[kind.name(), article, noun, id])
             .help("in the spec, ", &[])
             .help(declare, &[example]);
     } else {
-        ambiguous(view, param, section, findings);
+        ambiguous(id, param, section, findings);
     }
 }
 
-const fn ambiguous(
-    view: &ComputationView<'_>,
-    param: &ParamInfo<'_>,
-    section: &SectionView<'_>,
-    findings: &mut Findings,
-) {
+const fn ambiguous(id: &str, param: &ParamInfo<'_>, section: &SectionView<'_>, findings: &mut Findings) {
     let kind = param.ty.kind;
     findings
         .add(
             section.span,
             "`$0` has several $1s, and `$2` does not say which it means",
-            &[view.id, words(kind, None).noun, param.name],
+            &[id, words(kind, None).noun, param.name],
         )
         .help("put `#[flow($0 = \"…\")]` on the parameter; the choices are ", &[override_word(kind)])
         .help_entries(section.entries);

@@ -6,11 +6,15 @@ use super::build_view::ViewArena;
 use super::findings::Findings;
 use super::pick::Picks;
 use super::{
-    ComputationView, EntryView, HandlerInfo, ParamInfo, ParamKind, ParamNames, attributes, columns, rules,
+    ComputationView, EntryView, HandlerInfo, OverrideKey, ParamInfo, ParamKind, ParamNames, attributes,
+    columns, rules,
 };
 use crate::names::list;
 use crate::schema::{Access, RowInfo};
 use crate::spec::{Diagnostic, Diagnostics, Spec};
+
+pub(super) const UNLINKED: &str =
+    "handlers in a library crate are linked only if the program names it: add `use the_crate as _;`";
 
 /// Gathers problems. One that several handlers share is reported once, with a note for each.
 #[derive(Default)]
@@ -43,10 +47,7 @@ impl ProblemList {
     }
 
     pub fn finish(self) -> Diagnostics {
-        let mut diagnostics = Diagnostics::default();
-        diagnostics.extend(self.0);
-        diagnostics.sort();
-        diagnostics
+        Diagnostics::sorted(self.0)
     }
 }
 
@@ -166,36 +167,28 @@ pub(super) fn conflicts(view: &ComputationView<'_>, bindings: &[BoundHandler<'_>
         let rivals: Vec<_> =
             bindings.iter().filter(|it| it.params[0].is_sound && it.serves(stream.name)).collect();
         if let [first, _, ..] = rivals[..] {
-            let mut help = "keep one, and call the other functions from it".to_owned();
-            let trigger = |binding: &BoundHandler<'_>| {
-                (binding.handler.params[0].ty.kind, binding.params[0].entries.len())
+            let serves_several = rivals.iter().any(|rival| rival.params[0].entries.len() > 1);
+            let help = match first.handler.params[0].ty.kind.override_key().map(OverrideKey::word) {
+                Some(key) if serves_several => format!(
+                    "say which stream each is for, with `#[flow({key} = \"…\")]` on its first parameter"
+                ),
+                _ => "keep one, and call the other functions from it".to_owned(),
             };
-            if let Some(key) =
-                trigger(first).0.override_key().filter(|_| rivals.iter().any(|it| trigger(it).1 > 1))
-            {
-                help = format!(
-                    "say which stream each is for, with `#[flow({} = \"…\")]` on its first parameter",
-                    key.word()
-                );
-            }
             let message = format!("stream `{}` has {} handlers in `{}`", stream.name, rivals.len(), view.id);
             let error = Diagnostic::error(message).at(stream.span).help(help);
             rivals.iter().for_each(|rival| report.about(error.clone(), rival.handler, None));
         }
     }
 
-    ttl_conflicts(view.id, bindings, report);
     let users = usages(bindings, &[ParamKind::State]);
+    ttl_conflicts(view.id, &users, report);
     let identity = |usage: &Usage<'_>| usage.param.ty.row.map(|row| (row.type_name.to_owned(), row.schema()));
     for state in view.states.entries {
         let users: Vec<_> = users.iter().filter(|usage| usage.entry.name == state.name).collect();
         if users.windows(2).any(|pair| identity(pair[0]) != identity(pair[1])) {
-            let error = Diagnostic::error(format!(
-                "state `{}` of `{}` has more than one Rust type",
-                state.name, view.id
-            ))
-            .at(view.states.span)
-            .help("use one type, or declare a state for each");
+            let message = format!("state `{}` of `{}` has more than one Rust type", state.name, view.id);
+            let help = "use one type, or declare a state for each";
+            let error = Diagnostic::error(message).at(view.states.span).help(help);
             report.push(users.iter().fold(error, |error, usage| error.note(describe(usage))));
         }
     }
@@ -213,17 +206,13 @@ pub(super) fn coverage(
     program: &[HandlerInfo<'_>],
     report: &mut ProblemList,
 ) {
-    const UNLINKED: &str =
-        "handlers in a library crate are linked only if the program names it: add `use the_crate as _;`";
     let id = view.id;
     if bindings.is_empty() {
         let known: BTreeSet<_> = program.iter().map(|handler| handler.computation).collect();
-        let error = Diagnostic::error(format!("computation `{id}` has no handler")).at(view.class_span);
-        let error = if known.is_empty() {
-            error
-        } else {
-            error.note(format!("the program has handlers for {}", list(known)))
-        };
+        let mut error = Diagnostic::error(format!("computation `{id}` has no handler")).at(view.class_span);
+        if !known.is_empty() {
+            error = error.note(format!("the program has handlers for {}", list(known)));
+        }
         return report
             .push(error.note(UNLINKED).help(format!("put `#[computation(id = \"{id}\")]` on a function")));
     }
@@ -290,8 +279,7 @@ pub(super) fn shared_tables(
 }
 
 /// A `ttl` is written on any of a state's parameters, and holds for them all.
-fn ttl_conflicts(id: &str, bindings: &[BoundHandler<'_>], report: &mut ProblemList) {
-    let users = usages(bindings, &[ParamKind::State]);
+fn ttl_conflicts(id: &str, users: &[Usage<'_>], report: &mut ProblemList) {
     let written: Vec<_> = users.iter().filter_map(|it| Some((it.entry.name, it.param.ttl?, it))).collect();
     for &(state, ttl, usage) in &written {
         if written.iter().any(|&(name, other, _)| name == state && other != ttl) {

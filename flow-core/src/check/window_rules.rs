@@ -31,16 +31,14 @@ pub(super) const fn placement(params: &[ParamInfo<'_>], position: usize, finding
         return;
     }
     if !matches!(trigger, ParamKind::Message) {
+        let help = match trigger {
+            ParamKind::Closed => "remove it: the `Closed` derefs to the window's accumulator",
+            ParamKind::Late => "remove it: a late row has no window that is open",
+            _ => "add rows to the window in a handler that takes a `Message`",
+        };
         findings
             .add(NOWHERE, "`Window` needs a `Message`, and this handler takes a `$0`", &[trigger.name()])
-            .help(
-                match trigger {
-                    ParamKind::Closed => "remove it: the `Closed` derefs to the window's accumulator",
-                    ParamKind::Late => "remove it: a late row has no window that is open",
-                    _ => "add rows to the window in a handler that takes a `Message`",
-                },
-                &[],
-            );
+            .help(help, &[]);
     } else if takes(params.split_at(position).0, ParamKind::Window) {
         findings
             .add(NOWHERE, "a computation has one window, and this handler takes it twice", &[])

@@ -1,8 +1,9 @@
 //! Writing into a spec what windows need: a state that holds them, and a timer stream that closes them.
 
+use super::build_view::implied_watches;
 use super::pick::Picks;
 use super::{ComputationView, HandlerInfo, ParamInfo, ParamKind};
-use crate::spec::{Computation, Diagnostic, Diagnostics, EXTENSIONS, Kind, Spec, TimeType};
+use crate::spec::{Computation, Diagnostic, Diagnostics, EXTENSIONS, Kind, Spec};
 use crate::window::OPEN_WINDOWS;
 use crate::yson::Node;
 
@@ -39,41 +40,41 @@ fn write(spec: &Spec, computation: &Computation, handlers: &[&HandlerInfo<'_>], 
             params.iter().flat_map(|param| Picks::new(view, param)).map(|it| it.name.to_owned()).collect()
         })
     };
-    let internal = computation.states.iter().filter(|state| state.path.is_none());
-    *node.entry("parameters").entry("internal_states") = with_own_name(internal.map(|state| &state.name));
+    add_state(OPEN_WINDOWS, computation, node);
 
     // A timer that waited for a stream which descends from it would wait for ever.
     let fed = names(handlers.iter().filter(|it| it.feeds_window()).map(|it| &it.params[0]).collect());
     let descendants = descendants(spec, computation);
-    let watched =
-        || computation.inputs.iter().filter(|input| fed.contains(input) || !descendants.contains(input));
-    *node.entry("timer_streams").entry(OPEN_WINDOWS) =
-        Node::map([("streams", Node::list(watched().map(String::as_str)))]);
+    let inputs =
+        computation.inputs.iter().filter(|input| fed.contains(input) || !descendants.contains(input));
+    let watched = inputs.map(String::as_str);
+    *node.entry("timer_streams").entry(OPEN_WINDOWS) = Node::map([("streams", Node::list(watched.clone()))]);
     // A key has one timer, for its earliest window, and closing that window sets the next.
-    *node.entry("streams_dependency").entry(OPEN_WINDOWS) = with_own_name(watched());
+    *node.entry("streams_dependency").entry(OPEN_WINDOWS) = ending_in(OPEN_WINDOWS, watched);
     *node.entry("allow_timer_self_dependency") = true.into();
 
     let closers = handlers.iter().filter(|handler| handler.params[0].ty.kind == ParamKind::Closed);
     let is_effect = |param: &&ParamInfo<'_>| matches!(param.ty.kind, ParamKind::Output | ParamKind::Timers);
     for produced in names(closers.flat_map(|closer| closer.params).filter(is_effect).collect()) {
         *node.entry("streams_dependency").entry(&produced) =
-            with_own_name(computation.dependencies.get(&produced).into_iter().flatten());
+            ending_in(OPEN_WINDOWS, computation.parents(&produced));
         // By default a timer stream watches all that it depends on, and it should go on watching what it did.
-        let timer = computation.timers.iter().find(|it| it.id == produced && it.time_type == TimeType::Event);
-        if let Some(timer) = timer
-            && ["streams", "streams_with_delays"]
-                .iter()
-                .all(|key| node.at(&["timer_streams", &produced, key]).is_none())
-        {
-            *node.entry("timer_streams").entry(&produced).entry("streams") =
-                Node::list(timer.watches.iter().map(|(stream, _)| stream.as_str()));
+        let timer = computation.timers.iter().find(|timer| timer.id == produced);
+        if let Some(watches) = timer.and_then(|timer| implied_watches(computation, timer)) {
+            *node.entry("timer_streams").entry(&produced).entry("streams") = Node::list(watches);
         }
     }
 }
 
-/// The names, with that of the windows once, at the end.
-fn with_own_name<'a>(names: impl Iterator<Item = &'a String>) -> Node {
-    Node::list(names.map(String::as_str).filter(|name| *name != OPEN_WINDOWS).chain([OPEN_WINDOWS]))
+/// Makes `name` the last of the internal states in a computation's node.
+pub(super) fn add_state(name: &str, computation: &Computation, node: &mut Node) {
+    let internal = computation.states.iter().filter(|state| state.path.is_none());
+    *node.entry("parameters").entry("internal_states") = ending_in(name, internal.map(|state| &*state.name));
+}
+
+/// The names, with `last` once, at the end.
+pub(super) fn ending_in<'a>(last: &'a str, names: impl Iterator<Item = &'a str>) -> Node {
+    Node::list(names.filter(|name| *name != last).chain([last]))
 }
 
 /// The outputs of a computation, and those of every computation that they reach.

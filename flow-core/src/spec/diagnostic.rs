@@ -38,7 +38,6 @@ pub enum Severity {
 
 /// One problem.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Diagnostic {
     /// Whether it stops the pipeline.
     pub severity: Severity,
@@ -188,9 +187,11 @@ impl Diagnostics {
         parts.join("\n")
     }
 
-    /// Puts them in the order of the spec's lines.
-    pub(crate) fn sort(&mut self) {
-        self.0.sort_by_key(|diagnostic| diagnostic.span.map_or(usize::MAX, |span| span.start));
+    /// These, in the order of the spec's lines.
+    pub(crate) fn sorted(diagnostics: impl IntoIterator<Item = Diagnostic>) -> Self {
+        let mut all = Vec::from_iter(diagnostics);
+        all.sort_by_key(|diagnostic| diagnostic.span.map_or(usize::MAX, |span| span.start));
+        Self(all)
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -215,8 +216,6 @@ impl fmt::Display for Diagnostics {
         f.write_str(&self.iter().map(Diagnostic::to_string).collect::<Vec<_>>().join("\n"))
     }
 }
-
-impl std::error::Error for Diagnostics {}
 
 impl Extend<Diagnostic> for Diagnostics {
     fn extend<I: IntoIterator<Item = Diagnostic>>(&mut self, more: I) {

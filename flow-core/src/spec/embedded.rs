@@ -85,7 +85,7 @@ fn is_custom_joiner(node: &Node) -> bool {
 impl Spec {
     /// An error for each feature in use that changes results and that the embedded engine lacks.
     pub fn refusals_when_embedded(&self) -> Diagnostics {
-        let mut refusals = Diagnostics::default();
+        let mut refusals = Vec::new();
         for (section, features) in
             [("spec.computations", STATIC), ("dynamic_spec.computations", DYNAMIC), ("spec.streams", STREAM)]
         {
@@ -101,8 +101,7 @@ impl Spec {
         for computation in &self.computations {
             refuse_in_model(computation, &mut refusals);
         }
-        refusals.sort();
-        refusals
+        Diagnostics::sorted(refusals)
     }
 }
 
@@ -124,22 +123,18 @@ fn find<'a>(node: &'a Node, span: Span, path: &[&str]) -> Vec<(&'a Node, Span)> 
         .collect()
 }
 
-fn refuse_in_model(computation: &Computation, refusals: &mut Diagnostics) {
+fn refuse_in_model(computation: &Computation, refusals: &mut Vec<Diagnostic>) {
     let mut refuse = |feature: &str, path: &[&str], help: &str| {
         refusals.push(refusal(feature, computation.locate(path), help))
     };
     let mut refuse_expressions = |path: &[&str], key: &KeySchema| {
         for column in &key.columns {
-            if let Some(feature) =
-                column.expression.as_ref().and_then(|expression| expression.unsupported(key))
-            {
-                let path = [path, &[&column.column.name, "expression"]].concat();
-                refuse(
-                    &format!("{feature} in a key expression"),
-                    &path,
-                    "use `farm_hash`, constants and integer arithmetic",
-                );
-            }
+            let Some(feature) = column.expression.as_ref().and_then(|it| it.unsupported(key)) else {
+                continue;
+            };
+            let path = [path, &[&column.column.name, "expression"]].concat();
+            let help = "use `farm_hash`, constants and integer arithmetic";
+            refuse(&format!("{feature} in a key expression"), &path, help);
         }
     };
     refuse_expressions(&["group_by_schema"], &computation.key);
@@ -164,13 +159,9 @@ fn refuse_in_model(computation: &Computation, refusals: &mut Diagnostics) {
             refuse(&feature, &["timer_streams", &timer.id], "watch inputs only");
         }
     }
+    let is_joined = |name: &String| computation.joiners.iter().any(|joiner| joiner.name == *name);
     for visitor in &computation.visitors {
-        if visitor
-            .names
-            .iter()
-            .flatten()
-            .any(|name| computation.joiners.iter().any(|joiner| joiner.name == *name))
-        {
+        if visitor.names.iter().flatten().any(is_joined) {
             let path = ["key_visitor_streams", &visitor.id, "external_names"];
             refuse("visiting the keys of a joined table", &path, "visit the computation's own states");
         }

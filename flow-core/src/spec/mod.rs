@@ -51,9 +51,7 @@ impl Spec {
                 Err(error) => Diagnostic::from(&error),
             }
         };
-        let mut diagnostics = Diagnostics::default();
-        diagnostics.push(error);
-        (None, diagnostics)
+        (None, Diagnostics::sorted([error]))
     }
 
     /// As [`parse`](Self::parse), for a document that was made or changed in memory.
@@ -63,8 +61,7 @@ impl Spec {
         legacy::normalize(&mut document, &mut diagnostics);
         let (spec, unreadable) = read::spec(document, &mut diagnostics);
         validate::spec(&spec, &unreadable, &mut diagnostics);
-        diagnostics.sort();
-        ((!diagnostics.has_errors()).then_some(spec), diagnostics)
+        ((!diagnostics.has_errors()).then_some(spec), Diagnostics::sorted(diagnostics))
     }
 
     /// The spec of a valid spec's document after a change. Its warnings are left out, as they were there before.

@@ -56,7 +56,6 @@ impl Spec {
 
 /// A stream between computations.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Stream {
     /// Its name.
     pub id: String,
@@ -66,7 +65,6 @@ pub struct Stream {
 
 /// An entry of `resources`.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Resource {
     /// Its name.
     pub id: String,
@@ -94,7 +92,6 @@ impl Resource {
 
 /// A use of a resource.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct ResourceRef {
     /// The resource's id.
     pub id: String,
@@ -189,9 +186,14 @@ impl Computation {
         key
     }
 
+    /// The streams that `streams_dependency` lets `stream` derive from.
+    pub(crate) fn parents(&self, stream: &str) -> impl Iterator<Item = &str> + use<'_> {
+        self.dependencies.get(stream).into_iter().flatten().map(String::as_str)
+    }
+
     /// Whether `streams_dependency` lets `stream` derive from `parent`.
     pub fn may_derive(&self, stream: &str, parent: &str) -> bool {
-        self.dependencies.get(stream).is_some_and(|parents| parents.iter().any(|allowed| allowed == parent))
+        self.parents(stream).any(|allowed| allowed == parent)
     }
 
     /// Each stream that it reads, keeps or emits, after the key that declares it.
@@ -207,7 +209,6 @@ impl Computation {
 
 /// An entry of `source_streams`.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Connector {
     /// The source stream's name.
     pub id: String,
@@ -221,7 +222,6 @@ pub struct Connector {
 
 /// An entry of `sinks`.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Sink {
     /// Its name.
     pub id: String,
@@ -237,7 +237,6 @@ pub struct Sink {
 
 /// An entry of `timer_streams`.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct TimerStream {
     /// Its name.
     pub id: String,
@@ -262,7 +261,6 @@ pub enum TimeType {
 
 /// An entry of `key_visitor_streams`.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Visitor {
     /// Its name.
     pub id: String,
@@ -276,7 +274,6 @@ pub struct Visitor {
 
 /// `event_timestamp_assigner`.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Assigner {
     /// A column of every output stream.
     pub column: String,
@@ -288,7 +285,6 @@ pub struct Assigner {
 
 /// `idle_partitions`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct IdlePartitions {
     /// How long a partition must have been empty.
     pub duration: Duration,
@@ -298,7 +294,6 @@ pub struct IdlePartitions {
 
 /// A state that a computation writes.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct StateDecl {
     /// Starts with `/` for an external state.
     pub name: String,
@@ -308,7 +303,6 @@ pub struct StateDecl {
 
 /// A table that a computation looks rows up in.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Joiner {
     /// Starts with `/`.
     pub name: String,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::outline::{Declaration, Outline, READERS, declared};
-use crate::check::program::{ProblemList, check_key, place, problems};
+use crate::check::program::{ProblemList, UNLINKED, check_key, place, problems};
 use crate::check::{HandlerInfo, ParamKind, attributes, rules};
 use crate::names::{list, nearest};
 use crate::schema::FieldInfo;
@@ -13,9 +13,7 @@ use crate::yson::duration;
 /// Each stage runs only if those before it found nothing, since it relies on what they check.
 pub(super) fn find<'a>(outline: &Outline<'a>, handlers: &'a [HandlerInfo<'a>], found: &mut ProblemList) {
     if handlers.is_empty() {
-        let error = Diagnostic::error("the program has neither handlers nor a spec file").note(
-            "handlers in a library crate are linked only if the program names it: add `use the_crate as _;`",
-        );
+        let error = Diagnostic::error("the program has neither handlers nor a spec file").note(UNLINKED);
         found.push(error.help("put `#[computation(id = \"…\")]` on a function that takes a `Message`"));
     }
     handlers.iter().for_each(|handler| alone(outline, handlers, handler, found));
@@ -29,12 +27,8 @@ pub(super) fn find<'a>(outline: &Outline<'a>, handlers: &'a [HandlerInfo<'a>], f
             bounds(&format!("`{id}`"), &outline.entering(id), found);
         }
     }
-    let streams: BTreeSet<_> = outline
-        .all(&[ParamKind::Message, ParamKind::Batch, ParamKind::Output])
-        .into_iter()
-        .map(|it| &it.name)
-        .collect();
-    for stream in streams {
+    let users = outline.all(&[ParamKind::Message, ParamKind::Batch, ParamKind::Output]);
+    for stream in users.iter().map(|it| &it.name).collect::<BTreeSet<_>>() {
         producers(outline, stream, found);
         event_times(outline, stream, found);
         idle_bounds(outline, stream, found);
@@ -65,6 +59,8 @@ fn alone<'a>(
     let fires = |id: &str| timer_handlers().any(|other| other == id);
     // A timer handler with a misspelt id is reported, and is likely the one that is missing.
     let has_stray_timer = timer_handlers().any(|other| outline.of(other, &[ParamKind::Timers]).is_empty());
+    let others: Vec<_> = outline.computations().into_iter().filter(|other| *other != id).collect();
+    let timers = outline.names(id, &[ParamKind::Timers]);
     check_key(None, handler, found);
     for (position, param) in handler.params.iter().enumerate() {
         let mut errors = problems(|findings| {
@@ -91,32 +87,22 @@ fn alone<'a>(
                 errors.push(error.help(format!("put `#[flow({word} = \"…\")]` on the parameter")));
             }
             ParamKind::Timers if !fires(id) && !has_stray_timer => {
-                let error = Diagnostic::error(format!(
-                    "`{id}` sets timers, and none of its handlers takes a `Timer`"
-                ));
-                errors.push(
-                    error.help(format!("put `#[computation(id = \"{id}\")]` on a function that takes one")),
-                );
+                let message = format!("`{id}` sets timers, and none of its handlers takes a `Timer`");
+                let help = format!("put `#[computation(id = \"{id}\")]` on a function that takes one");
+                errors.push(Diagnostic::error(message).help(help));
             }
-            ParamKind::Timer => {
-                let others: Vec<_> =
-                    outline.computations().into_iter().filter(|other| *other != id).collect();
+            ParamKind::Timer if timers.is_empty() => {
                 let help = match nearest(id, &others) {
                     Some(near) => format!("did you mean `id = \"{near}\"`?"),
                     None => "give a `Timers` parameter to a handler with the same id".to_owned(),
                 };
-                let set = outline.names(id, &[ParamKind::Timers]);
-                let unset = declared(handler, param).into_iter().find(|name| !set.contains(name.as_str()));
-                errors.extend(match unset {
-                    _ if set.is_empty() => {
-                        Some(Diagnostic::error(format!("no handler of `{id}` sets timers")).help(help))
-                    }
-                    Some(name) => Some(
-                        Diagnostic::error(format!("no handler of `{id}` sets timers in `{name}`"))
-                            .suggest(&name, set),
-                    ),
-                    None => None,
-                });
+                errors.push(Diagnostic::error(format!("no handler of `{id}` sets timers")).help(help));
+            }
+            ParamKind::Timer => {
+                if let Some(name) = declared(handler, param).iter().find(|it| !timers.contains(it.as_str())) {
+                    let error = Diagnostic::error(format!("no handler of `{id}` sets timers in `{name}`"));
+                    errors.push(error.suggest(name, timers.iter().copied()));
+                }
             }
             _ => {}
         }
@@ -124,7 +110,6 @@ fn alone<'a>(
     }
     if outline.of(id, READERS).is_empty() && !outline.is_source(id) && !found.has_errors() {
         let error = Diagnostic::error(format!("no handler of `{id}` reads a stream"));
-        let others = outline.computations().into_iter().filter(|other| *other != id);
         found.about(error.help("give it a `Message` handler").suggest(id, others), handler, None);
     }
 }
@@ -264,6 +249,10 @@ fn bounds(what: &str, entering: &[&Declaration<'_>], found: &mut ProblemList) {
 /// A stream, or a timer stream together with its computation.
 type Flow<'a> = (Option<&'a str>, String);
 
+fn flow<'a>(it: &Declaration<'a>) -> Flow<'a> {
+    ((it.param.ty.kind == ParamKind::Timers).then_some(it.handler.computation), it.name.clone())
+}
+
 /// The rows or timers that a handler causes, and the parameters that make them.
 fn effects<'o, 'a>(outline: &'o Outline<'a>, cause: &Flow<'_>) -> Vec<(Flow<'a>, &'o Declaration<'a>)> {
     let is_caused = |it: &&Declaration<'a>| {
@@ -275,9 +264,6 @@ fn effects<'o, 'a>(outline: &'o Outline<'a>, cause: &Flow<'_>) -> Vec<(Flow<'a>,
         is_called && outline.callers(it.handler).contains(&cause.1)
     };
     let effects = outline.all(&[ParamKind::Output, ParamKind::Timers]).into_iter().filter(is_caused);
-    let flow = |it: &Declaration<'a>| {
-        ((it.param.ty.kind == ParamKind::Timers).then_some(it.handler.computation), it.name.clone())
-    };
     effects.map(|it| (flow(it), it)).collect()
 }
 
@@ -301,19 +287,13 @@ fn paths<'o, 'a>(outline: &'o Outline<'a>, start: &Flow<'a>) -> Vec<(Flow<'a>, V
 
 /// A watermark follows those of its parents, so no stream can be its own ancestor.
 fn cycles(outline: &Outline<'_>, found: &mut ProblemList) {
-    let timers = outline
-        .all(&[ParamKind::Timers])
-        .into_iter()
-        .map(|it| (Some(it.handler.computation), it.name.clone()));
-    for start in outline.all(READERS).into_iter().map(|it| (None, it.name.clone())).chain(timers) {
+    let starts = [outline.all(READERS), outline.all(&[ParamKind::Timers])].concat();
+    for start in starts.into_iter().map(flow) {
         let Some((_, path)) = paths(outline, &start).into_iter().find(|(flow, _)| *flow == start) else {
             continue;
         };
-        let names: Vec<_> = [&start.1]
-            .into_iter()
-            .chain(path.iter().map(|it| &it.name))
-            .map(|it| format!("`{it}`"))
-            .collect();
+        let mut names = vec![format!("`{}`", start.1)];
+        names.extend(path.iter().map(|step| format!("`{}`", step.name)));
         let mut error = Diagnostic::error(format!("these handlers make a cycle: {}", names.join(" -> ")));
         for (step, from) in path.iter().zip(&names) {
             let verb = if step.param.ty.kind == ParamKind::Timers { "sets timers in" } else { "emits" };

@@ -62,11 +62,9 @@ impl<'a> Outline<'a> {
         let mut all = Vec::new();
         for handler in handlers {
             for param in handler.params {
-                all.extend(declared(handler, param).into_iter().map(|name| Declaration {
-                    handler,
-                    param,
-                    name,
-                }));
+                for name in declared(handler, param) {
+                    all.push(Declaration { handler, param, name });
+                }
             }
         }
         all.sort_by_key(|it| (it.handler.computation, it.name.clone()));
@@ -115,20 +113,15 @@ impl<'a> Outline<'a> {
 
     /// The streams, timer streams and visitors that call a handler. For a `Closed`, they are those that fill its windows.
     pub fn callers(&self, handler: &HandlerInfo<'_>) -> BTreeSet<String> {
-        let trigger = &handler.params[0];
-        if trigger.ty.kind == ParamKind::Timer && trigger.overrides.is_empty() {
-            return self
-                .names(handler.computation, &[ParamKind::Timers])
-                .into_iter()
-                .map(str::to_owned)
-                .collect();
-        }
-        if trigger.ty.kind == ParamKind::Closed {
-            let feeders =
-                self.of(handler.computation, READERS).into_iter().filter(|it| it.handler.feeds_window());
-            return feeders.map(|it| it.name.clone()).collect();
-        }
-        declared(handler, trigger).into_iter().collect()
+        let (id, trigger) = (handler.computation, &handler.params[0]);
+        let callers = match trigger.ty.kind {
+            ParamKind::Timer if trigger.overrides.is_empty() => self.of(id, &[ParamKind::Timers]),
+            ParamKind::Closed => {
+                self.of(id, READERS).into_iter().filter(|it| it.handler.feeds_window()).collect()
+            }
+            _ => return declared(handler, trigger).into_iter().collect(),
+        };
+        callers.iter().map(|it| it.name.clone()).collect()
     }
 
     /// What calls the handlers that emit to an output, or set timers in a timer stream, of a computation.

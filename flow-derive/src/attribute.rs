@@ -29,10 +29,10 @@ pub(crate) fn each_flow_key(
     }
 }
 
-/// The position of this key among the known ones.
-pub(crate) fn key(meta: &ParseNestedMeta<'_>, known: &[&str]) -> syn::Result<usize> {
+/// This key, if it is among the known ones.
+pub(crate) fn key<'a>(meta: &ParseNestedMeta<'_>, known: &[&'a str]) -> syn::Result<&'a str> {
     let word = meta.path.to_token_stream().to_string();
-    known.iter().position(|known| *known == word).ok_or_else(|| meta.error(unknown("key", &word, known)))
+    known.iter().copied().find(|known| *known == word).ok_or_else(|| meta.error(unknown("key", &word, known)))
 }
 
 /// The message for a word that is none of the known ones, each of which is a `what`.
@@ -79,10 +79,8 @@ pub(crate) fn duration(meta: &ParseNestedMeta<'_>) -> syn::Result<(Duration, Spa
 }
 
 pub(crate) fn set_once<T>(slot: &mut Option<T>, value: T, meta: &ParseNestedMeta<'_>) -> syn::Result<()> {
-    match slot.replace(value) {
-        Some(_) => {
-            Err(Error::new_spanned(&meta.path, format!("`{}` is given twice", meta.path.to_token_stream())))
-        }
-        None => Ok(()),
+    if slot.replace(value).is_none() {
+        return Ok(());
     }
+    Err(Error::new_spanned(&meta.path, format!("`{}` is given twice", meta.path.to_token_stream())))
 }

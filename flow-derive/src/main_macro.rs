@@ -9,7 +9,7 @@ use syn::{Ident, LitBool, LitStr, Token};
 
 use crate::attribute::{key, set_once, text};
 use crate::runtime_path::runtime_path;
-use crate::spec_file::{MacroUse, SpecFile};
+use crate::spec_file::SpecFile;
 
 pub(crate) fn main(arguments: TokenStream) -> TokenStream {
     expand(arguments).unwrap_or_else(|error| {
@@ -22,8 +22,8 @@ fn expand(arguments: TokenStream) -> syn::Result<TokenStream> {
     let (mut spec, mut allocator) = (None::<LitStr>, None::<LitBool>);
     let mut pipelines = None::<Punctuated<Ident, Token![,]>>;
     let parser = syn::meta::parser(|meta| match key(&meta, &["spec", "allocator", "pipelines"])? {
-        0 => set_once(&mut spec, text(&meta)?, &meta),
-        1 => set_once(&mut allocator, meta.value()?.parse()?, &meta),
+        "spec" => set_once(&mut spec, text(&meta)?, &meta),
+        "allocator" => set_once(&mut allocator, meta.value()?.parse()?, &meta),
         _ => {
             let list = meta.value()?;
             let modules;
@@ -38,7 +38,7 @@ fn expand(arguments: TokenStream) -> syn::Result<TokenStream> {
     });
     parser.parse2(arguments)?;
 
-    let Some(SpecFile { name, bytes, is_absent, .. }) = SpecFile::load(spec.as_ref(), MacroUse::Main)? else {
+    let Some(SpecFile { name, bytes, is_absent, .. }) = SpecFile::load(spec.as_ref(), "main!")? else {
         return Ok(quote!(
             fn main() {}
         ));

@@ -25,17 +25,10 @@ pub(crate) struct SpecFile {
     pub parsed: Option<(Spec, SpecSource)>,
 }
 
-/// The use of a macro that wants the spec.
-#[derive(Clone, PartialEq)]
-pub(crate) enum MacroUse {
-    Main,
-    Handler { id: String, function: String },
-}
-
 impl SpecFile {
-    /// `path` is from the source file. `None` means that the spec is unusable, and that another use of a macro in
-    /// this crate has said why.
-    pub(crate) fn load(path: Option<&LitStr>, user: MacroUse) -> syn::Result<Option<Self>> {
+    /// `path` is from the source file, and `user` tells this use of a macro from the others in its crate. `None` means
+    /// that the spec is unusable, and that one of those has said why.
+    pub(crate) fn load(path: Option<&LitStr>, user: &str) -> syn::Result<Option<Self>> {
         let name = path.map_or_else(|| DEFAULT_NAME.to_owned(), LitStr::value);
         let (directory, bytes) = match path {
             None => (
@@ -78,12 +71,10 @@ impl SpecFile {
             return Ok(None);
         }
         let span = path.map_or_else(Span::call_site, LitStr::span);
-        let errors = problems.into_iter().map(|problem| Error::new(span, problem));
-        let all = errors.reduce(|mut all, error| {
-            all.combine(error);
-            all
-        });
-        Err(all.expect("a spec is refused only with an error"))
+        let mut errors = problems.into_iter().map(|problem| Error::new(span, problem));
+        let mut all = errors.next().expect("a spec is refused only with an error");
+        all.extend(errors);
+        Err(all)
     }
 }
 
@@ -111,10 +102,10 @@ fn unreadable(name: &str, error: &io::Error) -> String {
 
 /// Every handler meets a broken spec, and only the first should say so. An editor keeps this process alive and
 /// expands macros again and again, for many crates, so the first one goes on saying so.
-fn is_first_to_report(file: &Path, user: MacroUse) -> bool {
-    static REPORTERS: Mutex<BTreeMap<(String, PathBuf), MacroUse>> = Mutex::new(BTreeMap::new());
+fn is_first_to_report(file: &Path, user: &str) -> bool {
+    static REPORTERS: Mutex<BTreeMap<(String, PathBuf), String>> = Mutex::new(BTreeMap::new());
     let file = fs::canonicalize(file).unwrap_or_else(|_| file.to_owned());
     let key = (env::var("CARGO_CRATE_NAME").unwrap_or_default(), file);
     let mut reporters = REPORTERS.lock().unwrap_or_else(PoisonError::into_inner);
-    *reporters.entry(key).or_insert_with(|| user.clone()) == user
+    *reporters.entry(key).or_insert_with(|| user.to_owned()) == user
 }

@@ -10,7 +10,7 @@ use syn::Error;
 
 use super::parse::{HandlerFn, SpecChoice};
 use super::{view, window};
-use crate::spec_file::{MacroUse, SpecFile, describe};
+use crate::spec_file::{SpecFile, describe};
 use crate::tokens::{call_at, optional};
 
 /// Items for the block that has `__flow` and `__FLOW_INFO`.
@@ -71,8 +71,7 @@ fn against_spec(handler: &HandlerFn) -> syn::Result<(Option<SpecFile>, Option<To
         SpecChoice::None => return Ok((None, None)),
     };
     let id = handler.id.value();
-    let file =
-        SpecFile::load(path, MacroUse::Handler { id: id.clone(), function: handler.function.to_string() })?;
+    let file = SpecFile::load(path, &format!("{} of {id}", handler.function))?;
     let Some(SpecFile { parsed: Some((spec, source)), .. }) = &file else { return Ok((file, None)) };
     let computation = find_computation(spec, &id)
         .map_err(|problem| Error::new(handler.id.span(), describe(&problem, source)))?;

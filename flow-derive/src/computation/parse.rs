@@ -141,47 +141,42 @@ pub(super) fn is_last_attribute(function: &ItemFn) -> bool {
 }
 
 fn arguments(tokens: TokenStream, errors: &mut Vec<Error>) -> HandlerKeys {
-    let HandlerKeys { mut id, mut spec, mut optional, key: mut fields, mut window, mut ordered, mut calls } =
-        HandlerKeys::default();
-    let mut window_keys = WindowKeys::default();
-    let known_key = |meta: &ParseNestedMeta<'_>| match meta.path.is_ident("ttl") {
-        true => {
-            Err(meta.error("`ttl` goes on a state's parameter: `#[flow(ttl = \"24h\")] seen: State<Seen>`"))
+    let (mut keys, mut window_keys) = (HandlerKeys::default(), WindowKeys::default());
+    let parser = syn::meta::parser(|meta| {
+        if meta.path.is_ident("ttl") {
+            let message = "`ttl` goes on a state's parameter: `#[flow(ttl = \"24h\")] seen: State<Seen>`";
+            return Err(meta.error(message));
         }
-        false => key(meta, &KEYS),
-    };
-    let parser = syn::meta::parser(|meta| match KEYS[known_key(&meta)?] {
-        "id" => set_once(&mut id, text(&meta)?, &meta),
-        "key" => set_once(&mut fields, key_fields(&meta)?, &meta),
-        "ordered" => set_once(&mut ordered, order::parse(&meta)?, &meta),
-        "concurrency" => calls.read_concurrency(&meta),
-        "timeout" => calls.read_timeout(&meta),
-        "optional" => set_once(&mut optional, (), &meta),
-        "spec" => {
-            let choice = match meta.value().and_then(|value| value.parse()) {
-                Ok(Lit::Str(path)) => SpecChoice::Path(path),
-                Ok(Lit::Bool(flag)) if !flag.value => SpecChoice::None,
-                _ => {
-                    return Err(
-                        meta.error("expected `spec = \"path/from/this/file.yson\"` or `spec = false`")
-                    );
-                }
-            };
-            set_once(&mut spec, choice, &meta)
+        match key(&meta, &KEYS)? {
+            "id" => set_once(&mut keys.id, text(&meta)?, &meta),
+            "key" => set_once(&mut keys.key, key_fields(&meta)?, &meta),
+            "ordered" => set_once(&mut keys.ordered, order::parse(&meta)?, &meta),
+            "concurrency" => keys.calls.read_concurrency(&meta),
+            "timeout" => keys.calls.read_timeout(&meta),
+            "optional" => set_once(&mut keys.optional, (), &meta),
+            "spec" => set_once(&mut keys.spec, spec_choice(&meta)?, &meta),
+            word => window_keys.read(word, &meta),
         }
-        word => window_keys.read(word, &meta),
     });
     let parsed =
-        parser.parse2(tokens.clone()).and_then(|()| window_keys.finish()).map(|found| window = found);
+        parser.parse2(tokens.clone()).and_then(|()| window_keys.finish()).map(|found| keys.window = found);
     if let Ok(bare) = syn::parse2::<LitStr>(tokens) {
         errors.push(Error::new(bare.span(), format!("write `id = {}`", bare.token())));
     } else if let Err(error) = parsed {
         errors.push(error);
-    } else if id.is_none() {
+    } else if keys.id.is_none() {
         let message = "say which computation this belongs to: `#[computation(id = \"…\")]`";
         errors.push(Error::new(Span::call_site(), message));
     }
-    HandlerKeys { id, spec, optional, key: fields, window, ordered, calls }
+    keys
+}
+
+fn spec_choice(meta: &ParseNestedMeta<'_>) -> syn::Result<SpecChoice> {
+    match meta.value().and_then(|value| value.parse()) {
+        Ok(Lit::Str(path)) => Ok(SpecChoice::Path(path)),
+        Ok(Lit::Bool(flag)) if !flag.value => Ok(SpecChoice::None),
+        _ => Err(meta.error("expected `spec = \"path/from/this/file.yson\"` or `spec = false`")),
+    }
 }
 
 fn key_fields(meta: &ParseNestedMeta<'_>) -> syn::Result<KeyFields> {
@@ -233,10 +228,11 @@ fn parameter(input: &PatType, errors: &mut Vec<Error>) -> Parameter {
     let (mut wall_clock, mut ttl) = (None, None);
     each_flow_key(&input.attrs, errors, |meta| {
         let words = [&OVERRIDES.map(OverrideKey::word)[..], &["wall_clock", "ttl"]].concat();
-        let key = match key(meta, &words)? {
-            at if at < OVERRIDES.len() => OVERRIDES[at],
-            at if words[at] == "ttl" => return set_once(&mut ttl, ttl_seconds(meta)?, meta),
-            _ => return set_once(&mut wall_clock, flag(meta)?, meta),
+        let word = key(meta, &words)?;
+        let key = match OVERRIDES.into_iter().find(|key| key.word() == word) {
+            Some(key) => key,
+            None if word == "ttl" => return set_once(&mut ttl, ttl_seconds(meta)?, meta),
+            None => return set_once(&mut wall_clock, flag(meta)?, meta),
         };
         let value = text(meta)?;
         // Whether this parameter can stand for several streams is a matter of its type.
@@ -245,7 +241,7 @@ fn parameter(input: &PatType, errors: &mut Vec<Error>) -> Parameter {
             .iter()
             .any(|(known, name)| *known == key && (!may_repeat || name.value() == value.value()))
         {
-            return Err(meta.error(format_args!("`{}` is given twice", key.word())));
+            return Err(meta.error(format_args!("`{word}` is given twice")));
         }
         overrides.push((key, value));
         Ok(())

@@ -22,31 +22,25 @@ pub(super) fn signature(signature: &Signature, errors: &mut Vec<Error>) {
         refuse(&signature.ident, message);
     }
     for input in &signature.inputs {
-        match input {
-            FnArg::Receiver(receiver) => {
-                refuse(receiver, "a handler is a free function; keep its data in a `State` or a `Resource`");
-            }
-            FnArg::Typed(input) => {
-                if let Some(attribute) = input.attrs.iter().find(|attribute| attribute.path().is_ident("cfg"))
-                {
-                    refuse(
-                        attribute,
-                        "a handler's parameter cannot be conditional; put `#[cfg]` on the function",
-                    );
-                }
-                if let Type::Reference(reference) = &*input.ty {
-                    let message = "a handler takes its parameters by value: remove the `&`, and put any `mut` before the name";
-                    refuse(reference, message);
-                } else if let Some(opaque) = impl_trait(&input.ty) {
-                    refuse(&opaque, "a handler cannot be generic; name the type");
-                } else if let Some((keeper, borrowed)) = borrowed_and_kept(&input.ty) {
-                    let message = format!(
-                        "{keeper} outlives the rows that it was made from, so it cannot borrow; use `String` for `&str`, \
-                         and `Vec<u8>` for `&[u8]`"
-                    );
-                    refuse(&borrowed, &message);
-                }
-            }
+        let FnArg::Typed(input) = input else {
+            refuse(input, "a handler is a free function; keep its data in a `State` or a `Resource`");
+            continue;
+        };
+        if let Some(attribute) = input.attrs.iter().find(|attribute| attribute.path().is_ident("cfg")) {
+            refuse(attribute, "a handler's parameter cannot be conditional; put `#[cfg]` on the function");
+        }
+        if let Type::Reference(reference) = &*input.ty {
+            let message =
+                "a handler takes its parameters by value: remove the `&`, and put any `mut` before the name";
+            refuse(reference, message);
+        } else if let Some(opaque) = impl_trait(&input.ty) {
+            refuse(&opaque, "a handler cannot be generic; name the type");
+        } else if let Some((keeper, borrowed)) = borrowed_and_kept(&input.ty) {
+            let message = format!(
+                "{keeper} outlives the rows that it was made from, so it cannot borrow; use `String` for `&str`, \
+                 and `Vec<u8>` for `&[u8]`"
+            );
+            refuse(&borrowed, &message);
         }
     }
 }
@@ -82,11 +76,9 @@ fn borrowed_and_kept(ty: &Type) -> Option<(&'static str, syn::TypeReference)> {
                 // The key of a `Closed` comes first, and may borrow.
                 ("Window" | "Closed", PathArguments::AngleBracketed(list)) if is_outermost => {
                     self.keeper = Some("a window's accumulator");
-                    return list
-                        .args
-                        .last_mut()
-                        .into_iter()
-                        .for_each(|last| self.visit_generic_argument_mut(last));
+                    if let Some(last) = list.args.last_mut() {
+                        return self.visit_generic_argument_mut(last);
+                    }
                 }
                 _ => {}
             }

@@ -146,14 +146,12 @@ impl DeclaredWindow {
 /// A window is written on one handler, and a macro sees only its own, so this reads the others' attributes as text.
 /// Where the text leaves a doubt, the check at start-up decides.
 pub(super) fn is_absent_from_file(id: &LitStr) -> bool {
-    let text = Span::call_site().unwrap().local_file().and_then(|file| fs::read_to_string(file).ok());
-    text.is_some_and(|text| is_absent_from(&text, &id.token().to_string()))
-}
-
-fn is_absent_from(text: &str, quoted_id: &str) -> bool {
+    let file = Span::call_site().unwrap().local_file();
+    let Some(text) = file.and_then(|file| fs::read_to_string(file).ok()) else { return false };
+    let quoted_id = id.token().to_string();
     // The attribute may have been imported under another name, so every attribute is looked at.
     let attributes = text.split("#[").skip(1).map(|rest| rest.split(")]").next().unwrap_or(rest));
-    let mut own = attributes.filter(|it| it.contains(quoted_id) || it.contains('$')).peekable();
+    let mut own = attributes.filter(|it| it.contains(&quoted_id) || it.contains('$')).peekable();
     let has_window = |attribute: &str| {
         let is_key = |kind| attribute.split(kind).skip(1).any(|rest| rest.trim_start().starts_with('='));
         attribute.contains('$') || KINDS.into_iter().any(is_key)

@@ -34,12 +34,8 @@ impl Field {
         if self.mentions.lifetimes {
             // A bound on the whole type would hide that its reader is the same for every lifetime.
             let bound = bound(natural());
-            return self
-                .mentions
-                .type_params
-                .iter()
-                .map(|param| quote!(#param: #bound + __flow::ListItem))
-                .collect();
+            let params = self.mentions.type_params.iter();
+            return params.map(|param| quote!(#param: #bound + __flow::ListItem)).collect();
         }
         let (bound, row) = (bound(self.how()), self.options.flatten.map(|_| quote!(+ __flow::FlowRow)));
         self.mentions.is_generic().then(|| quote!(#ty: #bound #row)).into_iter().collect()
@@ -159,8 +155,9 @@ fn value(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
     let header = input.generics.header(quote!(__flow::Value<#natural>), &[], &bounds);
     let generic: Vec<_> =
         kept(fields).filter(|field| field.mentions.is_generic()).map(Field::as_value).collect();
+    let values: Vec<_> = kept(fields).map(Field::as_value).collect();
+    let members: Vec<_> = kept(fields).map(|field| &field.member).collect();
     let ty = if matches!(input.body, Body::Tuple(_)) {
-        let values = kept(fields).map(Field::as_value);
         quote!(__flow::TypeInfo::Tuple(&[#(#values::TYPE),*]))
     } else {
         let infos = kept(fields).map(Field::info);
@@ -174,15 +171,8 @@ fn value(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
         let (as_value, slot, member) = (field.as_value(), field.slot(), &field.member);
         field.tried(&quote!(#as_value::append(&mut #builder.#slot, &#value.#member)))
     });
-    let nulls = kept(fields).map(|field| {
-        let (as_value, member) = (field.as_value(), &field.member);
-        let test = if field.options.flatten.is_some() { quote!(has_only_nulls) } else { quote!(is_null) };
-        quote!(#as_value::#test(&#value.#member))
-    });
-    let buffers = kept(fields).map(|field| {
-        let (as_value, member) = (field.as_value(), &field.member);
-        quote!(#as_value::buffers(&#value.#member, #visit))
-    });
+    let null_tests = kept(fields)
+        .map(|field| if field.options.flatten.is_some() { quote!(has_only_nulls) } else { quote!(is_null) });
     let tracked = kept(fields).map(|field| {
         let (as_value, member, column) = (field.as_value(), &field.member, field.column.value());
         match field.options.flatten {
@@ -208,7 +198,7 @@ fn value(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
 
             #[inline(always)]
             fn buffers(#value: &Self, #visit: &mut impl __flow::FnMut(&[__flow::u8])) {
-                #(#buffers;)*
+                #(#values::buffers(&#value.#members, #visit);)*
             }
 
             #[inline(always)]
@@ -218,7 +208,7 @@ fn value(input: &DerivedType<'_>, fields: &[Field]) -> TokenStream {
 
             #[inline]
             fn has_only_nulls(#value: &Self) -> __flow::bool {
-                true #(&& #nulls)*
+                true #(&& #values::#null_tests(&#value.#members))*
             }
         }
     }

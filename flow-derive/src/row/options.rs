@@ -47,7 +47,7 @@ impl AttributeSite {
                 Err(meta.error("this has no effect, since `via` converts the whole type; remove it"))
             }
             Some((_, home)) => Err(meta.error(format_args!("`{word}` goes on {home}, not on {}", self.name))),
-            None => key(meta, self.keys).map(|index| self.keys[index]),
+            None => key(meta, self.keys),
         }
     }
 }
@@ -112,13 +112,8 @@ fn code<T: Parse>(meta: &ParseNestedMeta<'_>, example: &str) -> syn::Result<T> {
 fn unit(name: &LitStr) -> syn::Result<TimeFormat> {
     let units = TimeFormat::ALL.into_iter().filter_map(|format| Some((format.unit()?.0, format)));
     let found = units.clone().find(|(known, _)| *known == name.value()).map(|(_, format)| format);
-    let message = || {
-        format!(
-            "unknown unit `{}`; the units are {}",
-            name.value(),
-            names::list(units.map(|(known, _)| known))
-        )
-    };
+    let known = names::list(units.map(|(known, _)| known));
+    let message = || format!("unknown unit `{}`; the units are {known}", name.value());
     found.ok_or_else(|| Error::new(name.span(), message()))
 }
 

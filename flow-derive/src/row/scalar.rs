@@ -52,14 +52,10 @@ pub(super) fn unit_enum(input: &DerivedType<'_>, variants: &[EnumVariant]) -> To
         },
         load_bounds: Vec::new(),
     };
-    let how = quote!(__flow::As<__K>);
+    let (how, params) = (quote!(__flow::As<__K>), [quote!(__K: __flow::Textual)]);
     conversion.expand(&Stored {
-        value_header: input.generics.header(
-            quote!(__flow::Value<#how>),
-            &[quote!(__K: __flow::Textual)],
-            &[],
-        ),
-        read_header: input.generics.read_header(how.clone(), &[quote!(__K: __flow::Textual)], &[]),
+        value_header: input.generics.header(quote!(__flow::Value<#how>), &params, &[]),
+        read_header: input.generics.read_header(how.clone(), &params, &[]),
         value: quote!(<&'static __flow::str as __flow::Value<#how>>),
         read: quote!(<&'__r __flow::str as __flow::Read<'__r, #how>>),
         how,

@@ -74,16 +74,13 @@ pub struct Arena(Bump);
 impl Arena {
     /// The fields of a row with these columns.
     pub fn fields<'a>(&'a self, columns: &'a [Column]) -> &'a [FieldInfo<'a>] {
-        self.0.alloc_slice_fill_iter(columns.iter().map(|column| FieldInfo::Column(self.column(column))))
-    }
-
-    /// The column, with its marks.
-    pub fn column<'a>(&'a self, column: &'a Column) -> ColumnInfo<'a> {
-        ColumnInfo {
-            has_default: column.has_default,
-            doc: column.doc.as_deref(),
-            ..ColumnInfo::new(&column.name, self.marked(&column.ty, column.text, column.unix_time))
-        }
+        self.0.alloc_slice_fill_iter(columns.iter().map(|column| {
+            FieldInfo::Column(ColumnInfo {
+                has_default: column.has_default,
+                doc: column.doc.as_deref(),
+                ..ColumnInfo::new(&column.name, self.marked(&column.ty, column.text, column.unix_time))
+            })
+        }))
     }
 
     /// The type.
@@ -113,17 +110,10 @@ impl Arena {
 }
 
 /// For messages: `type_v3` names, as in `optional<list<utf8>>`, cut off after some thousands of bytes.
-impl fmt::Display for TypeInfo<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut text = ConstText::new();
-        self.write_to(&mut text);
-        f.pad(text.as_str())
-    }
-}
-
-/// For messages: `type_v3` names, as in `optional<list<utf8>>`, cut off after some thousands of bytes.
 impl fmt::Display for ColumnType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Arena::default().ty(self).fmt(f)
+        let mut text = ConstText::new();
+        Arena::default().ty(self).write_to(&mut text);
+        f.pad(text.as_str())
     }
 }

@@ -97,7 +97,6 @@ pub fn cannot_own(info: &RowInfo<'_>) -> RowError {
 }
 
 /// [`FlowRow::Builder`].
-#[derive(Debug)]
 pub struct RowBuilder<B> {
     columns: B,
     len: usize,
@@ -153,7 +152,6 @@ impl<B: Builder> RowBuilder<B> {
 }
 
 /// The columns of a row or of a nested struct, in the stored form.
-#[derive(Debug)]
 pub struct Members<'a>(&'a StructArray);
 
 impl<'a> Members<'a> {
@@ -182,7 +180,6 @@ impl<'a> Members<'a> {
 }
 
 /// Finishes the builders of a struct's fields, in order.
-#[derive(Debug)]
 #[must_use]
 pub struct Assembly<'a> {
     shape: ArrayShape<'a>,
@@ -215,12 +212,8 @@ impl<'a> Assembly<'a> {
     /// The struct.
     #[must_use]
     pub fn finish(self) -> ArrayRef {
-        let array = StructArray::try_new_with_length(
-            self.fields.clone(),
-            self.columns,
-            self.shape.nulls,
-            self.shape.len,
-        );
+        let Self { shape, fields, columns } = self;
+        let array = StructArray::try_new_with_length(fields.clone(), columns, shape.nulls, shape.len);
         Arc::new(array.expect("each builder has one value a row"))
     }
 }

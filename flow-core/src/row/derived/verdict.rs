@@ -6,12 +6,11 @@
 use std::marker::PhantomData;
 
 use super::{FlowRow, Read, RowError, Value};
-use crate::const_text::{ConstText, same};
+use crate::const_text::ConstText;
 use crate::event_time::EventTimeInfo;
 use crate::schema::{Columns, FieldInfo, TypeInfo};
 
 /// Answers questions about `T`. An inherent constant, where it applies, hides the one of [`Otherwise`].
-#[derive(Debug)]
 pub struct Probe<T: ?Sized, How = ()>(PhantomData<How>, PhantomData<T>);
 
 impl<T: Value<How>, How> Probe<T, How> {
@@ -39,7 +38,6 @@ pub trait Otherwise {
 impl<T: ?Sized, How> Otherwise for Probe<T, How> {}
 
 /// A probe's answer, as a type.
-#[derive(Debug)]
 pub struct Verdict<const FITS: bool>;
 
 /// Chooses between `How` and [`Invalid`].
@@ -57,7 +55,6 @@ impl<How> Select<How> for Verdict<false> {
 }
 
 /// The way to keep a field that has a compile error. It fits every type.
-#[derive(Debug)]
 pub struct Invalid;
 
 impl Invalid {
@@ -118,16 +115,10 @@ pub const fn check_field(
 pub const fn check_names(flattened: &[FieldInfo<'_>], others: &[FieldInfo<'_>]) {
     let mut columns = Columns::new(flattened);
     while let Some(column) = columns.next_column() {
-        let mut others = Columns::new(others);
-        while let Some(other) = others.next_column() {
-            if same(column.name, other.name) {
-                let mut text = ConstText::new();
-                text.push_all(&["this brings in a second column named `", column.name, "`\n"]);
-                refuse(
-                    false,
-                    text.push("give one of them another name with `#[flow(rename = \"…\")]`").as_str(),
-                );
-            }
+        if Columns::new(others).named(column.name).is_some() {
+            let mut text = ConstText::new();
+            text.push_all(&["this brings in a second column named `", column.name, "`\n"]);
+            refuse(false, text.push("give one of them another name with `#[flow(rename = \"…\")]`").as_str());
         }
     }
 }

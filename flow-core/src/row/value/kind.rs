@@ -5,7 +5,6 @@ use arrow::datatypes::{self as types, ArrowPrimitiveType};
 use crate::schema::SimpleType;
 
 /// What a Rust type is when nothing else is said.
-#[derive(Debug)]
 pub enum Natural {}
 
 /// A column type whose values are whole numbers.
@@ -27,7 +26,6 @@ pub trait Whole {
 macro_rules! kinds {
     ($($kind:ident $(: $arrow:ident)?,)*) => {$(
         #[doc = concat!("[`SimpleType::", stringify!($kind), "`]")]
-        #[derive(Debug)]
         pub enum $kind {}
 
         $(impl Whole for $kind {

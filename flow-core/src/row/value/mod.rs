@@ -127,7 +127,6 @@ pub trait Builder: Send + 'static {
 }
 
 /// What a builder's owner knows of the array that it wants.
-#[derive(Debug)]
 pub struct ArrayShape<'a> {
     pub(super) data_type: &'a DataType,
     pub(super) len: usize,
@@ -155,7 +154,6 @@ impl ArrayShape<'_> {
 }
 
 /// Keeps a value as the column type `K`; `Option`s, lists and newtypes hand this on to what they hold.
-#[derive(Debug)]
 pub struct As<K>(PhantomData<K>);
 
 /// Any value but a `u8`, since a `Vec` of those is a string rather than a list.

@@ -15,7 +15,6 @@ use crate::schema::{SimpleType, TypeInfo};
 use crate::yson;
 
 /// Keeps a whole value as YSON. The column is always nullable, since `#` is YSON's own null.
-#[derive(Debug)]
 pub enum AsYson {}
 
 impl<T: Serialize + DeserializeOwned> Value<AsYson> for T {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, UInt64Array};
 use arrow::compute::cast;
-use arrow::datatypes::{self, DataType, Int64Type, UInt64Type};
+use arrow::datatypes::{self, DataType, UInt64Type};
 
 use super::parse::{BinaryOperator, Term};
 use super::{KeyColumn, KeySchema, hash};
@@ -67,10 +67,8 @@ impl KeyEvaluator<'_> {
                 ("farm_hash", _) => {
                     let fingerprints: Vec<_> =
                         arguments.iter().map(|term| self.fingerprints(term)).collect::<Result<_, _>>()?;
-                    Integers {
-                        bits: UInt64Array::from_iter_values(hash::farm_hash(rows, &fingerprints)),
-                        signed: false,
-                    }
+                    let bits = UInt64Array::from_iter_values(hash::farm_hash(rows, &fingerprints));
+                    Integers { bits, signed: false }
                 }
                 ("int64" | "uint64", [term]) => Integers { signed: name == "int64", ..self.integers(term)? },
                 _ => return Err(format!("only a cluster has the function `{name}`")),
@@ -84,10 +82,8 @@ impl KeyEvaluator<'_> {
                     }
                     _ => Ok(None),
                 };
-                Integers {
-                    bits: left.bits.iter().zip(&right.bits).map(row).collect::<Result<_, _>>()?,
-                    signed,
-                }
+                let bits = left.bits.iter().zip(&right.bits).map(row).collect::<Result<_, _>>()?;
+                Integers { bits, signed }
             }
         })
     }
@@ -104,7 +100,7 @@ impl KeyEvaluator<'_> {
             return Err(format!("`{name}` holds {ty}, not integers"));
         }
         let wide = cast(array, &DataType::Int64).map_err(|error| error.to_string())?;
-        let wide: &Int64Array = wide.as_primitive::<Int64Type>();
+        let wide: &Int64Array = wide.as_primitive();
         let scale = simple.map_or(1, SimpleType::arrow_scale);
         Ok(Integers { bits: wide.unary(|value| value.div_euclid(scale).cast_unsigned()), signed })
     }

@@ -115,11 +115,7 @@ impl EventTimeInfo<'_> {
             return Ok(counts.values().iter().map(|&count| time(count)).collect());
         }
         let counts = cast(column, &DataType::Int64).map_err(|error| refuse(&error))?;
-        Ok(counts
-            .as_primitive::<Int64Type>()
-            .values()
-            .iter()
-            .map(|&count| time(count.max(0) as u64))
-            .collect())
+        let counts = counts.as_primitive::<Int64Type>();
+        Ok(counts.values().iter().map(|&count| time(count.max(0) as u64)).collect())
     }
 }

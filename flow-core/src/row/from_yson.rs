@@ -32,10 +32,8 @@ pub fn cells_from_yson(cells: &[&Node], column: &Column) -> Result<ArrayRef, Row
 /// As for [`cells_from_yson`].
 pub fn rows_from_yson(rows: &[&Node], columns: &[Column]) -> Result<RecordBatch, RowError> {
     let array = |column: &Column| {
-        cells_from_yson(
-            &Vec::from_iter(rows.iter().map(|row| row.get(&column.name).unwrap_or(&ENTITY))),
-            column,
-        )
+        let cells = Vec::from_iter(rows.iter().map(|row| row.get(&column.name).unwrap_or(&ENTITY)));
+        cells_from_yson(&cells, column)
     };
     let fields = Vec::from_iter(columns.iter().map(Column::to_stored_field));
     batch_of(fields, columns.iter().map(array).collect::<Result<_, _>>()?, rows.len()).map_err(RowError::new)
@@ -144,16 +142,7 @@ fn decimal(bytes: &[u8], precision: u8) -> Option<i256> {
 
 fn dicts(cells: &YsonCells<'_>, entry: &FieldRef, nulls: Option<NullBuffer>) -> Result<ArrayRef, RowError> {
     let DataType::Struct(parts) = entry.data_type() else { unreachable!("a map's entry is a struct") };
-    let dicts: Vec<Vec<(Node, &Node)>> = each(cells, "a list of pairs of key and value", |node| match &node
-        .value
-    {
-        Value::Map(map) => {
-            Some(map.entries.iter().map(|entry| (entry.key[..].into(), &entry.node)).collect())
-        }
-        _ => (node.as_list()?.iter())
-            .map(|pair| if let [key, value] = pair.as_list()? { Some((key.clone(), value)) } else { None })
-            .collect(),
-    })?;
+    let dicts = each(cells, "a list of pairs of key and value", pairs)?;
     let offsets = offsets(dicts.iter().map(Vec::len))?;
     let (keys, values): (Vec<_>, Vec<_>) =
         dicts.iter().flatten().map(|(key, value)| (Some(key), Some(*value))).unzip();
@@ -162,6 +151,14 @@ fn dicts(cells: &YsonCells<'_>, entry: &FieldRef, nulls: Option<NullBuffer>) -> 
     let columns = columns.map_err(|error| error.in_items(&offsets))?;
     let entries = StructArray::try_new(parts.clone(), columns, None).map_err(RowError::new)?;
     Ok(Arc::new(MapArray::try_new(Arc::clone(entry), offsets, entries, nulls, false).map_err(RowError::new)?))
+}
+
+fn pairs(dict: &Node) -> Option<Vec<(Node, &Node)>> {
+    if let Some(map) = dict.as_map() {
+        return Some(map.entries.iter().map(|entry| (entry.key[..].into(), &entry.node)).collect());
+    }
+    let pair = |pair| if let [key, value] = Node::as_list(pair)? { Some((key.clone(), value)) } else { None };
+    dict.as_list()?.iter().map(pair).collect()
 }
 
 fn structs(

@@ -26,8 +26,8 @@ impl<T: KeyPart> KeyPart for Option<T> {
     type Of<'a> = Option<T::Of<'a>>;
 }
 
-const fn positional<'a>(type_name: &'a str, fields: &'a [FieldInfo<'a>]) -> RowInfo<'a> {
-    RowInfo { positional: true, ..RowInfo::new(type_name, "", fields) }
+const fn positional<'a>(fields: &'a [FieldInfo<'a>]) -> RowInfo<'a> {
+    RowInfo { positional: true, ..RowInfo::new("the key", "", fields) }
 }
 
 macro_rules! tuples {
@@ -38,7 +38,7 @@ macro_rules! tuples {
             type Reader = ($($T::Reader,)*);
             type Builder = RowBuilder<($($T::Builder,)*)>;
             const INFO: Option<&'static RowInfo<'static>> =
-                Some(&positional("the key", &[$(FieldInfo::Column(ColumnInfo::new(stringify!($index), $T::TYPE))),*]));
+                Some(&positional(&[$(FieldInfo::Column(ColumnInfo::new(stringify!($index), $T::TYPE))),*]));
 
             fn reader(batch: &RecordBatch) -> Result<Self::Reader, RowError> {
                 row_reader(batch, const { Self::INFO.unwrap() })
@@ -86,7 +86,7 @@ impl Payload for () {
     type Reader = ();
     /// The number of rows.
     type Builder = usize;
-    const INFO: Option<&'static RowInfo<'static>> = Some(&positional("the key", &[]));
+    const INFO: Option<&'static RowInfo<'static>> = Some(&positional(&[]));
 
     fn reader(_: &RecordBatch) -> Result<(), RowError> {
         Ok(())
@@ -183,23 +183,8 @@ macro_rules! owned_scalars {
     )*};
 }
 
-owned_scalars!(
-    i8,
-    i16,
-    i32,
-    i64,
-    isize,
-    u8,
-    u16,
-    u32,
-    u64,
-    usize,
-    bool,
-    String,
-    Vec<u8>,
-    UnixTime,
-    Timestamp
-);
+owned_scalars!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
+owned_scalars!(bool, String, Vec<u8>, UnixTime, Timestamp);
 #[cfg(feature = "uuid")]
 owned_scalars!(uuid::Uuid);
 scalar_key!(@part &str, 'r => &'r str);

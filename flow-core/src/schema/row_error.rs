@@ -8,7 +8,7 @@ use super::SimpleType;
 #[derive(Clone, Debug)]
 pub struct RowError(Box<RowErrorDetails>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 struct RowErrorDetails {
     row: Option<usize>,
     /// The column, then the members inside it.
@@ -43,12 +43,7 @@ impl RowError {
     #[cold]
     #[doc(hidden)]
     pub fn new(reason: impl fmt::Display) -> Self {
-        Self(Box::new(RowErrorDetails {
-            row: None,
-            path: Vec::new(),
-            reason: reason.to_string(),
-            others: Vec::new(),
-        }))
+        Self(Box::new(RowErrorDetails { reason: reason.to_string(), ..RowErrorDetails::default() }))
     }
 
     #[cold]

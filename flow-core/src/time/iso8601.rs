@@ -25,8 +25,7 @@ pub enum ParseTimeError {
 /// `UTC`, `+03`, `+0300`, `+03:00`); the compact `20240301T123000Z`; and long years with a sign. A time
 /// with no zone is UTC. A bare number is never a date.
 pub fn parse_iso8601(text: &[u8]) -> Result<i64, ParseTimeError> {
-    let mut scanner = Scanner(text);
-    match scanner.date_time() {
+    match Scanner(text).date_time() {
         Err(ParseTimeError::Syntax) if starts_with_day_or_month(text) => Err(ParseTimeError::DayOrMonth),
         result => result,
     }

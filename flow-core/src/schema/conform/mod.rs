@@ -134,7 +134,9 @@ impl Rules {
         let converted = match (SimpleType::of_field(to), to.data_type()) {
             (Some(S::Uint64), _) if is_unix_time(to) => time::unix_times(array),
             (Some(S::Bool), _) => (array.data_type() == &DataType::Boolean).then(|| Ok(Arc::clone(array))),
-            (Some(simple @ (S::Float | S::Double)), _) => number::floats(array, simple),
+            (Some(simple @ (S::Float | S::Double)), _) => {
+                array.data_type().is_numeric().then(|| number::floats(array, simple))
+            }
             (Some(simple @ (S::String | S::Utf8 | S::Json | S::Yson | S::Uuid)), data_type) => {
                 bytes::strings(array, simple, data_type)
             }

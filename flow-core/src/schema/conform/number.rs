@@ -103,28 +103,22 @@ pub(super) fn floored(array: &ArrayRef) -> Result<ArrayRef, RowError> {
 }
 
 /// A double is rounded to a float, as a decimal fraction is to either. An integer must be kept exactly.
-pub(super) fn floats(array: &ArrayRef, simple: SimpleType) -> Converted {
-    if !array.data_type().is_numeric() {
-        return None;
-    }
+pub(super) fn floats(array: &ArrayRef, simple: SimpleType) -> Result<ArrayRef, RowError> {
     let narrow = simple == SimpleType::Float;
-    let convert = || {
-        if array.data_type().is_integer() {
-            let check = |value: i128| match if narrow { value as f32 as i128 } else { value as f64 as i128 } {
-                kept if kept == value => Ok(()),
-                _ => Err(RowError::expected(simple.name(), format_args!("{value}, which it would round"))),
-            };
-            whole_numbers(array, simple.name(), &check).transpose()?;
-        }
-        let wide = cast(array, &DataType::Float64)?;
-        if !narrow {
-            return Ok(wide);
-        }
-        let doubles: &Float64Array = wide.as_primitive();
-        let values = each_value(array, |row| arrays::narrow_float(doubles.value(row)))?;
-        Ok(Arc::new(Float32Array::new(values.into(), array.nulls().cloned())) as ArrayRef)
-    };
-    Some(convert())
+    if array.data_type().is_integer() {
+        let check = |value: i128| match if narrow { value as f32 as i128 } else { value as f64 as i128 } {
+            kept if kept == value => Ok(()),
+            _ => Err(RowError::expected(simple.name(), format_args!("{value}, which it would round"))),
+        };
+        whole_numbers(array, simple.name(), &check).transpose()?;
+    }
+    let wide = cast(array, &DataType::Float64)?;
+    if !narrow {
+        return Ok(wide);
+    }
+    let doubles: &Float64Array = wide.as_primitive();
+    let values = each_value(array, |row| arrays::narrow_float(doubles.value(row)))?;
+    Ok(Arc::new(Float32Array::new(values.into(), array.nulls().cloned())))
 }
 
 pub(super) fn decimals(array: &ArrayRef, to: &DataType) -> Converted {

@@ -36,9 +36,6 @@ impl ParquetEncoder {
         if schema.fields().is_empty() {
             return Err("the rows have no columns".to_owned());
         }
-        if let Some(field) = schema.fields().iter().find(|field| has_union(field.data_type())) {
-            return Err(format!("column `{}` holds a variant", field.name()));
-        }
         // Coercion gives the parts of lists and maps the names that Parquet's specification asks for.
         let converted = ArrowSchemaConverter::new().with_coerce_types(true).convert(&schema);
         let root = converted.map_err(|error| error.to_string())?.root_schema_ptr();
@@ -135,15 +132,6 @@ fn is_worth_compressing(sample: &[&[u8]]) -> bool {
 fn sample_rows(rows: usize) -> impl Iterator<Item = usize> {
     let stride = rows.div_ceil(RUNS).max(RUNS);
     (0..rows).step_by(stride).flat_map(move |start| start..rows.min(start + RUNS))
-}
-
-fn has_union(ty: &DataType) -> bool {
-    match ty {
-        DataType::Union(..) => true,
-        DataType::List(item) | DataType::Map(item, _) => has_union(item.data_type()),
-        DataType::Struct(fields) => fields.iter().any(|field| has_union(field.data_type())),
-        _ => false,
-    }
 }
 
 pub(crate) fn append<W: Write + Send>(writer: &mut SerializedFileWriter<W>, group: RowGroup) -> Result<()> {

@@ -55,12 +55,11 @@ pub(super) struct Strings<'a> {
 
 impl<'a> Strings<'a> {
     fn of(array: &'a dyn Array) -> Option<Self> {
-        match (array.as_string_opt::<i32>(), array.as_binary_opt::<i32>()) {
-            (Some(text), _) => Some(Self { offsets: text.value_offsets(), bytes: text.value_data() }),
-            (_, bytes) => {
-                bytes.map(|bytes| Self { offsets: bytes.value_offsets(), bytes: bytes.value_data() })
-            }
+        if let Some(text) = array.as_string_opt::<i32>() {
+            return Some(Self { offsets: text.value_offsets(), bytes: text.value_data() });
         }
+        let bytes = array.as_binary_opt::<i32>()?;
+        Some(Self { offsets: bytes.value_offsets(), bytes: bytes.value_data() })
     }
 
     #[inline]
@@ -103,13 +102,9 @@ impl<'a> Cells<'a> {
     }
 
     fn new(plan: &'a ColumnPlan, array: &'a ArrayRef, parent: Option<&NullBuffer>) -> Result<Self, String> {
-        let name = plan.field.name();
-        if !array.data_type().equals_datatype(plan.field.data_type()) {
-            return Err(format!(
-                "column `{name}`: expected {}, found {}",
-                plan.field.data_type(),
-                array.data_type()
-            ));
+        let (name, expected) = (plan.field.name(), plan.field.data_type());
+        if !array.data_type().equals_datatype(expected) {
+            return Err(format!("column `{name}`: expected {expected}, found {}", array.data_type()));
         }
         let nulls = NullBuffer::union(array.logical_nulls().as_ref(), parent);
         let strings = || Strings::of(array).expect("the type was checked");

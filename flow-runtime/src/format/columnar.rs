@@ -60,22 +60,18 @@ impl TableLayout {
     /// A row of any batch as a JSON object of texts, for the record of a reject.
     pub(crate) fn show(batch: &RecordBatch, row: usize) -> Vec<u8> {
         let mut out = Vec::new();
-        write_joined(
-            *b"{}",
-            batch.schema_ref().fields().iter().zip(batch.columns()),
-            &mut out,
-            |(field, column), out| {
-                write_string(field.name().as_bytes(), out);
-                out.push(b':');
-                // Named time zones cannot be printed, but the count of ticks can.
-                let text = array_value_to_string(column, row)
-                    .or_else(|_| array_value_to_string(&cast(&column.slice(row, 1), &DataType::Int64)?, 0));
-                match text {
-                    Ok(text) if column.is_valid(row) => write_string(text.as_bytes(), out),
-                    _ => out.extend_from_slice(b"null"),
-                }
-            },
-        );
+        let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+        write_joined(*b"{}", columns, &mut out, |(field, column), out| {
+            write_string(field.name().as_bytes(), out);
+            out.push(b':');
+            // Named time zones cannot be printed, but the count of ticks can.
+            let text = array_value_to_string(column, row)
+                .or_else(|_| array_value_to_string(&cast(&column.slice(row, 1), &DataType::Int64)?, 0));
+            match text {
+                Ok(text) if column.is_valid(row) => write_string(text.as_bytes(), out),
+                _ => out.extend_from_slice(b"null"),
+            }
+        });
         out
     }
 

@@ -9,7 +9,7 @@ use flow_core::schema::Schema;
 use parquet::file::writer::SerializedFileWriter;
 
 #[cfg(feature = "avro")]
-use super::avro::container::ContainerEncoder;
+use super::avro::{AvroEncoder, container};
 use super::cells::likely_size;
 use super::kind::{Compression, FileKind, Format};
 use super::open_printer;
@@ -23,7 +23,7 @@ pub(crate) enum FormatEncoder {
     ArrowFile(SchemaRef),
     ArrowStream(SchemaRef),
     #[cfg(feature = "avro")]
-    Avro(ContainerEncoder),
+    Avro(AvroEncoder),
 }
 
 pub(crate) enum EncodedChunk {
@@ -57,7 +57,7 @@ impl FormatEncoder {
             Format::ArrowFile => Ok(Self::ArrowFile(schema.to_stored_arrow())),
             Format::ArrowStream => Ok(Self::ArrowStream(schema.to_stored_arrow())),
             #[cfg(feature = "avro")]
-            Format::Avro => ContainerEncoder::new(schema).map(Self::Avro),
+            Format::Avro => AvroEncoder::new(schema).map(Self::Avro),
             #[cfg(not(feature = "avro"))]
             Format::Avro => Err(super::WITHOUT_AVRO.to_owned()),
         }
@@ -72,7 +72,7 @@ impl FormatEncoder {
             }
             #[cfg(feature = "avro")]
             Self::Avro(encoder) => {
-                out.write_all(&encoder.header())?;
+                out.write_all(&container::header(encoder))?;
                 FormatWriter::Bytes(out)
             }
             Self::Parquet(encoder) => FormatWriter::Parquet(Box::new(encoder.writer(out).map_err(into_io)?)),
@@ -95,7 +95,7 @@ impl FormatEncoder {
                 EncodedChunk::Bytes(compress(text, *compression)?)
             }
             #[cfg(feature = "avro")]
-            Self::Avro(encoder) => EncodedChunk::Bytes(encoder.block(batches)?),
+            Self::Avro(encoder) => EncodedChunk::Bytes(container::block(encoder, batches)?),
             Self::Parquet(encoder) => EncodedChunk::RowGroup(encoder.encode(batches).map_err(into_io)?),
             Self::ArrowFile(_) | Self::ArrowStream(_) => EncodedChunk::Batches(batches.to_vec()),
         })

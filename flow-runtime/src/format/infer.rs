@@ -14,39 +14,31 @@ use super::token::{Form, Token, quoted};
 /// The records that start within this many bytes decide.
 pub(super) const SAMPLE: usize = 64 << 10;
 
-pub(super) struct SchemaInference {
-    /// The type that holds any value.
+/// Each value is given as its key and the plain types that hold it, best first. A null has `None`, and fits them all.
+/// `any` is the type that holds any value.
+pub(super) fn infer_schema(
+    values: impl Iterator<Item = (impl AsRef<[u8]>, Option<Vec<ColumnType>>)>,
     any: ColumnType,
-    /// Each column's name, and the types that hold all its values, best first. It has none while it is all nulls.
-    columns: Vec<(String, Option<Vec<ColumnType>>)>,
-    positions: HashMap<Vec<u8>, usize>,
-}
-
-impl SchemaInference {
-    pub(super) fn new(any: ColumnType) -> Self {
-        Self { any, columns: Vec::new(), positions: HashMap::default() }
-    }
-
-    /// `types` are the plain types that hold the value. A null fits any.
-    pub(super) fn note(&mut self, key: &[u8], types: Option<Vec<ColumnType>>) {
-        let position = *self.positions.entry(key.to_owned()).or_insert(self.columns.len());
-        if position == self.columns.len() {
-            self.columns.push((String::from_utf8_lossy(key).into_owned(), None));
+) -> Schema {
+    // Each column's name, and the types that hold all its values. It has none while it is all nulls.
+    let mut columns: Vec<(String, Option<Vec<ColumnType>>)> = Vec::new();
+    let mut positions = HashMap::default();
+    for (key, types) in values {
+        let position = *positions.entry(key.as_ref().to_owned()).or_insert(columns.len());
+        if position == columns.len() {
+            columns.push((String::from_utf8_lossy(key.as_ref()).into_owned(), None));
         }
-        match (&mut self.columns[position].1, types) {
+        match (&mut columns[position].1, types) {
             (Some(known), Some(types)) => known.retain(|ty| types.contains(ty)),
             (known @ None, types) => *known = types,
             (Some(_), None) => {}
         }
     }
-
-    pub(super) fn into_schema(self) -> Schema {
-        let column = |(name, types): (String, Option<Vec<ColumnType>>)| {
-            let best = types.into_iter().flatten().next().unwrap_or_else(|| self.any.clone());
-            Column::new(name, ColumnType::Optional(Box::new(best)))
-        };
-        Schema::new(self.columns.into_iter().map(column).collect())
-    }
+    let columns = columns.into_iter().map(|(name, types)| {
+        let best = types.into_iter().flatten().next().unwrap_or_else(|| any.clone());
+        Column::new(name, ColumnType::Optional(Box::new(best)))
+    });
+    Schema::new(columns.collect())
 }
 
 pub(super) fn integer_types(value: i128) -> Vec<ColumnType> {

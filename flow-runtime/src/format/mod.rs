@@ -85,7 +85,7 @@ pub(crate) fn open_printer(
         TextFormat::Csv => Box::new(csv::print::CsvPrinter::new(schema, b',', options)?),
         TextFormat::Tsv => Box::new(csv::print::CsvPrinter::new(schema, b'\t', options)?),
         TextFormat::Json => Box::new(json::print::JsonPrinter::new(schema)),
-        TextFormat::Yson => Box::new(yson::YsonPrinter::new(schema)),
+        TextFormat::Yson => Box::new(yson::YsonPrinter(schema.clone())),
         TextFormat::Lines => Box::new(lines::LinePrinter::new(schema)?),
     })
 }

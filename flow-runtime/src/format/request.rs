@@ -1,6 +1,5 @@
 //! The columns that are asked for, and where a file has them.
 
-use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex};
 
 use flow_core::schema::{Column, ColumnType, Schema};
@@ -8,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::options::TextOptions;
 use super::token::{Form, Token, listed, quoted};
+use crate::system::lock;
 
 #[derive(Clone)]
 pub(crate) struct ReadRequest {
@@ -51,7 +51,7 @@ impl ReadRequest {
     }
 
     pub(crate) fn found_columns(&self) -> Option<Schema> {
-        self.found.lock().ok()?.clone()
+        lock(&self.found).clone()
     }
 
     /// The schema that was asked for, or else the file's own and the constants.
@@ -66,11 +66,10 @@ impl ReadRequest {
             }
         }
         check_width(schema.columns.len())?;
-        if let Ok(mut found) = self.found.lock() {
-            let found = found.get_or_insert_default();
-            let known: HashSet<_> = found.columns.iter().map(|column| column.name.clone()).collect();
-            found.columns.extend(schema.columns.iter().filter(|it| !known.contains(&it.name)).cloned());
-        }
+        let mut found = lock(&self.found);
+        let found = found.get_or_insert_default();
+        let known: HashSet<_> = found.columns.iter().map(|column| column.name.clone()).collect();
+        found.columns.extend(schema.columns.iter().filter(|it| !known.contains(&it.name)).cloned());
         Ok(schema)
     }
 
@@ -168,22 +167,18 @@ impl ColumnIndex {
         let mut all = Self { exact: HashMap::default(), loose: HashMap::default() };
         for (column, name) in names.enumerate() {
             all.exact.insert(name.into(), column);
-            match all.loose.entry(loosened(name.as_bytes())) {
-                Entry::Occupied(mut taken) => *taken.get_mut() = None,
-                Entry::Vacant(free) if !free.key().is_empty() => drop(free.insert(Some(column))),
-                Entry::Vacant(_) => {}
-            }
+            all.loose.entry(loosened(name.as_bytes())).and_modify(|it| *it = None).or_insert(Some(column));
         }
+        // Names that are nothing but spacing do not resemble each other.
+        all.loose.remove("");
         all
     }
 
     pub(super) fn find(&self, name: &[u8]) -> Option<ColumnMatch> {
-        match self.exact.get(name) {
-            Some(&column) => Some(ColumnMatch { column, exact: true }),
-            None => {
-                self.loose.get(&loosened(name)).copied()?.map(|column| ColumnMatch { column, exact: false })
-            }
+        if let Some(&column) = self.exact.get(name) {
+            return Some(ColumnMatch { column, exact: true });
         }
+        self.loose.get(&loosened(name)).copied()?.map(|column| ColumnMatch { column, exact: false })
     }
 }
 

@@ -12,7 +12,7 @@ use flow_core::yson::{self, Entry, Map, Node, Value};
 use super::bad_rows::{ConvertedRows, convert_rows};
 use super::decode;
 use super::decode::number::{is_usual_time, unix_time};
-use super::infer::{SAMPLE, SchemaInference, integer_types, unknown_key, unlike_first_rows};
+use super::infer::{SAMPLE, infer_schema, integer_types, unknown_key, unlike_first_rows};
 use super::keys::KeyBinder;
 use super::plan::{ColumnPlan, Shape};
 use super::records::add_bad_records;
@@ -42,11 +42,8 @@ pub(super) fn open(head: TextStart<'_>, wanted: &ReadRequest) -> Result<Option<O
     let rows: Vec<_> =
         sample.iter().filter_map(|record| parse_row(&head.bytes[record.clone()]).ok()?).collect();
     let schema = wanted.schema_or(|| {
-        let mut guess = SchemaInference::new(ColumnType::Yson);
-        for entry in rows.iter().flat_map(|row| &row.entries) {
-            guess.note(&entry.key, types_of(&entry.node));
-        }
-        Ok(guess.into_schema())
+        let entries = rows.iter().flat_map(|row| &row.entries);
+        Ok(infer_schema(entries.map(|entry| (&entry.key, types_of(&entry.node))), ColumnType::Yson))
     })?;
     let mut names = KeyBinder::new(schema.columns.iter().map(|it| it.name.as_str()), wanted.schema.is_none());
     rows.iter().for_each(|row| names.note_row(row.entries.iter().map(|entry| &entry.key[..])));
@@ -64,7 +61,7 @@ pub(super) fn open(head: TextStart<'_>, wanted: &ReadRequest) -> Result<Option<O
     Ok(Some((Arc::new(syntax), 0)))
 }
 
-/// The plain types that hold a value, as [`SchemaInference::note`] takes them.
+/// The plain types that hold a value, as [`infer_schema`] takes them.
 fn types_of(node: &Node) -> Option<Vec<ColumnType>> {
     Some(match node.value {
         _ if !node.attributes.is_empty() => Vec::new(),
@@ -310,13 +307,7 @@ impl Syntax for YsonSyntax {
     }
 }
 
-pub(super) struct YsonPrinter(Schema);
-
-impl YsonPrinter {
-    pub(super) fn new(schema: &Schema) -> Self {
-        Self(schema.clone())
-    }
-}
+pub(super) struct YsonPrinter(pub Schema);
 
 impl Printer for YsonPrinter {
     fn print(&self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<(), String> {

@@ -8,7 +8,6 @@ use arrow_avro::compression::{CODEC_METADATA_KEY, CompressionCodec};
 use arrow_avro::errors::AvroError;
 use arrow_avro::reader::{HeaderInfo, read_header_info};
 use arrow_avro::schema::SCHEMA_METADATA_KEY;
-use flow_core::schema::Schema;
 
 use super::encode::AvroEncoder;
 use super::schema::WriterSchema;
@@ -124,11 +123,8 @@ impl AvroTable {
         if count > values.len().max(BATCH_ROWS) as u64 || (count == 0 && !values.is_empty()) {
             return Err(io::Error::other("it does not have as many rows as it says"));
         }
-        Ok(Some(UnpackedBlock {
-            values,
-            count: count as usize,
-            skipped: std::mem::take(&mut self.to_skip) as usize,
-        }))
+        let skipped = std::mem::take(&mut self.to_skip) as usize;
+        Ok(Some(UnpackedBlock { values, count: count as usize, skipped }))
     }
 }
 
@@ -215,34 +211,26 @@ fn write_length(length: usize, out: &mut Vec<u8>) {
     out.push(value as u8);
 }
 
-/// Writes blocks with `deflate`, the one codec that every reader must have.
-pub(crate) struct ContainerEncoder(AvroEncoder);
-
-impl ContainerEncoder {
-    pub(crate) fn new(schema: &Schema) -> Result<Self, String> {
-        AvroEncoder::new(schema).map(Self)
+/// What a file starts with. It names `deflate`, the one codec that every reader must have.
+pub(crate) fn header(encoder: &AvroEncoder) -> Vec<u8> {
+    let mut out = MAGIC.to_vec();
+    let metadata = [[SCHEMA_METADATA_KEY, encoder.schema()], [CODEC_METADATA_KEY, "deflate"]];
+    write_length(metadata.len(), &mut out);
+    for text in metadata.as_flattened() {
+        write_length(text.len(), &mut out);
+        out.extend_from_slice(text.as_bytes());
     }
+    write_length(0, &mut out);
+    [&out, &SYNC[..]].concat()
+}
 
-    pub(crate) fn header(&self) -> Vec<u8> {
-        let mut out = MAGIC.to_vec();
-        let metadata = [[SCHEMA_METADATA_KEY, self.0.schema()], [CODEC_METADATA_KEY, "deflate"]];
-        write_length(metadata.len(), &mut out);
-        for text in metadata.as_flattened() {
-            write_length(text.len(), &mut out);
-            out.extend_from_slice(text.as_bytes());
-        }
-        write_length(0, &mut out);
-        [&out, &SYNC[..]].concat()
+pub(crate) fn block(encoder: &AvroEncoder, batches: &[RecordBatch]) -> io::Result<Vec<u8>> {
+    let mut packer = flate2::write::DeflateEncoder::new(Vec::new(), flate2::Compression::new(3));
+    for batch in batches {
+        packer.write_all(encoder.encode(batch).map_err(io::Error::other)?.bytes())?;
     }
-
-    pub(crate) fn block(&self, batches: &[RecordBatch]) -> io::Result<Vec<u8>> {
-        let mut packer = flate2::write::DeflateEncoder::new(Vec::new(), flate2::Compression::new(3));
-        for batch in batches {
-            packer.write_all(self.0.encode(batch).map_err(io::Error::other)?.bytes())?;
-        }
-        let (packed, mut out) = (packer.finish()?, Vec::new());
-        write_length(batches.iter().map(RecordBatch::num_rows).sum(), &mut out);
-        write_length(packed.len(), &mut out);
-        Ok([&out, &packed, &SYNC[..]].concat())
-    }
+    let (packed, mut out) = (packer.finish()?, Vec::new());
+    write_length(batches.iter().map(RecordBatch::num_rows).sum(), &mut out);
+    write_length(packed.len(), &mut out);
+    Ok([&out, &packed, &SYNC[..]].concat())
 }

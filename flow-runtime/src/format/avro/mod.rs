@@ -13,8 +13,9 @@ mod values;
 use arrow::array::RecordBatch;
 use arrow_avro::reader::Decoder;
 
+pub(crate) use self::encode::AvroEncoder;
 #[cfg(feature = "kafka")]
-pub(crate) use self::{encode::AvroEncoder, schema::WriterSchema, values::decode_values};
+pub(crate) use self::{schema::WriterSchema, values::decode_values};
 
 /// An attribute of a field whose name Avro does not allow. It holds the column's own name.
 const COLUMN_NAME: &str = "flow.name";

@@ -62,10 +62,7 @@ pub(super) fn find(
         let best = readings.into_iter().rev().max_by_key(|header| (matches(header), header.names.len()));
         let Some(header) = best else { break };
         check_width(header.names.len())?;
-        if names.is_none() {
-            return bind(header, wanted).map(Some);
-        }
-        if matches(&header) > 0 && bind_names(&header.names, wanted).is_ok() {
+        if names.is_none() || (matches(&header) > 0 && bind_names(&header.names, wanted).is_ok()) {
             return bind(header, wanted).map(Some);
         }
         let rank = |header: &Header| (matches(header), header.names.len() > 1);

@@ -41,16 +41,11 @@ impl ColumnDecoder<'_> {
         if let Ok(text) = StringArray::try_from_binary(bytes.clone()) {
             return Arc::new(text);
         }
+        let hint =
+            format!("it is not UTF-8; name the file's encoding, as in {} windows-1252", Setting::Encoding);
         let checked = bytes.iter().zip(tokens).enumerate().map(|(row, (value, token))| {
             Some(str::from_utf8(value?).unwrap_or_else(|_| {
-                self.note(
-                    row,
-                    token,
-                    &format!(
-                        "it is not UTF-8; name the file's encoding, as in {} windows-1252",
-                        Setting::Encoding
-                    ),
-                );
+                self.note(row, token, &hint);
                 ""
             }))
         });

@@ -15,7 +15,7 @@ use memchr::{memchr2, memrchr_iter};
 use self::object::ObjectReader;
 use self::sample::{is_settled, note_keys, parts_of};
 use self::scan::{JsonError, skip_spaces, unexpected, whole_value};
-use super::infer::{SAMPLE, SchemaInference, json_types};
+use super::infer::{SAMPLE, infer_schema, json_types};
 use super::keys::KeyBinder;
 use super::records::{RecordLayout, TokenBuffer};
 use super::request::ReadRequest;
@@ -56,11 +56,8 @@ impl JsonDecoder {
         let objects: Vec<_> =
             sample.filter(|text| text.starts_with(b"{") && whole_value(text).is_ok()).collect();
         let schema = wanted.schema_or(|| {
-            let mut guess = SchemaInference::new(ColumnType::Json);
-            for (key, value) in objects.iter().flat_map(|object| parts_of(object)) {
-                guess.note(&key, json_types(value));
-            }
-            Ok(guess.into_schema())
+            let values = objects.iter().flat_map(|object| parts_of(object));
+            Ok(infer_schema(values.map(|(key, value)| (key, json_types(value))), ColumnType::Json))
         })?;
         let mut table = RecordLayout::new(&schema, wanted);
         table.is_guessed = wanted.schema.is_none();

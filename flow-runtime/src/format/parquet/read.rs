@@ -43,9 +43,7 @@ pub(crate) fn open(file: RangeReader, wanted: &ReadRequest, skipped: u64) -> Res
         (start, _) if MAGIC.starts_with(start) => {
             return Ok(OpenedTable::Unfinished("the Parquet footer is missing; the file is incomplete"));
         }
-        _ => {
-            return Err("it is not Parquet; put its format before its name, as in csv:NAME".to_owned());
-        }
+        _ => return Err("it is not Parquet; put its format before its name, as in csv:NAME".to_owned()),
     }
     let metadata = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new());
     let metadata = with_plain_types(metadata.map_err(damaged)?);
@@ -56,13 +54,8 @@ pub(crate) fn open(file: RangeReader, wanted: &ReadRequest, skipped: u64) -> Res
         return Ok(OpenedTable::Empty);
     }
     let layout = Arc::new(layout?);
-    let schema = metadata.schema().project(&layout.projection).map_err(damaged)?;
-    let file = Arc::new(ParquetFile {
-        cursor: file,
-        metadata,
-        schema: Arc::new(schema),
-        layout: Arc::clone(&layout),
-    });
+    let schema = Arc::new(metadata.schema().project(&layout.projection).map_err(damaged)?);
+    let file = Arc::new(ParquetFile { cursor: file, metadata, schema, layout: Arc::clone(&layout) });
     if wanted.schema.is_none() && skipped == 0 {
         // Declaring a schema for the sake of the times would not help with an encrypted column.
         int96::check_no_nanoseconds(&file.cursor, &file.metadata)
@@ -147,11 +140,10 @@ impl ParquetTable {
     /// Fetches the next groups, as many as fit in the allowance. The system finds its own way through a larger one.
     fn fetch_ahead(&mut self) {
         let mut bytes = 0;
-        for (number, group) in
-            self.file.metadata.metadata().row_groups().iter().enumerate().skip(self.group + 1)
-        {
+        let groups = self.file.metadata.metadata().row_groups();
+        for (number, group) in groups.iter().enumerate().skip(self.group + 1).take(MAX_FETCHED_GROUPS) {
             bytes += self.file.extents(group).map(|it| it.end.saturating_sub(it.start)).sum::<u64>();
-            if bytes > FETCHED_AHEAD || number > self.group + MAX_FETCHED_GROUPS {
+            if bytes > FETCHED_AHEAD {
                 break;
             }
             if number >= self.unfetched {
@@ -184,12 +176,7 @@ impl ParquetTable {
         let columns = self.file.layout.projection.len();
         let per_group = columns.div_ceil(MAX_COLUMN_GROUPS).max(1);
         let column_groups = (0..columns).step_by(per_group).map(|start| {
-            Mutex::new(ColumnGroup {
-                columns: start..columns.min(start + per_group),
-                reader: None,
-                next: 0,
-                ready: HashMap::new(),
-            })
+            Mutex::new(ColumnGroup { columns: start..columns.min(start + per_group), ..Default::default() })
         });
         Arc::new(RowGroupScan {
             file: Arc::clone(&self.file),
@@ -237,6 +224,7 @@ struct RowGroupScan {
     column_groups: Vec<Mutex<ColumnGroup>>,
 }
 
+#[derive(Default)]
 struct ColumnGroup {
     /// These are positions in the projection.
     columns: Range<usize>,

@@ -1,7 +1,7 @@
 //! The path of an input or output, and what its name says about it.
 
 use std::ffi::OsStr;
-use std::fs::File;
+use std::fs::{self, DirEntry, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -83,9 +83,14 @@ pub(crate) fn directory_of(path: &Path) -> &Path {
     or_current(path.parent().unwrap_or(path))
 }
 
+/// The entries of a directory, less any that cannot be read.
+pub(super) fn readable_entries(directory: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+    fs::read_dir(directory).into_iter().flatten().flatten()
+}
+
 /// The one spelling of a path, whose end need not exist.
 pub(super) fn resolve(path: &Path) -> PathBuf {
-    let absolute = std::path::absolute(crate::disk::or_current(path)).unwrap_or_else(|_| path.to_owned());
+    let absolute = std::path::absolute(or_current(path)).unwrap_or_else(|_| path.to_owned());
     let mut resolved = PathBuf::new();
     for component in absolute.components() {
         if component == std::path::Component::ParentDir {

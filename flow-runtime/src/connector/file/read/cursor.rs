@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -53,10 +52,6 @@ impl FilePosition {
         Self::deserialize(position)
             .map_err(|error| Error::Failed(format!("a stored position is not one in a file: {error}")))
     }
-
-    pub(super) fn to_position(&self) -> Position {
-        serde_json::to_value(self).expect("a position has only numbers and text")
-    }
 }
 
 /// Checksums of the first `length` bytes: the unpacked text that was consumed, or a table's whole file.
@@ -91,10 +86,6 @@ impl BlockChecksum {
 }
 
 impl FileCursor {
-    pub(super) fn from_position(position: &Position) -> Result<Self, Error> {
-        Ok(FilePosition::parse(position)?.cursor)
-    }
-
     pub(super) fn to_position(&self) -> Position {
         serde_json::to_value(self).expect("a mark has only numbers and text")
     }
@@ -102,10 +93,6 @@ impl FileCursor {
     /// A form to keep in memory, beside a file that knows its own name.
     pub(in crate::connector) fn without_names(&self) -> Self {
         Self { path: String::new(), format: None, ..*self }
-    }
-
-    pub(super) fn path(&self) -> PathBuf {
-        PathBuf::from(&self.path)
     }
 
     /// Whether the file, which is as `stat` says, is known to hold nothing past the cursor.

@@ -15,9 +15,8 @@ use crate::connector::input::{Mode, Position};
 use crate::error::{Error, ErrorLocation};
 use crate::format::{Format, ReadRequest};
 use crate::setting::Setting;
-use crate::system::{lock, since_epoch};
+use crate::system::lock;
 
-const IDLE_AFTER: Duration = Duration::from_secs(10);
 /// A writer that is in the middle of a row finishes it well within this time.
 const UNFINISHED_ROW_WARNING: Duration = Duration::from_secs(3);
 
@@ -108,9 +107,10 @@ impl InputFile {
         settings: &Arc<SourceSettings>,
     ) -> Self {
         let FilePosition { cursor, raw_path, first_name, rotated_out } = position;
+        let path = raw_path.map_or_else(|| PathBuf::from(&cursor.path), PathBuf::from);
         let stat = cursor.stat.unwrap_or_default();
         let state = Mutex::new(FileState {
-            handle: FileHandle::new(raw_path.map_or_else(|| cursor.path(), PathBuf::from), stat.identity),
+            handle: FileHandle::new(path, stat.identity),
             stat,
             selection: None,
             presence: if rotated_out { Presence::RotatedOut } else { Presence::Listed },
@@ -154,9 +154,9 @@ impl InputFile {
 
     /// Where the engine stands: at `position`, or else where it last stood.
     pub(super) fn cursor_at(&self, position: Option<&Position>) -> Result<FileCursor, Error> {
-        let given = position.map(FileCursor::from_position).transpose()?;
+        let given = position.map(FilePosition::parse).transpose()?;
         let state = lock(&self.state);
-        Ok(state.locate(given.unwrap_or_else(|| state.taken.clone())))
+        Ok(state.locate(given.map_or_else(|| state.taken.clone(), |given| given.cursor)))
     }
 
     pub(super) fn position_of(&self, cursor: FileCursor) -> Position {
@@ -168,7 +168,7 @@ impl InputFile {
             first_name: self.first_name.as_deref().map(OsString::from),
             rotated_out: presence == Presence::RotatedOut,
         };
-        position.to_position()
+        serde_json::to_value(position).expect("a position has only numbers and text")
     }
 
     /// The columns to read, with the values that `key=value` directories give.
@@ -176,16 +176,6 @@ impl InputFile {
         let SourceSettings { wanted, selections, .. } = &*self.settings;
         let selection = selections.get(lock(&self.state).selection.unwrap_or(0));
         selection.map_or_else(|| Arc::clone(wanted), |selection| selection.request_for(&self.path(), wanted))
-    }
-
-    pub(super) fn is_being_written(&self) -> bool {
-        let (state, idle_after) = (lock(&self.state), self.settings.options.idle_after);
-        match self.settings.mode {
-            Mode::Follow => state.grew_at.is_some_and(|at| at.elapsed() < idle_after.unwrap_or(IDLE_AFTER)),
-            Mode::KeepOpen => idle_after
-                .is_some_and(|idle_after| since_epoch().saturating_sub(state.stat.modified()) < idle_after),
-            Mode::Finite => false,
-        }
     }
 
     pub(super) fn warn_if_stuck(&self) {
@@ -279,6 +269,15 @@ pub(in crate::connector) fn left_unread(path: &Path) -> Error {
          without its other rows",
         path = path.display(),
         drop = Setting::Drop
+    );
+    Error::connector(path.display(), message)
+}
+
+pub(super) fn changed_after_reading(path: &Path) -> Error {
+    let message = format!(
+        "{} has changed in the part that was already read: restore it, or give it a new name if all its rows are new, \
+         or start again with a new state directory",
+        path.display()
     );
     Error::connector(path.display(), message)
 }

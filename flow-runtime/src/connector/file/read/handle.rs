@@ -1,7 +1,7 @@
 //! Files that are open only while they are among the most recently opened, so that any number can be read.
 
 use std::collections::VecDeque;
-use std::fs::{self, File, Metadata};
+use std::fs::{File, Metadata};
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use crate::connector::file::path::directory_of;
+use crate::connector::file::path::{directory_of, readable_entries};
 use crate::format::ByteRanges;
 use crate::system::lock;
 
@@ -238,7 +238,7 @@ fn read_some(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
 
 /// The regular files in the directory of `path`.
 pub(super) fn siblings(path: &Path) -> impl Iterator<Item = (PathBuf, FileStat)> {
-    fs::read_dir(directory_of(path)).into_iter().flatten().flatten().filter_map(|entry| {
+    readable_entries(directory_of(path)).filter_map(|entry| {
         let path = path.with_file_name(entry.file_name());
         FileStat::at(&path).map(|stat| (path, stat))
     })

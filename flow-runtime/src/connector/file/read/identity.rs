@@ -14,6 +14,7 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::io;
 use std::path::PathBuf;
+use std::time::Instant;
 
 use encoding_rs::Encoding;
 
@@ -23,7 +24,7 @@ use super::handle::{FileId, FileStat, is_displaced, siblings};
 use super::listing::ListedFile;
 use super::name_index::{NameIndex, RelatedFile};
 use super::rotation::{earlier_names, is_backup, is_numbered, name_of, without_compression};
-use crate::connector::file::path::directory_of;
+use crate::connector::file::path::{directory_of, readable_entries};
 use crate::error::Error;
 use crate::format::Format;
 
@@ -80,6 +81,9 @@ pub(super) struct Matches {
     pub is_outdated: bool,
 }
 
+/// Each copy with its original, and since when it has been as it is.
+pub(super) type KnownCopies = HashMap<(FileStat, FileId), Instant>;
+
 /// Files outside the input that lie beside a missing one are appended to `files`. `known_copies` spares comparing
 /// a copy with its original again while it stays as it is.
 ///
@@ -87,7 +91,7 @@ pub(super) struct Matches {
 pub(super) fn identify(
     known: &[KnownFile<'_>],
     files: &mut Vec<ListedFile>,
-    known_copies: &HashSet<(FileStat, FileId)>,
+    known_copies: &KnownCopies,
     encoding: Option<&'static Encoding>,
     is_one_off: bool,
 ) -> Result<Matches, Error> {
@@ -129,7 +133,7 @@ struct Matcher<'a> {
 }
 
 impl Matcher<'_> {
-    fn run(mut self, known_copies: &HashSet<(FileStat, FileId)>) -> Result<Matches, Error> {
+    fn run(mut self, known_copies: &KnownCopies) -> Result<Matches, Error> {
         // Two files may start alike, so the one of which more was read is matched first.
         let mut missing: Vec<_> = (0..self.known.len()).collect();
         missing.sort_by_key(|&number| Reverse(self.known[number].seen.length));
@@ -183,13 +187,12 @@ impl Matcher<'_> {
             }
         }
         let Some(&file) = self.by_identity.get(&known.stat.identity) else { return Ok(None) };
+        if self.claimed.contains(&file) {
+            return Ok(None);
+        }
         let is_trusted =
             known.is_watched && !known.is_suspect && self.files[file].stat.size >= known.stat.size;
-        match () {
-            () if self.claimed.contains(&file) => Ok(None),
-            () if is_trusted => Ok(Some(FileMatch::Found(file))),
-            () => self.goes_on(number, file),
-        }
+        if is_trusted { Ok(Some(FileMatch::Found(file))) } else { self.goes_on(number, file) }
     }
 
     fn same_path(&mut self, number: usize) -> Result<Option<FileMatch>, Error> {
@@ -313,7 +316,7 @@ impl Matcher<'_> {
         self.files[file].selection.is_some() || self.adopted.contains(&file)
     }
 
-    fn set_copies_aside(&mut self, known_copies: &HashSet<(FileStat, FileId)>) -> Result<(), Error> {
+    fn set_copies_aside(&mut self, known_copies: &KnownCopies) -> Result<(), Error> {
         let new = self.unclaimed_inputs();
         if new.is_empty() {
             return Ok(());
@@ -324,7 +327,7 @@ impl Matcher<'_> {
             let of_present_name = self.names.relatives(path, name_of(path), self.files);
             for (at, &relative) in of_present_name.iter().chain(&self.relatives(number)).enumerate() {
                 let pair = (self.files[relative.file].stat, self.files[original].stat.identity);
-                let is_known = known.seen.length > 0 && known_copies.contains(&pair);
+                let is_known = known.seen.length > 0 && known_copies.contains_key(&pair);
                 let is_new =
                     self.set_aside_if_copy(relative, original, known.format, is_known)? == Some(false);
                 // It may be the copy after all, if the original has just been truncated and written again.
@@ -379,10 +382,8 @@ impl Matcher<'_> {
         let file = &self.files[file];
         ask(FileContents { file, format, encoding: self.encoding }).or_else(|error| {
             self.matches.is_outdated |= is_displaced(&error);
-            match is_displaced(&error)
-                || error.kind() == io::ErrorKind::InvalidData
-                || file.selection.is_none()
-            {
+            let is_damaged = error.kind() == io::ErrorKind::InvalidData;
+            match is_damaged || is_displaced(&error) || file.selection.is_none() {
                 true => Ok(T::default()),
                 false => Err(Error::io("read", &file.path)(error)),
             }
@@ -430,11 +431,10 @@ impl Matcher<'_> {
         let names: HashSet<_> =
             known().flat_map(|it| [name_of(&it.path), it.first_name.as_encoded_bytes()]).collect();
         let directories: HashMap<_, _> = known().map(|it| (directory_of(&it.path), it.format)).collect();
-        let entries = |directory| std::fs::read_dir(directory).into_iter().flatten().flatten();
         let mut found = Vec::new();
         for (directory, format) in directories {
-            let below = entries(directory.to_owned()).filter(|it| it.file_type().is_ok_and(|it| it.is_dir()));
-            for path in below.flat_map(|it| entries(it.path())).map(|it| it.path()) {
+            let below = readable_entries(directory).filter(|it| it.file_type().is_ok_and(|it| it.is_dir()));
+            for path in below.flat_map(|it| readable_entries(&it.path())).map(|it| it.path()) {
                 if earlier_names(name_of(&path)).iter().skip(1).any(|earlier| names.contains(&*earlier.name))
                 {
                     found.extend(FileStat::at(&path).map(|stat| (path, stat, format)));

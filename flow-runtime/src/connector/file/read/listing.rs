@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
-use glob::Pattern;
+use glob::{Pattern, PatternError};
 
 use super::handle::FileStat;
 use super::table_log;
@@ -59,6 +59,9 @@ impl Selection {
         exists: fn(&Path) -> bool,
     ) -> Result<Self, Error> {
         let mut selection = Self { root: PathBuf::new(), steps: Vec::new(), location: location.clone() };
+        let refuse = |error: PatternError| {
+            Error::Usage(format!("{} is neither a file nor a glob: {}", location.path.display(), error.msg))
+        };
         for component in location.path.components() {
             let name = component.as_os_str().to_string_lossy();
             let is_literal = !name.contains(['*', '?', '[']) || exists(&selection.root.join(component));
@@ -67,13 +70,7 @@ impl Selection {
             } else if name == "**" {
                 selection.steps.push(GlobPart::AnyDepth);
             } else {
-                selection.steps.push(GlobPart::Name(Pattern::new(&name).map_err(|error| {
-                    Error::Usage(format!(
-                        "{} is neither a file nor a glob: {}",
-                        location.path.display(),
-                        error.msg
-                    ))
-                })?));
+                selection.steps.push(GlobPart::Name(Pattern::new(&name).map_err(refuse)?));
             }
         }
         Ok(selection)
@@ -108,13 +105,8 @@ impl Selection {
         if !self.is_glob() && !self.location.is_directory() {
             listing.directories.push(directory_of(&self.root).to_owned());
             if let Some(stat) = FileStat::at(&self.root) {
-                let format = self.location.kind_of_file()?.format;
-                listing.files.push(ListedFile {
-                    path: self.root.clone(),
-                    stat,
-                    format,
-                    selection: Some(index),
-                });
+                let (path, format) = (self.root.clone(), self.location.kind_of_file()?.format);
+                listing.files.push(ListedFile { path, stat, format, selection: Some(index) });
             }
             return Ok(());
         }
@@ -130,16 +122,12 @@ impl Selection {
         listing: &mut Listing,
         ancestors: &mut Vec<PathBuf>,
     ) -> Result<(), Error> {
-        let steps = match steps {
-            [GlobPart::AnyDepth, rest @ ..] => {
-                self.walk(directory, rest, index, listing, ancestors)?;
-                if rest.is_empty() {
-                    return Ok(());
-                }
-                steps
+        if let [GlobPart::AnyDepth, rest @ ..] = steps {
+            self.walk(directory, rest, index, listing, ancestors)?;
+            if rest.is_empty() {
+                return Ok(());
             }
-            _ => steps,
-        };
+        }
         let readable = or_current(directory);
         let opened = readable.canonicalize().and_then(|real| Ok((real, names_in(readable)?)));
         let (real, names) = match opened {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver, SyncSender, TryRecvError};
+use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::{io, thread};
 
 use super::cursor::FileCursor;
@@ -49,19 +49,19 @@ impl InputPipe {
         let (path, id, queue) = (self.path.clone(), self.name.clone(), Arc::clone(&self.settings.queue));
         let run = move || {
             let wake = || queue.post(|it| _ = it.readable_pipes.insert(id.clone()));
-            let send = |sender: &SyncSender<_>, item| {
+            let send = |item| {
                 let wanted = sender.send(item).is_ok();
                 wake();
                 wanted
             };
-            let hand_over = |item| send(&sender, Ok(item));
+            let hand_over = |item| send(Ok(item));
             // Opening a named pipe waits for its writer.
             let outcome = match path {
                 Some(path) => File::open(path).and_then(|mut file| work(&mut file, &hand_over)),
                 None => work(&mut io::stdin(), &hand_over),
             };
             if let Err(error) = outcome {
-                send(&sender, Err(error));
+                send(Err(error));
             }
             drop(sender);
             wake();

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::cursor::{Checksums, FileCursor};
 use super::file::{InputFile, Presence, UnfinishedRow, gone_unread};
@@ -13,8 +13,9 @@ use super::text::{TextChunker, TextRead};
 use crate::connector::input::{Mode, Partition, Piece, Position, Read, Reader};
 use crate::error::{Error, ErrorLocation};
 use crate::format::{ByteRanges, Format, Packing};
-use crate::system::lock;
+use crate::system::{lock, since_epoch};
 
+const IDLE_AFTER: Duration = Duration::from_secs(10);
 /// A file that can only be read from its start is worth closing midway up to this size.
 const CHEAP_TO_REREAD: u64 = 2 << 20;
 /// A file that is not where the source has just found it, so many times in a row, will never be.
@@ -76,7 +77,13 @@ impl Partition for FilePartition {
     }
 
     fn is_being_written(&self) -> bool {
-        self.0.is_being_written()
+        let (state, idle_after) = (lock(&self.0.state), self.0.settings.options.idle_after);
+        match self.0.settings.mode {
+            Mode::Follow => state.grew_at.is_some_and(|at| at.elapsed() < idle_after.unwrap_or(IDLE_AFTER)),
+            Mode::KeepOpen => idle_after
+                .is_some_and(|idle_after| since_epoch().saturating_sub(state.stat.modified()) < idle_after),
+            Mode::Finite => false,
+        }
     }
 
     fn is_unfinished(&self) -> bool {
@@ -246,14 +253,9 @@ impl FileReader {
                 );
             }
             Mode::Follow if matches!(self.file.format, Format::Text(_)) => {
-                let new = || UnfinishedRow {
-                    location,
-                    since: Instant::now(),
-                    file_size,
-                    is_stuck: false,
-                    has_warned: false,
-                };
-                let row = state.unfinished_row.get_or_insert_with(|| Box::new(new()));
+                let since = Instant::now();
+                let new = UnfinishedRow { location, since, file_size, is_stuck: false, has_warned: false };
+                let row = state.unfinished_row.get_or_insert_with(|| Box::new(new));
                 row.is_stuck |= has_lines || file_size > row.file_size;
             }
             Mode::Follow | Mode::Finite => {}

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use flow_core::schema::Schema;
 
 use super::cursor::FilePosition;
-use super::file::{InputFile, Presence, SourceSettings, gone_unread, left_unread};
+use super::file::{InputFile, Presence, SourceSettings, changed_after_reading, gone_unread, left_unread};
 use super::handle::{FileHandle, FileId, FileStat};
-use super::identity::{FileMatch, Matches, identify};
+use super::identity::{FileMatch, KnownCopies, Matches, identify};
 use super::listing::{ListedFile, Listing, Selection, warn_of_unknown};
 use super::pipe::InputPipe;
 use super::reader::FilePartition;
@@ -41,8 +41,7 @@ pub(in crate::connector) struct FileSource {
     removed: Vec<Arc<InputFile>>,
     /// The files that are taken for copies so far. One that grows may turn out to be new.
     passed_over: HashSet<FileId>,
-    /// Each copy with its original, and since when it has been as it is.
-    copies: HashMap<(FileStat, FileId), Instant>,
+    copies: KnownCopies,
     /// What has been named in a warning, so that each scan does not name it again.
     skipped: HashSet<PathBuf>,
     watcher: Option<Watcher>,
@@ -84,12 +83,10 @@ impl FileSource {
                 files.push(Arc::new(InputFile::resume(id, position, format, &settings)));
             }
         }
+        let pipes = streams.into_iter().map(|(path, format)| InputPipe::new(path, format, &settings));
         Ok(Self {
             name,
-            pipes: streams
-                .into_iter()
-                .map(|(path, format)| InputPipe::new(path, format, &settings))
-                .collect(),
+            pipes: pipes.collect(),
             settings,
             has_scanned: false,
             files,
@@ -123,9 +120,7 @@ impl FileSource {
             self.by_identity = identities.zip(0..).collect();
             self.files.iter().for_each(|file| file.warn_if_stuck());
             let watcher = self.watcher.take().map_or_else(|| Watcher::start(&self.settings.queue), Ok)?;
-            let watcher = self.watcher.insert(watcher);
-            watcher.note_scan(listing_time);
-            if watcher.watch(listing.directories) {
+            if self.watcher.insert(watcher).watch(listing.directories, listing_time) {
                 self.settings.queue.post(|it| it.rescan = true);
             }
         }
@@ -145,13 +140,7 @@ impl FileSource {
                 known.map(|(at, file)| file.as_known(self.has_scanned, unsure.contains(&at))).collect();
             let encoding = self.settings.wanted.options.encoding;
             let is_one_off = self.settings.mode == Mode::Finite && !self.settings.durable;
-            let matches = identify(
-                &known,
-                &mut listing.files,
-                &self.copies.keys().copied().collect(),
-                encoding,
-                is_one_off,
-            )?;
+            let matches = identify(&known, &mut listing.files, &self.copies, encoding, is_one_off)?;
             let before = unsure.len();
             unsure.extend(matches.unsure.iter().copied());
             listings += 1;
@@ -166,11 +155,8 @@ impl FileSource {
         for (index, selection) in self.settings.selections.iter().enumerate() {
             let (files, unknown) = (listing.files.len(), listing.unknown.len());
             selection.list(index, &mut listing)?;
-            if is_first
-                && listing.files.len() == files
-                && self.files.is_empty()
-                && listing.dangling.is_empty()
-            {
+            let is_empty = listing.files.len() == files && listing.dangling.is_empty();
+            if is_first && is_empty && self.files.is_empty() {
                 self.check_empty_location(selection, listing.unknown.get(unknown))?;
             }
         }
@@ -229,16 +215,7 @@ impl FileSource {
                 }
                 (&files[copy], Some(end))
             }
-            FileMatch::Changed => {
-                return Err(Error::connector(
-                    path.display(),
-                    format!(
-                        "{} has changed in the part that was already read: restore it, or give it a new name if all its \
-                     rows are new, or start again with a new state directory",
-                        path.display()
-                    ),
-                ));
-            }
+            FileMatch::Changed => return Err(changed_after_reading(&path)),
             // A volume may be unmounted, or a directory moved away, and come back.
             FileMatch::Removed
                 if is_finished && self.settings.selections.iter().any(|it| it.is_absent_for(&path)) =>
@@ -258,11 +235,8 @@ impl FileSource {
                 if self.has_scanned {
                     // The reader knows whether it can still get the rest.
                     let mut state = lock(&file.state);
-                    state.presence = if matches!(outcome, FileMatch::Removed) {
-                        Presence::Removed
-                    } else {
-                        Presence::Overwritten
-                    };
+                    let is_removed = matches!(outcome, FileMatch::Removed);
+                    state.presence = if is_removed { Presence::Removed } else { Presence::Overwritten };
                     state.is_suspect = false;
                 } else if !is_finished {
                     self.give_up_rows(&path)?;

@@ -27,7 +27,7 @@ impl TableChunker {
         from: FileCursor,
         last: bool,
     ) -> Result<Option<Self>, Error> {
-        let size = handle.stat().map_err(Error::io("read", &from.path()))?.size;
+        let size = handle.stat().map_err(Error::io("read", from.path.as_ref()))?.size;
         if size == 0 && last {
             tracing::warn!("{} is empty: it has not even the names of columns", from.path);
             return Ok(Some(Self { table: OpenedTable::Empty, cursor: from }));

@@ -5,10 +5,10 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use crate::connector::file::path::readable_entries;
 use crate::disk::or_current;
 use crate::error::Error;
 use crate::system::lock;
@@ -49,13 +49,7 @@ pub(in crate::connector) fn check_key(bucket: &str, key: &Path, root: &Path) -> 
 
 fn check_log(directory: &Path, log: &str) -> Result<(), Error> {
     let path = directory.join(log);
-    let is_iceberg = || {
-        fs::read_dir(&path)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .any(|entry| is_iceberg_metadata(&entry.file_name()))
-    };
+    let is_iceberg = || readable_entries(&path).any(|entry| is_iceberg_metadata(&entry.file_name()));
     if path.is_dir() { refuse_log(or_current(directory), log, is_iceberg) } else { Ok(()) }
 }
 
@@ -92,6 +86,8 @@ fn is_iceberg_metadata(name: &OsStr) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]

@@ -239,7 +239,7 @@ impl TextChunker {
     }
 
     fn failed(&self, error: io::Error) -> Error {
-        Error::io("read", &self.cursor.path())(error)
+        Error::io("read", self.cursor.path.as_ref())(error)
     }
 }
 

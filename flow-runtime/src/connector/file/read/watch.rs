@@ -65,8 +65,6 @@ pub(super) struct Watcher {
     watched: HashSet<(PathBuf, Option<FileId>)>,
     /// When the last scan ended, and how long listing took.
     last_scan: (Instant, Duration),
-    /// Whether some directory has only the poll to rely on.
-    is_poll_only: bool,
     /// Sets the time to the next poll. Dropping it ends the thread.
     delays: mpsc::Sender<Duration>,
 }
@@ -88,22 +86,19 @@ impl Watcher {
         spawn("flow-poll", poll)?;
         let told = Arc::clone(queue);
         let system = notify::recommended_watcher(move |event| told.receive(event)).ok();
-        Ok(Self {
-            system,
-            watched: HashSet::new(),
-            last_scan: (Instant::now(), Duration::ZERO),
-            is_poll_only: false,
-            delays,
-        })
+        Ok(Self { system, watched: HashSet::new(), last_scan: (Instant::now(), Duration::ZERO), delays })
     }
 
     /// Watches these directories, and says whether any is new, in which case its listing may be stale.
-    pub(super) fn watch(&mut self, directories: Vec<PathBuf>) -> bool {
+    /// `listing_time` is that of the scan which has just found them.
+    pub(super) fn watch(&mut self, directories: Vec<PathBuf>, listing_time: Duration) -> bool {
+        self.last_scan = (Instant::now(), listing_time);
         let identity = |path: &PathBuf| Some(FileStat::of(path, &path.metadata().ok()?).ok()?.identity);
         let directories: HashSet<_> =
             directories.into_iter().map(|path| (path.clone(), identity(&path))).collect();
         self.watched.retain(|directory| directories.contains(directory));
-        self.is_poll_only = directories.is_empty();
+        // Whether some directory has only the poll to rely on.
+        let mut is_poll_only = directories.is_empty();
         let known = self.watched.len();
         for directory in directories {
             if self.watched.contains(&directory) {
@@ -111,20 +106,15 @@ impl Watcher {
             }
             match self.system.as_mut().map(|system| system.watch(&directory.0, RecursiveMode::NonRecursive)) {
                 Some(Ok(())) => drop(self.watched.insert(directory)),
-                _ => self.is_poll_only = true,
+                _ => is_poll_only = true,
             }
         }
         // Polls are so far apart that they use a small share of a core.
-        let listing_time = self.last_scan.1;
-        self.poll_in(match self.is_poll_only {
+        self.poll_in(match is_poll_only {
             true => (listing_time * 50).max(Duration::from_millis(10)),
             false => (listing_time * 500).clamp(Duration::from_millis(500), Duration::from_secs(60)),
         });
         self.watched.len() > known
-    }
-
-    pub(super) fn note_scan(&mut self, listing_time: Duration) {
-        self.last_scan = (Instant::now(), listing_time);
     }
 
     /// Says whether a scan may start now, and else asks for one later. A scan for each new file would take quadratic

@@ -1,12 +1,12 @@
 //! A file that is written under a hidden name, and renamed once it is whole.
 
-use std::fs::{self, File, Metadata, TryLockError};
+use std::fs::{File, Metadata, TryLockError};
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::names::{NO_OWNER, is_unfinished, unfinished_name};
-use crate::connector::file::path::directory_of;
+use crate::connector::file::path::{directory_of, readable_entries};
 use crate::disk::{Disk, DiskFile, WriteBack};
 use crate::error::Error;
 
@@ -14,9 +14,9 @@ use crate::error::Error;
 pub(super) struct HiddenFile {
     pub path: PathBuf,
     pub keep: bool,
+    pub size: u64,
     disk: Arc<dyn Disk>,
     file: Option<Box<dyn DiskFile>>,
-    size: u64,
     /// It holds the lock that tells other runs that the file is no leftover, and reads the file wherever it is.
     handle: Option<File>,
 }
@@ -49,10 +49,6 @@ impl HiddenFile {
         }
     }
 
-    pub(super) fn size(&self) -> u64 {
-        self.size
-    }
-
     /// Gives its descriptors back. From then on it has no lock, and is known only by its name.
     pub(super) fn close(&mut self) {
         (self.file, self.handle) = (None, None);
@@ -64,10 +60,10 @@ impl HiddenFile {
             file.sync().map_err(Error::io("write", output))?;
         }
         let change = match self.path.metadata() {
-            Ok(found) if found.len() != self.size() => "changed",
+            Ok(found) if found.len() != self.size => "changed",
             Ok(_) if self.file.is_some() => return Ok(()),
             Ok(_) => {
-                let synced = self.disk.open_at(&self.path, self.size()).and_then(|mut file| file.sync());
+                let synced = self.disk.open_at(&self.path, self.size).and_then(|mut file| file.sync());
                 return synced.map_err(Error::io("write", output));
             }
             Err(error) if error.kind() == io::ErrorKind::NotFound => "moved or removed",
@@ -127,7 +123,7 @@ impl HiddenFile {
     fn copy_to(&self, copy: &mut dyn DiskFile) -> io::Result<()> {
         let mut original = self.handle.as_ref().ok_or_else(closed)?;
         original.rewind()?;
-        if io::copy(&mut original, copy)? != self.size() {
+        if io::copy(&mut original, copy)? != self.size {
             return Err(io::Error::other("its unfinished file was changed by another process"));
         }
         copy.sync()
@@ -159,7 +155,7 @@ impl Drop for HiddenFile {
 ///
 /// A file that cannot be removed, such as another user's, is no reason to stop this run.
 pub(super) fn remove_leftovers(disk: &dyn Disk, directory: &Path) {
-    for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
+    for entry in readable_entries(directory) {
         if is_unfinished(&entry.file_name().to_string_lossy(), NO_OWNER)
             && entry.file_type().is_ok_and(|kind| kind.is_file())
             && let Ok(file) = File::open(entry.path())

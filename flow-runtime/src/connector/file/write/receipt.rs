@@ -37,7 +37,7 @@ impl PartReceipt {
             marker: Some(hidden.replace(UNFINISHED, &format!(".renaming{UNFINISHED}"))),
             hidden,
             name,
-            size: file.size(),
+            size: file.size,
         }
     }
 

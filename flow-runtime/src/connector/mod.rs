@@ -93,7 +93,7 @@ pub(crate) fn open_sink(
         write::names::refuse_partitions(&context.name, &location.to_string(), options)?;
     }
     match location {
-        Location::Standard(kind) => write::open_standard_output(*kind, options, &context),
+        Location::Standard(kind) => write::StreamSink::open(None, *kind, options, &context),
         Location::Files(files) => write::open_files(files, options, context),
         Location::Kafka(topic) => kafka::open_sink(topic, &context),
         Location::Postgres(table) => postgres::open_sink(table, context),

@@ -34,7 +34,6 @@ struct DiskStore {
     /// The id of the state directory, in a run that has one.
     owner: Option<String>,
     disk: Arc<dyn Disk>,
-    is_partitioned: bool,
     /// A sink with checkpoints removes markers and leftovers, and makes that durable once, when it is dropped.
     has_recovered: bool,
 }
@@ -47,8 +46,7 @@ impl FileSink {
     ) -> Result<Box<dyn OutputConnector>, Error> {
         let OutputContext { delivery, disk, .. } = context;
         let owner = if let Delivery::Durable { owner, .. } = &delivery { Some(owner.clone()) } else { None };
-        let is_partitioned = encoder.is_partitioned();
-        let mut store = DiskStore { target, owner, disk, is_partitioned, has_recovered: false };
+        let mut store = DiskStore { target, owner, disk, has_recovered: false };
         if store.owner.is_none() {
             store.prepare_directory()?;
             remove_leftovers(&*store.disk, store.directory());
@@ -94,9 +92,7 @@ impl PartStore for DiskStore {
     }
 
     fn close(&mut self, file: &mut HiddenFile) {
-        if self.is_partitioned {
-            file.close();
-        }
+        file.close();
     }
 
     fn cannot_write(&self, error: io::Error) -> Error {
@@ -149,9 +145,8 @@ impl OutputConnector for FileSink {
         let DiskStore { target, owner, disk, .. } = &self.parts.store;
         let directory = match target {
             OutputTarget::File(path) => {
-                return Ok(finished
-                    .next()
-                    .map(|part| Box::new(StagedFile::new(part.file, path.clone())) as _));
+                let staged = finished.next().map(|part| StagedFile::new(part.file, path.clone()));
+                return Ok(staged.map(|staged| Box::new(staged) as _));
             }
             OutputTarget::Directory(_) if finished.peek().is_none() => return Ok(None),
             OutputTarget::Directory(directory) => directory,

@@ -23,20 +23,11 @@ use self::encoder::FileEncoder;
 use self::file::{FileSink, OutputTarget};
 use self::names::{PartNames, check_one_file, export_name, glob_as_output};
 use self::pipe::OutputPipe;
-use self::stream::StreamSink;
+pub(in crate::connector) use self::stream::StreamSink;
 use super::FileOptions;
 use super::path::{FileLocation, resolve};
 use crate::connector::output::{Delivery, OutputConnector, OutputContext};
 use crate::error::Error;
-use crate::format::FileKind;
-
-pub(crate) fn open_standard_output(
-    kind: FileKind,
-    options: &FileOptions,
-    context: &OutputContext,
-) -> Result<Box<dyn OutputConnector>, Error> {
-    StreamSink::open(None, kind, options, context)
-}
 
 pub(crate) fn open_files(
     location: &FileLocation,

@@ -26,7 +26,7 @@ pub(in crate::connector) trait PartStore {
     /// Begins a file that will be published in `directory`, below the output.
     fn create(&mut self, directory: &str) -> Result<Self::File, Error>;
 
-    /// Lets go of what a finished file holds, since thousands of them may wait to be published.
+    /// Lets go of what a partition's finished file holds, since thousands of them may wait to be published.
     fn close(&mut self, _file: &mut Self::File) {}
 
     fn cannot_write(&self, error: io::Error) -> Error;
@@ -143,7 +143,9 @@ impl<Store: PartStore> PartWriter<Store> {
 
     fn finish_file(&mut self, (directory, writer): (String, FormatWriter<Store::File>)) -> Result<(), Error> {
         let mut file = writer.finish().map_err(|error| self.store.cannot_write(error))?;
-        self.store.close(&mut file);
+        if self.encoder.is_partitioned() {
+            self.store.close(&mut file);
+        }
         self.finished.push((directory, file));
         Ok(())
     }

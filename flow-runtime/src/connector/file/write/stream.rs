@@ -14,7 +14,7 @@ use crate::error::Error;
 use crate::format::{FileKind, Format, FormatWriter};
 use crate::setting::Setting;
 
-pub(super) struct StreamSink {
+pub(in crate::connector) struct StreamSink {
     /// Standard output has none.
     path: Option<PathBuf>,
     format: Format,
@@ -27,7 +27,7 @@ pub(super) struct StreamSink {
 }
 
 impl StreamSink {
-    pub(super) fn open(
+    pub(in crate::connector) fn open(
         path: Option<PathBuf>,
         mut kind: FileKind,
         options: &FileOptions,

@@ -134,11 +134,9 @@ fn resource_class(pipeline: &Pipeline, resource: &Resource) -> Option<&'static s
         let computation = pipeline.spec.computation(handler.info.computation)?;
         let alias = &computation.resources.iter().find(|used| used.id == resource.id)?.alias;
         let mut params = handler.info.params.iter().zip(names);
-        params
-            .find(|(param, names)| param.ty.kind == ParamKind::Resource && names.contains(alias))?
-            .0
-            .ty
-            .resource_class
+        let (param, _) =
+            params.find(|(param, names)| param.ty.kind == ParamKind::Resource && names.contains(alias))?;
+        param.ty.resource_class
     })
 }
 

@@ -12,7 +12,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use flow_core::spec::{Diagnostic, Diagnostics};
+use flow_core::spec::Diagnostics;
 use flow_core::yson::{self, Node};
 
 pub(crate) use self::rules::job_refusals;
@@ -27,9 +27,8 @@ pub(crate) fn config(pipeline: &Pipeline) -> Result<(Node, Diagnostics), Error> 
 
 fn config_for(pipeline: &Pipeline, program: &Path) -> (Node, Diagnostics) {
     let (mut config, mut diagnostics) = (complete::config(pipeline), Diagnostics::default());
-    let refusal: Option<Box<Diagnostic>> = vanilla::edit(&pipeline.spec, &mut config, program).err();
-    diagnostics.extend(refusal.map(|refusal| *refusal));
-    diagnostics.extend(rules::RULES.iter().flat_map(|rule| rule(pipeline, &config)));
+    diagnostics.extend(vanilla::edit(&pipeline.spec, &mut config, program).err().map(|refusal| *refusal));
+    rules::RULES.iter().for_each(|rule| rule(pipeline, &config, &mut diagnostics));
     (config, diagnostics)
 }
 

@@ -68,10 +68,8 @@ fn allow_missing(queue: &mut Node, written: &Node) {
 /// A source refuses a queue without `$timestamp`, and the cluster measures a consumer's lag by both columns.
 fn queue(mut schema: Node) -> Node {
     let column = |(name, ty): (&str, &str)| Node::map([("name", name.into()), ("type", ty.into())]);
-    unite(
-        &mut schema,
-        Node::list([("$timestamp", "uint64"), ("$cumulative_data_weight", "int64")].map(column)),
-    );
+    let columns = [("$timestamp", "uint64"), ("$cumulative_data_weight", "int64")].map(column);
+    unite(&mut schema, Node::list(columns));
     schema
 }
 

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use flow_core::check::ParamKind;
 use flow_core::names::list;
 use flow_core::schema::ColumnType;
-use flow_core::spec::{Computation, Diagnostic, Joiner, Kind, MANAGER, ResourceRef, TimeFormat, is_class};
+use flow_core::spec::{
+    Computation, Diagnostic, Diagnostics, Joiner, Kind, MANAGER, ResourceRef, TimeFormat, is_class,
+};
 use flow_core::yson::{Node, Span};
 
 use super::complete::{MANAGER_CLASS, is_manager, needs_companion};
@@ -14,8 +16,8 @@ use super::{objects, vanilla};
 use crate::companion::tables;
 use crate::operator::Pipeline;
 
-/// Finds the problems of a pipeline and its completed config.
-type Rule = fn(&Pipeline, &Node) -> Vec<Diagnostic>;
+/// Adds the problems of a pipeline and its completed config.
+type Rule = fn(&Pipeline, &Node, &mut Diagnostics);
 
 pub(super) const RULES: [Rule; 14] = [
     required_keys,
@@ -25,7 +27,7 @@ pub(super) const RULES: [Rule; 14] = [
     stream_schemas,
     managers,
     resource_references,
-    |pipeline, _| pipeline.spec.computations.iter().flat_map(job_refusals).collect(),
+    |pipeline, _, problems| problems.extend(pipeline.spec.computations.iter().flat_map(job_refusals)),
     states,
     fieldless_states,
     visits_to_joiners,
@@ -38,29 +40,25 @@ fn refusal(message: String, span: Span, help: impl Into<String>) -> Diagnostic {
     Diagnostic::error(message).at(span).help(help)
 }
 
-fn required_keys(pipeline: &Pipeline, config: &Node) -> Vec<Diagnostic> {
+fn required_keys(pipeline: &Pipeline, config: &Node, problems: &mut Diagnostics) {
     let mut required = vec![("cluster_url", "--cluster"), ("path", "--path")];
     required.extend(config.at(&["vanilla"]).map(|_| ("vanilla.pool", "--pool")));
-    let missing = |(key, flag): (&str, &str)| {
+    for (key, flag) in required {
         let keys: Vec<_> = key.split('.').collect();
-        config.at(&keys).and_then(Node::as_str).is_none_or(str::is_empty).then(|| {
+        if config.at(&keys).and_then(Node::as_str).is_none_or(str::is_empty) {
             let help = format!("write it in the config as a string, or give `{flag}`");
-            refusal(format!("a launch needs `{key}`"), pipeline.spec.locate(&keys), help)
-        })
-    };
-    required.into_iter().filter_map(missing).collect()
+            problems.push(refusal(format!("a launch needs `{key}`"), pipeline.spec.locate(&keys), help));
+        }
+    }
 }
 
-fn paths(pipeline: &Pipeline, config: &Node) -> Vec<Diagnostic> {
+fn paths(pipeline: &Pipeline, config: &Node, problems: &mut Diagnostics) {
     let problem = |key: &PathKey<'_>| {
         let (id, owner, name) = (&key.computation.id, key.owner, key.key);
         let Some(path) = key.read(config).filter(|path| !path.path.is_empty()) else {
             let help = format!("give it `parameters = {{{name} = \"//…\"}}`");
-            return Some(refusal(
-                format!("on a cluster, `{owner}` of `{id}` needs a `{name}`"),
-                key.span(),
-                help,
-            ));
+            let message = format!("on a cluster, `{owner}` of `{id}` needs a `{name}`");
+            return Some(refusal(message, key.span(), help));
         };
         let queue =
             key.beside("queue_path").read(config).filter(|_| matches!(key.role, PathRole::Producer))?;
@@ -69,49 +67,44 @@ fn paths(pipeline: &Pipeline, config: &Node) -> Vec<Diagnostic> {
             format!("the producer of `{owner}` is on the cluster `{own}`, and its queue on `{wanted}`");
         (own != wanted).then(|| refusal(message, key.span(), "use a producer on the queue's cluster"))
     };
-    PathKey::all(&pipeline.spec).iter().filter_map(problem).collect()
+    problems.extend(PathKey::all(&pipeline.spec).iter().filter_map(problem));
 }
 
-fn shared_paths(pipeline: &Pipeline, config: &Node) -> Vec<Diagnostic> {
+fn shared_paths(pipeline: &Pipeline, config: &Node, problems: &mut Diagnostics) {
     let (objects, mut types) = (objects::list(pipeline, config), BTreeMap::new());
-    let mut errors = Vec::new();
     for object in objects.as_list().unwrap_or_default() {
         let [ty, cluster, path] =
             ["type", "cluster", "path"].map(|key| object.get(key).and_then(Node::as_str).unwrap_or_default());
         let is_real = !path.is_empty() && !path.starts_with(PLACEHOLDER);
-        errors.extend(types.insert((cluster, path), ty).filter(|_| is_real).map(|other| {
+        problems.extend(types.insert((cluster, path), ty).filter(|_| is_real).map(|other| {
             Diagnostic::error(format!("`{path}` cannot be both a {other} and a {ty}"))
                 .help("give one of them another path")
         }));
     }
-    errors
 }
 
-fn queue_sinks(pipeline: &Pipeline, _: &Node) -> Vec<Diagnostic> {
-    let mut errors = Vec::new();
+fn queue_sinks(pipeline: &Pipeline, _: &Node, problems: &mut Diagnostics) {
     for computation in &pipeline.spec.computations {
         for sink in computation.sinks.iter().filter(|sink| is_queue_sink(sink) && sink.inputs.len() != 1) {
-            errors.push(refusal(
+            problems.push(refusal(
                 format!("the queue sink `{}` must write one stream, not {}", sink.id, sink.inputs.len()),
                 computation.locate(&["sinks", &sink.id, "input_stream_ids"]),
                 "give each stream a sink of its own",
             ));
         }
     }
-    errors
 }
 
-fn stream_schemas(pipeline: &Pipeline, _: &Node) -> Vec<Diagnostic> {
+fn stream_schemas(pipeline: &Pipeline, _: &Node, problems: &mut Diagnostics) {
     let ids = pipeline.spec.streams.iter().map(|stream| &stream.id);
-    let error = |id: &String| {
-        Diagnostic::error(format!("a cluster needs the schema of `{id}`, and no type gives it"))
-            .help(format!("write it in `spec.streams.{id}.schema`"))
-    };
-    ids.filter(|&id| !pipeline.linked.schemas.contains_key(id)).map(error).collect()
+    for id in ids.filter(|&id| !pipeline.linked.schemas.contains_key(id)) {
+        let error = Diagnostic::error(format!("a cluster needs the schema of `{id}`, and no type gives it"));
+        problems.push(error.help(format!("write it in `spec.streams.{id}.schema`")));
+    }
 }
 
-fn managers(pipeline: &Pipeline, config: &Node) -> Vec<Diagnostic> {
-    let (spec, mut problems) = (&pipeline.spec, Vec::new());
+fn managers(pipeline: &Pipeline, config: &Node, problems: &mut Diagnostics) {
+    let spec = &pipeline.spec;
     let locate = |id: &str, path: &[&str]| spec.locate(&[&["spec", "resources", id], path].concat());
     for java in spec.resources.iter().filter(|it| is_class(&it.class, "TJavaCompanionManager")) {
         problems.push(refusal(
@@ -142,11 +135,10 @@ fn managers(pipeline: &Pipeline, config: &Node) -> Vec<Diagnostic> {
         };
         problems.push(warning.at(locate(&id, &["parameters", "entrypoint", "executable"])));
     }
-    problems
 }
 
-fn resource_references(pipeline: &Pipeline, config: &Node) -> Vec<Diagnostic> {
-    let (spec, mut errors) = (&pipeline.spec, Vec::new());
+fn resource_references(pipeline: &Pipeline, config: &Node, problems: &mut Diagnostics) {
+    let spec = &pipeline.spec;
     let mut check = |owner: [&str; 4], references: &[ResourceRef]| {
         for ResourceRef { id, .. } in references.iter().filter(|used| needs_companion(spec, used)) {
             let mut wrong = vec![("worker", Node::from(true)), ("controller", false.into())];
@@ -159,7 +151,7 @@ fn resource_references(pipeline: &Pipeline, config: &Node) -> Vec<Diagnostic> {
             {
                 wrong.extend(spec.document.at(&keys("alias")).map(|_| ("alias", MANAGER.into())));
             }
-            errors.extend(wrong.iter().map(|(key, right)| {
+            problems.extend(wrong.iter().map(|(key, right)| {
                 let message =
                     format!("with this `{key}`, the jobs that need `{id}` cannot start on a cluster");
                 let help = format!("write `{key} = {}`, or leave it out", flow_core::yson::to_text(right));
@@ -174,7 +166,6 @@ fn resource_references(pipeline: &Pipeline, config: &Node) -> Vec<Diagnostic> {
     for resource in spec.resources.iter().filter(|resource| resource.is_companion()) {
         check(["spec", "resources", &resource.id, "dependencies"], &resource.dependencies);
     }
-    errors
 }
 
 /// The rules of which a cluster itself would say nothing, so they are also applied to each job that a worker puts.
@@ -223,67 +214,53 @@ fn swift_state(computation: &Computation) -> Vec<Diagnostic> {
     used.map(error).collect()
 }
 
-fn states(pipeline: &Pipeline, config: &Node) -> Vec<Diagnostic> {
-    let mut errors = Vec::new();
+fn states(pipeline: &Pipeline, config: &Node, problems: &mut Diagnostics) {
     for computation in pipeline.spec.computations.iter().filter(|it| it.has_handlers()) {
         for name in computation.states.iter().map(|state| state.name.as_str()) {
             let keys =
                 ["spec", "computations", &computation.id, "external_state_managers", name, "auto_preload"];
             if config.at(&keys).and_then(Node::as_bool) == Some(false) {
                 let message = format!("a worker sends `{name}` with each batch, so it must preload it");
-                errors.push(refusal(message, pipeline.spec.locate(&keys), "remove `auto_preload`"));
+                problems.push(refusal(message, pipeline.spec.locate(&keys), "remove `auto_preload`"));
             }
             if name.ends_with('/') || name.contains("//") {
                 let span = computation.locate(&["parameters", "internal_states", name]);
-                let help = "leave no part between its slashes empty";
-                errors.push(refusal(
-                    format!("a cluster refuses `{name}` as the name of a state"),
-                    span,
-                    help,
+                let message = format!("a cluster refuses `{name}` as the name of a state");
+                problems.push(refusal(message, span, "leave no part between its slashes empty"));
+            }
+        }
+    }
+}
+
+/// A table has no row whose values are all null, so it cannot say that such a state is set.
+fn fieldless_states(pipeline: &Pipeline, _: &Node, problems: &mut Diagnostics) {
+    let found = tables::uses(pipeline).find(|(_, name, kind, schema)| {
+        *kind == ParamKind::State && name.starts_with('/') && schema.columns.is_empty()
+    });
+    if let Some((computation, name, ..)) = found {
+        let message = format!("a table cannot hold `{name}`, whose type has no fields");
+        let span = computation.locate(&["external_state_managers", name]);
+        problems.push(refusal(message, span, "give it one, or make the state internal"));
+    }
+}
+
+fn visits_to_joiners(pipeline: &Pipeline, _: &Node, problems: &mut Diagnostics) {
+    for computation in &pipeline.spec.computations {
+        for joiner in computation.joiners.iter().filter(|joiner| joiner.key_override.is_some()) {
+            let (name, mut visitors) = (&joiner.name, computation.visitors.iter().map(|it| &it.id));
+            if let Some(visitor) = visitors.find(|id| joiner.looks_up(id)) {
+                problems.push(refusal(
+                    format!("on a cluster, the visits of `{visitor}` cannot give `{name}` a key of its own"),
+                    computation.locate(&["external_state_joiners", name, "join_on"]),
+                    "list only the other streams in `key_provider_streams`",
                 ));
             }
         }
     }
-    errors
-}
-
-/// A table has no row whose values are all null, so it cannot say that such a state is set.
-fn fieldless_states(pipeline: &Pipeline, _: &Node) -> Vec<Diagnostic> {
-    let found = tables::uses(pipeline).find(|(_, name, kind, schema)| {
-        *kind == ParamKind::State && name.starts_with('/') && schema.columns.is_empty()
-    });
-    Vec::from_iter(found.map(|(computation, name, ..)| {
-        refusal(
-            format!("a table cannot hold `{name}`, whose type has no fields"),
-            computation.locate(&["external_state_managers", name]),
-            "give it one, or make the state internal",
-        )
-    }))
-}
-
-fn visits_to_joiners(pipeline: &Pipeline, _: &Node) -> Vec<Diagnostic> {
-    let mut errors = Vec::new();
-    for computation in &pipeline.spec.computations {
-        for joiner in computation.joiners.iter().filter(|joiner| joiner.key_override.is_some()) {
-            errors.extend(computation.visitors.iter().map(|it| &it.id).find(|id| joiner.looks_up(id)).map(
-                |visitor| {
-                    refusal(
-                        format!(
-                            "on a cluster, the visits of `{visitor}` cannot give `{}` a key of its own",
-                            joiner.name
-                        ),
-                        computation.locate(&["external_state_joiners", &joiner.name, "join_on"]),
-                        "list only the other streams in `key_provider_streams`",
-                    )
-                },
-            ));
-        }
-    }
-    errors
 }
 
 /// The engine converts a time by its column's type, and a cluster takes the stored integer in the assigner's format.
-fn time_columns(pipeline: &Pipeline, _: &Node) -> Vec<Diagnostic> {
+fn time_columns(pipeline: &Pipeline, _: &Node, problems: &mut Diagnostics) {
     use ColumnType as T;
     let problem = |computation: &Computation| {
         let assigner = computation.assigner.as_ref()?;
@@ -307,13 +284,12 @@ fn time_columns(pipeline: &Pipeline, _: &Node) -> Vec<Diagnostic> {
             ))
         })
     };
-    pipeline.spec.computations.iter().filter_map(problem).collect()
+    problems.extend(pipeline.spec.computations.iter().filter_map(problem));
 }
 
 /// What `Spec::for_cluster` cannot arrange: copies and fine times need a producer that this program runs.
-fn unserved_copies(pipeline: &Pipeline, _: &Node) -> Vec<Diagnostic> {
+fn unserved_copies(pipeline: &Pipeline, _: &Node, problems: &mut Diagnostics) {
     let (spec, readers) = (&pipeline.spec, pipeline.handlers.reader_ids());
-    let mut errors = Vec::new();
     for computation @ Computation { id, .. } in &spec.computations {
         let is_served = computation.has_handlers() || readers.contains(id);
         let format = computation.assigner.as_ref().map(|assigner| assigner.format);
@@ -321,37 +297,35 @@ fn unserved_copies(pipeline: &Pipeline, _: &Node) -> Vec<Diagnostic> {
         {
             let error =
                 Diagnostic::error(format!("on a cluster, `{id}` cannot take a time finer than milliseconds"));
-            errors.push(error.at(computation.locate(&["watermark_strategy"])).help(
+            problems.push(error.at(computation.locate(&["watermark_strategy"])).help(
                 "leave it to `#[flow(event_time)]`: in a handler's output, or in the input of a source called `STREAM_reader`",
             ));
         }
         for stream in &computation.outputs {
             let copies = spec.key_copies(stream);
             let is_repeated = |name: &str| copies.iter().filter(|(_, key)| key.name == name).count() > 1;
-            errors.extend(copies.iter().find(|(_, key)| !is_served || is_repeated(&key.name)).map(
-                |(field, key)| {
-                    Diagnostic::error(format!(
-                        "on a cluster, `{id}` cannot copy `{field}` of `{stream}` to the key column `{}`",
-                        key.name
-                    ))
-                    .at(computation.locate(&["output_stream_ids", stream]))
-                    .help("give the key's fields one name in all streams, or emit the stream from a handler")
-                },
-            ));
+            if let Some((field, key)) = copies.iter().find(|(_, key)| !is_served || is_repeated(&key.name)) {
+                let name = &key.name;
+                problems.push(refusal(
+                    format!(
+                        "on a cluster, `{id}` cannot copy `{field}` of `{stream}` to the key column `{name}`"
+                    ),
+                    computation.locate(&["output_stream_ids", stream]),
+                    "give the key's fields one name in all streams, or emit the stream from a handler",
+                ));
+            }
         }
     }
-    errors
 }
 
 /// `flow_server` takes a parameter that only handlers read for a mistake. It logs that, unless it is told to abort.
-fn own_parameters(pipeline: &Pipeline, config: &Node) -> Vec<Diagnostic> {
+fn own_parameters(pipeline: &Pipeline, config: &Node, problems: &mut Diagnostics) {
     const FLAG: &str = "abort_on_specs_parseability_error";
     const KNOWN: [&str; 4] =
         ["internal_states", "function_ids", "processing_mode", "allow_batching_with_relaxed_guarantees"];
     let find = |id: &str| {
-        let parameters = |section| config.at(&[section, "computations", id, "parameters"])?.as_map();
-        let mut all =
-            ["spec", "dynamic_spec"].into_iter().filter_map(parameters).flat_map(|map| &map.entries);
+        let parameters = |section| config.at(&[section, "computations", id, "parameters"]);
+        let mut all = ["spec", "dynamic_spec"].into_iter().filter_map(parameters).flat_map(Node::entries);
         let name = all.find(|entry| !KNOWN.contains(&&*entry.name()))?.name();
         let message =
             format!("`flow_server` would abort at the parameter `{name}` of `{id}`, which it does not know");
@@ -359,5 +333,5 @@ fn own_parameters(pipeline: &Pipeline, config: &Node) -> Vec<Diagnostic> {
     };
     let aborts = config.get(FLAG).and_then(Node::as_bool) == Some(true);
     let computations = pipeline.spec.computations.iter().filter(|it| aborts && !it.native);
-    computations.filter_map(|computation| find(&computation.id)).collect()
+    problems.extend(computations.filter_map(|computation| find(&computation.id)));
 }

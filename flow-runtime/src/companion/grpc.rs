@@ -34,13 +34,12 @@ pub(super) fn serve(server: Server, service: Service) -> ! {
     let mut http = http2::Builder::new(TokioExecutor::new());
     http.initial_stream_window_size(WINDOW_BYTES).initial_connection_window_size(WINDOW_BYTES);
     http.max_frame_size(1 << 20);
-    server.run(|socket| {
+    server.run_until(std::future::pending::<()>(), move |socket| {
         let service = service.clone();
-        http.serve_connection(
-            TokioIo::new(socket),
-            service_fn(move |request| route(request, service.clone())),
-        )
-    })
+        let calls = service_fn(move |request| route(request, service.clone()));
+        http.serve_connection(TokioIo::new(socket), calls)
+    });
+    unreachable!("it serves for ever")
 }
 
 async fn route(

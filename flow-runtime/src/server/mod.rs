@@ -29,42 +29,28 @@ impl Server {
         Ok(Self { address: listener.local_addr()?, listener: TcpListener::from_std(listener)?, runtime })
     }
 
-    /// Serves all connections on this thread. How one ends is ignored, as an error only means that its client left.
-    #[cfg(feature = "companion")]
-    pub(crate) fn run<F>(self, serve: impl Fn(TcpStream) -> F) -> !
-    where
-        F: Future<Output: Send> + Send + 'static,
-    {
-        self.runtime.block_on(accept(self.listener, serve));
-        unreachable!("it accepts for ever")
-    }
-
-    /// As `run`, but when `end` is ready it closes the socket and every connection.
+    /// Serves all connections on this thread until `end` is ready, and then closes them and the socket. How one ends is
+    /// ignored, as an error only means that its client left.
     pub(crate) fn run_until<F>(self, end: impl Future, serve: impl Fn(TcpStream) -> F + Send + 'static)
     where
         F: Future<Output: Send> + Send + 'static,
     {
-        self.runtime.spawn(accept(self.listener, serve));
+        self.runtime.spawn(async move {
+            loop {
+                match self.listener.accept().await {
+                    Ok((socket, _)) => {
+                        // Without this option answers are slower, and nothing worse.
+                        let _ = socket.set_nodelay(true);
+                        tokio::spawn(serve(socket));
+                    }
+                    Err(error) => {
+                        // File descriptors have probably run out, and the open connections are still worth serving.
+                        tracing::warn!("cannot accept a connection: {error}");
+                        tokio::time::sleep(Duration::from_millis(100)).await;
+                    }
+                }
+            }
+        });
         self.runtime.block_on(end);
-    }
-}
-
-async fn accept<F>(listener: TcpListener, serve: impl Fn(TcpStream) -> F)
-where
-    F: Future<Output: Send> + Send + 'static,
-{
-    loop {
-        match listener.accept().await {
-            Ok((socket, _)) => {
-                // Without this option answers are slower, and nothing worse.
-                let _ = socket.set_nodelay(true);
-                tokio::spawn(serve(socket));
-            }
-            Err(error) => {
-                // File descriptors have probably run out, and the open connections are still worth serving.
-                tracing::warn!("cannot accept a connection: {error}");
-                tokio::time::sleep(Duration::from_millis(100)).await;
-            }
-        }
     }
 }

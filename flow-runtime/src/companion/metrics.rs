@@ -54,8 +54,8 @@ impl Monitoring {
     pub fn read(config: &Node) -> Option<Self> {
         let port = u16::try_from(config.get("monitoring_port")?.as_u64()?).ok().filter(|&port| port != 0)?;
         let is_enabled = config.at(&["monitoring", "enable"]).and_then(Node::as_bool).unwrap_or(true);
-        let tags = config.at(&["monitoring", "instance_tags"]).and_then(Node::as_map);
-        let tags = tags.into_iter().flat_map(|tags| &tags.entries).map(|tag| (tag.name(), tag.node.as_str()));
+        let tags = config.at(&["monitoring", "instance_tags"]).into_iter().flat_map(Node::entries);
+        let tags = tags.map(|tag| (tag.name(), tag.node.as_str()));
         let own = [
             ("flow_process".into(), Some("companion")),
             ("pipeline_cluster".into(), config.get("cluster_url").and_then(Node::as_str)),

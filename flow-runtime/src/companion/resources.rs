@@ -115,18 +115,15 @@ impl ResourceRegistry {
     }
 
     fn init(&self, id: &str, init: Arc<InitArgument>) -> ResourceResult {
-        let begun = self.update(id, |entry| {
-            let must_load = entry.must_load(&init)?;
-            Ok(must_load.then(|| {
+        let refuse = |(refusal, reason): (_, &str)| (refusal, format!("the resource `{id}` {reason}"));
+        let begun: ResourceResult<_> = self.update(id, |entry| {
+            Ok(entry.must_load(&init).map_err(refuse)?.then(|| {
                 (entry.init, entry.loading) = (Some(init.clone()), true);
                 entry.instance.take()
             }))
         });
-        let begun: Result<_, (_, &str)> = begun;
-        match begun.map_err(|(refusal, reason)| (refusal, format!("the resource `{id}` {reason}")))? {
-            Some(former) => drop(former),
-            None => return Ok(()),
-        }
+        let Some(former) = begun? else { return Ok(()) };
+        drop(former);
         let loaded = self.load(id, &init).map(Arc::new);
         let is_retired = self.update(id, |entry| {
             let is_retired = entry.retired == Some(init.incarnation);
@@ -134,10 +131,7 @@ impl ResourceRegistry {
             is_retired
         });
         if is_retired {
-            return Err((
-                ResourceRefusal::Stale,
-                format!("the resource `{id}` was unloaded while it loaded"),
-            ));
+            return Err(refuse((ResourceRefusal::Stale, "was unloaded while it loaded")));
         }
         loaded.map(drop)
     }
@@ -151,10 +145,8 @@ impl ResourceRegistry {
             return Err((ResourceRefusal::UnknownClass, text));
         }
         if self.find(&init.dependencies).is_none() {
-            return Err((
-                ResourceRefusal::NotInitialized,
-                format!("a dependency of the resource `{id}` is not loaded"),
-            ));
+            let text = format!("a dependency of the resource `{id}` is not loaded");
+            return Err((ResourceRefusal::NotInitialized, text));
         }
         let [fixed, dynamic] = [&init.spec, &init.dynamic[0]]
             .map(|spec| spec.at(&["parameters"]).cloned().unwrap_or_else(Node::empty_map));
@@ -200,12 +192,10 @@ impl ResourceEntry {
         let is_loaded = self.instance.is_some();
         if (old.generation, old.incarnation) != (new.generation, new.incarnation) {
             Err(STALE)
+        } else if new.configuration < old.configuration && is_loaded {
+            Ok(false)
         } else if new.configuration < old.configuration {
-            if is_loaded {
-                Ok(false)
-            } else {
-                Err((ResourceRefusal::NotInitialized, "has a newer configuration that is not loaded"))
-            }
+            Err((ResourceRefusal::NotInitialized, "has a newer configuration that is not loaded"))
         } else if new.spec != old.spec {
             Err((ResourceRefusal::Failed, "has another static spec in this incarnation"))
         } else if new.configuration == old.configuration && new.dynamic != old.dynamic {

@@ -36,10 +36,7 @@ pub(crate) fn schema(pipeline: &Pipeline, name: &str) -> Result<Node, Error> {
     choices.dedup();
     let problem =
         if found.is_empty() { "names no table or stream whose columns are known" } else { "is ambiguous" };
-    Err(Error::Usage(format!(
-        "`{name}` {problem}; choose among {}",
-        names::list(choices.iter().map(String::as_str))
-    )))
+    Err(Error::Usage(format!("`{name}` {problem}; choose among {}", names::list(choices))))
 }
 
 /// The table of an external state or a joiner, if a type gives its columns.

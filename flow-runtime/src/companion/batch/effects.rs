@@ -48,6 +48,7 @@ pub(super) fn write(
     let computation = &binding.program.computation;
     let emitted = (0..binding.outputs.len()).map(|output| operator.take_emitted(output, true));
     let emitted = emitted.collect::<Result<Vec<_>, _>>().map_err(|error| error.to_string())?;
+    let is_swift = computation.kind.is_swift();
     let mut writers = Vec::new();
     for (output, stream) in computation.outputs.iter().enumerate() {
         for emitted in &emitted[output] {
@@ -55,13 +56,7 @@ pub(super) fn write(
                 format!("the worker gave `{}` no schema for its output `{stream}`", computation.id)
             })?;
             let encoder = WireRowEncoder::new(&binding.program.outputs[output], &emitted.batch);
-            writers.push(MessageWriter {
-                stream,
-                spec_id,
-                emitted,
-                encoder,
-                is_swift: computation.kind.is_swift(),
-            });
+            writers.push(MessageWriter { stream, spec_id, emitted, encoder, is_swift });
         }
     }
     let timers = &operator.new_timers()[..];

@@ -45,11 +45,8 @@ pub(super) fn run(
 
     let decode = |group: &InputGroup<'_>| {
         let stream = &program.entries[group.input.entry].route.stream;
-        let rows = group
-            .input
-            .decoder
-            .decode(&group.rows)
-            .map_err(|error| unreadable(stream, &group.headers, &error))?;
+        let rows = group.input.decoder.decode(&group.rows);
+        let rows = rows.map_err(|error| unreadable(stream, &group.headers, &error))?;
         Ok((InputRows::new(rows), lookups.matches(stream, group)?))
     };
     let decoded = groups.iter().map(decode).collect::<Result<Vec<_>, String>>().map_err(failed)?;

@@ -60,13 +60,8 @@ impl<'a> OrderedDelivery<'a> {
             was_stored[slot as usize] = true;
         }
         let releases = binding.program.computation.timers.iter().position(|timer| timer.id == WAITING_ROWS);
-        Ok(Self {
-            binding,
-            queues,
-            was_stored,
-            releases: releases.expect("the computation is ordered") as u32,
-            now,
-        })
+        let releases = releases.expect("the computation is ordered") as u32;
+        Ok(Self { binding, queues, was_stored, releases, now })
     }
 
     /// Lets messages wait. Those behind the watermark go to the `Late` handler at once, if there is one.
@@ -93,22 +88,12 @@ impl<'a> OrderedDelivery<'a> {
                 let cells = schema.columns.iter().zip(batch.columns().iter().map(AsRef::as_ref)).map(cell);
                 let cells = cells.collect::<Result<Vec<_>, RowError>>().map_err(|error| failed(&error))?;
                 let (id, system_time) = (input.envelope.id(row).into(), input.envelope.system_time(row));
-                let queued = QueuedRow {
-                    entry: position,
-                    turn: turn(row),
-                    id,
-                    system_time,
-                    columns: Node::map(cells),
-                };
-                let (trigger, cause) = (queued.turn.second() + 1, operator.next_cause());
+                let (turn, columns) = (turn(row), Node::map(cells));
+                let (trigger, cause) = (turn.second() + 1, operator.next_cause());
+                let queued = QueuedRow { entry: position, turn, id, system_time, columns };
                 self.queues[slot as usize].rows.push(queued);
-                operator.new_timers().push(NewTimer {
-                    trigger,
-                    event_time,
-                    slot,
-                    cause,
-                    stream: self.releases,
-                });
+                let release = NewTimer { trigger, event_time, slot, cause, stream: self.releases };
+                operator.new_timers().push(release);
                 operator.skip_cause();
                 continue;
             }
@@ -118,12 +103,8 @@ impl<'a> OrderedDelivery<'a> {
                     |it: &JoinedRows| JoinedRows { batch: it.batch.clone(), rows: vec![it.rows[pick]] };
                 let joined: Vec<_> = input.joined.iter().map(found).collect();
                 let (rows, picks) = (input.rows.for_late_handler(), &[row as u32]);
-                let set = self.call(
-                    late,
-                    CallInput { rows, picks, slots: &[slot], joined: &joined, ..input },
-                    operator,
-                )?;
-                set.into_iter().for_each(|timer| self.keep(timer, operator));
+                let input = CallInput { rows, picks, slots: &[slot], joined: &joined, ..input };
+                self.call(late, input, operator)?.into_iter().for_each(|timer| self.keep(timer, operator));
             } else {
                 operator.skip_cause();
             }
@@ -177,12 +158,8 @@ impl<'a> OrderedDelivery<'a> {
             let (first, joined) = (operator.next_cause(), lookups.of_waiting(release.header.key));
             self.release_key(slot, release, &joined.map_err(Error::Failed)?, operator)?;
             let InputHeader { id, event_time, .. } = release.header;
-            parents.extend((first..operator.next_cause()).map(|_| ParentInput {
-                id,
-                event_time,
-                rank: u32::MAX,
-                batch_len: 1,
-            }));
+            let parent = |_| ParentInput { id, event_time, rank: u32::MAX, batch_len: 1 };
+            parents.extend((first..operator.next_cause()).map(parent));
         }
         Ok(parents)
     }

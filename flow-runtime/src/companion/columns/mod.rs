@@ -19,13 +19,11 @@ const UNKNOWN_TYPE: &str = "the unknown type ";
 
 /// Reads the schema that a worker sent for the stream or table `name`.
 pub(super) fn parse_schema(name: &str, bytes: &[u8]) -> Result<Schema, String> {
-    let schema = yson::parse(bytes).map_err(|error| error.to_string());
-    let schema = schema.and_then(|node| {
-        let schema =
-            spec::schema_from_yson(&node).or_else(|_| spec::schema_from_yson(&with_opaque_columns(node)));
-        schema.map_err(|errors| errors.to_string())
-    });
-    schema.map_err(|error| format!("cannot read the schema of `{name}`: {error}"))
+    let unreadable = |error: &dyn std::fmt::Display| format!("cannot read the schema of `{name}`: {error}");
+    let node = yson::parse(bytes).map_err(|error| unreadable(&error))?;
+    let schema =
+        spec::schema_from_yson(&node).or_else(|_| spec::schema_from_yson(&with_opaque_columns(node)));
+    schema.map_err(|errors| unreadable(&errors))
 }
 
 /// A queue or a table may have columns of types that are unknown here. Every value carries its physical type, so such a

@@ -2,7 +2,6 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fmt, thread};
 
 use super::channel::{Ending, Queues};
@@ -37,13 +36,13 @@ struct SharedRun {
     monitor: Arc<Monitor>,
     queues: Queues,
     progress: Watched<RunProgress>,
-    is_outcome_seen: AtomicBool,
 }
 
 #[derive(Default)]
 struct RunProgress {
     has_started: bool,
     outcome: Option<Result<(), RunError>>,
+    is_outcome_seen: bool,
 }
 
 impl RunHandle {
@@ -68,14 +67,11 @@ impl RunHandle {
         mut plan: RunPlan,
     ) -> Result<(impl FnOnce() -> Self, impl FnOnce() + Send), Error> {
         let (monitor, options) = (plan.monitor.clone(), &mut plan.options);
-        let server = options
-            .listen
-            .as_ref()
-            .map(|address| status::serve(address, options.title.clone(), &pipeline.spec, monitor.clone()));
-        let (server, owner) = (server.transpose()?, std::mem::take(&mut options.queues));
-        let (progress, is_outcome_seen) = Default::default();
-        let run = Arc::new(SharedRun { monitor, queues: owner.0.clone(), progress, is_outcome_seen });
-        let (status_address, is_endless) = (server.as_ref().map(StatusServer::address), plan.is_endless());
+        let serve = |address| status::serve(address, options.title.clone(), &pipeline.spec, monitor.clone());
+        let server = options.listen.as_ref().map(serve).transpose()?;
+        let owner = std::mem::take(&mut options.queues);
+        let run = Arc::new(SharedRun { monitor, queues: owner.0.clone(), progress: Watched::default() });
+        let (status_address, is_endless) = (server.as_ref().map(|it| it.address), plan.is_endless());
         let shared = run.clone();
         let work = move || {
             // The closure owns all that must be gone before anyone hears of the end.
@@ -157,7 +153,7 @@ impl RunHandle {
     /// As [`wait`](Self::wait), for a task.
     pub async fn wait_async(&self) -> Result<Report, RunError> {
         let outcome = self.run.outcome().await;
-        self.run.is_outcome_seen.store(true, Ordering::Relaxed);
+        self.run.progress.lock().is_outcome_seen = true;
         outcome.map(|()| self.report())
     }
 
@@ -188,8 +184,7 @@ impl SharedRun {
 
 impl Drop for SharedRun {
     fn drop(&mut self) {
-        if let Some(Err(error)) = &self.progress.lock().outcome
-            && !self.is_outcome_seen.load(Ordering::Relaxed)
+        if let RunProgress { outcome: Some(Err(error)), is_outcome_seen: false, .. } = &*self.progress.lock()
         {
             tracing::error!("a run whose handle was dropped has failed: {error}");
         }

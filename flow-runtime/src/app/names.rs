@@ -70,13 +70,8 @@ impl Names<InputTarget> {
             };
             let names =
                 joiners().filter(|(_, other)| other.path == joiner.path).map(|(_, other)| &*other.name);
-            entries.push(NameEntry::new(
-                table,
-                format!("{id}:{}", joiner.name),
-                names.collect(),
-                what,
-                writer.is_none(),
-            ));
+            let qualified = format!("{id}:{}", joiner.name);
+            entries.push(NameEntry::new(table, qualified, names.collect(), what, writer.is_none()));
         }
         Self::new(Setting::Input, entries)
     }

@@ -18,7 +18,6 @@ use self::options::{KafkaArguments, TextArguments};
 #[cfg(feature = "companion")]
 use super::cluster::Placement;
 use super::describe::SpecFormat;
-use super::names::NamedLocation;
 use crate::app::options::{LONGEST_INTERVAL, MOST_WORKERS};
 use crate::app::{InputTarget, Names};
 use crate::connector::without_password;
@@ -88,11 +87,11 @@ pub(super) enum Command {
 pub(super) struct RunArguments {
     /// Read an input or a joined table from PLACE; repeat a name to read several places
     #[arg(long, short, value_name = "NAME=PLACE")]
-    pub input: Vec<NamedLocation>,
+    pub input: Vec<OsString>,
 
     /// Write a stream to PLACE, or a state as it is when the run ends
     #[arg(long, short, value_name = "NAME=PLACE")]
-    pub output: Vec<NamedLocation>,
+    pub output: Vec<OsString>,
 
     /// Write the stream NAME into key=value directories, by the values of these columns
     #[arg(long, value_name = "NAME=COL,COL", value_parser = parse_partitions)]
@@ -161,11 +160,11 @@ pub(super) struct StateArguments {
 
     /// Write a state to PLACE: its key columns, then its fields
     #[arg(long, short, value_name = "NAME=PLACE")]
-    pub output: Vec<NamedLocation>,
+    pub output: Vec<OsString>,
 
     /// Replace a state with the table at PLACE, and keep all else; DIR is made if need be
     #[arg(long, short, value_name = "NAME=PLACE", conflicts_with = "output", help_heading = EDITS)]
-    pub input: Vec<NamedLocation>,
+    pub input: Vec<OsString>,
 
     /// With --input, discard other stored data that no longer fits the code, as `run --drop` does
     #[arg(long, value_name = "NAME", requires = "input", help_heading = EDITS)]

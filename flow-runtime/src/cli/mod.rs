@@ -78,27 +78,24 @@ impl App {
             return Ok(Arguments::ask_for_command(&|| self.definition.spec().0));
         };
         match command {
-            Command::Run(run) => {
-                return run::run(self.pipeline()?, &self.schemes, run, &arguments)
-                    .map(|()| ExitCode::SUCCESS);
-            }
+            Command::Run(run) => run::run(self.pipeline()?, &self.schemes, run, &arguments)?,
             #[cfg(feature = "companion")]
-            Command::Check { placement } => cluster::check(self.pipeline()?, placement),
+            Command::Check { placement } => cluster::check(self.pipeline()?, placement)?,
             #[cfg(feature = "companion")]
-            Command::Spec { format, placement } => cluster::spec(self.pipeline()?, placement, *format),
+            Command::Spec { format, placement } => cluster::spec(self.pipeline()?, placement, *format)?,
             #[cfg(feature = "companion")]
             Command::Schema { name, placement } => {
-                cluster::schema(self.pipeline()?, placement, name.as_deref())
+                cluster::schema(self.pipeline()?, placement, name.as_deref())?
             }
             #[cfg(not(feature = "companion"))]
-            Command::Check {} => describe::check(&self.pipeline()?),
+            Command::Check {} => describe::check(&self.pipeline()?)?,
             #[cfg(not(feature = "companion"))]
             Command::Spec { format } => {
-                self.pipeline().and_then(|it| describe::spec(&it.linked.filled(&it.spec), *format))
+                self.pipeline().and_then(|it| describe::spec(&it.linked.filled(&it.spec), *format))?
             }
-            Command::Graph => describe::graph(&self.definition),
-            Command::State(state) => state::state(state, &self.schemes, || self.pipeline()),
-        }?;
+            Command::Graph => describe::graph(&self.definition)?,
+            Command::State(state) => state::state(state, &self.schemes, || self.pipeline())?,
+        }
         Ok(ExitCode::SUCCESS)
     }
 

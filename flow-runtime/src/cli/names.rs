@@ -1,41 +1,31 @@
 //! The arguments of `--input` and `--output`.
+//!
+//! A `NAME=PLACE` is taken apart once the names are known, so that a mistake can list them.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 
 use crate::app::{NameEntry, Names};
 use crate::connector::{Location, Schemes, Topic, without_password};
 use crate::error::Error;
 
-/// A `NAME=PLACE` as it was typed. It is taken apart once the names are known, so that a mistake can list them.
-#[derive(Clone)]
-pub(super) struct NamedLocation(OsString);
-
-impl From<OsString> for NamedLocation {
-    fn from(argument: OsString) -> Self {
-        Self(argument)
-    }
+#[cfg(unix)]
+fn name_and_place(argument: &OsStr) -> Option<(&str, &OsStr)> {
+    use std::os::unix::ffi::OsStrExt;
+    let bytes = argument.as_bytes();
+    let sign = bytes.iter().position(|&byte| byte == b'=')?;
+    Some((str::from_utf8(&bytes[..sign]).ok()?, OsStr::from_bytes(&bytes[sign + 1..])))
 }
 
-impl NamedLocation {
-    #[cfg(unix)]
-    fn split(&self) -> Option<(&str, &OsStr)> {
-        use std::os::unix::ffi::OsStrExt;
-        let bytes = self.0.as_bytes();
-        let sign = bytes.iter().position(|&byte| byte == b'=')?;
-        Some((str::from_utf8(&bytes[..sign]).ok()?, OsStr::from_bytes(&bytes[sign + 1..])))
-    }
-
-    #[cfg(not(unix))]
-    fn split(&self) -> Option<(&str, &OsStr)> {
-        self.0.to_str()?.split_once('=').map(|(name, location)| (name, OsStr::new(location)))
-    }
+#[cfg(not(unix))]
+fn name_and_place(argument: &OsStr) -> Option<(&str, &OsStr)> {
+    argument.to_str()?.split_once('=').map(|(name, location)| (name, OsStr::new(location)))
 }
 
 impl<T> Names<T> {
     /// What an argument names, and its place.
     pub(super) fn resolve(
         &self,
-        argument: &NamedLocation,
+        argument: &OsStr,
         schemes: &Schemes,
     ) -> Result<(&NameEntry<T>, Location), Error> {
         let (entry, location) = self.split(argument)?;
@@ -43,15 +33,15 @@ impl<T> Names<T> {
     }
 
     /// What an argument names, and the text after its `=`.
-    pub(super) fn split<'a>(&self, argument: &'a NamedLocation) -> Result<(&NameEntry<T>, &'a OsStr), Error> {
-        let (flag, typed) = (self.setting, argument.0.to_string_lossy());
+    pub(super) fn split<'a>(&self, argument: &'a OsStr) -> Result<(&NameEntry<T>, &'a OsStr), Error> {
+        let (flag, typed) = (self.setting, argument.to_string_lossy());
         // The messages below repeat the argument, and Kafka has more to say of a password in it.
         if let Some((_, address)) = typed.split_once("kafka://") {
             Topic::from_url(&format!("kafka://{address}"))?;
         }
         let typed = without_password(&typed);
         // An address with no name before it may have a `=` of its own.
-        let named = argument.split().filter(|(name, _)| !name.is_empty() && !name.contains("://"));
+        let named = name_and_place(argument).filter(|(name, _)| !name.is_empty() && !name.contains("://"));
         let Some((name, location)) = named else {
             let example = match (self.find(&typed), self.entries().next()) {
                 (None, Some(first)) => format!("{}={}", first.name(), typed.trim_start_matches('=')),
@@ -109,9 +99,8 @@ mod tests {
 
     fn resolve<T: Clone>(names: &Names<T>, argument: &str) -> Result<(T, String), String> {
         crate::cli::spell_settings_as_flags();
-        let resolved = names
-            .resolve(&NamedLocation(argument.into()), &Schemes::default())
-            .map_err(|error| error.to_string());
+        let resolved =
+            names.resolve(argument.as_ref(), &Schemes::default()).map_err(|error| error.to_string());
         resolved.map(|(entry, location)| (entry.target.clone(), location.to_string()))
     }
 

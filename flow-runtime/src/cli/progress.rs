@@ -22,12 +22,6 @@ const FIRST_LOG_LINE: Duration = Duration::from_secs(10);
 const BETWEEN_LOG_LINES: Duration = Duration::from_secs(60);
 const BAR_STEPS: u64 = 1000;
 
-pub(super) enum ProgressMode {
-    /// A live line if standard error is a terminal.
-    Best,
-    Log,
-}
-
 /// Watches a run from a thread of its own. Dropping it erases the live line, and waits for no tick.
 pub(super) struct ProgressDisplay {
     events: Sender<ProgressEvent>,
@@ -40,10 +34,10 @@ enum ProgressEvent {
 }
 
 impl ProgressDisplay {
-    pub(super) fn start(monitor: Arc<Monitor>, mode: Mode, display: ProgressMode) -> Result<Self, Error> {
+    /// It draws a live line if it may, and if standard error is a terminal.
+    pub(super) fn start(monitor: Arc<Monitor>, mode: Mode, may_draw: bool) -> Result<Self, Error> {
         let (events, received) = mpsc::channel();
-        let bar = matches!(display, ProgressMode::Best).then(|| ProgressBar::new(BAR_STEPS));
-        let bar = bar.filter(|bar| !bar.is_hidden());
+        let bar = may_draw.then(|| ProgressBar::new(BAR_STEPS)).filter(|bar| !bar.is_hidden());
         let thread = spawn("flow-progress", move || watch(&monitor, mode, bar.as_ref(), &received))?;
         Ok(Self { events, thread: Some(thread) })
     }

@@ -6,7 +6,7 @@ use flow_core::spec::Spec;
 
 use super::args::{Arguments, RunArguments, program_name};
 use super::console::accept;
-use super::progress::{ProgressDisplay, ProgressMode};
+use super::progress::ProgressDisplay;
 use super::summary::{Summary, SummaryFile};
 use super::{advice, signals};
 use crate::app::plan::RunPlan;
@@ -32,12 +32,8 @@ pub(super) fn run(
     advice::advise(&spec, &plan, arguments.state.is_some());
 
     let (monitor, outputs) = (plan.monitor.clone(), plan.outputs.len());
-    let display = if common.quiet || advice::shares_the_terminal(&plan) {
-        ProgressMode::Log
-    } else {
-        ProgressMode::Best
-    };
-    let progress = ProgressDisplay::start(monitor.clone(), plan.mode(), display)?;
+    let may_draw = !common.quiet && !advice::shares_the_terminal(&plan);
+    let progress = ProgressDisplay::start(monitor.clone(), plan.mode(), may_draw)?;
     let (to_stop, announce) = (monitor.clone(), progress.stop_announcer());
     signals::on_stop(move || {
         announce();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flow_core::order::WAITING_ROWS;
+use flow_core::schema::Schema;
 use flow_core::state::CollectionKind;
 use flow_core::window::OPEN_WINDOWS;
 use flow_core::yson::duration;
@@ -120,9 +121,11 @@ fn listing(contents: &DirectoryContents, now: u64) -> String {
 }
 
 fn computation(contents: &ComputationContents) -> Option<String> {
+    let columns = |schema: &Schema| {
+        schema.columns.iter().map(|it| format!("{}: {}", it.name, it.ty)).collect::<Vec<_>>().join(", ")
+    };
     let states = contents.states.iter().map(|state| {
-        let columns = state.schema.columns.iter().map(|column| format!("{}: {}", column.name, column.ty));
-        let mut remark = columns.collect::<Vec<_>>().join(", ");
+        let mut remark = columns(&state.schema);
         if let Some(ttl) = state.ttl {
             remark = format!("ttl {}; {remark}", duration::format(Duration::from_secs(ttl)));
         }
@@ -135,17 +138,12 @@ fn computation(contents: &ComputationContents) -> Option<String> {
         [kind.to_owned(), state.name.clone(), entries, format!("under {keys}; {remark}")]
     });
     let windows = contents.windows.iter().map(|windows| {
-        let columns = windows.fields.columns.iter().map(|column| format!("{}: {}", column.name, column.ty));
-        let mut remark = format!("{}; {}", windows.shape, columns.collect::<Vec<_>>().join(", "));
+        let mut remark = format!("{}; {}", windows.shape, columns(&windows.fields));
         if let Some(time) = windows.earliest.filter(|_| windows.open > 0) {
             remark += &format!("; none closes before {}", human::time(time));
         }
-        [
-            "windows".to_owned(),
-            OPEN_WINDOWS.to_owned(),
-            format!("{} open", human::count(windows.open)),
-            remark,
-        ]
+        let open = format!("{} open", human::count(windows.open));
+        ["windows".to_owned(), OPEN_WINDOWS.to_owned(), open, remark]
     });
     let waiting = contents.waiting_rows.iter().map(|(stream, rows)| {
         ["waiting".to_owned(), WAITING_ROWS.to_owned(), counted(*rows, "row"), format!("of `{stream}`")]
@@ -157,18 +155,15 @@ fn computation(contents: &ComputationContents) -> Option<String> {
         ["timers".to_owned(), timers.stream.clone(), counted(timers.count, "timer"), earliest]
     });
     let partitions = contents.partitions.iter().map(|partition| {
-        let position = match &partition.position {
+        let position = match partition.position.clone().map(Position::from) {
             _ if partition.is_unfinished => "waits for the rest of a row or a footer".to_owned(),
             _ if partition.read_to_end => "read to its end".to_owned(),
-            Some(position) => {
-                // A file has a position as soon as it is listed.
-                let position = Position::from(position.clone());
-                match position.get("offset").and_then(Position::as_u64) {
-                    Some(0) => "not started".to_owned(),
-                    Some(_) => "read in part".to_owned(),
-                    None => format!("at {position}"),
-                }
-            }
+            // A file has a position as soon as it is listed.
+            Some(position) => match position.get("offset").and_then(Position::as_u64) {
+                Some(0) => "not started".to_owned(),
+                Some(_) => "read in part".to_owned(),
+                None => format!("at {position}"),
+            },
             None => "not started".to_owned(),
         };
         ["partition".to_owned(), partition.name.clone(), counted(partition.records, "row"), position]

@@ -13,7 +13,7 @@ use super::args::RunArguments;
 use super::{console, progress};
 use crate::connector::{self, FileLocation, Location};
 use crate::counter;
-use crate::engine::{LateFate, LateRows, OutputReport, Phase, Report};
+use crate::engine::{Content, LateFate, LateRows, OutputReport, Phase, Report};
 use crate::error::Error;
 use crate::human::{self, counted};
 
@@ -32,8 +32,7 @@ pub(super) struct Summary {
 impl Summary {
     pub(super) fn new(report: Report, elapsed: Duration, error: Option<&Error>) -> Self {
         let error = error.filter(|error| !matches!(error, Error::OutputClosed));
-        let results =
-            report.outputs.iter().filter(|output| output.name != crate::engine::Content::Rejects.name());
+        let results = report.outputs.iter().filter(|output| output.name != Content::Rejects.name());
         Self {
             ok: error.is_none(),
             error: error.map(Error::to_string),
@@ -57,7 +56,7 @@ impl Summary {
                 console::warning(&late_rows(&stream.name, producer, late));
             }
         }
-        let rejects = self.report.outputs.iter().find(|it| it.name == crate::engine::Content::Rejects.name());
+        let rejects = self.report.outputs.iter().find(|it| it.name == Content::Rejects.name());
         if let Some(OutputReport { rows: rows @ 1.., place, .. }) = rejects {
             console::warning(&format!("rejected {}; see {}", counted(*rows, "bad row"), destination(place)));
         }
@@ -111,12 +110,8 @@ impl Summary {
             }
         }
         for output in outputs {
-            add(
-                "output",
-                output.name.trim_start_matches("--"),
-                output.rows,
-                format!("to {}", destination(&output.place)),
-            );
+            let remark = format!("to {}", destination(&output.place));
+            add("output", output.name.trim_start_matches("--"), output.rows, remark);
         }
         for computation in &self.report.computations {
             for (kind, count) in [("entries", computation.entries), ("expired", computation.expired)] {
@@ -130,14 +125,14 @@ impl Summary {
     }
 
     fn show_open_windows(&self, state: Option<&Path>) {
-        let keys = self.report.computations.iter().map(|computation| computation.keys).sum();
-        let timers = self.report.computations.iter().map(|computation| computation.timers).sum();
+        let computations = &self.report.computations;
+        let keys = computations.iter().map(|computation| computation.keys).sum();
+        let timers = computations.iter().map(|computation| computation.timers).sum();
         // A window's timers are not the user's, so they are shown only where there is no window.
-        let windows =
-            self.report.computations.iter().filter_map(|computation| computation.open_windows).sum();
+        let windows = computations.iter().filter_map(|computation| computation.open_windows).sum();
         let waiting = if windows > 0 { counted(windows, "window") } else { counted(timers, "timer") };
         let open = format!("{} and {waiting} are still open", counted(keys, "key"));
-        let rows = self.report.computations.iter().filter_map(|computation| computation.waiting_rows).sum();
+        let rows = computations.iter().filter_map(|computation| computation.waiting_rows).sum();
         let open = if rows > 0 { format!("{}, {open}", counted(rows, "waiting row")) } else { open };
         match state {
             _ if keys == 0 && timers == 0 && rows == 0 => {}

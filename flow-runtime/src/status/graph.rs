@@ -57,8 +57,13 @@ impl GraphPicture {
     pub(super) fn draw(&self, view: &StatusView) -> Markup {
         let Point { x: width, y: height } = self.layout.size;
         let edges = self.layout.edges.iter().map(|points| edge(points));
-        let nodes =
-            self.nodes.iter().zip(&self.layout.nodes).map(|(node, &corner)| node.label(view).draw(corner));
+        let labels = self.nodes.iter().map(|node| match node {
+            GraphNode::Computation { id, key } => {
+                source_label(id, view).unwrap_or_else(|| keyed_label(id, key, view))
+            }
+            GraphNode::Stream(name) => stream_label(name, view),
+        });
+        let nodes = labels.zip(&self.layout.nodes).map(|(label, &corner)| label.draw(corner));
         let frame = format!("-2 -2 {} {}", width + 4, height + 4);
         Markup::element(
             "svg",
@@ -70,17 +75,6 @@ impl GraphPicture {
             ],
             edges.chain(nodes).collect::<Markup>(),
         )
-    }
-}
-
-impl GraphNode {
-    fn label(&self, view: &StatusView) -> NodeLabel<'_> {
-        match self {
-            Self::Computation { id, key } => {
-                source_label(id, view).unwrap_or_else(|| keyed_label(id, key, view))
-            }
-            Self::Stream(name) => stream_label(name, view),
-        }
     }
 }
 

@@ -61,7 +61,7 @@ struct StatusSite {
 
 /// Serves from a thread of its own. Dropping it frees the port.
 pub(crate) struct StatusServer {
-    address: SocketAddr,
+    pub address: SocketAddr,
     end: Arc<Notify>,
     thread: Option<JoinHandle<()>>,
 }
@@ -75,10 +75,8 @@ pub(crate) fn serve(
 ) -> Result<StatusServer, Error> {
     let server = Server::bind(address).map_err(|error| {
         let any_port = Setting::Listen.given(&["0"]);
-        Error::connector(
-            address,
-            format!("cannot listen on {address}: {error}; `{any_port}` takes any free port"),
-        )
+        let message = format!("cannot listen on {address}: {error}; `{any_port}` takes any free port");
+        Error::connector(address, message)
     })?;
     let (address, graph, program) =
         (server.address, GraphPicture::new(spec), title.unwrap_or_else(program_file));
@@ -94,12 +92,6 @@ pub(crate) fn serve(
 pub(crate) fn program_file() -> String {
     let path = PathBuf::from(std::env::args_os().next().unwrap_or_default());
     path.file_name().map_or("app".into(), |name| name.to_string_lossy()).into_owned()
-}
-
-impl StatusServer {
-    pub(crate) fn address(&self) -> SocketAddr {
-        self.address
-    }
 }
 
 impl Drop for StatusServer {

@@ -143,9 +143,8 @@ impl SendQueue {
         };
         let answer = |state: &mut SendState| match (&state.engine, &state.outcome) {
             (Some((_, false)), _) => {
-                Some(
-                    Err(Error::Usage(format!("a run takes checkpoints only with {}", Setting::State)).into()),
-                )
+                let message = format!("a run takes checkpoints only with {}", Setting::State);
+                Some(Err(Error::Usage(message).into()))
             }
             (Some(_), _) if state.checkpointed >= wanted => Some(Ok(state.resumed + state.checkpointed)),
             (_, Some(_)) => Some(Err(self.refusal(state))),

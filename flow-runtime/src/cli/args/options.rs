@@ -51,24 +51,14 @@ pub(crate) struct TextArguments {
 
 impl TextArguments {
     pub(crate) fn options(&self) -> FileOptions {
-        let Self {
-            encoding,
-            delimiter,
-            quote,
-            escape,
-            decimal_comma,
-            output_delimiter,
-            spreadsheet_safe,
-            ..
-        } = *self;
         let text = TextOptions {
-            encoding,
-            delimiter,
-            quote,
-            escape,
-            decimal_comma,
-            output_delimiter,
-            spreadsheet_safe,
+            encoding: self.encoding,
+            delimiter: self.delimiter,
+            quote: self.quote,
+            escape: self.escape,
+            decimal_comma: self.decimal_comma,
+            output_delimiter: self.output_delimiter,
+            spreadsheet_safe: self.spreadsheet_safe,
         };
         let parquet_compression = self.parquet_compression.unwrap_or_default();
         FileOptions { text, parquet_compression, ..FileOptions::default() }

@@ -4,10 +4,9 @@ use std::ffi::OsString;
 
 use flow_core::names::list;
 use flow_core::spec::Spec;
-use flow_core::yson::Node;
+use flow_core::yson::{Entry, Node};
 
 use crate::app::{InputTarget, Names};
-use crate::cli::names::NamedLocation;
 use crate::companion::launch::paths::{PLACEHOLDER, PathKey, PathRole, is_queue_sink};
 use crate::engine::Content;
 use crate::error::Error;
@@ -35,11 +34,11 @@ pub(in crate::cli) struct Placement {
 
     /// Read an input from this queue, or look rows up in this table
     #[arg(long, short, value_name = "NAME=//PATH")]
-    input: Vec<NamedLocation>,
+    input: Vec<OsString>,
 
     /// Write a stream to this queue, or keep an external state in this table
     #[arg(long, short, value_name = "NAME=//PATH")]
-    output: Vec<NamedLocation>,
+    output: Vec<OsString>,
 }
 
 /// What a path is given for.
@@ -189,14 +188,10 @@ fn not_stored(name: &str) -> Error {
     Error::Usage(format!("`{name}` takes no path: only a queue, a joined table or an external state has one"))
 }
 
-fn take_arguments(config: &mut Node, key: &str) -> Result<Vec<NamedLocation>, Error> {
+fn take_arguments(config: &mut Node, key: &str) -> Result<Vec<OsString>, Error> {
     let Some(node) = config.as_map_mut().and_then(|map| map.remove(key)) else { return Ok(Vec::new()) };
-    let arguments = node.as_map().and_then(|map| {
-        let argument = |it: &flow_core::yson::Entry| {
-            Some(OsString::from(format!("{}={}", it.name(), it.node.as_str()?)))
-        };
-        map.entries.iter().map(|entry| argument(entry).map(NamedLocation::from)).collect()
-    });
+    let argument = |it: &Entry| Some(OsString::from(format!("{}={}", it.name(), it.node.as_str()?)));
+    let arguments = node.as_map().and_then(|map| map.entries.iter().map(argument).collect());
     arguments.ok_or_else(|| {
         Error::Usage(format!("`{key}` must map names to paths, as in `{{request = \"//home/queue\"}}`"))
     })

@@ -133,7 +133,7 @@ impl TestPipelineBuilder {
         let (row, is_positional) = (T::INFO, K::INFO.is_some_and(|key| key.positional));
         self.tables.push(Box::new(move |pipeline| {
             let Declared { computation, name } =
-                Scope::whole(pipeline).find_for(Some(row), NameKind::Table, name.as_deref())?;
+                Scope::whole(pipeline).find(Some(row), NameKind::Table, name.as_deref())?;
             let joiner = computation.joiners.iter().find(|joiner| joiner.name == name);
             let joiner = joiner.expect("the name is a joiner's");
             let key = joiner.key_override.as_ref().unwrap_or(&computation.key);

@@ -146,13 +146,8 @@ impl TestComputation {
         trigger: impl Seconds,
         event_time: impl Seconds,
     ) -> &mut Self {
-        or_fail(self.queue_key(
-            NameKind::Timer,
-            Some(stream),
-            key,
-            Some(trigger.seconds()),
-            event_time.seconds(),
-        ))
+        let trigger = Some(trigger.seconds());
+        or_fail(self.queue_key(NameKind::Timer, Some(stream), key, trigger, event_time.seconds()))
     }
 
     /// Adds a visit by the key visitor `stream` to the next batch.
@@ -269,14 +264,9 @@ impl TestComputation {
         let computation = &self.program.computation;
         let mut timers = Vec::new();
         for &NewTimer { trigger, event_time, slot, stream, .. } in &self.timers {
-            let key = or_fail(computation.key.complete(&self.keys[slot as usize].row));
             let stream = &computation.timers[stream as usize].id;
-            timers.extend(or_fail(self.arena.timers::<K>(
-                stream,
-                &computation.key,
-                &key,
-                [(trigger, event_time)].into_iter(),
-            )));
+            let (key, times) = (&self.keys[slot as usize].row, [(trigger, event_time)]);
+            timers.extend(or_fail(self.arena.timers::<K>(stream, &computation.key, key, times)));
         }
         timers
     }
@@ -298,7 +288,7 @@ impl TestComputation {
     fn find<T: Payload>(&self, kind: NameKind, name: Option<&str>) -> Result<String, String> {
         let scope =
             Scope { pipeline: &self.pipeline, computations: slice::from_ref(&self.program.computation) };
-        Ok(scope.find::<T>(kind, name)?.name.to_owned())
+        Ok(scope.find(T::INFO, kind, name)?.name.to_owned())
     }
 
     /// Does what the timers of expiry would, which a test neither sees nor fires.

@@ -8,7 +8,6 @@ use flow_core::spec::Computation;
 use flow_core::state::EXPIRY;
 
 use crate::operator::Pipeline;
-use crate::row::Payload;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum NameKind {
@@ -69,14 +68,9 @@ impl<'a> Scope<'a> {
         Self { pipeline, computations: &pipeline.spec.computations }
     }
 
-    /// What has the given name. Without one: what `T` names, or else what handlers use it for, or else the only
-    /// thing of its kind.
-    pub fn find<T: Payload>(self, kind: NameKind, given: Option<&str>) -> Result<Declared<'a>, String> {
-        self.find_for(T::INFO, kind, given)
-    }
-
-    /// As [`find`](Self::find), for a type's description; `AnyRow` has none.
-    pub fn find_for(
+    /// What has the given name. Without one: what the row type names, or else what handlers use it for, or else the
+    /// only thing of its kind. `AnyRow` has no `row`.
+    pub fn find(
         self,
         row: Option<&RowInfo<'_>>,
         kind: NameKind,
@@ -167,9 +161,10 @@ impl Declared<'_> {
     }
 }
 
-/// The position of a computation in the spec.
-pub(super) fn computation(pipeline: &Pipeline, id: &str) -> Result<usize, String> {
-    let ids = pipeline.spec.computations.iter().map(|computation| computation.id.as_str());
-    let found = ids.clone().position(|known| known == id);
-    found.ok_or_else(|| format!("the spec has no computation `{id}`, only {}", list(ids)))
+pub(super) fn computation<'a>(pipeline: &'a Pipeline, id: &str) -> Result<&'a Computation, String> {
+    let known = || list(pipeline.spec.computations.iter().map(|computation| &computation.id));
+    pipeline
+        .spec
+        .computation(id)
+        .ok_or_else(|| format!("the spec has no computation `{id}`, only {}", known()))
 }

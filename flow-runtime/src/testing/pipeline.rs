@@ -164,18 +164,12 @@ impl TestPipeline {
     #[track_caller]
     #[must_use]
     pub fn timers<K: Payload>(&self, computation: &str) -> Vec<PendingTimer<K::Of<'_>>> {
-        let key =
-            &self.pipeline.spec.computations[or_fail(names::computation(&self.pipeline, computation))].key;
+        let key = &or_fail(names::computation(&self.pipeline, computation)).key;
         let mut timers = Vec::new();
         for rows in or_fail(self.engine.borrow().timers(computation)).iter().filter(|it| it.stream != EXPIRY)
         {
             let times = rows.triggers.iter().copied().zip(rows.event_times.iter().copied());
-            timers.extend(or_fail(self.arena.timers::<K>(
-                &rows.stream,
-                key,
-                &or_fail(key.complete(&rows.keys)),
-                times,
-            )));
+            timers.extend(or_fail(self.arena.timers::<K>(&rows.stream, key, &rows.keys, times)));
         }
         timers.sort_by_key(|timer| timer.trigger);
         timers
@@ -222,23 +216,15 @@ impl TestPipeline {
             .extend(keeps_rejects.then(|| JobOutput { content: Content::Rejects, ..rejects.output("") }));
         let job = Job { mode: Mode::KeepOpen, clock: Clock::Virtual(clock.clone()), ..job };
         let engine = RefCell::new(or_fail(Engine::start(&pipeline, job, Arc::default())));
-        let mut test = Self {
-            pipeline,
-            engine,
-            sources,
-            outputs,
-            rejects,
-            clock,
-            has_ended: false,
-            arena: RowArena::default(),
-        };
+        let arena = RowArena::default();
+        let mut test = Self { pipeline, engine, sources, outputs, rejects, clock, has_ended: false, arena };
         test.settle();
         test
     }
 
     #[track_caller]
     fn find<T: Payload>(&self, kind: NameKind, name: Option<&str>) -> Declared<'_> {
-        or_fail(Scope::whole(&self.pipeline).find::<T>(kind, name))
+        or_fail(Scope::whole(&self.pipeline).find(T::INFO, kind, name))
     }
 
     #[track_caller]

@@ -76,24 +76,21 @@ impl RowArena {
         self.read::<K>(&batches.collect::<Vec<_>>())
     }
 
-    /// `times` has the trigger and the event time of each key.
+    /// `keys` has the key's plain columns, and `times` the trigger and the event time of each key.
     pub fn timers<K: Payload>(
         &self,
         stream: &str,
         key: &KeySchema,
         keys: &RecordBatch,
-        times: impl Iterator<Item = (u64, u64)>,
+        times: impl IntoIterator<Item = (u64, u64)>,
     ) -> Result<Vec<PendingTimer<K::Of<'_>>>, String> {
-        let timers =
-            self.keys::<K>(key, [keys])?.into_iter().zip(times).map(|(key, (trigger, event_time))| {
-                PendingTimer {
-                    stream: stream.to_owned(),
-                    key,
-                    trigger: UnixTime::from_secs(trigger),
-                    event_time: UnixTime::from_secs(event_time),
-                }
-            });
-        Ok(timers.collect())
+        let timer = |(key, (trigger, event_time))| PendingTimer {
+            stream: stream.to_owned(),
+            key,
+            trigger: UnixTime::from_secs(trigger),
+            event_time: UnixTime::from_secs(event_time),
+        };
+        Ok(self.keys::<K>(key, [&key.complete(keys)?])?.into_iter().zip(times).map(timer).collect())
     }
 
     fn keep<T: 'static>(&self, value: T) -> &T {

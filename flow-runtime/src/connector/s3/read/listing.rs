@@ -2,7 +2,6 @@
 //!
 //! Every listing is whole, so that a new object is found wherever its key sorts.
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::sync::{Arc, Weak};
@@ -16,7 +15,7 @@ use super::ranges::{KeptDownloads, ObjectVersion};
 use crate::connector::file::path::unknown_format;
 use crate::connector::file::read::listing::{Selection, warn_of_unknown};
 use crate::connector::file::read::{gone_unread, left_unread, table_log};
-use crate::connector::input::Mode;
+use crate::connector::input::{InputContext, Mode};
 use crate::connector::s3::client::{Bucket, Retry};
 use crate::connector::s3::failure::{FailureKind, RequestFailure};
 use crate::connector::s3::location::{S3Location, SCHEME};
@@ -34,7 +33,7 @@ pub(super) struct ObjectListing {
     places: Vec<ListedPlace>,
     options: FileOptions,
     mode: Mode,
-    wanted: Option<Arc<ReadRequest>>,
+    wanted: Arc<ReadRequest>,
     kept: Arc<KeptDownloads>,
     /// The objects that earlier runs have listed, by address, until the first listing.
     resumed: HashMap<String, Option<ObjectPosition>>,
@@ -67,7 +66,7 @@ impl ObjectListing {
     pub(super) fn new(
         locations: &[&S3Location],
         options: &FileOptions,
-        mode: Mode,
+        context: &InputContext,
         is_resumed: bool,
     ) -> Result<Self, Error> {
         let mut places = Vec::<ListedPlace>::new();
@@ -82,8 +81,12 @@ impl ObjectListing {
         Ok(Self {
             places,
             options: options.clone(),
-            mode,
-            wanted: None,
+            mode: context.mode,
+            wanted: Arc::new(ReadRequest::new(
+                context.schema.clone(),
+                options.text.clone(),
+                context.keep_going,
+            )),
             kept: Arc::default(),
             resumed: HashMap::new(),
             known: HashMap::new(),
@@ -113,9 +116,7 @@ impl ObjectListing {
                     None => found.unknown.push(url),
                     Some(kind) => {
                         has_objects = true;
-                        if let Entry::Vacant(entry) = found.objects.entry(url) {
-                            entry.insert((object, kind.format, index));
-                        }
+                        found.objects.entry(url).or_insert((object, kind.format, index));
                     }
                 }
                 Ok(())
@@ -175,16 +176,7 @@ impl ObjectListing {
         Ok(())
     }
 
-    fn add(
-        &mut self,
-        found: FoundObjects,
-        context: &SourceContext,
-        changes: &mut Changes,
-    ) -> Result<(), Error> {
-        let (schema, text) = (|| context.schema().cloned(), || self.options.text.clone());
-        let wanted = self
-            .wanted
-            .get_or_insert_with(|| Arc::new(ReadRequest::new(schema(), text(), context.keeps_rejects())));
+    fn add(&mut self, found: FoundObjects, changes: &mut Changes) -> Result<(), Error> {
         for (url, (object, format, place)) in found.objects {
             match self.known.get(&url) {
                 Some(known) if known.version != ObjectVersion::of(&object) => return Err(replaced(&url)),
@@ -193,7 +185,7 @@ impl ObjectListing {
                 None => {}
             }
             let ListedPlace { selection, bucket, .. } = &self.places[place];
-            let wanted = selection.request_for(object.location.as_ref().as_ref(), wanted);
+            let wanted = selection.request_for(object.location.as_ref().as_ref(), &self.wanted);
             let object = Arc::new(InputObject {
                 bucket: bucket.clone(),
                 version: ObjectVersion::of(&object),
@@ -235,7 +227,7 @@ impl PartitionedSource for ObjectListing {
         }
         let before = std::mem::replace(&mut self.skipped, found.unknown.iter().cloned().collect());
         warn_of_unknown(found.unknown.iter().filter(|url| !before.contains(*url)));
-        self.add(found, context, &mut changes)?;
+        self.add(found, &mut changes)?;
         Ok(changes)
     }
 }

@@ -21,6 +21,6 @@ pub(in crate::connector) fn open_source(
         return Ok(None);
     }
     let place = Vec::from_iter(locations.iter().map(ToString::to_string)).join(", ");
-    let listing = ObjectListing::new(locations, options, context.mode, is_resumed)?;
+    let listing = ObjectListing::new(locations, options, context, is_resumed)?;
     adapter::open_partitioned_source(&place, listing, context).map(Some)
 }

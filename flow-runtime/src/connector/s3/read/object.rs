@@ -22,6 +22,7 @@ use crate::format::{Format, RangeReader, ReadRequest};
 use crate::setting::Setting;
 
 /// An object as it was listed.
+#[derive(Clone)]
 pub(super) struct InputObject {
     pub bucket: Arc<Bucket>,
     pub key: Key,
@@ -29,6 +30,12 @@ pub(super) struct InputObject {
     pub format: Format,
     pub wanted: Arc<ReadRequest>,
     pub kept: Arc<KeptDownloads>,
+}
+
+impl InputObject {
+    pub(super) fn url(&self) -> String {
+        self.bucket.url(self.key.as_ref())
+    }
 }
 
 /// This is stored in checkpoints.
@@ -49,7 +56,8 @@ pub(super) struct ObjectSource {
     url: String,
     /// The end of the last read. There is none before the first.
     cursor: Option<FileCursor>,
-    reading: Option<(Arc<ObjectBytes>, Option<ObjectChunker>)>,
+    bytes: Option<Arc<ObjectBytes>>,
+    chunker: Option<ObjectChunker>,
 }
 
 type PieceAndEnd = (Box<dyn Piece>, FileCursor);
@@ -61,12 +69,7 @@ enum ObjectChunker {
 
 impl ObjectSource {
     pub(super) fn new(object: &Arc<InputObject>) -> Self {
-        Self {
-            object: object.clone(),
-            url: object.bucket.url(object.key.as_ref()),
-            cursor: None,
-            reading: None,
-        }
+        Self { object: object.clone(), url: object.url(), cursor: None, bytes: None, chunker: None }
     }
 
     fn rows(&mut self, rows: SourceRows, cursor: FileCursor) -> Next<ObjectPosition> {
@@ -74,50 +77,41 @@ impl ObjectSource {
         Next::Rows(rows, ObjectPosition { version: self.object.version.clone(), cursor })
     }
 
-    fn cut(&mut self, context: &SourceContext) -> Result<Option<PieceAndEnd>, Error> {
-        let InputObject { bucket, key, version, format, wanted, kept } = &*self.object;
-        let (bytes, chunker) = self.reading.get_or_insert_with(|| {
-            (ObjectBytes::open(bucket, key, version, *format == Format::Parquet, kept, context), None)
-        });
-        if chunker.is_none() {
-            let from = FileCursor { path: self.url.clone(), ..self.cursor.clone().unwrap_or_default() };
-            *chunker = if let Format::Text(format) = *format {
-                let stream = Box::new(ObjectStream { bytes: bytes.clone(), offset: 0 });
-                // The version tells whether the object has changed, so no checksum of all that is read is needed.
-                Some(ObjectChunker::Text(Box::new(TextChunker::new(
-                    stream,
-                    format,
-                    wanted.clone(),
-                    from,
-                    false,
-                ))))
-            } else {
-                let file = RangeReader { bytes: bytes.clone(), size: version.size, offset: 0 };
-                TableChunker::of_bytes(file, *format, wanted, from, true)?
-                    .map(|it| ObjectChunker::Table(it.into()))
-            };
+    fn open_chunker(&self, bytes: Arc<ObjectBytes>) -> Result<Option<ObjectChunker>, Error> {
+        let InputObject { version, format, wanted, .. } = &*self.object;
+        let from = FileCursor { path: self.url.clone(), ..self.cursor.clone().unwrap_or_default() };
+        if let Format::Text(format) = *format {
+            let stream = Box::new(ObjectStream { bytes, offset: 0 });
+            // The version tells whether the object has changed, so no checksum of all that is read is needed.
+            let chunker = TextChunker::new(stream, format, wanted.clone(), from, false);
+            return Ok(Some(ObjectChunker::Text(chunker.into())));
         }
+        let file = RangeReader { bytes, size: version.size, offset: 0 };
+        Ok(TableChunker::of_bytes(file, *format, wanted, from, true)?
+            .map(|it| ObjectChunker::Table(it.into())))
+    }
+
+    fn cut(&mut self, wanted: usize) -> Result<Option<PieceAndEnd>, Error> {
         let with_end = |end: FileCursor, piece: Box<dyn Piece>| (piece, end);
-        Ok(match chunker {
+        Ok(match &mut self.chunker {
             None => None,
             Some(ObjectChunker::Table(chunker)) => chunker
-                .step(table_bytes(*format, context.wanted_bytes()))?
+                .step(table_bytes(self.object.format, wanted))?
                 .map(|piece| with_end(piece.end.clone(), piece)),
-            Some(ObjectChunker::Text(chunker)) => {
-                match chunker.step(context.wanted_bytes(), true, self.url.clone(), None)? {
-                    TextRead::Piece(piece) => Some(with_end(piece.end.clone(), piece)),
-                    TextRead::Pending | TextRead::CaughtUp { .. } => None,
-                }
-            }
+            Some(ObjectChunker::Text(chunker)) => match chunker.step(wanted, true, self.url.clone(), None)? {
+                TextRead::Piece(piece) => Some(with_end(piece.end.clone(), piece)),
+                TextRead::Pending | TextRead::CaughtUp { .. } => None,
+            },
         })
     }
 
     fn read_piece(&mut self, context: &SourceContext) -> Result<Option<(SourceRows, FileCursor)>, Error> {
-        let Some((piece, end)) = self.cut(context)? else { return Ok(None) };
-        let held = match &self.reading {
-            Some((bytes, _)) => bytes.hold_row_group().map_err(Error::io("read", self.url.as_ref()))?,
-            None => None,
-        };
+        let bytes = self.bytes.get_or_insert_with(|| ObjectBytes::open(&self.object, context)).clone();
+        if self.chunker.is_none() {
+            self.chunker = self.open_chunker(bytes.clone())?;
+        }
+        let Some((piece, end)) = self.cut(context.wanted_bytes())? else { return Ok(None) };
+        let held = bytes.hold_row_group().map_err(Error::io("read", self.url.as_ref()))?;
         // A worker must never wait for the network, so a piece whose bytes are not all here is decoded on this thread.
         let rows = if let Some(held) = held {
             SourceRows::deferred(move || {
@@ -134,7 +128,7 @@ impl ObjectSource {
 
     /// A format takes a failed download for damage, so the failure itself is the better error.
     fn explain(&self, error: Error) -> Error {
-        match self.reading.as_ref().and_then(|(bytes, _)| bytes.take_failure()) {
+        match self.bytes.as_ref().and_then(|bytes| bytes.take_failure()) {
             None => error,
             Some(failure) if failure.kind == FailureKind::NoObject => gone_unread(self.url.as_ref()),
             Some(failure) if failure.kind == FailureKind::OtherObject => replaced(&self.url),

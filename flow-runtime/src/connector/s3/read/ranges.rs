@@ -9,14 +9,14 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use bytes::Bytes;
-use object_store::path::Path as Key;
 use object_store::{GetOptions, ObjectMeta, ObjectStore};
 use serde::{Deserialize, Serialize};
 
+use super::object::InputObject;
 use crate::connector::SourceContext;
-use crate::connector::s3::client::{Bucket, Request};
+use crate::connector::s3::client::Request;
 use crate::connector::s3::failure::{FailureKind, RequestFailure};
-use crate::format::{ByteRanges, ByteStream, StreamState};
+use crate::format::{ByteRanges, ByteStream, Format, StreamState};
 use crate::system::lock;
 
 /// So many reads are downloaded ahead, in about so many requests.
@@ -63,12 +63,8 @@ pub(super) struct KeptDownloads(Mutex<(u64, DownloadsByObject)>);
 type DownloadsByObject = HashMap<(String, ObjectVersion), Vec<Arc<Download>>>;
 
 pub(super) struct ObjectBytes {
-    bucket: Arc<Bucket>,
-    key: Key,
-    version: ObjectVersion,
-    /// Parquet is read by columns, and all other formats from start to end.
-    is_columnar: bool,
-    kept: Arc<KeptDownloads>,
+    /// A copy, since the listing counts references to the original to learn when its address is free.
+    object: InputObject,
     context: SourceContext,
     state: Mutex<DownloadState>,
 }
@@ -86,34 +82,20 @@ struct DownloadState {
 }
 
 impl ObjectBytes {
-    pub(super) fn open(
-        bucket: &Arc<Bucket>,
-        key: &Key,
-        version: &ObjectVersion,
-        is_columnar: bool,
-        kept: &Arc<KeptDownloads>,
-        context: &SourceContext,
-    ) -> Arc<Self> {
-        let recent = VecDeque::from(kept.take(&(bucket.url(key.as_ref()), version.clone())));
+    pub(super) fn open(object: &InputObject, context: &SourceContext) -> Arc<Self> {
+        let recent = VecDeque::from(object.kept.take(&(object.url(), object.version.clone())));
         let all = recent.iter().map(|download| (download.range.start, Arc::downgrade(download))).collect();
-        let object = Self {
-            bucket: bucket.clone(),
-            key: key.clone(),
-            version: version.clone(),
-            is_columnar,
-            kept: kept.clone(),
-            context: context.clone(),
-            state: Mutex::new(DownloadState { all, recent, ..DownloadState::default() }),
-        };
-        if is_columnar {
+        let state = Mutex::new(DownloadState { all, recent, ..DownloadState::default() });
+        let bytes = Self { object: object.clone(), context: context.clone(), state };
+        if object.format == Format::Parquet {
             // Both ends say whether it is Parquet, and the footer is at the last.
-            let (mut state, size) = (lock(&object.state), version.size);
+            let (mut state, size) = (lock(&bytes.state), object.version.size);
             let footer = if size <= WHOLE_TABLE { 0 } else { size - SMALLEST_REQUEST };
-            state.planned = object.cover(&mut state, footer..size, 0, LARGEST_REQUEST);
-            let start = object.cover(&mut state, 0..4, 0, LARGEST_REQUEST);
+            state.planned = bytes.cover(&mut state, footer..size, 0, LARGEST_REQUEST);
+            let start = bytes.cover(&mut state, 0..4, 0, LARGEST_REQUEST);
             state.planned.extend(start);
         }
-        Arc::new(object)
+        Arc::new(bytes)
     }
 
     /// The reason why a read has failed, if one has.
@@ -167,11 +149,12 @@ impl ObjectBytes {
         most: u64,
     ) -> Vec<Arc<Download>> {
         let (mut downloads, mut at) = (Vec::new(), range.start);
-        while at < range.end.min(self.version.size) {
+        while at < range.end.min(self.object.version.size) {
             let before = state.all.range(..=at).next_back().and_then(|(_, download)| download.upgrade());
             let download = before.filter(|download| at < download.range.end).unwrap_or_else(|| {
                 state.all.retain(|_, download| download.strong_count() > 0);
-                let limit = state.all.range(at + 1..).next().map_or(self.version.size, |(&start, _)| start);
+                let limit =
+                    state.all.range(at + 1..).next().map_or(self.object.version.size, |(&start, _)| start);
                 let range = at..range.end.clamp(at + least, at + most).min(limit);
                 let request = Mutex::new(Some(self.request(range.clone())));
                 let download = Arc::new(Download { range, request, bytes: OnceLock::new() });
@@ -185,8 +168,8 @@ impl ObjectBytes {
     }
 
     fn request(&self, range: Range<u64>) -> Request<Bytes> {
-        let (key, version) = (self.key.clone(), self.version.clone());
-        self.bucket.start(|store| async move {
+        let (key, version) = (self.object.key.clone(), self.object.version.clone());
+        self.object.bucket.start(|store| async move {
             let options = GetOptions { range: Some(range.into()), ..GetOptions::default() };
             let answer = store.get_opts(&key, options).await?;
             // `If-Match` would not do: some servers ignore it, and some then give one answer for gone and replaced.
@@ -207,7 +190,7 @@ impl ObjectBytes {
             return Ok(bytes);
         }
         let attempt = || request.take().unwrap_or_else(|| self.request(download.range.clone())).wait();
-        match self.bucket.persist(&|attempt| self.context.retry(attempt), attempt) {
+        match self.object.bucket.persist(&|attempt| self.context.retry(attempt), attempt) {
             Ok(bytes) => Ok(download.bytes.get_or_init(|| bytes)),
             Err(failure) => Err(io::Error::other(lock(&self.state).failure.insert(failure).to_string())),
         }
@@ -216,8 +199,9 @@ impl ObjectBytes {
     /// The downloads that hold what the object has of `wanted`.
     fn downloads_of(&self, wanted: Range<u64>) -> impl Iterator<Item = Arc<Download>> {
         let (ahead, step, mut state) = (self.ahead(), self.request_bytes(), lock(&self.state));
+        // Parquet is read by columns, and all other formats from start to end.
         // A first look starts nothing that it will not wait for, since a cancelled request costs its connection.
-        let beyond = if self.is_columnar { 0 } else { ahead - SMALLEST_REQUEST };
+        let beyond = if self.object.format == Format::Parquet { 0 } else { ahead - SMALLEST_REQUEST };
         let end = wanted.end.max(wanted.start.saturating_add(beyond));
         let downloads =
             self.cover(&mut state, wanted.start..end, step, length(&wanted).clamp(step, LARGEST_REQUEST));
@@ -238,7 +222,7 @@ impl ObjectBytes {
     }
 
     fn append(&self, offset: u64, most: usize, out: &mut Vec<u8>) -> io::Result<()> {
-        let wanted = offset..offset.saturating_add(most as u64).min(self.version.size);
+        let wanted = offset..offset.saturating_add(most as u64).min(self.object.version.size);
         let end = out.len() + length(&wanted) as usize;
         out.reserve_exact(end - out.len());
         for download in self.downloads_of(wanted) {
@@ -254,7 +238,7 @@ impl Drop for ObjectBytes {
         // So little is asked for only by the engine's first look.
         if self.ahead() == SMALLEST_REQUEST {
             let all = lock(&self.state).all.values().filter_map(Weak::upgrade).collect();
-            self.kept.put((self.bucket.url(self.key.as_ref()), self.version.clone()), all);
+            self.object.kept.put((self.object.url(), self.object.version.clone()), all);
         }
     }
 }
@@ -272,7 +256,7 @@ impl ByteRanges for ObjectBytes {
     }
 
     fn shared_at(&self, offset: u64, length: usize) -> io::Result<Bytes> {
-        let end = offset.saturating_add(length as u64).min(self.version.size);
+        let end = offset.saturating_add(length as u64).min(self.object.version.size);
         match self.downloads_of(offset..end).next().filter(|first| end <= first.range.end) {
             Some(only) => {
                 let start = only.range.start;

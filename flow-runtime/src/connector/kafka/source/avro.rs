@@ -6,7 +6,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::{io, thread};
 
 use arrow::array::RecordBatch;
 use arrow::compute::interleave_record_batch;
@@ -20,7 +19,7 @@ use crate::connector::kafka::topic::Topic;
 use crate::error::Error;
 use crate::format::avro::{WriterSchema, decode_values};
 use crate::format::{ConvertedRows, ReadRequest};
-use crate::system::lock;
+use crate::system::{lock, spawn};
 
 const NO_FRAME: &str =
     "the value does not start with a zero and a schema's id, as a registry's serializer writes it";
@@ -51,7 +50,7 @@ impl AvroFormat {
         self: &Arc<Self>,
         values: impl Iterator<Item = &'a [u8]>,
         notify: impl Fn() + Send + 'static,
-    ) -> io::Result<FetchedSchemas> {
+    ) -> Result<FetchedSchemas, Error> {
         let mut ids = BTreeSet::new();
         ids.extend(values.filter_map(|value| Some(frame::split(value)?.0)));
         if let Some(schemas) = ids.iter().map(|&id| Some((id, self.known(id)?))).collect() {
@@ -59,7 +58,7 @@ impl AvroFormat {
         }
         let fetched = FetchedSchemas::default();
         let (format, awaited) = (self.clone(), Arc::downgrade(&fetched));
-        thread::Builder::new().name("kafka-schemas".to_owned()).spawn(move || {
+        spawn("kafka-schemas", move || {
             let schemas =
                 ids.into_iter().map(|id| Ok((id, format.ask(id, || awaited.strong_count() > 0)?))).collect();
             if let Some(fetched) = awaited.upgrade() {

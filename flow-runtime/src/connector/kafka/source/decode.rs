@@ -113,8 +113,7 @@ impl RecordBuffer {
                 let (changes, number) = (self.partition.shared.changes.clone(), self.partition.number);
                 let fetched =
                     format.fetch(self.values(), move || changes.push(|it| it.grown.extend([number])));
-                let failed = |error| self.partition.failure(format!("cannot start a thread: {error}"));
-                self.schemas = Some(fetched.map_err(failed)?);
+                self.schemas = Some(fetched.map_err(|error| self.partition.failure(error))?);
             }
             return Ok(self.schemas.as_ref().is_some_and(|schemas| schemas.get().is_some()));
         }

@@ -19,9 +19,7 @@ use rdkafka::consumer::Consumer as _;
 
 use self::format::RecordFormat;
 use self::start::StartFinder;
-use self::topic::{
-    ChangeQueue, OpenTopic, PartitionFilter, PartitionOffsets, PendingChanges, TopicPartition, split_id,
-};
+use self::topic::{ChangeQueue, OpenTopic, PartitionFilter, PartitionOffsets, PendingChanges, split_id};
 use self::watch::WatcherHandle;
 use super::admin;
 use super::client::{self, Consumer, NO_GROUP, OutageStatus};
@@ -77,19 +75,18 @@ pub(super) fn open(
         cluster_id,
         topic_id: start::retry(topic, &metadata_client, "its id", ask_id)?,
         mode,
+        request_timeout,
         fetcher: Fetcher::new(fetcher(topic, &properties, buffer / numbers.len().max(1), mode)?),
         decoder,
         outage: OutageStatus::new(topic),
         changes: Arc::new(ChangeQueue { pending: Mutex::default(), waker: context.waker.clone() }),
     });
 
-    let starts = StartFinder::new(&shared, &context.resumed, count)?.find(&metadata_client, &numbers)?;
-    let offsets = starts.iter().map(|start| (start.number, start.offsets.next)).collect();
-    let partitions: Vec<_> = starts.into_iter().map(|start| TopicPartition::new(&shared, start)).collect();
+    let partitions = StartFinder::new(&shared, &context.resumed, count)?.find(&metadata_client, &numbers)?;
     let watch = WatcherHandle::start(&shared, metadata_client, partitions.clone(), (filter, count))?;
     if !context.resumed.is_empty() {
         // The last run may have died between its checkpoint and telling the group.
-        watch.commit(offsets);
+        watch.commit(partitions.iter().map(|it| (it.number, it.start.next)).collect());
     }
     // These go first, since the watcher may already have found newer partitions.
     lock(&shared.changes.pending).added.splice(..0, partitions);

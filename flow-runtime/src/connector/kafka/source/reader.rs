@@ -67,9 +67,7 @@ impl TopicPartition {
     }
 
     fn earliest_now(&self) -> Option<i64> {
-        let (topic, consumer) = (&self.shared.topic, &self.shared.fetcher.consumer);
-        let (place, timeout) = ((topic.name.as_str(), &[self.number][..]), topic.request_timeout().ok()?);
-        client::boundary_offsets(consumer, place, Offset::Beginning, timeout).ok()?.pop()
+        self.shared.boundary(&self.shared.fetcher.consumer, &[self.number], Offset::Beginning).ok()?.pop()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Where each partition starts and ends in this run: what the checkpoint, the group and the brokers say.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -8,7 +9,7 @@ use rdkafka::Offset;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::KafkaResult;
 
-use super::topic::{OpenTopic, PartitionOffsets, PartitionStart, reset_help, split_id};
+use super::topic::{OpenTopic, PartitionOffsets, TopicPartition, reset_help, split_id};
 use crate::connector::input::{Mode, Position, StoredPosition};
 use crate::connector::kafka::client::{self, Consumer};
 use crate::connector::kafka::topic::Topic;
@@ -16,14 +17,14 @@ use crate::error::Error;
 use crate::setting::Setting;
 
 pub(super) struct StartFinder<'a> {
-    shared: &'a OpenTopic,
+    shared: &'a Arc<OpenTopic>,
     stored: BTreeMap<i32, PartitionOffsets>,
 }
 
 impl<'a> StartFinder<'a> {
     /// Takes the stored positions that are this topic's, which now has `count` partitions.
     pub(super) fn new(
-        shared: &'a OpenTopic,
+        shared: &'a Arc<OpenTopic>,
         resumed: &[(String, StoredPosition)],
         count: i32,
     ) -> Result<Self, Error> {
@@ -70,13 +71,10 @@ impl<'a> StartFinder<'a> {
         &self,
         metadata_client: &Consumer,
         numbers: &[i32],
-    ) -> Result<Vec<PartitionStart>, Error> {
-        let topic = &self.shared.topic;
-        let (request_timeout, partitions) = (topic.request_timeout()?, (topic.name.as_str(), numbers));
+    ) -> Result<Vec<Arc<TopicPartition>>, Error> {
+        let OpenTopic { topic, request_timeout, .. } = &**self.shared;
         let boundary = |client: &Consumer, boundary| {
-            retry(topic, client, "its offsets", || {
-                client::boundary_offsets(client, partitions, boundary, request_timeout)
-            })
+            retry(topic, client, "its offsets", || self.shared.boundary(client, numbers, boundary))
         };
         // Only the metadata client sees past open transactions. It is asked first, so that new records do not pass for one.
         let (earliest, written) =
@@ -99,17 +97,14 @@ impl<'a> StartFinder<'a> {
             of_group = retry(topic, metadata_client, "the group's offsets", || {
                 let request =
                     client::offset_list(&topic.name, numbers.iter().map(|&it| (it, Offset::Invalid)))?;
-                client::offsets_in(
-                    &metadata_client.committed_offsets(request, request_timeout)?,
-                    &topic.name,
-                    numbers,
-                )
+                let committed = metadata_client.committed_offsets(request, *request_timeout)?;
+                client::offsets_in(&committed, &topic.name, numbers)
             })?;
         }
         let start =
             |index: usize| self.start(numbers[index], earliest[index], latest[index], of_group[index]);
-        let starts: Vec<_> = (0..numbers.len()).map(start).collect::<Result<_, _>>()?;
-        if starts.iter().any(|start| start.offsets.end.is_some_and(|end| end < start.latest)) {
+        let partitions: Vec<_> = (0..numbers.len()).map(start).collect::<Result<_, _>>()?;
+        if partitions.iter().zip(latest).any(|(it, latest)| it.start.end.is_some_and(|end| end < latest)) {
             tracing::warn!(
                 "{topic} has grown since this state directory's first run, whose end still holds; to take in records \
                  over time, use {} or {}",
@@ -117,7 +112,7 @@ impl<'a> StartFinder<'a> {
                 Setting::KeepOpen
             );
         }
-        Ok(starts)
+        Ok(partitions)
     }
 
     fn start(
@@ -126,7 +121,7 @@ impl<'a> StartFinder<'a> {
         earliest: i64,
         latest: i64,
         of_group: Option<i64>,
-    ) -> Result<PartitionStart, Error> {
+    ) -> Result<Arc<TopicPartition>, Error> {
         let (topic, stored) = (&self.shared.topic, self.stored.get(&number));
         let mut next = stored.map_or(earliest, |offsets| offsets.next);
         if let Some(ahead) = of_group.filter(|&offset| offset > next && offset <= latest) {
@@ -162,12 +157,8 @@ impl<'a> StartFinder<'a> {
             }
             None => {}
         }
-        Ok(PartitionStart {
-            number,
-            offsets: PartitionOffsets { next, end: is_finite.then_some(end) },
-            earliest,
-            latest,
-        })
+        let start = PartitionOffsets { next, end: is_finite.then_some(end) };
+        Ok(TopicPartition::new(self.shared, number, start, earliest..latest))
     }
 }
 

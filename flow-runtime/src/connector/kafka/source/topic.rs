@@ -1,15 +1,19 @@
 //! An open topic and its partitions, as its readers and its watcher share them.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
+use std::time::Duration;
 
+use rdkafka::Offset;
+use rdkafka::error::KafkaResult;
 use serde::{Deserialize, Serialize};
 
 use super::format::RecordFormat;
 use crate::connector::input::{Mode, Position};
-use crate::connector::kafka::client::OutageStatus;
+use crate::connector::kafka::client::{self, Consumer, OutageStatus};
 use crate::connector::kafka::queue::Fetcher;
 use crate::connector::kafka::topic::{PARTITION_PREFIX, Topic};
 use crate::error::Error;
@@ -31,6 +35,7 @@ pub(super) struct OpenTopic {
     pub topic_id: Option<String>,
     /// This is the run's mode, unless the topic is declared finite.
     pub mode: Mode,
+    pub request_timeout: Duration,
     pub fetcher: Arc<Fetcher>,
     pub decoder: RecordFormat,
     pub outage: OutageStatus,
@@ -40,6 +45,16 @@ pub(super) struct OpenTopic {
 impl OpenTopic {
     pub(super) fn partition_id(&self, number: i32) -> String {
         format!("{PARTITION_PREFIX}{}/{}/{number}", self.cluster, self.topic.name)
+    }
+
+    /// Where each of these partitions begins or ends.
+    pub(super) fn boundary(
+        &self,
+        consumer: &Consumer,
+        numbers: &[i32],
+        boundary: Offset,
+    ) -> KafkaResult<Vec<i64>> {
+        client::boundary_offsets(consumer, (&self.topic.name, numbers), boundary, self.request_timeout)
     }
 
     /// A topic's copy on another cluster has another id, so only the ids of one cluster can be compared.
@@ -80,7 +95,7 @@ impl ChangeQueue {
 pub(super) struct PartitionFilter(pub Option<Vec<(i32, i32)>>);
 
 impl PartitionFilter {
-    pub(super) fn select(&self, numbers: std::ops::Range<i32>) -> Vec<i32> {
+    pub(super) fn select(&self, numbers: Range<i32>) -> Vec<i32> {
         let is_in =
             |ranges: &Vec<(i32, i32)>, number| ranges.iter().any(|&(from, to)| (from..to).contains(&number));
         numbers.filter(|&number| self.0.as_ref().is_none_or(|ranges| is_in(ranges, number))).collect()
@@ -88,7 +103,7 @@ impl PartitionFilter {
 }
 
 /// A partition's position, but for the ids of its topic and cluster.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct PartitionOffsets {
     /// The next offset to read.
     pub next: i64,
@@ -101,14 +116,6 @@ impl PartitionOffsets {
     pub(super) fn read(position: &Position) -> Option<Self> {
         Self::deserialize(position).ok()
     }
-}
-
-pub(super) struct PartitionStart {
-    pub number: i32,
-    pub offsets: PartitionOffsets,
-    /// The offsets that the brokers hold now.
-    pub earliest: i64,
-    pub latest: i64,
 }
 
 pub(super) fn reset_help() -> String {
@@ -132,18 +139,21 @@ pub(super) struct TopicPartition {
 }
 
 impl TopicPartition {
+    /// `held` are the offsets that the brokers hold now.
     pub(super) fn new(
         shared: &Arc<OpenTopic>,
-        PartitionStart { number, offsets, earliest, latest }: PartitionStart,
+        number: i32,
+        start: PartitionOffsets,
+        held: Range<i64>,
     ) -> Arc<Self> {
         Arc::new(Self {
             shared: shared.clone(),
             number,
             id: shared.partition_id(number),
-            start: offsets,
-            earliest,
-            limit: (shared.mode != Mode::Follow).then(|| offsets.end.unwrap_or(latest)),
-            latest: Arc::new(AtomicI64::new(latest)),
+            start,
+            earliest: held.start,
+            limit: (shared.mode != Mode::Follow).then(|| start.end.unwrap_or(held.end)),
+            latest: Arc::new(AtomicI64::new(held.end)),
             is_blocked: Arc::default(),
         })
     }

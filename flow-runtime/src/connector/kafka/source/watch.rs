@@ -3,20 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use rdkafka::Offset;
 use rdkafka::consumer::{CommitMode, Consumer as _};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 
-use super::topic::{
-    OpenTopic, PartitionFilter, PartitionOffsets, PartitionStart, TopicPartition, reset_help,
-};
+use super::topic::{OpenTopic, PartitionFilter, PartitionOffsets, TopicPartition, reset_help};
 use crate::connector::input::Mode;
 use crate::connector::kafka::admin;
 use crate::connector::kafka::client::{self, Consumer};
 use crate::error::Error;
+use crate::system::spawn;
 
 const TICK: Duration = Duration::from_millis(100);
 /// How long a run that ends waits for the group to take its last offsets.
@@ -49,18 +47,17 @@ impl WatcherHandle {
             filter,
             count,
             unknown_since: None,
-            request_timeout: topic.request_timeout()?,
             ends: PollInterval::new(topic.duration("watermark_update_period", Duration::from_secs(1))?),
             discovery: PollInterval::new(
                 topic.duration("update_partition_count_period", Duration::from_secs(10))?,
             ),
         };
         let ((commits, to_commit), (alive, running)) = (mpsc::channel(), mpsc::channel());
-        let thread = thread::Builder::new().name("kafka-watch".to_owned()).spawn(move || {
+        let thread = spawn("kafka-watch", move || {
             watcher.run(&to_commit);
             drop(alive);
         });
-        thread.map_err(|error| topic.failure(format!("cannot start a thread: {error}")))?;
+        thread.map_err(|error| topic.failure(error))?;
         Ok(Self { commits: Some(commits), running })
     }
 
@@ -97,7 +94,6 @@ struct TopicWatcher {
     filter: PartitionFilter,
     count: i32,
     unknown_since: Option<Instant>,
-    request_timeout: Duration,
     ends: PollInterval,
     discovery: PollInterval,
 }
@@ -169,7 +165,8 @@ impl TopicWatcher {
 
     /// Returns whether this is still the log that the run started on. librdkafka would read on in another.
     fn refresh(&mut self) -> KafkaResult<bool> {
-        let id = admin::topic_id(&self.metadata_client, &self.shared.topic.name, self.request_timeout)?;
+        let id =
+            admin::topic_id(&self.metadata_client, &self.shared.topic.name, self.shared.request_timeout)?;
         if id.zip(self.shared.topic_id.as_ref()).is_some_and(|(current, first)| current != *first) {
             return Ok(false);
         }
@@ -178,7 +175,8 @@ impl TopicWatcher {
             self.discovery.last = Instant::now();
         }
         let numbers: Vec<_> = self.partitions.iter().map(|partition| partition.number).collect();
-        for (partition, latest) in self.partitions.iter().zip(self.boundary(&numbers, Offset::End)?) {
+        let ends = self.shared.boundary(&self.metadata_client, &numbers, Offset::End)?;
+        for (partition, latest) in self.partitions.iter().zip(ends) {
             if partition.limit.is_some_and(|limit| latest < limit) {
                 return Ok(false);
             }
@@ -188,42 +186,23 @@ impl TopicWatcher {
     }
 
     fn discover(&mut self) -> KafkaResult<()> {
+        let OpenTopic { topic, fetcher, request_timeout, .. } = &*self.shared;
         // Asking the fetcher also teaches it the new leaders.
-        let count = client::partition_count(
-            &self.shared.fetcher.consumer,
-            &self.shared.topic.name,
-            self.request_timeout,
-        )?;
+        let count = client::partition_count(&fetcher.consumer, &topic.name, *request_timeout)?;
         let numbers = self.filter.select(self.count..count);
         if !numbers.is_empty() {
-            client::partition_count(&self.metadata_client, &self.shared.topic.name, self.request_timeout)?;
+            client::partition_count(&self.metadata_client, &topic.name, *request_timeout)?;
         }
-        let edges = self
-            .boundary(&numbers, Offset::Beginning)?
-            .into_iter()
-            .zip(self.boundary(&numbers, Offset::End)?);
-        for (number, (earliest, latest)) in numbers.into_iter().zip(edges) {
-            let start = PartitionStart {
-                number,
-                offsets: PartitionOffsets { next: earliest, end: None },
-                earliest,
-                latest,
-            };
-            let partition = TopicPartition::new(&self.shared, start);
+        let earliest = self.shared.boundary(&self.metadata_client, &numbers, Offset::Beginning)?;
+        let latest = self.shared.boundary(&self.metadata_client, &numbers, Offset::End)?;
+        for ((number, earliest), latest) in numbers.into_iter().zip(earliest).zip(latest) {
+            let start = PartitionOffsets { next: earliest, end: None };
+            let partition = TopicPartition::new(&self.shared, number, start, earliest..latest);
             self.partitions.push(partition.clone());
             self.shared.changes.push(|changes| changes.added.push(partition));
         }
         self.count = self.count.max(count);
         Ok(())
-    }
-
-    fn boundary(&self, numbers: &[i32], boundary: Offset) -> KafkaResult<Vec<i64>> {
-        client::boundary_offsets(
-            &self.metadata_client,
-            (&self.shared.topic.name, numbers),
-            boundary,
-            self.request_timeout,
-        )
     }
 
     /// Readers that have caught up are asked again, since a partition out of reach must not pass for idle.

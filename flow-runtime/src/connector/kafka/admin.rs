@@ -69,7 +69,6 @@ unsafe fn id_in(event: *mut native::rd_kafka_event_t) -> Result<Option<String>, 
 }
 
 /// A setting is unknown if the user lacks the ACL DescribeConfigs, or the brokers do not say.
-#[derive(Default)]
 pub(super) struct TopicSettings {
     pub replicas: usize,
     pub cleanup_policy: Option<String>,

@@ -32,6 +32,8 @@ pub(super) struct Registry {
     agent: Agent,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub(super) enum RegistryError {
     /// It gave no answer, or one that says to come back later.
     Down(String),
@@ -101,17 +103,12 @@ impl Registry {
                 )));
             }
         };
-        let login = |user| {
-            Ok::<_, Error>(format!(
-                "Basic {}",
-                BASE64_STANDARD.encode(format!("{user}:{}", password(topic)?))
-            ))
+        let login = match topic.text("schema_registry_username") {
+            Some(user) => Some(format!("{user}:{}", password(topic)?)),
+            None => None,
         };
-        Ok(Self {
-            url: url.trim_end_matches('/').to_owned(),
-            authorization: topic.text("schema_registry_username").map(login).transpose()?,
-            agent: config.build().into(),
-        })
+        let authorization = login.map(|login| format!("Basic {}", BASE64_STANDARD.encode(login)));
+        Ok(Self { url: url.trim_end_matches('/').to_owned(), authorization, agent: config.build().into() })
     }
 
     pub(super) fn schema(&self, id: u32) -> Result<RegisteredSchema, RegistryError> {
@@ -209,13 +206,6 @@ impl Registry {
             None => self.agent.run(request.body(())?),
         }?;
         Ok((response.status().as_u16(), response.body_mut().read_to_vec()?))
-    }
-}
-
-impl std::fmt::Display for RegistryError {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (Self::Down(reason) | Self::NotFound(reason) | Self::Refused(reason)) = self;
-        formatter.write_str(reason)
     }
 }
 

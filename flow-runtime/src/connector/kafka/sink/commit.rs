@@ -45,15 +45,9 @@ pub(super) struct PendingCommit {
 }
 
 impl PendingCommit {
-    /// Also returns the receipt, which is one line of JSON and then the rows.
-    pub(super) fn new(
-        writer: TransactionOwner,
-        [previous, marker]: [CommitMarker; 2],
-        rows: SharedRecords,
-    ) -> (Self, Receipt) {
-        let pending = Self { writer, previous, marker, rows };
-        let receipt = pending.rows.receipt(format!("{}\n", serde_json::json!(pending)));
-        (pending, receipt)
+    /// One line of JSON, and then the rows.
+    pub(super) fn receipt(&self) -> Receipt {
+        self.rows.receipt(format!("{}\n", serde_json::json!(self)))
     }
 
     pub(super) fn read(receipt: &[u8]) -> Option<Self> {

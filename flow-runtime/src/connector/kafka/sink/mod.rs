@@ -60,7 +60,7 @@ pub(crate) fn open_sink(topic: &Topic, context: &OutputContext) -> Result<Box<dy
     let Some((owner, checkpoint)) = durable.filter(|_| guarantee != Some("at_least_once")) else {
         // Idempotence keeps the order through retries, which never end.
         let config = properties.config(&[("enable.idempotence", "true"), ("message.timeout.ms", "0")], &[]);
-        let producer = Producer::start(topic, &config, &outage)?;
+        let producer = Producer::start(topic, config, &outage)?;
         return Ok(Box::new(DirectSink {
             topic: topic.clone(),
             encoder,
@@ -225,13 +225,12 @@ impl OutputConnector for TransactionalSink {
             .last
             .replace(marker)
             .ok_or_else(|| self.topic.failure("output was staged before recovery"))?;
-        let (pending, receipt) =
-            PendingCommit::new(self.writer.clone(), [previous, marker], mem::take(&mut self.rows));
+        let pending =
+            PendingCommit { writer: self.writer.clone(), previous, marker, rows: mem::take(&mut self.rows) };
         Ok(Some(Box::new(UncommittedRecords {
             topic: self.topic.clone(),
             committer: self.committer.clone(),
             pending,
-            receipt,
         })))
     }
 
@@ -244,12 +243,11 @@ struct UncommittedRecords {
     topic: Topic,
     committer: Arc<Mutex<MarkerCommitter<Transactions>>>,
     pending: PendingCommit,
-    receipt: Receipt,
 }
 
 impl Staged for UncommittedRecords {
     fn sync(&mut self) -> Result<Receipt, Error> {
-        Ok(self.receipt.clone())
+        Ok(self.pending.receipt())
     }
 
     fn publish(self: Box<Self>) -> Result<(), Error> {

@@ -134,8 +134,8 @@ impl<'a> ModelRun<'a> {
             (CommitMarker { checkpoint: state.checkpoint, ..self.run }, PackedRecords::default());
         rows.push(PackedRecord { value: Some(&state.checkpoint.to_le_bytes()), ..PackedRecord::default() });
         let previous = std::mem::replace(&mut self.last, marker);
-        let (pending, receipt) = PendingCommit::new(self.writer.clone(), [previous, marker], rows.into());
-        state.receipt = Some(receipt.concat());
+        let pending = PendingCommit { writer: self.writer.clone(), previous, marker, rows: rows.into() };
+        state.receipt = Some(pending.receipt().concat());
         pending
     }
 

@@ -17,7 +17,7 @@ use super::encode::PackedRecord;
 use crate::connector::kafka::client::{self, ErrorRecorder, OutageStatus};
 use crate::connector::kafka::topic::Topic;
 use crate::error::Error;
-use crate::system::lock;
+use crate::system::{lock, spawn};
 
 /// How long records or a commit may go unanswered before that counts as an outage.
 pub(super) const OUTAGE_AFTER: Duration = Duration::from_secs(2);
@@ -26,7 +26,8 @@ const PAUSE: Duration = Duration::from_millis(1);
 const POLL: Duration = Duration::from_millis(100);
 
 /// Why an attempt failed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
 pub(super) enum SendError {
     /// Another attempt, with a new producer, may succeed.
     Transient(String),
@@ -75,13 +76,6 @@ impl SendError {
 impl From<Error> for SendError {
     fn from(error: Error) -> Self {
         Self::Permanent(error.to_string())
-    }
-}
-
-impl fmt::Display for SendError {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Self::Transient(reason) | Self::Refused(reason) | Self::Permanent(reason)) = self;
-        formatter.write_str(reason)
     }
 }
 
@@ -149,7 +143,7 @@ fn refused(code: Code, topic: &str, value: Option<&[u8]>) -> SendError {
 
 #[derive(Clone)]
 pub(super) struct Producer {
-    client: Arc<BaseProducer<DeliveryContext>>,
+    pub client: Arc<BaseProducer<DeliveryContext>>,
     /// The default partitioner scatters empty keys as it does null ones, which loses their order. Their CRC32 is 0.
     partition_of_empty_key: Option<i32>,
 }
@@ -158,27 +152,17 @@ impl Producer {
     /// Records that go unanswered raise `outage`, and deliveries clear it.
     pub(super) fn start(
         topic: &Topic,
-        config: &ClientConfig,
+        mut config: ClientConfig,
         outage: &Arc<OutageStatus>,
     ) -> Result<Self, Error> {
-        let mut config = config.clone();
         if config.get("queue.buffering.max.kbytes").is_none() {
             config.set("queue.buffering.max.kbytes", "65536");
         }
-        let producer = Arc::new(client::create(topic, &config)?);
-        let (weak, outage) = (Arc::downgrade(&producer), outage.clone());
-        let thread = thread::Builder::new()
-            .name("kafka-reports".to_owned())
-            .spawn(move || poll_deliveries(&weak, &outage));
-        thread.map_err(|error| topic.failure(format!("cannot start a thread: {error}")))?;
-        Ok(Self {
-            client: producer,
-            partition_of_empty_key: config.get("partitioner").is_none().then_some(0),
-        })
-    }
-
-    pub(super) fn client(&self) -> &BaseProducer<DeliveryContext> {
-        &self.client
+        let client = Arc::new(client::create(topic, &config)?);
+        let (weak, outage) = (Arc::downgrade(&client), outage.clone());
+        spawn("kafka-reports", move || poll_deliveries(&weak, &outage))
+            .map_err(|error| topic.failure(error))?;
+        Ok(Self { client, partition_of_empty_key: config.get("partitioner").is_none().then_some(0) })
     }
 
     pub(super) fn last_error(&self) -> Option<String> {

@@ -81,7 +81,7 @@ impl Transactions {
         marker: CommitMarker,
     ) -> Result<(), SendError> {
         let failed = |error| SendError::new(producer.cause_of(&error), "commit a transaction");
-        producer.client().begin_transaction().map_err(failed)?;
+        producer.client.begin_transaction().map_err(failed)?;
         // librdkafka's thread spins for as long as records are due while their partition awaits an answer. So each
         // burst is queued whole, and answered before the next.
         let mut records = rows.records().peekable();
@@ -105,7 +105,7 @@ impl Transactions {
         // One long call would wait out an outage unseen. Each further call goes on with the same commit.
         let deadline = Instant::now() + self.transaction_timeout;
         loop {
-            match producer.client().commit_transaction(OUTAGE_AFTER) {
+            match producer.client.commit_transaction(OUTAGE_AFTER) {
                 Err(error)
                     if producer.cause_of(&error) == Code::OperationTimedOut && Instant::now() < deadline =>
                 {
@@ -128,7 +128,7 @@ fn write(
     // The records of a failed transaction say only that they were purged. Any call that needs another state gives the
     // cause, and this one cannot commit by accident.
     if let Err(SendError::Transient(_)) = outcome
-        && let Err(error) = producer.client().begin_transaction()
+        && let Err(error) = producer.client.begin_transaction()
         && producer.cause_of(&error) != Code::State
     {
         return Err(SendError::new(producer.cause_of(&error), format_args!("write to `{topic}`")));
@@ -156,8 +156,8 @@ impl Brokers for Transactions {
             ("batch.num.messages", "1000000"),
         ];
         let config = self.properties.config(&defaults, &fixed);
-        let producer = Producer::start(&self.topic, &config, &self.outage)?;
-        if let Err(error) = producer.client().init_transactions(self.request_timeout) {
+        let producer = Producer::start(&self.topic, config, &self.outage)?;
+        if let Err(error) = producer.client.init_transactions(self.request_timeout) {
             let action = format!("start transactions as `{}`", writer.transactional_id);
             let mut error = SendError::new(producer.cause_of(&error), action);
             if let (SendError::Transient(_), Some(last_error)) = (&error, producer.last_error()) {

@@ -1,4 +1,6 @@
-//! Showing an address without the password that it may hold.
+//! Addresses in messages, which must not show the password that one may hold.
+
+use flow_core::names::{list, nearest};
 
 const HIDDEN: &str = "***";
 const SECRET_WORDS: [&str; 8] =
@@ -37,6 +39,14 @@ fn secret_value(text: &str) -> Option<usize> {
         let is_secret = SECRET_WORDS.iter().any(|word| key.to_ascii_lowercase().contains(word));
         (is_secret && !before.is_empty() && !key.ends_with("file")).then_some(at + 1)
     })
+}
+
+/// Why a parameter that is none of the known ones is refused.
+pub(super) fn unknown_parameter(name: &str, known: &[&str]) -> String {
+    match nearest(name, known) {
+        Some(near) => format!("there is no parameter `{name}`; did you mean `{near}`?"),
+        None => format!("there is no parameter `{name}`; there are {}", list(known)),
+    }
 }
 
 #[test]

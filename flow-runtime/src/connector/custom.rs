@@ -141,11 +141,3 @@ impl fmt::Debug for CustomLocation {
         fmt::Display::fmt(self, formatter)
     }
 }
-
-impl PartialEq for CustomLocation {
-    fn eq(&self, other: &Self) -> bool {
-        self.address == other.address
-    }
-}
-
-impl Eq for CustomLocation {}

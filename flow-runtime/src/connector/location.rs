@@ -13,7 +13,7 @@ use super::s3::S3Location;
 use crate::error::Error;
 use crate::format::FileKind;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub(crate) enum Location {
     /// Standard input or output.
     Standard(FileKind),

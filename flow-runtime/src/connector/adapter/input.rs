@@ -227,7 +227,7 @@ impl Partition for SourcePartition {
         if is_endless {
             self.thread.get_or_init(|| thread.clone());
         }
-        Ok(Box::new(SourceReader { thread, is_endless }))
+        Ok(Box::new(SourceReader(thread)))
     }
 
     /// One that was listed and not yet read is stored too, so that it can be missed if it goes.
@@ -262,21 +262,18 @@ impl Drop for SourcePartition {
     }
 }
 
-struct SourceReader {
-    thread: Arc<SourceThread>,
-    is_endless: bool,
-}
+struct SourceReader(Arc<SourceThread>);
 
 impl Reader for SourceReader {
     fn read(&mut self, bytes: usize) -> Result<Read, Error> {
-        self.thread.take(bytes)
+        self.0.take(bytes)
     }
 }
 
 impl Drop for SourceReader {
     fn drop(&mut self) {
-        if !self.is_endless {
-            self.thread.close();
+        if !self.0.is_endless {
+            self.0.close();
         }
     }
 }

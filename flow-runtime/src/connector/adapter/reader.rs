@@ -63,7 +63,7 @@ pub(super) struct InputShared {
 
 pub(super) struct SourceThread {
     partition: Arc<str>,
-    is_endless: bool,
+    pub is_endless: bool,
     input: Arc<InputShared>,
     context: SourceContext,
     queue: Mutex<ReadQueue>,
@@ -105,11 +105,11 @@ impl SourceThread {
         let thread = Arc::new(Self { partition, is_endless, input, context, queue, changed });
         let this = thread.clone();
         spawn("source", move || {
-            if let Err(error) = this.work(&mut *source, from) {
-                // A source that gives up because the run stops has not failed.
-                if !this.context.is_stopping() {
-                    this.update(|queue| queue.last = Some(Err(error)));
-                }
+            // A source that gives up because the run stops has not failed.
+            if let Err(error) = this.work(&mut *source, from)
+                && !this.context.is_stopping()
+            {
+                this.update(|queue| queue.last = Some(Err(error)));
             }
             drop(source);
             this.update(|queue| queue.has_exited = true);

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use flow_core::names::{list, nearest};
 use flow_core::spec::{self, Spec};
 use flow_core::yson::{self, Node};
 use percent_encoding::percent_decode_str;
 
 use super::options::{KafkaOptions, parse_topic_name};
+use crate::connector::address::unknown_parameter;
 use crate::error::Error;
 use crate::setting::Setting;
 
@@ -56,7 +56,7 @@ const SINK: &[&str] = &[
 const CLIENT_RESOURCE: &str = "KafkaClient";
 
 /// A topic prints without its parameters, which may hold secrets.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Topic {
     /// `HOST:PORT`, or several between commas.
     pub(super) servers: String,
@@ -108,11 +108,7 @@ impl Topic {
             } else if key.contains('.') || key == "partitioner" {
                 &mut topic.properties
             } else {
-                let hint = nearest(key, &known).map_or_else(
-                    || format!("there are {}", list(&known)),
-                    |near| format!("did you mean `{near}`?"),
-                );
-                return Err(usage_error(&format!("there is no parameter `{key}`; {hint}")));
+                return Err(usage_error(&unknown_parameter(key, &known)));
             };
             if settings.insert(key.to_owned(), percent_decode_str(value).decode_utf8_lossy().into()).is_some()
             {
@@ -201,15 +197,7 @@ impl Topic {
         if !servers.split(',').all(is_sound) {
             return Err("expected brokers as HOST:PORT, with commas between them".to_owned());
         }
-        let (parameters, properties, options) = Default::default();
-        Ok(Self {
-            servers: servers.to_owned(),
-            name: parse_topic_name(name)?,
-            parameters,
-            properties,
-            declared,
-            options,
-        })
+        Ok(Self { servers: servers.to_owned(), name: parse_topic_name(name)?, declared, ..Self::default() })
     }
 }
 

@@ -2,10 +2,9 @@
 
 use std::fmt;
 
-use flow_core::names::{list, nearest};
 use percent_encoding::percent_decode_str;
 
-use crate::connector::address::without_password;
+use crate::connector::address::{unknown_parameter, without_password};
 use crate::error::Error;
 
 const FORM: &str = "expected postgres://USER@HOST:PORT/DATABASE?table=NAME";
@@ -103,12 +102,7 @@ impl TableAddress {
             "sslmode" => self.sslmode = Some(value),
             "sslrootcert" => self.sslrootcert = Some(value),
             "passfile" => self.passfile = Some(value),
-            _ => {
-                let others = || format!("there are {}", list(PARAMETERS));
-                let hint =
-                    nearest(name, &PARAMETERS).map_or_else(others, |it| format!("did you mean `{it}`?"));
-                return Err(format!("there is no parameter `{name}`; {hint}"));
-            }
+            _ => return Err(unknown_parameter(name, &PARAMETERS)),
         }
         Ok(())
     }

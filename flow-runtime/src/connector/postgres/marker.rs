@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use postgres_protocol::escape::escape_literal;
 
 use super::connection::Connection;
-use super::spool::{directory_of, failed};
+use super::spool::failed;
 use super::table::TableName;
-use crate::connector::BoxError;
+use crate::connector::{BoxError, directory_of};
 use crate::disk::{Disk, RealDisk};
 
 const TABLE: &str = "flow_checkpoints";

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 use super::address::TableAddress;
+use super::spool::failed;
 use crate::connector::BoxError;
 
 /// A parameter of the address or else a variable of the environment, unless that is empty.
@@ -20,7 +21,7 @@ pub(super) fn find(address: &TableAddress, user: &str) -> Result<Option<String>,
     let Some(path) = named.or_else(|| Some(env::home_dir()?.join(".pgpass")).filter(|it| it.exists())) else {
         return Ok(None);
     };
-    let text = fs::read(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    let text = fs::read(&path).map_err(failed("read", &path))?;
     #[cfg(unix)]
     if std::os::unix::fs::MetadataExt::mode(&fs::metadata(&path)?) & 0o077 != 0 {
         tracing::warn!(

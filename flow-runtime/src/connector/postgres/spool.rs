@@ -12,7 +12,7 @@ use arrow::ipc::writer::StreamWriter;
 use crc32fast::Hasher;
 use tempfile::TempPath;
 
-use crate::connector::BoxError;
+use crate::connector::{BoxError, directory_of};
 use crate::disk::{Disk, DiskFile, RealDisk};
 use crate::row::describe_row;
 
@@ -61,12 +61,12 @@ impl RowSpool {
         while let length @ 1.. = file.read(&mut buffer).map_err(failed("read", path))? {
             found.update(&buffer[..length]);
         }
-        match found.finalize() == checksum {
-            true => Ok(Self { path: path.to_owned(), writer: None, temporary: None }),
-            false => {
-                Err(format!("{}, which holds the last checkpoint's rows, is damaged", path.display()).into())
-            }
+        if found.finalize() != checksum {
+            return Err(
+                format!("{}, which holds the last checkpoint's rows, is damaged", path.display()).into()
+            );
         }
+        Ok(Self { path: path.to_owned(), writer: None, temporary: None })
     }
 
     pub(super) fn append(&mut self, batch: &RecordBatch) -> Result<(), BoxError> {
@@ -124,10 +124,6 @@ impl Write for SpoolFile {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
-}
-
-pub(super) fn directory_of(path: &Path) -> &Path {
-    path.parent().unwrap_or(path)
 }
 
 /// For `map_err`.

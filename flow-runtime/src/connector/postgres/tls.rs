@@ -9,6 +9,7 @@ use tokio_postgres::config::SslMode;
 
 use super::address::TableAddress;
 use super::password::given_or;
+use super::spool::failed;
 use crate::connector::BoxError;
 
 /// As `sslrootcert`, it stands for the authorities that the system trusts.
@@ -37,11 +38,10 @@ pub(super) fn settings(address: &TableAddress) -> Result<(SslMode, MakeTlsConnec
     builder.danger_accept_invalid_certs(!verifies).danger_accept_invalid_hostnames(mode != "verify-full");
     if verifies && !trusts_system {
         let path = roots.ok_or(format!("sslmode={mode} needs sslrootcert=FILE, or sslrootcert=system"))?;
-        let unreadable = |reason: &dyn std::fmt::Display| format!("cannot read {}: {reason}", path.display());
-        let pem = fs::read(&path).map_err(|error| unreadable(&error))?;
-        let certificates = Certificate::stack_from_pem(&pem).map_err(|error| unreadable(&error))?;
+        let pem = fs::read(&path).map_err(failed("read", &path))?;
+        let certificates = Certificate::stack_from_pem(&pem).map_err(failed("read", &path))?;
         if certificates.is_empty() {
-            return Err(unreadable(&"it holds no certificate in PEM form").into());
+            return Err(failed("read", &path)("it holds no certificate in PEM form"));
         }
         builder.disable_built_in_roots(true);
         certificates.into_iter().for_each(|certificate| _ = builder.add_root_certificate(certificate));

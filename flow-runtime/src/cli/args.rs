@@ -200,9 +200,7 @@ A PLACE is one of:
   csv:-  csv:rows/         any of those, in the format that the prefix names
   kafka://HOST:PORT/TOPIC  a topic, in a program built with the feature `kafka`
   postgres://USER@HOST/DB?table=NAME  a table, with the feature `postgres`; add &key=A,B to upsert
-  s3://BUCKET/PREFIX/      objects, with the feature `s3`; the AWS_* variables say where and as whom
-  postgres://USER@HOST:PORT/DB?table=TABLE
-                           a table, for an output or a joined table, with the feature `postgres`";
+  s3://BUCKET/PREFIX/      objects, with the feature `s3`; the AWS_* variables say where and as whom";
 
 const CONVENTIONS: &str = "\
 Data goes to standard output and all else to standard error. The exit status is 0 when done,

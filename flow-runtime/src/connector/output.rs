@@ -100,6 +100,19 @@ pub(crate) trait Encoder: Send + Sync {
     fn encode(&self, batches: &[RecordBatch]) -> Result<Encoded, Error>;
 }
 
+/// For a sink that keeps the batches as they are.
+pub(crate) struct Unencoded(pub BatchSizeHint);
+
+impl Encoder for Unencoded {
+    fn batch_size(&self) -> BatchSizeHint {
+        self.0
+    }
+
+    fn encode(&self, batches: &[RecordBatch]) -> Result<Encoded, Error> {
+        Ok(Box::new(batches.to_vec()))
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct BatchSizeHint {
     pub rows: usize,

@@ -8,7 +8,7 @@ use flow_core::schema::{Absent, Schema, conform};
 use crate::connector::input::{
     Change, Decoded, InputConnector, InputContext, Mode, Origin, Partition, Piece, Position, Read, Reader,
 };
-use crate::connector::output::{BatchSizeHint, Encoded, Encoder, OutputConnector, Staged};
+use crate::connector::output::{BatchSizeHint, Encoded, Encoder, OutputConnector, Staged, Unencoded};
 use crate::engine::{Content, Input, JobOutput};
 use crate::error::{Error, ErrorLocation, RecordNumber};
 use crate::system::lock;
@@ -144,7 +144,7 @@ impl Origin for PushedRows {
 
 impl OutputConnector for SharedBatches {
     fn encoder(&self) -> Arc<dyn Encoder> {
-        Arc::new(Unencoded)
+        Arc::new(Unencoded(BatchSizeHint { rows: 1, bytes: 1 }))
     }
 
     fn recover(&mut self, _receipt: Option<&[u8]>) -> Result<(), Error> {
@@ -167,17 +167,5 @@ impl OutputConnector for SharedBatches {
 
     fn wants_order(&self) -> bool {
         true
-    }
-}
-
-struct Unencoded;
-
-impl Encoder for Unencoded {
-    fn batch_size(&self) -> BatchSizeHint {
-        BatchSizeHint { rows: 1, bytes: 1 }
-    }
-
-    fn encode(&self, batches: &[RecordBatch]) -> Result<Encoded, Error> {
-        Ok(Box::new(batches.to_vec()))
     }
 }

@@ -19,7 +19,7 @@ use super::unreceived::{UnreceivedFiles, discard};
 use crate::app::error::RunError;
 use crate::app::wait::Watched;
 use crate::connector::output::{
-    BatchSizeHint, Delivery, Encoded, Encoder, OutputConnector, OutputContext, Receipt, Staged,
+    BatchSizeHint, Delivery, Encoded, Encoder, OutputConnector, OutputContext, Receipt, Staged, Unencoded,
 };
 use crate::error::Error;
 use crate::size::{BATCH_BYTES, batch_bytes};
@@ -204,7 +204,7 @@ impl ReceiverOutput {
 
 impl OutputConnector for ReceiverOutput {
     fn encoder(&self) -> Arc<dyn Encoder> {
-        Arc::new(AsEmitted)
+        Arc::new(Unencoded(BatchSizeHint { rows: 8192, bytes: BATCH_BYTES }))
     }
 
     fn recover(&mut self, _receipt: Option<&[u8]>) -> Result<(), Error> {
@@ -240,18 +240,6 @@ impl OutputConnector for ReceiverOutput {
 
     fn is_live(&self) -> bool {
         true
-    }
-}
-
-struct AsEmitted;
-
-impl Encoder for AsEmitted {
-    fn batch_size(&self) -> BatchSizeHint {
-        BatchSizeHint { rows: 8192, bytes: BATCH_BYTES }
-    }
-
-    fn encode(&self, batches: &[RecordBatch]) -> Result<Encoded, Error> {
-        Ok(Box::new(batches.to_vec()))
     }
 }
 

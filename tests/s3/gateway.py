@@ -1,6 +1,7 @@
 """An HTTP relay in front of the server, which notes requests and can fail or hold back chosen ones."""
 
 import http.client
+import ssl
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,8 +24,10 @@ class Call:
 
 
 class Gateway(ThreadingHTTPServer):
-    def __init__(self, target_port: int) -> None:
+    def __init__(self, target_port: int, tls: ssl.SSLContext | None = None) -> None:
         super().__init__((HOST, 0), Forwarder)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.target_port = target_port
         self.calls: list[Call] = []
         self.decide: Callable[[Call], Fate] = lambda _: "passed"

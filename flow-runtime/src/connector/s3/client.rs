@@ -75,11 +75,17 @@ impl Bucket {
             }
             None => "check AWS_REGION, or set AWS_ENDPOINT_URL for a server that is not Amazon's".to_owned(),
         };
-        if setting(AmazonS3ConfigKey::AccessKeyId).is_none() {
+        let has_key = setting(AmazonS3ConfigKey::AccessKeyId).is_some();
+        if !has_key {
             advice += ", and set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY unless this machine has a role";
         }
         if endpoint.is_some_and(|endpoint| endpoint.starts_with("http://")) {
             builder = builder.with_allow_http(true);
+            if has_key {
+                // Nothing is asked over TLS then, and the client would refuse to start on a system with no certificates.
+                let key = AmazonS3ConfigKey::Client(ClientConfigKey::NoSystemCertificates);
+                builder = builder.with_config(key, "true");
+            }
         }
         if std::env::var_os("AWS_TIMEOUT").is_none() {
             builder = builder.with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), "60s");

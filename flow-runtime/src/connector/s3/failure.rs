@@ -53,6 +53,13 @@ impl From<object_store::Error> for RequestFailure {
         let first_cause = causes().last().map_or_else(|| error.to_string(), ToString::to_string);
         match causes().find_map(|cause| cause.downcast_ref::<HttpError>()).map(HttpError::kind) {
             Some(HttpErrorKind::InvalidRequest) => Self::new(FailureKind::Refused, first_cause),
+            // The TLS library's error is hidden in an I/O error's text.
+            Some(_) if first_cause.contains("invalid peer certificate") => Self::new(
+                FailureKind::Refused,
+                format!(
+                    "{first_cause}; to trust an authority of your own, set SSL_CERT_FILE to its certificate"
+                ),
+            ),
             Some(_) => Self::new(FailureKind::Outage, format!("the server does not answer ({first_cause})")),
             None => of_answer(&first_cause),
         }

@@ -82,7 +82,9 @@ fn assigner_fault(assigner: &Assigner, stream: &str, schema: &Schema) -> Option<
         (TimeFormat::Iso8601, Physical::String) => return None,
         (format, Physical::Int | Physical::Uint) if format.unit().is_some() => return None,
         (_, Physical::String) => "for text, add `format = \"iso8601\"`",
-        (_, Physical::Int | Physical::Uint) => "for a number, `format` is `seconds` or `milli_seconds`",
+        (_, Physical::Int | Physical::Uint) => {
+            "for a number, `format` is `seconds`, `milli_seconds`, `micro_seconds` or `nano_seconds`"
+        }
         _ => "use an integer column, or text with `format = \"iso8601\"`",
     };
     let message = format!("`{name}` of stream `{stream}` is {ty}, which gives no event time in this format");

@@ -22,7 +22,7 @@ use crate::system::lock;
 pub(super) const TOMBSTONE: &str = "the record is a tombstone, which has no value; to handle those, read the raw record, with \
                                     `data: Option<&[u8]>`";
 
-const BATCH: usize = 256;
+pub(super) const BATCH: usize = 256;
 
 /// A consumer whose partitions are read by several threads.
 pub(super) struct Fetcher {
@@ -75,6 +75,11 @@ impl RecordQueue {
             consumer.incremental_assign(&queue.assignment)
         };
         assigned.map(|()| queue)
+    }
+
+    pub(super) fn len(&self) -> usize {
+        // SAFETY: the handle is valid by the invariant.
+        unsafe { native::rd_kafka_queue_length(self.handle.as_ptr()) }
     }
 
     /// Takes what is in the queue now, up to a batch, and never waits.

@@ -18,7 +18,7 @@ use super::topic::TopicPartition;
 use crate::connector::input::{BadRow, Decoded, Origin, Partition, Piece, Position};
 use crate::connector::kafka::frame;
 use crate::connector::kafka::packed::{PackedHeaders, push_pair};
-use crate::connector::kafka::queue::{KafkaRecord, QueueItem, TOMBSTONE};
+use crate::connector::kafka::queue::{BATCH, KafkaRecord, TOMBSTONE};
 use crate::error::{Error, ErrorLocation, RecordNumber};
 use crate::format::TableLayout;
 use crate::format::json::JsonDecoder;
@@ -45,8 +45,11 @@ struct BufferedRecord {
     offset: i64,
     /// The record's timestamp is negative if it has none.
     milliseconds: i64,
-    key: Option<Range<usize>>,
-    value: Option<Range<usize>>,
+    /// Where the key starts in the buffer. The value follows it.
+    start: usize,
+    /// As in Kafka's protocol, a null has a negative length.
+    key_length: i32,
+    value_length: i32,
 }
 
 impl RecordBuffer {
@@ -75,27 +78,23 @@ impl RecordBuffer {
         self.bytes.len() + self.entries.len() * size_of::<i64>()
     }
 
-    pub(super) fn reserve(&mut self, batch: &[QueueItem<'_>]) {
-        let first = batch.first().and_then(|first| first.record().ok()?.value).map_or(0, <[u8]>::len);
-        // The size is guessed from the first record, with a cap in case that one is huge.
-        self.bytes.reserve((first + first / 8).min(1 << 10) * batch.len());
-        self.entries.reserve(batch.len());
+    /// Makes room for so many records like this one, up to about `bytes`, since growing copies the buffer.
+    pub(super) fn reserve(&mut self, first: &KafkaRecord<'_>, records: usize, bytes: usize) {
+        let each = first.value.map_or(0, <[u8]>::len) + size_of::<i64>();
+        let records = records.min(bytes / each + BATCH);
+        self.bytes.reserve((records * each).min(2 * bytes));
+        self.entries.reserve(records);
     }
 
     #[inline]
     pub(super) fn push(&mut self, record: &KafkaRecord<'_>) {
-        let mut keep = |part: &[u8]| {
-            self.bytes.extend_from_slice(part);
-            self.bytes.len() - part.len()..self.bytes.len()
+        let start = self.bytes.len();
+        let mut keep = |part: Option<&[u8]>| {
+            part.inspect(|part| self.bytes.extend_from_slice(part)).map_or(-1, |part| part.len() as i32)
         };
-        let key = if self.wants_keys { record.key.map(&mut keep) } else { None };
-        let value = record.value.map(keep);
-        self.entries.push(BufferedRecord {
-            offset: record.offset,
-            milliseconds: record.milliseconds,
-            key,
-            value,
-        });
+        let (key_length, value_length) = (keep(record.key.filter(|_| self.wants_keys)), keep(record.value));
+        let KafkaRecord { offset, milliseconds, .. } = *record;
+        self.entries.push(BufferedRecord { offset, milliseconds, start, key_length, value_length });
         if let Some(all) = &mut self.headers {
             let start = self.bytes.len();
             all.push(record.headers().map(|headers| {
@@ -124,19 +123,19 @@ impl RecordBuffer {
         self.offsets.end = next;
         // The columns are inferred here, in reading order, so that they do not depend on the threads.
         if let RecordFormat::Json(wanted, decoder) = &self.partition.shared.decoder
-            && (wanted.schema.is_some() || self.entries.iter().any(|entry| entry.value.is_some()))
+            && (wanted.schema.is_some() || self.entries.iter().any(|entry| entry.value().is_some()))
         {
             decoder.get_or_init(|| JsonDecoder::new(wanted, self.json_values()));
         }
         Box::new(self)
     }
 
-    fn part(&self, range: &Option<Range<usize>>) -> Option<&[u8]> {
-        range.clone().map(|range| &self.bytes[range])
+    fn part(&self, range: Option<Range<usize>>) -> Option<&[u8]> {
+        range.map(|range| &self.bytes[range])
     }
 
     fn values(&self) -> impl Iterator<Item = &[u8]> {
-        self.entries.iter().map(|entry| self.part(&entry.value).unwrap_or_default())
+        self.entries.iter().map(|entry| self.part(entry.value()).unwrap_or_default())
     }
 
     fn json_values(&self) -> impl Iterator<Item = &[u8]> {
@@ -166,7 +165,7 @@ impl RecordBuffer {
     ) -> Decoded {
         let reject = |(record, reason): (usize, RowError)| {
             let before_row = rows.partition_point(|&row| (row as usize) < record);
-            let raw = self.part(&self.entries[record].value).unwrap_or_default().to_vec();
+            let raw = self.part(self.entries[record].value()).unwrap_or_default().to_vec();
             BadRow::new(before_row, self.locate(record), &reason, raw)
         };
         let rejects = bad.into_iter().map(reject).collect();
@@ -177,7 +176,7 @@ impl RecordBuffer {
         let mut start = 0;
         let runs = decoder.decode_values(self.json_values()).into_iter().map(|parsed| {
             let bad = parsed.bad_records.into_iter().map(|bad| {
-                match self.part(&self.entries[bad.span.start].value).map(frame::split) {
+                match self.part(self.entries[bad.span.start].value()).map(frame::split) {
                     Some(Some((_, body))) if !body.trim_ascii_start().starts_with(b"{") => {
                         (bad.span.start, RowError::new(NOT_JSON))
                     }
@@ -196,7 +195,7 @@ impl RecordBuffer {
     fn header_column(&self, pair: &FieldRef) -> ListArray {
         let DataType::Struct(parts) = pair.data_type() else { unreachable!("a header is a pair") };
         let all = || self.headers.iter().flatten();
-        let pairs = || all().map(|range| PackedHeaders(self.part(range).unwrap_or_default()).iter());
+        let pairs = || all().map(|range| PackedHeaders(self.part(range.clone()).unwrap_or_default()).iter());
         let (names, values): (Vec<_>, Vec<_>) = pairs().flatten().unzip();
         let columns = [BinaryArray::from_vec(names), BinaryArray::from_opt_vec(values)];
         let items = StructArray::new(parts.clone(), columns.map(|column| Arc::new(column) as _).into(), None);
@@ -209,8 +208,8 @@ impl RecordBuffer {
         let columns = parts.fields().iter().map(|field| -> ArrayRef {
             match field.name().as_str() {
                 HEADERS if let DataType::List(pair) = field.data_type() => Arc::new(self.header_column(pair)),
-                "data" => Arc::new(BinaryArray::from_iter(entries().map(|entry| self.part(&entry.value)))),
-                "key" => Arc::new(BinaryArray::from_iter(entries().map(|entry| self.part(&entry.key)))),
+                "data" => Arc::new(BinaryArray::from_iter(entries().map(|entry| self.part(entry.value())))),
+                "key" => Arc::new(BinaryArray::from_iter(entries().map(|entry| self.part(entry.key())))),
                 "partition" => Arc::new(Int64Array::from_value(self.partition.number.into(), count)),
                 "offset" => Arc::new(Int64Array::from_iter_values(entries().map(|entry| entry.offset))),
                 "sub_offset" => Arc::new(Int64Array::from_value(0, count)),
@@ -230,7 +229,7 @@ impl RecordBuffer {
             |record: &u32| converted.bad.binary_search_by_key(&(*record as usize), |bad| bad.0).is_err();
         let rows: Vec<_> = (0..count as u32).filter(is_good).take(converted.batch.num_rows()).collect();
         for (_, reason) in
-            converted.bad.iter_mut().filter(|(record, _)| self.entries[*record].value.is_none())
+            converted.bad.iter_mut().filter(|(record, _)| self.entries[*record].value().is_none())
         {
             *reason = RowError::new(format!("the record is a tombstone: {}", reason.without_row()));
         }
@@ -239,6 +238,15 @@ impl RecordBuffer {
 }
 
 impl BufferedRecord {
+    fn key(&self) -> Option<Range<usize>> {
+        Some(self.start..self.start + usize::try_from(self.key_length).ok()?)
+    }
+
+    fn value(&self) -> Option<Range<usize>> {
+        let start = self.key().map_or(self.start, |key| key.end);
+        Some(start..start + usize::try_from(self.value_length).ok()?)
+    }
+
     fn timestamp(&self) -> Option<i64> {
         (self.milliseconds >= 0).then_some(self.milliseconds)
     }
@@ -260,7 +268,7 @@ impl Piece for RecordBuffer {
                 let schemas = records.schemas.as_deref().and_then(std::sync::OnceLock::get);
                 let schemas = schemas.expect("a piece is made when it has its schemas").as_ref();
                 let schemas = schemas.map_err(|reason| records.partition.failure(reason))?;
-                let values = records.entries.iter().map(|entry| records.part(&entry.value));
+                let values = records.entries.iter().map(|entry| records.part(entry.value()));
                 let decoded = |run: RowRun| records.decoded(run.batch, run.records, run.rows, run.bad);
                 format.decode(schemas, values).map(|runs| runs.into_iter().map(decoded).collect())
             }
@@ -298,7 +306,7 @@ impl Origin for KafkaOrigin {
     }
 
     fn raw(&self, row: usize) -> Option<Vec<u8>> {
-        self.records.part(&self.entry(row).value).map(<[u8]>::to_vec)
+        self.records.part(self.entry(row).value()).map(<[u8]>::to_vec)
     }
 
     fn position_after(&self, rows: usize) -> Position {

@@ -124,13 +124,16 @@ impl KafkaReader {
 
     fn gather(&mut self, records: &mut RecordBuffer, bytes: usize) -> Result<(), Code> {
         let Some(queue) = &mut self.fetch else { return Ok(()) };
+        let waiting = queue.len();
         let limit = self.partition.limit.unwrap_or(i64::MAX);
         while self.next < limit && records.bytes() < bytes.max(1) {
             let batch = queue.take();
             if batch.is_empty() {
                 break;
             }
-            records.reserve(&batch);
+            if let (0, Ok(first)) = (records.bytes(), batch[0].record()) {
+                records.reserve(&first, waiting, bytes);
+            }
             for item in batch {
                 match item.record() {
                     _ if self.next >= limit => break,

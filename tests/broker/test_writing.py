@@ -72,6 +72,41 @@ def test_pending_rows_that_the_brokers_refuse_can_be_set_aside(kafka: Kafka, rel
     assert [json.loads(json.loads(line)["data"]) for line in file.read_text().splitlines()] == large
 
 
+def test_a_large_checkpoint_outlasts_a_kill_inside_its_transaction(
+    kafka: Kafka, relay: Relay, program: Program
+) -> None:
+    source, sink = kafka.topic(hits(range(3000), "x" * 3000)), kafka.topic(partitions=3)
+    arguments = copy(kafka.url(source), kafka.url(sink, "key_column=hit_id", "RELAY"))
+    arguments += ["--state=state", "--checkpoint-interval=1h"]
+    write = relay.hold(Hold(Api.PRODUCE, skip=4))
+    program.start(*arguments)
+    program.runs_until(write.is_reached)
+    program.kill()
+    write.release(deliver=False)
+    outputs = program.directory / "state/outputs"
+    assert len(list(outputs.iterdir())) == 1
+    program.succeeds(*arguments)
+    assert sorted(kafka.numbers(sink)) == list(range(3000))
+    assert not list(outputs.iterdir())
+
+
+def test_transactions_come_to_use_an_added_partition(kafka: Kafka, program: Program) -> None:
+    source, sink = kafka.topic(hits([0])), kafka.topic()
+    query = "key_column=hit_id&topic.metadata.refresh.interval.ms=100"
+    program.start(*copy(kafka.url(source), kafka.url(sink, query)), *DURABLE, "--follow")
+    program.runs_until(lambda: kafka.numbers(sink) == [0])
+    kafka.grow(sink, 2)
+    sent = [0]
+
+    def is_used() -> bool:
+        sent.append(len(sent))
+        kafka.send(source, hits(sent[-1:]))
+        return bool(kafka.read(sink)[1])
+
+    program.runs_until(is_used)
+    program.runs_until(lambda: sorted(kafka.numbers(sink)) == sent)
+
+
 def test_an_outage_during_the_commit_is_in_sight(kafka: Kafka, relay: Relay, program: Program) -> None:
     source, sink = kafka.topic(hits([0])), kafka.topic()
     program.start(*copy(kafka.url(source), kafka.url(sink, listener="RELAY")), *DURABLE, "--follow")

@@ -26,6 +26,13 @@ pub(crate) struct RunLink {
     pub state_directory: Option<PathBuf>,
 }
 
+impl RunLink {
+    /// Where sinks may keep files.
+    pub(super) fn sink_directory(&self) -> Option<PathBuf> {
+        self.state_directory.as_ref().map(|state| state.join("outputs"))
+    }
+}
+
 /// Retries for one source or sink, and tells the run of its outage.
 #[derive(Clone)]
 pub(super) struct Retrier {

@@ -11,9 +11,6 @@ use serde::de::DeserializeOwned;
 use super::output::{BatchSizeHint, Delivery};
 use super::retry::{BoxError, Retrier, RunLink};
 
-/// Where sinks may keep files, inside the state directory.
-const DIRECTORY: &str = "outputs";
-
 /// A place that takes rows, exactly once if it can keep them hidden until it is told to show them.
 ///
 /// After [`open`](Self::open) and [`recover`](Self::recover), the calls always come in one order: some of
@@ -109,8 +106,8 @@ pub struct SinkContext {
 impl SinkContext {
     /// `place` is what messages call the sink.
     pub(crate) fn new(place: &str, name: String, schema: Schema, delivery: Delivery, run: &RunLink) -> Self {
-        let state = run.state_directory.as_ref().filter(|_| matches!(delivery, Delivery::Durable { .. }));
-        let (directory, retrier) = (state.map(|state| state.join(DIRECTORY)), Retrier::new(place, run));
+        let directory = run.sink_directory().filter(|_| matches!(delivery, Delivery::Durable { .. }));
+        let retrier = Retrier::new(place, run);
         Self { name, schema, delivery, directory, retrier }
     }
 

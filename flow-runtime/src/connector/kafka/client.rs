@@ -136,7 +136,7 @@ pub(super) struct TopicLayout {
 }
 
 pub(super) fn layout(
-    client: &Client<ErrorRecorder>,
+    client: &Client<impl ClientContext>,
     topic: &str,
     timeout: Duration,
 ) -> KafkaResult<TopicLayout> {

@@ -8,20 +8,22 @@ use std::iter;
 
 use bytes::Bytes;
 
-use crate::connector::output::{Encoded, Receipt};
+use crate::connector::output::Encoded;
+use crate::prefetch::hint_ends;
 
 const NULL: u32 = u32::MAX;
 const TIMESTAMP_AND_HEADERS: [u8; 4] = (u32::MAX - 1).to_le_bytes();
 
+/// Records go into buffers of this size, which are never copied to grow, and which the allocator can use again.
+const BUFFER_BYTES: usize = 128 << 10;
+/// The most that lengths and a timestamp add to a record.
+const OVERHEAD: usize = 28;
+
 pub(super) type RecordPart<'a> = Option<&'a [u8]>;
 
+/// Each buffer has whole records.
 #[derive(Default)]
-pub(super) struct PackedRecords(Vec<u8>);
-
-/// The records of a checkpoint, which may be very many. They stay in the buffers that they were encoded into, and share
-/// those with the receipt.
-#[derive(Default)]
-pub(super) struct SharedRecords(Vec<Bytes>);
+pub(super) struct PackedRecords(Vec<Vec<u8>>);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct PackedRecord<'a> {
@@ -47,59 +49,46 @@ impl PackedRecords {
         while !rest.is_empty() {
             take_record(&mut rest)?;
         }
-        Some(Self(bytes.to_vec()))
+        Some(Self(vec![bytes.to_vec()]))
     }
 
     pub(super) fn records(&self) -> impl Iterator<Item = PackedRecord<'_>> {
-        records_in(&self.0)
+        self.0.iter().flat_map(|bytes| Unpacked(bytes))
     }
 
-    pub(super) fn push(&mut self, PackedRecord { key, value, milliseconds, headers }: PackedRecord<'_>) {
+    pub(super) fn into_buffers(self) -> impl Iterator<Item = Bytes> {
+        self.0.into_iter().map(|buffer| buffer.into_boxed_slice().into())
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, record: PackedRecord<'_>) {
+        let most = record.bytes() + OVERHEAD;
+        if self.0.last().is_none_or(|last| last.capacity() - last.len() < most) {
+            self.0.push(Vec::with_capacity(most.max(BUFFER_BYTES)));
+        }
+        let out = self.0.last_mut().expect("there is a buffer with room");
+        let PackedRecord { key, value, milliseconds, headers } = record;
         if milliseconds.is_some() || !headers.0.is_empty() {
-            self.0.extend(TIMESTAMP_AND_HEADERS);
+            out.extend(TIMESTAMP_AND_HEADERS);
             let timestamp = milliseconds.map(i64::to_le_bytes);
-            push_pair(timestamp.as_ref().map(|bytes| &bytes[..]), Some(headers.0), &mut self.0);
+            push_pair(timestamp.as_ref().map(|bytes| &bytes[..]), Some(headers.0), out);
         }
-        push_pair(key, value, &mut self.0);
+        push_pair(key, value, out);
     }
 }
 
-impl From<PackedRecords> for SharedRecords {
-    fn from(records: PackedRecords) -> Self {
-        let mut shared = Self::default();
-        shared.append(records);
-        shared
-    }
-}
+/// The records of one buffer. The field has those that are left.
+pub(super) struct Unpacked<'a>(pub &'a [u8]);
 
-impl SharedRecords {
-    pub(super) fn append(&mut self, PackedRecords(mut bytes): PackedRecords) {
-        if !bytes.is_empty() {
-            bytes.shrink_to_fit();
-            self.0.push(bytes.into());
-        }
-    }
+impl<'a> Iterator for Unpacked<'a> {
+    type Item = PackedRecord<'a>;
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        // Each length says where the next one is, so their cache misses would not overlap by themselves.
+        hint_ends(self.0.as_ptr().wrapping_add(1 << 10), 128);
+        take_record(&mut self.0)
     }
-
-    pub(super) fn bytes(&self) -> usize {
-        self.0.iter().map(Bytes::len).sum()
-    }
-
-    /// `head`, followed by the records.
-    pub(super) fn receipt(&self, head: String) -> Receipt {
-        iter::once(head.into()).chain(self.0.iter().cloned()).collect()
-    }
-
-    pub(super) fn records(&self) -> impl Iterator<Item = PackedRecord<'_>> {
-        self.0.iter().flat_map(|bytes| records_in(bytes))
-    }
-}
-
-fn records_in(mut bytes: &[u8]) -> impl Iterator<Item = PackedRecord<'_>> {
-    iter::from_fn(move || take_record(&mut bytes))
 }
 
 impl PackedRecord<'_> {
@@ -115,6 +104,7 @@ impl<'a> PackedHeaders<'a> {
 }
 
 /// Appends a key and a value, of a record or of a header.
+#[inline]
 pub(super) fn push_pair(key: RecordPart<'_>, value: RecordPart<'_>, out: &mut Vec<u8>) {
     for part in [key, value] {
         out.extend(part.map_or(NULL, |part| part.len() as u32).to_le_bytes());
@@ -122,6 +112,7 @@ pub(super) fn push_pair(key: RecordPart<'_>, value: RecordPart<'_>, out: &mut Ve
     }
 }
 
+#[inline(always)]
 fn take_record<'a>(rest: &mut &'a [u8]) -> Option<PackedRecord<'a>> {
     let mut record = PackedRecord::default();
     if let Some(after) = rest.strip_prefix(&TIMESTAMP_AND_HEADERS) {
@@ -153,9 +144,10 @@ fn a_record_with_no_timestamp_or_header_is_as_format_version_1_stored_it() {
         plain,
     ];
     added.into_iter().for_each(|record| packed.push(record));
-    let again = PackedRecords::from_bytes(&packed.0).unwrap();
+    let bytes = packed.0.concat();
+    let again = PackedRecords::from_bytes(&bytes).unwrap();
     let empty = PackedRecord { value: Some(b""), ..PackedRecord::default() };
     assert_eq!(Vec::from_iter(again.records()), [&[plain, empty][..], &added].concat());
-    assert!(again.0.ends_with(&released[..11]));
-    assert!(PackedRecords::from_bytes(&packed.0[..released.len() + 4]).is_none());
+    assert!(bytes.ends_with(&released[..11]));
+    assert!(PackedRecords::from_bytes(&bytes[..released.len() + 4]).is_none());
 }

@@ -1,35 +1,117 @@
-//! Puts records on a producer's queue in batches.
+//! Puts a transaction's records on the producer's queue in batches.
 //!
-//! `rdkafka` offers only one record at a time, and for each it looks the topic up by name and reads the clock twice.
-//! librdkafka's batch function does those once, but takes no timestamps and no headers.
+//! `rdkafka` offers only one record at a time, and for each it looks the topic up by name, reads the clock twice, and
+//! copies the value. librdkafka's batch function needs none of that, but takes no timestamps and no headers.
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, c_void};
 use std::ptr::{self, NonNull};
+use std::{iter, mem};
 
-use rdkafka::IntoOpaque;
+use bytes::Bytes;
 use rdkafka::bindings::{self as native, rd_kafka_message_t};
 use rdkafka::error::{IsError, KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, Producer as _, ProducerContext};
 use rdkafka::types::RDKafkaRespErr;
 
-use crate::connector::kafka::packed::{PackedRecord, RecordPart};
+use super::producer::{POLL, Producer, SendError};
+use crate::connector::kafka::client::code_of;
+use crate::connector::kafka::packed::{PackedRecord, RecordPart, Unpacked};
+use crate::system::lock;
 
 /// It leaves the choice to the partitioner.
 const ANY_PARTITION: i32 = -1;
+/// At most about what a batch adds to each record.
+const RECORD_OVERHEAD: usize = 20;
 
-/// Whether a batch can carry all of this record. An empty key has a partition that is not the partitioner's.
-pub(super) fn fits_batch(record: &PackedRecord<'_>) -> bool {
-    record.milliseconds.is_none() && record.headers.0.is_empty() && record.key != Some(&[])
+impl Producer<()> {
+    /// Takes records off the buffer's start, and their sizes off `room`, until either is used up. Records after one that
+    /// fails may have been sent, which the transaction takes back.
+    pub(super) fn send_packed(
+        &self,
+        (topic, partitions): (&str, u32),
+        buffer: &mut Bytes,
+        room: &mut usize,
+    ) -> Result<(), SendError> {
+        lock(&self.client.context().lent).push(buffer.clone());
+        // SAFETY: the records lie in the buffer, which is lent until a flush has seen them all delivered.
+        let send_batch = |partition, batch: &[_]| unsafe { self.send_batch((topic, partition), batch) };
+        // The first batch is for records whose partition librdkafka chooses.
+        let (mut records, mut batches) = (Unpacked(buffer), vec![Vec::new(); 1 + partitions as usize]);
+        while *room > 0
+            && let Some(record) = records.next()
+        {
+            *room = room.saturating_sub(RECORD_OVERHEAD + record.bytes());
+            let partition = self.partition_of(record.key, partitions);
+            let batch = &mut batches[partition.map_or(0, |number| 1 + number as usize)];
+            if record.milliseconds.is_none() && record.headers.0.is_empty() {
+                batch.push(record);
+            } else {
+                send_batch(partition, &mem::take(batch))?;
+                self.send((topic, partition), record, &())?;
+            }
+        }
+        let numbers = iter::once(None).chain((0..).map(Some));
+        numbers.zip(&batches).try_for_each(|(partition, batch)| send_batch(partition, batch))?;
+        *buffer = buffer.slice_ref(records.0);
+        Ok(())
+    }
+
+    /// The default partitioner's choice, since librdkafka queues a batch for one partition much faster. An empty key is
+    /// hashed like any other, so that it keeps its order.
+    fn partition_of(&self, key: RecordPart<'_>, partitions: u32) -> Option<i32> {
+        match key {
+            _ if !self.has_default_partitioner => None,
+            Some(key) => Some((crc32fast::hash(key) % partitions) as i32),
+            // In a topic of one partition, all records keep their order.
+            None => (partitions == 1).then_some(0),
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`enqueue`].
+    unsafe fn send_batch(
+        &self,
+        place: (&str, Option<i32>),
+        batch: &[PackedRecord<'_>],
+    ) -> Result<(), SendError> {
+        if batch.is_empty() {
+            return Ok(());
+        }
+        self.check()?;
+        // SAFETY: the caller keeps the values.
+        let outcome = unsafe { enqueue(&self.client, place, batch) };
+        let refusal = outcome.unwrap_or_else(|error| Some((0, code_of(&error))));
+        self.count_queued(refusal.map_or(batch.len(), |(at, _)| at));
+        match refusal {
+            None => Ok(()),
+            Some((at, Code::QueueFull)) => batch[at..].iter().try_for_each(|&it| self.send(place, it, &())),
+            Some((at, code)) => {
+                self.refuse(self.cause_of(&KafkaError::MessageProduction(code)), place.0, batch[at].value)
+            }
+        }
+    }
+
+    /// Sends what lingers in the queue, and waits until every record is delivered.
+    pub(super) fn flush(&self) -> Result<(), SendError> {
+        while !self.flush_for(POLL) {
+            self.check()?;
+        }
+        self.check().map(|()| lock(&self.client.context().lent).clear())
+    }
 }
 
 /// Returns the position and the error of the first record that was not queued. After a full queue no later record is
-/// queued either, but after another error some may be. Each record that is queued reports with a copy of `opaque`.
-pub(super) fn enqueue<C: ProducerContext<DeliveryOpaque: Clone>>(
+/// queued either, but after another error some may be.
+///
+/// # Safety
+///
+/// The values must stay where they are until they are delivered, or the producer is gone.
+unsafe fn enqueue<C: ProducerContext<DeliveryOpaque = ()>>(
     producer: &BaseProducer<C>,
-    topic: &str,
+    (topic, partition): (&str, Option<i32>),
     records: &[PackedRecord<'_>],
-    opaque: &C::DeliveryOpaque,
 ) -> KafkaResult<Option<(usize, Code)>> {
     let name = CString::new(topic)?;
     // SAFETY: the client is alive, the name is a C string that outlives the call, and null asks for the default settings.
@@ -49,30 +131,25 @@ pub(super) fn enqueue<C: ProducerContext<DeliveryOpaque: Clone>>(
             key,
             key_len,
             offset: 0,
-            _private: opaque.clone().into_ptr(),
+            _private: ptr::null_mut(),
         }
     };
     let mut messages: Vec<_> = records.iter().map(message).collect();
     let count = messages.len().try_into().expect("a batch is short");
-    // SAFETY: the handle is a reference of our own, given up once. Keys and values are only read, and are copied
-    // before the call returns.
+    // SAFETY: the handle is a reference of our own, given up once. Keys are copied before the call returns. With no
+    // flag, values are neither copied nor freed, but only read.
     unsafe {
         native::rd_kafka_produce_batch(
             handle,
-            ANY_PARTITION,
-            native::RD_KAFKA_MSG_F_COPY,
+            partition.unwrap_or(ANY_PARTITION),
+            0,
             messages.as_mut_ptr(),
             count,
         );
         native::rd_kafka_topic_destroy(handle);
     }
-    let mut first = None;
-    for (at, message) in messages.iter().enumerate().filter(|(_, message)| message.err.is_error()) {
-        // SAFETY: a message that was not queued gets no report, so nothing else takes its copy back.
-        drop(unsafe { C::DeliveryOpaque::from_ptr(message._private) });
-        first.get_or_insert((at, message.err.into()));
-    }
-    Ok(first)
+    let first = messages.iter().position(|message| message.err.is_error());
+    Ok(first.map(|at| (at, messages[at].err.into())))
 }
 
 fn raw(part: RecordPart<'_>) -> (*mut c_void, usize) {

@@ -6,11 +6,13 @@
 //! way it went. Any marker but the two that can be expected, or none, is an error.
 
 use std::hash::{BuildHasher, RandomState};
+use std::iter;
 
 use serde::{Deserialize, Serialize};
 
 use super::producer::SendError;
-use crate::connector::kafka::packed::{PackedRecords, SharedRecords};
+use super::spool::PendingRecords;
+use crate::connector::kafka::packed::PackedRecords;
 use crate::connector::output::Receipt;
 
 /// The transactional id that writes an output, and the topic that its markers go to.
@@ -40,22 +42,22 @@ pub(super) struct PendingCommit {
     /// This stays the topic's last marker for as long as these rows are not committed.
     pub previous: CommitMarker,
     pub marker: CommitMarker,
-    #[serde(skip)]
-    pub rows: SharedRecords,
+    #[serde(flatten)]
+    pub rows: PendingRecords,
 }
 
 impl PendingCommit {
-    /// One line of JSON, and then the rows.
+    /// One line of JSON, and then the rows that are in no file.
     pub(super) fn receipt(&self) -> Receipt {
-        self.rows.receipt(format!("{}\n", serde_json::json!(self)))
+        let head = format!("{}\n", serde_json::json!(self));
+        iter::once(head.into()).chain(self.rows.held.iter().cloned()).collect()
     }
 
     pub(super) fn read(receipt: &[u8]) -> Option<Self> {
         let (head, rows) = receipt.split_at(memchr::memchr(b'\n', receipt)?);
-        Some(Self {
-            rows: PackedRecords::from_bytes(&rows[1..])?.into(),
-            ..serde_json::from_slice(head).ok()?
-        })
+        let mut pending: Self = serde_json::from_slice(head).ok()?;
+        pending.rows.held = PackedRecords::from_bytes(&rows[1..])?.into_buffers().collect();
+        Some(pending)
     }
 }
 
@@ -70,7 +72,7 @@ pub(super) trait Brokers {
     fn commit(
         &mut self,
         writer: &TransactionOwner,
-        rows: &SharedRecords,
+        rows: &PendingRecords,
         marker: CommitMarker,
     ) -> Result<(), SendError>;
 
@@ -111,7 +113,7 @@ impl<B: Brokers> MarkerCommitter<B> {
                 ))),
                 Some(found) => Ok(found),
                 // A first marker is written now, so that a missing one later can only mean that it was lost.
-                None => brokers.commit(&writer, &SharedRecords::default(), run).map(|()| run),
+                None => brokers.commit(&writer, &PendingRecords::default(), run).map(|()| run),
             }
         })
     }

@@ -11,6 +11,7 @@ mod markers;
 mod model;
 mod producer;
 mod refusal;
+mod spool;
 #[cfg(feature = "avro")]
 mod subject;
 mod transactions;
@@ -18,17 +19,20 @@ mod transactions;
 use std::mem;
 use std::sync::{Arc, Mutex};
 
+use rdkafka::ClientConfig;
+
 use self::commit::{CommitMarker, MarkerCommitter, PendingCommit};
 use self::encode::{PackedRecords, RecordEncoder};
-use self::producer::{DeliveryTracker, Producer, SendError};
+use self::producer::{DeliveryTicket, Producer};
 use self::refusal::{RecordLimits, pending_failure};
+use self::spool::{Spooler, UnsyncedSpool};
 use self::transactions::Transactions;
 use super::admin::Admin;
 use super::client::{self, OutageStatus};
 use super::options::DEFAULT_MARKER_TOPIC;
 use super::settings::ClientProperties;
 use super::topic::Topic;
-use crate::connector::kafka::packed::SharedRecords;
+use crate::connector::kafka::packed::Unpacked;
 use crate::connector::output::{
     Delivery, Encoded, Encoder, OutputConnector, OutputContext, Receipt, Staged, Status,
 };
@@ -56,17 +60,21 @@ pub(crate) fn open_sink(topic: &Topic, context: &OutputContext) -> Result<Box<dy
     let settings = Admin::new(topic, &properties)?.settings(&topic.name);
     let settings = settings.map_err(|error| topic.failure(format!("cannot learn its settings: {error}")))?;
     let limits = RecordLimits::new(topic, &settings, &mut properties, &context.disk)?;
+    let run = CommitMarker::first_of_run(durable.map_or(0, |(_, checkpoint)| checkpoint));
+    let spooler = Spooler::new(context, run.checkpoint, run.run);
 
-    let Some((owner, checkpoint)) = durable.filter(|_| guarantee != Some("at_least_once")) else {
+    let Some((owner, _)) = durable.filter(|_| guarantee != Some("at_least_once")) else {
         // Idempotence keeps the order through retries, which never end.
         let config = properties.config(&[("enable.idempotence", "true"), ("message.timeout.ms", "0")], &[]);
-        let producer = Producer::start(topic, config, &outage)?;
+        let producer = Producer::start(topic, config.clone(), &outage)?;
         return Ok(Box::new(DirectSink {
             topic: topic.clone(),
             encoder,
             limits,
+            spooler,
+            config,
             producer,
-            tracker: DeliveryTracker::default(),
+            ticket: DeliveryTicket::default(),
             outage,
         }));
     };
@@ -85,9 +93,9 @@ pub(crate) fn open_sink(topic: &Topic, context: &OutputContext) -> Result<Box<dy
         limits,
         committer: Arc::new(Mutex::new(committer)),
         writer,
-        run: CommitMarker::first_of_run(checkpoint),
+        run,
         last: None,
-        rows: SharedRecords::default(),
+        spooler,
         outage,
     }))
 }
@@ -97,26 +105,35 @@ fn status_of(outage: &Arc<OutageStatus>) -> Status {
     Box::new(move || outage.status())
 }
 
-fn pending_in(receipt: Option<&[u8]>, topic: &Topic) -> Result<Option<PendingCommit>, Error> {
+fn pending_in(
+    receipt: Option<&[u8]>,
+    topic: &Topic,
+    spooler: &Spooler,
+) -> Result<Option<PendingCommit>, Error> {
     let unreadable = || {
         topic.failure(format!(
             "the checkpoint holds pending output that is not Kafka's; run once with the earlier {}",
             Setting::Output
         ))
     };
-    receipt
+    let mut pending = receipt
         .filter(|receipt| !receipt.is_empty())
         .map(|it| PendingCommit::read(it).ok_or_else(unreadable))
-        .transpose()
+        .transpose()?;
+    spooler.recover(pending.as_mut().map(|pending| &mut pending.rows));
+    Ok(pending)
 }
 
 struct DirectSink {
     topic: Topic,
     encoder: Arc<RecordEncoder>,
     limits: RecordLimits,
-    producer: Producer,
-    /// The records sent since the last staging.
-    tracker: DeliveryTracker,
+    /// It only sees to what an exactly-once run has left.
+    spooler: Spooler,
+    config: ClientConfig,
+    producer: Producer<DeliveryTicket>,
+    /// That of the records sent since the last staging.
+    ticket: DeliveryTicket,
     outage: Arc<OutageStatus>,
 }
 
@@ -127,32 +144,39 @@ impl OutputConnector for DirectSink {
 
     /// Rows that an exactly-once run left pending may or may not be out, and at least once allows for both.
     fn recover(&mut self, receipt: Option<&[u8]>) -> Result<(), Error> {
-        let Some(pending) = pending_in(receipt, &self.topic)? else { return Ok(()) };
+        let Some(pending) = pending_in(receipt, &self.topic, &self.spooler)? else { return Ok(()) };
         self.limits.resend(pending, |pending| {
-            let tracker = DeliveryTracker::default();
-            self.producer
-                .send_all(&self.topic.name, pending.rows.records(), &tracker)
-                .and_then(|()| tracker.wait())
+            // A producer whose record was refused sends no more, so each attempt has its own.
+            let producer = Producer::start(&self.topic, self.config.clone(), &self.outage)?;
+            let ticket = DeliveryTicket::default();
+            pending
+                .rows
+                .for_each_buffer(|buffer| producer.send_all(&self.topic.name, Unpacked(&buffer), &ticket))?;
+            producer.wait(ticket)
         })
     }
 
     fn write(&mut self, encoded: Encoded) -> Result<(), Error> {
         let sent =
-            self.producer.send_all(&self.topic.name, PackedRecords::of(encoded).records(), &self.tracker);
+            self.producer.send_all(&self.topic.name, PackedRecords::of(encoded).records(), &self.ticket);
         sent.map_err(|error| self.topic.failure(error))
     }
 
-    fn stage(&mut self, _checkpoint: u64) -> Result<Option<Box<dyn Staged>>, Error> {
-        let tracker = Some(mem::take(&mut self.tracker));
+    fn stage(&mut self, checkpoint: u64) -> Result<Option<Box<dyn Staged>>, Error> {
+        self.spooler.stage(checkpoint);
         Ok(Some(Box::new(UnacknowledgedRecords {
             topic: self.topic.clone(),
-            tracker,
-            _producer: self.producer.clone(),
+            ticket: mem::take(&mut self.ticket),
+            producer: self.producer.clone(),
         })))
     }
 
     fn is_live(&self) -> bool {
         true
+    }
+
+    fn committed(&mut self) {
+        self.spooler.committed();
     }
 
     fn status(&self) -> Status {
@@ -162,15 +186,14 @@ impl OutputConnector for DirectSink {
 
 struct UnacknowledgedRecords {
     topic: Topic,
-    tracker: Option<DeliveryTracker>,
-    /// The producer is kept alive, since dropping it would drop the records.
-    _producer: Producer,
+    ticket: DeliveryTicket,
+    producer: Producer<DeliveryTicket>,
 }
 
 impl Staged for UnacknowledgedRecords {
     fn sync(&mut self) -> Result<Receipt, Error> {
-        let delivered = self.tracker.take().map_or(Ok(()), DeliveryTracker::wait);
-        delivered.map(|()| Receipt::new()).map_err(|error: SendError| self.topic.failure(error))
+        let delivered = self.producer.wait(mem::take(&mut self.ticket));
+        delivered.map(|()| Receipt::new()).map_err(|error| self.topic.failure(error))
     }
 
     fn publish(mut self: Box<Self>) -> Result<(), Error> {
@@ -188,7 +211,7 @@ struct TransactionalSink {
     run: CommitMarker,
     /// The marker of the last staging, or the one that recovery found.
     last: Option<CommitMarker>,
-    rows: SharedRecords,
+    spooler: Spooler,
     outage: Arc<OutageStatus>,
 }
 
@@ -199,7 +222,7 @@ impl OutputConnector for TransactionalSink {
 
     fn recover(&mut self, receipt: Option<&[u8]>) -> Result<(), Error> {
         let mut committer = lock(&self.committer);
-        self.last = Some(match pending_in(receipt, &self.topic)? {
+        self.last = Some(match pending_in(receipt, &self.topic, &self.spooler)? {
             Some(pending) => {
                 self.limits.resend(pending, |pending| committer.recover(Some(pending), self.run))?
             }
@@ -212,12 +235,12 @@ impl OutputConnector for TransactionalSink {
         let rows = PackedRecords::of(encoded);
         let now = unix_now();
         rows.records().try_for_each(|record| self.limits.check(&record, now))?;
-        self.rows.append(rows);
-        Ok(())
+        self.spooler.append(rows)
     }
 
     fn stage(&mut self, checkpoint: u64) -> Result<Option<Box<dyn Staged>>, Error> {
-        if self.rows.is_empty() {
+        let (rows, spool) = self.spooler.stage(checkpoint);
+        if rows.bytes() == 0 {
             return Ok(None);
         }
         let marker = CommitMarker { checkpoint, ..self.run };
@@ -225,13 +248,17 @@ impl OutputConnector for TransactionalSink {
             .last
             .replace(marker)
             .ok_or_else(|| self.topic.failure("output was staged before recovery"))?;
-        let pending =
-            PendingCommit { writer: self.writer.clone(), previous, marker, rows: mem::take(&mut self.rows) };
+        let pending = PendingCommit { writer: self.writer.clone(), previous, marker, rows };
         Ok(Some(Box::new(UncommittedRecords {
             topic: self.topic.clone(),
             committer: self.committer.clone(),
             pending,
+            spool,
         })))
+    }
+
+    fn committed(&mut self) {
+        self.spooler.committed();
     }
 
     fn status(&self) -> Status {
@@ -243,10 +270,12 @@ struct UncommittedRecords {
     topic: Topic,
     committer: Arc<Mutex<MarkerCommitter<Transactions>>>,
     pending: PendingCommit,
+    spool: Option<UnsyncedSpool>,
 }
 
 impl Staged for UncommittedRecords {
     fn sync(&mut self) -> Result<Receipt, Error> {
+        self.spool.take().map_or(Ok(()), UnsyncedSpool::sync)?;
         Ok(self.pending.receipt())
     }
 

@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use super::commit::{Brokers, CommitMarker, MarkerCommitter, PendingCommit, TransactionOwner};
 use super::encode::{PackedRecord, PackedRecords};
 use super::producer::SendError;
-use crate::connector::kafka::packed::SharedRecords;
+use super::spool::PendingRecords;
+use crate::connector::kafka::packed::Unpacked;
 
 #[derive(Default)]
 struct ModelCluster {
@@ -67,7 +68,7 @@ impl Brokers for LossyConnection<'_> {
     fn commit(
         &mut self,
         writer: &TransactionOwner,
-        rows: &SharedRecords,
+        rows: &PendingRecords,
         marker: CommitMarker,
     ) -> Result<(), SendError> {
         let (fenced, epoch) =
@@ -78,7 +79,8 @@ impl Brokers for LossyConnection<'_> {
         if cluster.epochs[writer] != epoch {
             return Err(SendError::Transient("fenced".to_owned()));
         }
-        let rows = rows.records().map(|row| u64::from_le_bytes(row.value.unwrap().try_into().unwrap()));
+        let rows = rows.held.iter().flat_map(|buffer| Unpacked(buffer));
+        let rows = rows.map(|row| u64::from_le_bytes(row.value.unwrap().try_into().unwrap()));
         cluster.undecided.insert(writer.clone(), (rows.collect(), marker));
         self.travel()?;
         cluster.decide(writer, true);

@@ -1,29 +1,29 @@
 //! Sending records, and knowing when the brokers have them.
 
+use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
-use std::{fmt, iter, thread};
+use std::{fmt, thread};
 
+use bytes::Bytes;
 use rdkafka::bindings::rd_kafka_flush;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{IsError, KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
-use rdkafka::{ClientConfig, ClientContext, Message};
+use rdkafka::{ClientConfig, ClientContext, IntoOpaque, Message};
 
-use super::batch::{enqueue, fits_batch};
-use super::encode::PackedRecord;
 use crate::connector::kafka::client::{self, ErrorRecorder, OutageStatus};
+use crate::connector::kafka::packed::PackedRecord;
 use crate::connector::kafka::topic::Topic;
 use crate::error::Error;
 use crate::system::{lock, spawn};
 
 /// How long records or a commit may go unanswered before that counts as an outage.
 pub(super) const OUTAGE_AFTER: Duration = Duration::from_secs(2);
-const BATCH: usize = 256;
 const PAUSE: Duration = Duration::from_millis(1);
-const POLL: Duration = Duration::from_millis(100);
+pub(super) const POLL: Duration = Duration::from_millis(100);
 
 /// Why an attempt failed.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -79,35 +79,22 @@ impl From<Error> for SendError {
     }
 }
 
-/// Tracks a set of sent records. Each holds a reference to it until its delivery is reported.
-#[derive(Default)]
-pub(super) struct DeliveryTracker(Arc<FirstSendError>);
-
-type FirstSendError = OnceLock<SendError>;
-
-impl DeliveryTracker {
-    /// Waits for the last report.
-    pub(super) fn wait(mut self) -> Result<(), SendError> {
-        while Arc::get_mut(&mut self.0).is_none() {
-            self.check()?;
-            thread::sleep(PAUSE);
-        }
-        self.check()
-    }
-
-    fn check(&self) -> Result<(), SendError> {
-        self.0.get().cloned().map_or(Ok(()), Err)
-    }
-}
+/// Each record of a set holds a copy until its delivery is reported, which tells when the whole set is delivered.
+pub(super) type DeliveryTicket = Arc<()>;
 
 #[derive(Default)]
-pub(super) struct DeliveryContext {
+pub(super) struct DeliveryContext<Ticket> {
     errors: ErrorRecorder,
-    delivered: AtomicU64,
+    first_failure: OnceLock<SendError>,
+    queued: AtomicU64,
+    failed: AtomicU64,
     last_delivery: Mutex<Option<Instant>>,
+    /// The buffers that queued records point into. The context outlives librdkafka's threads.
+    pub lent: Mutex<Vec<Bytes>>,
+    tickets: PhantomData<Ticket>,
 }
 
-impl ClientContext for DeliveryContext {
+impl<Ticket: IntoOpaque> ClientContext for DeliveryContext<Ticket> {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         self.errors.log(level, facility, message);
     }
@@ -117,15 +104,14 @@ impl ClientContext for DeliveryContext {
     }
 }
 
-impl ProducerContext for DeliveryContext {
-    type DeliveryOpaque = Arc<FirstSendError>;
+impl<Ticket: IntoOpaque> ProducerContext for DeliveryContext<Ticket> {
+    type DeliveryOpaque = Ticket;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, tracker: Arc<FirstSendError>) {
-        match result {
-            Ok(_) => _ = self.delivered.fetch_add(1, Ordering::Relaxed),
-            Err((error, record)) => {
-                _ = tracker.get_or_init(|| refused(client::code_of(error), record.topic(), record.payload()));
-            }
+    fn delivery(&self, result: &DeliveryResult<'_>, _: Ticket) {
+        if let Err((error, record)) = result {
+            self.failed.fetch_add(1, Ordering::Release);
+            self.first_failure
+                .get_or_init(|| refused(client::code_of(error), record.topic(), record.payload()));
         }
     }
 }
@@ -141,14 +127,15 @@ fn refused(code: Code, topic: &str, value: Option<&[u8]>) -> SendError {
     )
 }
 
+/// Once one of its records has failed, it sends no more. `Ticket` is `()` for a transaction, which waits for all of its
+/// records together.
 #[derive(Clone)]
-pub(super) struct Producer {
-    pub client: Arc<BaseProducer<DeliveryContext>>,
-    /// The default partitioner scatters empty keys as it does null ones, which loses their order. Their CRC32 is 0.
-    partition_of_empty_key: Option<i32>,
+pub(super) struct Producer<Ticket: IntoOpaque> {
+    pub client: Arc<BaseProducer<DeliveryContext<Ticket>>>,
+    pub has_default_partitioner: bool,
 }
 
-impl Producer {
+impl<Ticket: IntoOpaque + Clone + Default + 'static> Producer<Ticket> {
     /// Records that go unanswered raise `outage`, and deliveries clear it.
     pub(super) fn start(
         topic: &Topic,
@@ -160,9 +147,9 @@ impl Producer {
         }
         let client = Arc::new(client::create(topic, &config)?);
         let (weak, outage) = (Arc::downgrade(&client), outage.clone());
-        spawn("kafka-reports", move || poll_deliveries(&weak, &outage))
+        spawn("kafka-reports", move || poll_deliveries::<Ticket>(&weak, &outage))
             .map_err(|error| topic.failure(error))?;
-        Ok(Self { client, partition_of_empty_key: config.get("partitioner").is_none().then_some(0) })
+        Ok(Self { client, has_default_partitioner: config.get("partitioner").is_none() })
     }
 
     pub(super) fn last_error(&self) -> Option<String> {
@@ -173,58 +160,17 @@ impl Producer {
         *lock(&self.client.context().last_delivery)
     }
 
-    pub(super) fn send_all<'a>(
-        &self,
-        topic: &str,
-        mut records: impl Iterator<Item = PackedRecord<'a>>,
-        tracker: &DeliveryTracker,
-    ) -> Result<(), SendError> {
-        records.try_for_each(|record| {
-            let partition = self.partition_of_empty_key.filter(|_| record.key.is_some_and(<[u8]>::is_empty));
-            self.send((topic, partition), record, tracker)
-        })
+    pub(super) fn check(&self) -> Result<(), SendError> {
+        self.client.context().first_failure.get().cloned().map_or(Ok(()), Err)
     }
 
-    /// As [`Self::send_all`], but faster. Records after one that fails may have been sent, so this is for transactions.
-    pub(super) fn send_in_batches<'a>(
-        &self,
-        topic: &str,
-        records: impl Iterator<Item = PackedRecord<'a>>,
-        tracker: &DeliveryTracker,
-    ) -> Result<(), SendError> {
-        let (mut records, mut batch) = (records.peekable(), Vec::new());
-        while records.peek().is_some() {
-            batch.clear();
-            batch.extend(iter::from_fn(|| records.next_if(fits_batch)).take(BATCH));
-            if batch.is_empty() {
-                self.send_all(topic, records.next().into_iter(), tracker)?;
-                continue;
-            }
-            tracker.check()?;
-            let outcome = enqueue(&self.client, topic, &batch, &tracker.0);
-            match outcome.unwrap_or_else(|error| Some((0, client::code_of(&error)))) {
-                None => {}
-                Some((at, Code::QueueFull)) => self.send_all(topic, batch.drain(at..), tracker)?,
-                Some((at, code)) => {
-                    let code = self.cause_of(&KafkaError::MessageProduction(code));
-                    return self.refuse(code, topic, batch[at].value, tracker);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Sends what lingers in the queue, and waits for the last report.
-    pub(super) fn flush(&self, tracker: DeliveryTracker) -> Result<(), SendError> {
-        while !self.flush_for(POLL) {
-            tracker.check()?;
-        }
-        tracker.wait()
+    pub(super) fn count_queued(&self, records: usize) {
+        self.client.context().queued.fetch_add(records as u64, Ordering::Release);
     }
 
     /// Says whether the queue became empty in that time.
     #[expect(unsafe_code, reason = "rdkafka's own flush lets records linger while it polls")]
-    fn flush_for(&self, time: Duration) -> bool {
+    pub(super) fn flush_for(&self, time: Duration) -> bool {
         // SAFETY: the client lives as long as `self`, and any thread may flush it.
         !unsafe { rd_kafka_flush(self.client.client().native_ptr(), time.as_millis() as i32) }.is_error()
     }
@@ -234,12 +180,12 @@ impl Producer {
         &self,
         (topic, partition): (&str, Option<i32>),
         PackedRecord { key, value: payload, milliseconds, headers }: PackedRecord<'_>,
-        tracker: &DeliveryTracker,
+        ticket: &Ticket,
     ) -> Result<(), SendError> {
         // A record that does not fit even an empty queue never will.
         let mut was_empty = false;
         loop {
-            tracker.check()?;
+            self.check()?;
             let record = BaseRecord {
                 partition,
                 key,
@@ -247,30 +193,27 @@ impl Producer {
                 timestamp: milliseconds,
                 headers: (!headers.0.is_empty())
                     .then(|| headers.iter().fold(OwnedHeaders::new(), with_header)),
-                ..BaseRecord::with_opaque_to(topic, tracker.0.clone())
+                ..BaseRecord::with_opaque_to(topic, ticket.clone())
             };
             match self.client.send(record).map_err(|(error, _)| self.cause_of(&error)) {
-                Ok(()) => return Ok(()),
+                Ok(()) => {
+                    self.count_queued(1);
+                    return Ok(());
+                }
                 Err(Code::QueueFull) if !was_empty => was_empty = self.flush_for(PAUSE),
                 Err(Code::QueueFull) => {
                     let reason = "a record is larger than `queue.buffering.max.kbytes`; raise that property";
                     return Err(SendError::Permanent(reason.to_owned()));
                 }
-                Err(code) => return self.refuse(code, topic, payload, tracker),
+                Err(code) => return self.refuse(code, topic, payload),
             }
         }
     }
 
     /// An earlier record's error may be why this one is refused, and its report may be on its way.
-    fn refuse(
-        &self,
-        code: Code,
-        topic: &str,
-        value: Option<&[u8]>,
-        tracker: &DeliveryTracker,
-    ) -> Result<(), SendError> {
+    pub(super) fn refuse(&self, code: Code, topic: &str, value: Option<&[u8]>) -> Result<(), SendError> {
         self.client.poll(POLL);
-        tracker.check().and(Err(refused(code, topic, value)))
+        self.check().and(Err(refused(code, topic, value)))
     }
 
     /// After a fatal error, every call says only that there was one.
@@ -282,20 +225,49 @@ impl Producer {
     }
 }
 
+impl Producer<DeliveryTicket> {
+    pub(super) fn send_all<'a>(
+        &self,
+        topic: &str,
+        mut records: impl Iterator<Item = PackedRecord<'a>>,
+        ticket: &DeliveryTicket,
+    ) -> Result<(), SendError> {
+        records.try_for_each(|record| {
+            // The default partitioner scatters empty keys as it does null ones, which loses their order. Their CRC32 is 0.
+            let partition = (self.has_default_partitioner && record.key == Some(&[])).then_some(0);
+            self.send((topic, partition), record, ticket)
+        })
+    }
+
+    /// Waits for the report of the last record that has this ticket.
+    pub(super) fn wait(&self, mut ticket: DeliveryTicket) -> Result<(), SendError> {
+        while Arc::get_mut(&mut ticket).is_none() {
+            self.check()?;
+            thread::sleep(PAUSE);
+        }
+        self.check()
+    }
+}
+
 /// Serves delivery reports for as long as anyone else holds the producer.
-fn poll_deliveries(producer: &Weak<BaseProducer<DeliveryContext>>, outage: &OutageStatus) {
+fn poll_deliveries<Ticket: IntoOpaque>(
+    producer: &Weak<BaseProducer<DeliveryContext<Ticket>>>,
+    outage: &OutageStatus,
+) {
     let (mut delivered, mut last_progress) = (0, Instant::now());
     while let Some(producer) = producer.upgrade() {
         producer.poll(POLL);
-        let DeliveryContext { errors, delivered: now, last_delivery } = &**producer.context();
-        let now = now.load(Ordering::Relaxed);
+        let DeliveryContext { errors, queued, failed, last_delivery, .. } = &**producer.context();
+        // Read in this order, the counts never take a record for delivered that is not.
+        let (queued, in_flight) = (queued.load(Ordering::Acquire), producer.in_flight_count() as u64);
+        let now = queued.saturating_sub(in_flight + failed.load(Ordering::Acquire));
         if now > delivered {
             *lock(last_delivery) = Some(Instant::now());
             errors.clear_error();
             outage.clear();
         }
-        if now > delivered || producer.in_flight_count() == 0 {
-            (delivered, last_progress) = (now, Instant::now());
+        if now > delivered || in_flight == 0 {
+            (delivered, last_progress) = (now.max(delivered), Instant::now());
         } else if last_progress.elapsed() > OUTAGE_AFTER {
             outage.raise(errors.last_error().as_deref().unwrap_or("the brokers do not acknowledge records"));
         }

@@ -10,6 +10,7 @@ use super::commit::PendingCommit;
 use super::encode::{PackedRecord, PackedRecords};
 use super::producer::SendError;
 use crate::connector::kafka::admin::{TIMESTAMP_MARGINS, TopicSettings};
+use crate::connector::kafka::packed::Unpacked;
 use crate::connector::kafka::settings::ClientProperties;
 use crate::connector::kafka::topic::Topic;
 use crate::disk::Disk;
@@ -102,8 +103,14 @@ impl RecordLimits {
             else {
                 break;
             };
+            let mut buffers = Vec::new();
+            all.for_each_buffer(|buffer| {
+                buffers.push(buffer);
+                Ok::<_, Error>(())
+            })?;
+            let records = buffers.iter().flat_map(|buffer| Unpacked(buffer));
             let (kept, refused): (Vec<_>, Vec<_>) =
-                all.records().partition(|record| keeps_some && self.check(record, unix_now()).is_ok());
+                records.partition(|record| keeps_some && self.check(record, unix_now()).is_ok());
             if refused.is_empty() {
                 continue;
             }

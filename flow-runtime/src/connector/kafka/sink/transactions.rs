@@ -1,17 +1,18 @@
 //! The steps of the commit protocol, on real brokers.
 
 use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{iter, thread};
 
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::Producer as _;
 
 use super::commit::{Brokers, CommitMarker, TransactionOwner};
 use super::markers::{MARKER_PARTITION, MarkerTopic};
-use super::producer::{DeliveryTracker, OUTAGE_AFTER, Producer, SendError};
-use crate::connector::kafka::client::OutageStatus;
-use crate::connector::kafka::packed::{PackedRecord, SharedRecords};
+use super::producer::{OUTAGE_AFTER, Producer, SendError};
+use super::spool::PendingRecords;
+use crate::connector::kafka::client::{self, OutageStatus};
+use crate::connector::kafka::packed::PackedRecord;
 use crate::connector::kafka::settings::ClientProperties;
 use crate::connector::kafka::topic::Topic;
 use crate::error::Error;
@@ -24,23 +25,24 @@ const SETUP_TIMEOUTS: u32 = 4;
 const SLOW_ATTEMPTS: u32 = 3;
 /// librdkafka's default for `batch.size`.
 const BATCH_BYTES: usize = 1_000_000;
-/// At most about what a batch adds to each record.
-const RECORD_OVERHEAD: usize = 20;
+/// librdkafka's default for `topic.metadata.refresh.interval.ms`.
+const REFRESH_MILLIS: usize = 300_000;
 /// A burst is queued well within this time.
 const LINGER: Duration = Duration::from_secs(1);
 
 pub(super) struct Transactions {
     topic: Topic,
     properties: ClientProperties,
-    /// Records are sent in bursts that nearly fill a batch for each partition.
-    burst_bytes: usize,
+    /// The output's partitions, as they were last counted.
+    partitions: u32,
+    counted_at: Instant,
     /// The output has this many replicas, and its markers need as many.
     replicas: usize,
     outage: Arc<OutageStatus>,
     request_timeout: Duration,
     transaction_timeout: Duration,
     /// This is the producer that fenced last.
-    producer: Option<Producer>,
+    producer: Option<Producer<()>>,
     pause: Duration,
     slow_attempts: u32,
     /// Until a fencing has worked and there is a marker topic, the brokers may not be able to do either.
@@ -56,10 +58,10 @@ impl Transactions {
         replicas: usize,
         outage: &Arc<OutageStatus>,
     ) -> Result<Self, Error> {
-        let batch_bytes = properties.number("batch.size").unwrap_or(BATCH_BYTES);
         Ok(Self {
             topic: topic.clone(),
-            burst_bytes: (batch_bytes - batch_bytes / 8) * partitions.max(1) as usize,
+            partitions: partitions as u32,
+            counted_at: Instant::now(),
             properties,
             replicas,
             outage: outage.clone(),
@@ -73,35 +75,49 @@ impl Transactions {
         })
     }
 
+    /// Looks for added partitions as often as librdkafka does, and after a failure, which a remade topic may have caused.
+    fn count_partitions(&mut self, producer: &Producer<()>) {
+        let interval = self.properties.number("topic.metadata.refresh.interval.ms").unwrap_or(REFRESH_MILLIS);
+        if self.pause > FIRST_PAUSE || self.counted_at.elapsed().as_millis() > interval as u128 {
+            // If nobody answers, the transaction will show the outage.
+            let layout = client::layout(producer.client.client(), &self.topic.name, OUTAGE_AFTER);
+            if let Ok(layout) = layout {
+                (self.partitions, self.counted_at) = (layout.partitions as u32, Instant::now());
+            }
+        }
+    }
+
     fn transact(
         &self,
-        producer: &Producer,
+        producer: &Producer<()>,
         writer: &TransactionOwner,
-        rows: &SharedRecords,
+        rows: &PendingRecords,
         marker: CommitMarker,
     ) -> Result<(), SendError> {
         let failed = |error| SendError::new(producer.cause_of(&error), "commit a transaction");
         producer.client.begin_transaction().map_err(failed)?;
         // librdkafka's thread spins for as long as records are due while their partition awaits an answer. So each
-        // burst is queued whole, and answered before the next.
-        let mut records = rows.records().peekable();
-        while records.peek().is_some() {
-            let mut bytes = 0;
-            let burst = iter::from_fn(|| {
-                let record = records.next_if(|_| bytes < self.burst_bytes)?;
-                bytes += RECORD_OVERHEAD + record.bytes();
-                Some(record)
-            });
-            write(producer, &self.topic.name, |tracker| {
-                producer.send_in_batches(&self.topic.name, burst, tracker)
-            })?;
-        }
+        // burst, which nearly fills a batch for each partition, is queued whole, and answered before the next.
+        let batch_bytes = self.properties.number("batch.size").unwrap_or(BATCH_BYTES);
+        let burst_bytes = (batch_bytes - batch_bytes / 8) * self.partitions as usize;
+        let (name, mut room) = (&self.topic.name, burst_bytes);
+        rows.for_each_buffer(|mut buffer| {
+            while !buffer.is_empty() {
+                let queued = producer.send_packed((name, self.partitions), &mut buffer, &mut room);
+                if queued.is_err() || room == 0 {
+                    confirm(producer, name, queued)?;
+                    room = burst_bytes;
+                }
+            }
+            Ok::<_, SendError>(())
+        })?;
+        confirm(producer, name, Ok(()))?;
         // The marker goes last: an open transaction holds up everyone who reads that topic.
         let (key, value) = (writer.transactional_id.as_bytes(), serde_json::json!(marker).to_string());
         let record =
             PackedRecord { key: Some(key), value: Some(value.as_bytes()), ..PackedRecord::default() };
         let place = (writer.marker_topic.as_str(), Some(MARKER_PARTITION));
-        write(producer, place.0, |tracker| producer.send(place, record, tracker))?;
+        confirm(producer, place.0, producer.send(place, record, &()))?;
         // One long call would wait out an outage unseen. Each further call goes on with the same commit.
         let deadline = Instant::now() + self.transaction_timeout;
         loop {
@@ -117,14 +133,9 @@ impl Transactions {
     }
 }
 
-/// Sends records in the open transaction, and waits until the brokers have them.
-fn write(
-    producer: &Producer,
-    topic: &str,
-    send: impl FnOnce(&DeliveryTracker) -> Result<(), SendError>,
-) -> Result<(), SendError> {
-    let tracker = DeliveryTracker::default();
-    let outcome = send(&tracker).and_then(|()| producer.flush(tracker));
+/// Waits until the brokers have the records that were `queued` in the open transaction.
+fn confirm(producer: &Producer<()>, topic: &str, queued: Result<(), SendError>) -> Result<(), SendError> {
+    let outcome = queued.and_then(|()| producer.flush());
     // The records of a failed transaction say only that they were purged. Any call that needs another state gives the
     // cause, and this one cannot commit by accident.
     if let Err(SendError::Transient(_)) = outcome
@@ -141,8 +152,11 @@ impl Brokers for Transactions {
         self.producer = None;
         self.first_attempt.get_or_insert_with(Instant::now);
         let timeout = self.transaction_timeout.as_millis().to_string();
-        let fixed =
-            [("transactional.id", writer.transactional_id.as_str()), ("transaction.timeout.ms", &timeout)];
+        let fixed = [
+            ("transactional.id", writer.transactional_id.as_str()),
+            ("transaction.timeout.ms", &timeout),
+            ("delivery.report.only.error", "true"),
+        ];
         // librdkafka refuses to let a record linger for as long as it may live.
         let lifetime = self.properties.number("message.timeout.ms").filter(|&millis| millis > 0);
         let lifetime =
@@ -156,7 +170,7 @@ impl Brokers for Transactions {
             ("batch.num.messages", "1000000"),
         ];
         let config = self.properties.config(&defaults, &fixed);
-        let producer = Producer::start(&self.topic, config, &self.outage)?;
+        let producer = Producer::<()>::start(&self.topic, config, &self.outage)?;
         if let Err(error) = producer.client.init_transactions(self.request_timeout) {
             let action = format!("start transactions as `{}`", writer.transactional_id);
             let mut error = SendError::new(producer.cause_of(&error), action);
@@ -183,13 +197,14 @@ impl Brokers for Transactions {
     fn commit(
         &mut self,
         writer: &TransactionOwner,
-        rows: &SharedRecords,
+        rows: &PendingRecords,
         marker: CommitMarker,
     ) -> Result<(), SendError> {
         let producer = self
             .producer
             .take()
             .ok_or_else(|| SendError::Transient("the last transaction failed".to_owned()))?;
+        self.count_partitions(&producer);
         let late = Instant::now() + self.transaction_timeout / 2;
         let Err(mut error) = self.transact(&producer, writer, rows, marker) else {
             (self.producer, self.pause, self.slow_attempts) = (Some(producer), FIRST_PAUSE, 0);

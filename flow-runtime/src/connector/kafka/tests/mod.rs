@@ -5,6 +5,7 @@ mod headers;
 mod registry;
 mod sink;
 mod source;
+mod spool;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -243,15 +244,19 @@ fn resumed(
     sink.recover(receipt).map(|()| sink)
 }
 
+fn write(sink: &mut dyn OutputConnector, n: u64, text: Option<&str>) -> Result<(), Error> {
+    let (n, text) = (Int64Array::from(vec![n as i64]), StringArray::from(vec![text]));
+    let batch =
+        RecordBatch::try_new(output_schema().to_stored_arrow(), vec![Arc::new(n), Arc::new(text)]).unwrap();
+    sink.write(sink.encoder().encode(&[batch])?)
+}
+
 /// Stages one row, whose `n` is the checkpoint.
 fn stage(
     sink: &mut dyn OutputConnector,
     checkpoint: u64,
     text: Option<&str>,
 ) -> Result<Box<dyn Staged>, Error> {
-    let (n, text) = (Int64Array::from(vec![checkpoint as i64]), StringArray::from(vec![text]));
-    let batch =
-        RecordBatch::try_new(output_schema().to_stored_arrow(), vec![Arc::new(n), Arc::new(text)]).unwrap();
-    sink.write(sink.encoder().encode(&[batch])?)?;
+    write(sink, checkpoint, text)?;
     Ok(sink.stage(checkpoint)?.unwrap())
 }

@@ -39,7 +39,6 @@ fn null_keys_are_spread_and_empty_ones_keep_to_one_partition() {
 #[test]
 fn a_transaction_keeps_its_records_in_order_through_batches_and_a_full_queue() {
     let columns = schema(&[("key", optional(ColumnType::Utf8)), ("value", optional(ColumnType::Utf8))]);
-    // An empty key is sent alone, between two batches.
     let key = |n: usize| match n % 300 {
         7 | 8 => Some(String::new()),
         9 => None,
@@ -65,6 +64,23 @@ fn a_transaction_keeps_its_records_in_order_through_batches_and_a_full_queue() {
         staged.sync().unwrap();
         staged.publish().unwrap();
         assert_eq!(cluster.written(), expected);
+    }
+}
+
+#[test]
+fn a_transaction_chooses_the_partitions_that_librdkafka_does() {
+    for partitioner in ["", "partitioner=murmur2_random"] {
+        let [by_librdkafka, in_transaction] = ["at_least_once", "exactly_once"].map(|guarantee| {
+            let cluster = TestCluster::new(7);
+            let topic =
+                cluster.topic(&format!("key_column=text&delivery_guarantee={guarantee}&{partitioner}"));
+            let mut sink = resumed(&topic, 0, None).unwrap();
+            (1..200).for_each(|n| write(&mut *sink, n, Some(&"k".repeat(n as usize % 90))).unwrap());
+            sink.stage(1).unwrap().unwrap().publish().unwrap();
+            TestInput::open(&cluster.topic(""), &context(Mode::Finite, &[])).unwrap().numbers()
+        });
+        assert!(by_librdkafka.iter().all(|numbers| !numbers.is_empty()));
+        assert_eq!(in_transaction, by_librdkafka);
     }
 }
 

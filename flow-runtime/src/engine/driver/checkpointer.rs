@@ -165,6 +165,8 @@ impl Checkpointer {
             // Once the receipts are gone, consumers may take the files, and the next run may have other outputs.
             self.take(self.manifest.finished, sources, dataflow, outputs)
         } else {
+            // The last run may have been killed before its outputs heard of this.
+            writers.iter().for_each(|(writer, _)| writer.committed());
             Ok(())
         }
     }

@@ -18,7 +18,7 @@ use crate::error::Error;
 
 /// More than this goes to a file.
 const HELD_BYTES: usize = 4 << 20;
-const PREFIX: &str = "kafka-";
+const EXTENSION: &str = ".kafka-records";
 
 /// Buffers of whole packed records. They are either all in the file, or all held.
 #[derive(Default, Serialize, Deserialize)]
@@ -42,7 +42,7 @@ struct SpoolFile {
 
 impl SpoolFile {
     fn path(&self) -> PathBuf {
-        self.directory.join(format!("{PREFIX}{}-{:016x}", self.checkpoint, self.run))
+        self.directory.join(format!("{}-{:016x}{EXTENSION}", self.checkpoint, self.run))
     }
 }
 
@@ -64,21 +64,25 @@ impl PendingRecords {
     ) -> Result<(), E> {
         let Some(spool) = &self.spool else { return self.held.iter().cloned().try_for_each(visit) };
         let path = spool.path();
-        let file = File::open(&path).map_err(|error| unreadable(&path, error))?;
+        let file = File::open(&path).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => lost(&path, "gone"),
+            _ => Error::io("open", &path)(error),
+        })?;
         spool.buffers.iter().try_for_each(|&(length, checksum)| {
             let mut buffer = Vec::with_capacity(length as usize);
-            (&file).take(length).read_to_end(&mut buffer).map_err(|error| unreadable(&path, error))?;
+            (&file).take(length).read_to_end(&mut buffer).map_err(Error::io("read", &path))?;
             if buffer.len() as u64 != length || crc32fast::hash(&buffer) != checksum {
-                return Err(unreadable(&path, "it is damaged").into());
+                return Err(lost(&path, "damaged").into());
             }
             visit(buffer.into())
         })
     }
 }
 
-fn unreadable(path: &Path, reason: impl std::fmt::Display) -> Error {
+fn lost(path: &Path, how: &str) -> Error {
     Error::Failed(format!(
-        "cannot read {}, which holds the last checkpoint's rows: {reason}; restore it from a copy of the state directory",
+        "{}, which holds the last checkpoint's rows, is {how}; put it back as it was, or start again with a new state \
+         directory",
         path.display()
     ))
 }
@@ -161,11 +165,23 @@ impl Spooler {
 
     /// A file that stays only takes room, until the next commit tries again.
     fn remove_files(&self, is_unwanted: impl Fn(u64) -> bool) {
-        let checkpoint_in = |name: &str| name.strip_prefix(PREFIX)?.split_once('-')?.0.parse().ok();
+        let checkpoint_in = |name: &str| {
+            let (checkpoint, run) = name.strip_suffix(EXTENSION)?.split_once('-')?;
+            u64::from_str_radix(run, 16).and(checkpoint.parse()).ok()
+        };
         for entry in self.directory.iter().flat_map(fs::read_dir).flatten().flatten() {
             if entry.file_name().to_str().and_then(checkpoint_in).is_some_and(&is_unwanted) {
                 let _ = self.disk.remove(&entry.path());
             }
+        }
+    }
+}
+
+impl Drop for Spooler {
+    fn drop(&mut self) {
+        if let Some(unstaged) = &self.records.spool {
+            // If this fails, the next run removes it.
+            _ = self.disk.remove(&unstaged.path());
         }
     }
 }

@@ -27,6 +27,8 @@ const SLOW_ATTEMPTS: u32 = 3;
 const BATCH_BYTES: usize = 1_000_000;
 /// librdkafka's default for `topic.metadata.refresh.interval.ms`.
 const REFRESH_MILLIS: usize = 300_000;
+/// A burst is in memory until it is answered.
+const LARGEST_BURST: usize = 64 << 20;
 /// A burst is queued well within this time.
 const LINGER: Duration = Duration::from_secs(1);
 
@@ -78,11 +80,14 @@ impl Transactions {
     /// Looks for added partitions as often as librdkafka does, and after a failure, which a remade topic may have caused.
     fn count_partitions(&mut self, producer: &Producer<()>) {
         let interval = self.properties.number("topic.metadata.refresh.interval.ms").unwrap_or(REFRESH_MILLIS);
-        if self.pause > FIRST_PAUSE || self.counted_at.elapsed().as_millis() > interval as u128 {
+        let has_failed = self.pause > FIRST_PAUSE;
+        if has_failed || self.counted_at.elapsed().as_millis() > interval as u128 {
             // If nobody answers, the transaction will show the outage.
             let layout = client::layout(producer.client.client(), &self.topic.name, OUTAGE_AFTER);
             if let Ok(layout) = layout {
-                (self.partitions, self.counted_at) = (layout.partitions as u32, Instant::now());
+                // A broker that lags may not know of added partitions yet.
+                let least = if has_failed { 1 } else { self.partitions };
+                (self.partitions, self.counted_at) = (least.max(layout.partitions as u32), Instant::now());
             }
         }
     }
@@ -99,7 +104,7 @@ impl Transactions {
         // librdkafka's thread spins for as long as records are due while their partition awaits an answer. So each
         // burst, which nearly fills a batch for each partition, is queued whole, and answered before the next.
         let batch_bytes = self.properties.number("batch.size").unwrap_or(BATCH_BYTES);
-        let burst_bytes = (batch_bytes - batch_bytes / 8) * self.partitions as usize;
+        let burst_bytes = LARGEST_BURST.min((batch_bytes - batch_bytes / 8) * self.partitions as usize);
         let (name, mut room) = (&self.topic.name, burst_bytes);
         rows.for_each_buffer(|mut buffer| {
             while !buffer.is_empty() {

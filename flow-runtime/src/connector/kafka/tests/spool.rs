@@ -76,8 +76,11 @@ fn a_commit_removes_its_file_and_keeps_that_of_the_next_checkpoint() {
     sink.committed();
     assert!(matches!(&setup.files()[..], [next] if !first.contains(next)));
 
-    // No checkpoint has taken that one, so the next run has no use for it.
+    // No checkpoint has taken that one, so neither a run that fails nor the one after a kill keeps it.
+    let next = setup.files().remove(0);
     drop(sink);
+    assert!(setup.files().is_empty());
+    fs::write(next, "").unwrap();
     setup.resume("", 1, None).unwrap();
     assert!(setup.files().is_empty());
 }
@@ -108,10 +111,13 @@ fn a_file_that_is_changed_cut_or_gone_is_named() {
     changed[100] ^= 1;
     for damaged in [&changed[..], &whole[..100]] {
         fs::write(&path, damaged).unwrap();
-        assert_fails(setup.resume("", 1, Some(&receipt)), "rows: it is damaged; restore it");
+        assert_fails(setup.resume("", 1, Some(&receipt)), "rows, is damaged; put it back");
     }
     fs::remove_file(&path).unwrap();
-    assert_fails(setup.resume("", 1, Some(&receipt)), &format!("cannot read {}", path.display()));
+    assert_fails(
+        setup.resume("", 1, Some(&receipt)),
+        &format!("{}, which holds the last checkpoint's rows, is gone", path.display()),
+    );
     fs::write(&path, whole).unwrap();
     setup.resume("", 1, Some(&receipt)).unwrap();
     setup.assert_written_once();

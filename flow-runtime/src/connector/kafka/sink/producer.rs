@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
-use bytes::Bytes;
 use rdkafka::bindings::rd_kafka_flush;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{IsError, KafkaError, RDKafkaErrorCode as Code};
@@ -14,6 +13,7 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, IntoOpaque, Message};
 
+use super::batch::LentBuffers;
 use crate::connector::kafka::client::{self, ErrorRecorder, OutageStatus};
 use crate::connector::kafka::packed::PackedRecord;
 use crate::connector::kafka::topic::Topic;
@@ -89,8 +89,7 @@ pub(super) struct DeliveryContext<Ticket> {
     queued: AtomicU64,
     failed: AtomicU64,
     last_delivery: Mutex<Option<Instant>>,
-    /// The buffers that queued records point into. The context outlives librdkafka's threads.
-    pub lent: Mutex<Vec<Bytes>>,
+    pub lent: LentBuffers,
     tickets: PhantomData<Ticket>,
 }
 

@@ -157,7 +157,8 @@ impl RecordEncoder {
 
 impl Encoder for RecordEncoder {
     fn batch_size(&self) -> BatchSizeHint {
-        BatchSizeHint { rows: 8 << 10, bytes: 512 << 10 }
+        // So few records are still in the cache when they are checked and spooled.
+        BatchSizeHint { rows: 8 << 10, bytes: 128 << 10 }
     }
 
     fn takes_event_times(&self) -> bool {

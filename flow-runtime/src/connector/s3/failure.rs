@@ -55,7 +55,7 @@ impl From<object_store::Error> for RequestFailure {
             Some(HttpErrorKind::InvalidRequest) => Self::new(FailureKind::Refused, first_cause),
             // The TLS library's error is hidden in an I/O error's text.
             Some(_) if first_cause.contains("invalid peer certificate") => Self::new(
-                FailureKind::Refused,
+                FailureKind::Outage,
                 format!(
                     "{first_cause}; to trust an authority of your own, set SSL_CERT_FILE to its certificate"
                 ),

@@ -111,12 +111,10 @@ impl Node {
     /// For a node that goes into another document, where messages would take its spans for places in that one.
     pub fn forget_spans(&mut self) {
         self.span = Span::default();
+        self.attributes.forget_spans();
         match &mut self.value {
             Value::List(items) => items.iter_mut().for_each(Self::forget_spans),
-            Value::Map(map) => map.entries.iter_mut().for_each(|entry| {
-                entry.key_span = Span::default();
-                entry.node.forget_spans();
-            }),
+            Value::Map(map) => map.forget_spans(),
             _ => {}
         }
     }
@@ -203,6 +201,13 @@ impl Node {
 }
 
 impl Map {
+    fn forget_spans(&mut self) {
+        for entry in &mut self.entries {
+            entry.key_span = Span::default();
+            entry.node.forget_spans();
+        }
+    }
+
     /// The entry of `key`.
     pub fn find(&self, key: &str) -> Option<&Entry> {
         self.entries.iter().find(|entry| entry.key == key.as_bytes())

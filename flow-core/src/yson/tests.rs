@@ -122,6 +122,14 @@ fn order_spans_and_attributes_are_kept() {
 }
 
 #[test]
+fn spans_are_forgotten_in_attributes_too() {
+    let mut node = parse(b"<a = [1]> #").unwrap();
+    node.forget_spans();
+    let entry = node.attributes.find("a").unwrap();
+    assert_eq!([node.span, entry.key_span, entry.node.span], [Span::default(); 3]);
+}
+
+#[test]
 fn mistakes_come_with_their_fix() {
     for (text, message) in [
         (&b"{a = 1; // why\n}"[..], "a cluster would refuse it"),

@@ -57,6 +57,11 @@ pub(crate) trait OutputConnector: Send {
     /// wrote after it. Called once, before any write, for [`Delivery::Durable`].
     fn recover(&mut self, receipt: Option<&[u8]>) -> Result<(), Error>;
 
+    /// Whether [`Self::recover`] looks at a receipt. One that does not cannot finish for another output.
+    fn takes_receipts(&self) -> bool {
+        true
+    }
+
     /// Takes what its encoder made.
     fn write(&mut self, encoded: Encoded) -> Result<(), Error>;
 

@@ -218,6 +218,10 @@ impl OutputConnector for ReceiverOutput {
         Ok(())
     }
 
+    fn takes_receipts(&self) -> bool {
+        false
+    }
+
     fn write(&mut self, encoded: Encoded) -> Result<(), Error> {
         let batches =
             encoded.downcast::<Vec<RecordBatch>>().expect("an output is given what its encoder made");

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::dataflow::Dataflow;
+use super::receipts::receipts_for;
 use super::sources::Sources;
 use crate::connector::input::Mode;
 use crate::engine::checkpoint::{
@@ -140,21 +141,7 @@ impl Checkpointer {
     ) -> Result<(), Error> {
         let Some(directory) = &self.directory else { return Ok(()) };
         let writers: Vec<_> = outputs.continuous().collect();
-        let mut receipts = vec![None; writers.len()];
-        for staged in &self.manifest.staged {
-            let is_meant = |&(it, index): &(&Arc<OutputWriter>, _)| {
-                it.content.name() == staged.name && index == staged.index
-            };
-            let Some(at) = writers.iter().position(is_meant) else {
-                return Err(Error::Failed(format!(
-                    "the last run was cut short while it wrote `{}` to {}; give that output again, so that its rows are \
-                     not lost. Outputs may change after a run that ends by itself or on Ctrl-C",
-                    staged.name, staged.place
-                )));
-            };
-            // A receipt that was read from a manifest has one part.
-            receipts[at] = Some(&*staged.receipt[0]);
-        }
+        let receipts = receipts_for(&writers, &self.manifest.staged)?;
         directory.recover(&self.manifest)?;
         for ((writer, _), receipt) in writers.iter().zip(receipts) {
             writer.recover(receipt)?;

@@ -9,6 +9,7 @@ mod dataflow;
 mod engine;
 mod lateness;
 mod main_loop;
+mod receipts;
 mod sources;
 
 pub(crate) use engine::{Engine, IdleReason};

@@ -123,6 +123,10 @@ impl OutputWriter {
         self.opened.get().is_none_or(|opened| opened.wants_order)
     }
 
+    pub(crate) fn takes_receipts(&self) -> bool {
+        self.opened.get().is_some_and(|opened| lock(&opened.ordered).sink.takes_receipts())
+    }
+
     pub(crate) fn recover(&self, receipt: Option<&[u8]>) -> Result<(), Error> {
         self.opened.get().map_or(Ok(()), |opened| lock(&opened.ordered).sink.recover(receipt))
     }

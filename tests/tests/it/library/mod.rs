@@ -6,6 +6,7 @@ mod errors;
 mod options;
 mod process;
 mod receiving;
+mod recovery;
 mod sending;
 
 use std::ops::Range;

@@ -78,6 +78,10 @@ impl OutputConnector for StreamSink {
         Ok(())
     }
 
+    fn takes_receipts(&self) -> bool {
+        false
+    }
+
     fn write(&mut self, encoded: Encoded) -> Result<(), Error> {
         let Some((_, PartRows::Encoded(chunk))) = EncodedParts::from(encoded).0.pop() else { return Ok(()) };
         let written = self.take_writer().and_then(|mut writer| {

@@ -11,24 +11,34 @@ const SECRET_WORDS: [&str; 8] =
 /// A password may itself hold any character, so more is hidden rather than less.
 pub(crate) fn without_password(text: &str) -> String {
     let mut shown = text.to_owned();
-    let parameters = text.find("://").map_or(0, |at| at + "://".len());
     let secret_value = secret_value(text);
-    let after_user = text[parameters..].find(':').map(|at| parameters + at + 1).filter(|_| parameters > 0);
-    let in_authority = after_user.zip(text.rfind('@')).filter(|(start, end)| start <= end);
     let mut end = secret_value.unwrap_or(text.len());
     if secret_value.is_some() {
         shown.replace_range(end.., HIDDEN);
     }
-    if let Some((start, at)) = in_authority.filter(|&(start, _)| start < end) {
+    if let Some((start, at)) = login_password(text).filter(|&(start, _)| start < end) {
         end = if at < end { at } else { shown.len() };
         shown.replace_range(start..end, HIDDEN);
     }
     shown
 }
 
-/// Whether parameters follow a secret one, so that two places may be shown alike.
-pub(super) fn hides_parameters(text: &str) -> bool {
-    secret_value(text).is_some_and(|at| text[at..].contains(['&', ';']))
+/// What to change, if more than a secret may be hidden, so that two places could be shown alike.
+pub(super) fn advice_if_ambiguous(text: &str) -> Option<&'static str> {
+    if secret_value(text).is_some_and(|at| text[at..].contains(['&', ';'])) {
+        Some("put the secret parameter last")
+    } else if login_password(text).is_some_and(|(start, end)| text[start..end].contains(['/', '?'])) {
+        Some("write an `@` after the host as %40, and a password's `/` and `?` as %2F and %3F")
+    } else {
+        None
+    }
+}
+
+/// The start and end of all that may be the password in `://USER:PASSWORD@`.
+fn login_password(text: &str) -> Option<(usize, usize)> {
+    let user = text.find("://")? + "://".len();
+    let start = user + text[user..].find(':')? + 1;
+    Some((start, start + text[start..].rfind('@')?))
 }
 
 /// Where the value of the first secret parameter starts.
@@ -50,8 +60,17 @@ pub(super) fn unknown_parameter(name: &str, known: &[&str]) -> String {
 }
 
 #[test]
-fn only_parameters_after_a_secret_are_lost() {
-    assert!(hides_parameters("x://h?token=t&topic=a") && !hides_parameters("x://h?topic=a&token=t"));
+fn an_address_is_ambiguous_if_more_than_a_secret_is_hidden() {
+    for (text, is_ambiguous) in [
+        ("x://h?token=t&topic=a", true),
+        ("x://h?topic=a&token=t/u", false),
+        ("x://h:993/inbox?user=ann@h", true),
+        ("x://h:993/inbox?user=ann%40h", false),
+        ("x://h/inbox?user=ann@h", false),
+        ("x://ann:p@w@h:993/inbox", false),
+    ] {
+        assert_eq!(advice_if_ambiguous(text).is_some(), is_ambiguous, "{text}");
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 
 use super::adapter;
-use super::address::{hides_parameters, without_password};
+use super::address::{advice_if_ambiguous, without_password};
 use super::input::{InputConnector, InputContext};
 use super::output::{OutputConnector, OutputContext};
 use super::partitioned::PartitionedSource;
@@ -110,9 +110,11 @@ impl CustomLocation {
     pub(crate) fn open_input(&self, context: &InputContext) -> Result<Box<dyn InputConnector>, Error> {
         let open = self.openers.input.as_ref();
         let open = open.ok_or_else(|| Error::Usage(format!("{self} can be written, but not read")))?;
-        if context.durable && hides_parameters(&self.address) {
+        if let Some(advice) =
+            advice_if_ambiguous(&self.address).filter(|_| context.durable && self.address != self.shown)
+        {
             return Err(Error::Usage(format!(
-                "{self}: checkpoints know a source by its address up to the secret; put the secret parameter last"
+                "{self}: checkpoints know a source by its address as it is shown here, which hides too much; {advice}"
             )));
         }
         open(&self.address, &self.shown, context)

@@ -60,13 +60,19 @@ impl<T: Payload> RowReceiver<T> {
         self.next_row()
     }
 
-    /// As [`recv`](Self::recv), but it never waits: `None` means that there is no row now.
+    /// As [`recv`](Self::recv), but it never waits: `None` means that there is no row now, and
+    /// [`has_ended`](Self::has_ended) then says whether any may follow.
     pub fn try_recv(&mut self) -> Result<Option<T::Of<'_>>, RunError> {
         if self.needs_batch() {
             let news = news(&self.queue, &mut self.queue.state.lock());
             news.map_or(Ok(()), |news| self.take(news))?;
         }
         self.next_row()
+    }
+
+    /// Whether a call has met the run's end, so that no more rows will come.
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
     }
 
     #[inline]

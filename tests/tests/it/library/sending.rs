@@ -152,7 +152,10 @@ fn a_later_row_closes_a_window_while_the_run_goes_on() {
     sender.send(Event { time: UnixTime::from_secs(660), ..event(3) }).unwrap();
     assert_eq!(totals.recv().unwrap(), Some(Total { key: 0, events: 3 }));
     wait_until("the report", || run.report().inputs[0].rows == 4 && run.report().phase == Phase::CaughtUp);
-    assert_eq!(totals.try_recv().unwrap(), None);
+    assert_eq!((totals.try_recv().unwrap(), totals.has_ended()), (None, false));
+    run.finish().unwrap();
+    assert!(totals.try_recv().unwrap().is_some() && !totals.has_ended());
+    assert_eq!((totals.try_recv().unwrap(), totals.has_ended()), (None, true));
 }
 
 #[derive(FlowRow)]

@@ -33,7 +33,8 @@ def test_a_certificate_is_checked(program, server, top, tmp_path, trusted, host,
         program.environment["SSL_CERT_FILE"] = str(authorities[trusted])
         if refusal:
             log = program.fails(*arguments)
-            assert refusal in log and "set SSL_CERT_FILE" in log and not gateway.calls
+            assert refusal in log and not gateway.calls
+            assert ("set SSL_CERT_FILE" in log) == (trusted == "other")
         else:
             program.succeeds(*arguments)
             assert in_bucket(server, f"{top}/out/") == sorted(rows)

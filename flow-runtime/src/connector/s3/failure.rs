@@ -54,12 +54,15 @@ impl From<object_store::Error> for RequestFailure {
         match causes().find_map(|cause| cause.downcast_ref::<HttpError>()).map(HttpError::kind) {
             Some(HttpErrorKind::InvalidRequest) => Self::new(FailureKind::Refused, first_cause),
             // The TLS library's error is hidden in an I/O error's text.
-            Some(_) if first_cause.contains("invalid peer certificate") => Self::new(
+            Some(_) if first_cause.contains("UnknownIssuer") => Self::new(
                 FailureKind::Outage,
                 format!(
                     "{first_cause}; to trust an authority of your own, set SSL_CERT_FILE to its certificate"
                 ),
             ),
+            Some(_) if first_cause.contains("invalid peer certificate") => {
+                Self::new(FailureKind::Outage, first_cause)
+            }
             Some(_) => Self::new(FailureKind::Outage, format!("the server does not answer ({first_cause})")),
             None => of_answer(&first_cause),
         }

@@ -44,7 +44,12 @@ fn commits_after_a_failure(outputs: &[&str], has_receiver: bool) -> Result<Vec<[
             RunOptions::new().input("event", sandbox.path("event.csv")).state(sandbox.path("state"));
         let mut options = outputs.iter().fold(options, |options, place| options.output("total", place));
         let _receiver = has_receiver.then(|| options.receiver::<Total>("total"));
-        app().sink_scheme("to", new).start(options).and_then(|run| run.wait()).map_err(|it| it.to_string())
+        app()
+            .sink_scheme("to", new.clone())
+            .sink_scheme("other", new)
+            .start(options)
+            .and_then(|run| run.wait())
+            .map_err(|it| it.to_string())
     };
     let (unheard, _) = channel();
     assert!(run(&["to://a", "to://b"], false, unheard).unwrap_err().contains("closed channel"));
@@ -67,9 +72,12 @@ fn a_receipt_goes_to_its_own_place_or_else_to_the_new_one_in_its_position() {
 
 #[test]
 fn a_receipt_that_no_output_can_take_is_refused() {
-    for (outputs, has_receiver, missing) in
-        [(&["-", "to://b"][..], false, "a"), (&["to://a"], true, "b"), (&["to://b", "to://c"], false, "a")]
-    {
+    for (outputs, has_receiver, missing) in [
+        (&["-", "to://b"][..], false, "a"),
+        (&["to://a"], true, "b"),
+        (&["other://a", "to://b"], false, "a"),
+        (&["to://b", "to://c"], false, "a"),
+    ] {
         let error = commits_after_a_failure(outputs, has_receiver).unwrap_err();
         assert!(error.contains(&format!("to://{missing}; give that output again")), "{outputs:?}: {error}");
     }

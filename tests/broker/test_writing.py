@@ -24,6 +24,14 @@ def test_a_compacted_topic_needs_keys_before_anything_is_stored(kafka: Kafka, pr
     assert kafka.numbers(sink) == list(range(5))
 
 
+def test_a_stream_goes_to_one_topic_twice_only_under_two_transactional_ids(kafka: Kafka, program: Program) -> None:
+    source, sink = kafka.url(kafka.topic(hits(range(5)))), kafka.topic()
+    once = [*copy(source, kafka.url(sink)), *DURABLE]
+    assert "twice; remove one" in program.fails(*once, f"--output=hit={kafka.url(sink, 'key_column=hit_id')}")
+    program.succeeds(*once, f"--output=hit={kafka.url(sink, 'transactional_id_prefix=other')}")
+    assert sorted(kafka.numbers(sink)) == sorted([*range(5)] * 2)
+
+
 def test_records_and_batches_keep_to_the_size_that_the_topic_takes(kafka: Kafka, program: Program) -> None:
     source, sink = kafka.topic(hits(range(500)) + hits([500], "x" * 3000)), kafka.topic(max_message_bytes=2000)
     assert "max.message.bytes" in program.fails(*copy(kafka.url(source), kafka.url(sink)), *DURABLE)

@@ -209,6 +209,8 @@ impl RunPlan {
         }
         if let Some(state) = &self.options.state {
             connector::check_apart("state directory", state, &inputs, &outputs)?;
+            let streams = self.outputs.iter().filter(|(content, _)| !is_state(content));
+            connector::check_shared_topics(streams.map(|(content, place)| (content.name(), place)))?;
         }
         Ok(())
     }

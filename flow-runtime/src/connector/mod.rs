@@ -84,6 +84,23 @@ pub(crate) fn check_shared_tables<'a>(
     postgres::check_shared_tables(&tables.collect::<Vec<_>>())
 }
 
+/// Refuses outputs under a state directory that would fence each other. Each comes with its stream's name.
+pub(crate) fn check_shared_topics<'a>(
+    outputs: impl Iterator<Item = (&'a str, &'a Location)>,
+) -> Result<(), Error> {
+    let mut earlier = Vec::<(&str, &Topic)>::new();
+    for (name, location) in outputs {
+        let Location::Kafka(topic) = location else { continue };
+        if earlier.iter().any(|&(other_name, other)| other_name == name && other.shares_transactions(topic)) {
+            return Err(Error::Usage(format!(
+                "`{name}` goes to {topic} twice; remove one, or give each its own `transactional_id_prefix`"
+            )));
+        }
+        earlier.push((name, topic));
+    }
+    Ok(())
+}
+
 pub(crate) fn open_sink(
     location: &Location,
     options: &FileOptions,

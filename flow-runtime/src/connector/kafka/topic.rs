@@ -15,6 +15,9 @@ use crate::setting::Setting;
 /// What the id of a topic's partition starts with.
 pub(super) const PARTITION_PREFIX: &str = "kafka:";
 
+/// The default of the parameter `transactional_id_prefix`.
+pub(super) const TRANSACTIONAL_ID_PREFIX: &str = "flow";
+
 const CLIENT: &[&str] = &[
     "security_protocol",
     "sasl_mechanism",
@@ -156,6 +159,16 @@ impl Topic {
     /// Whether a command line names one topic twice. A spec may close a loop on purpose.
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
         self.servers == other.servers && self.name == other.name && !(self.declared && other.declared)
+    }
+
+    /// Whether one stream's exactly-once outputs to the two would have one transactional id.
+    pub(crate) fn shares_transactions(&self, other: &Self) -> bool {
+        let id = |topic: &Self| {
+            let parameter = |key| topic.parameters.get(key).map(String::as_str);
+            let prefix = parameter("transactional_id_prefix").unwrap_or(TRANSACTIONAL_ID_PREFIX);
+            (parameter("delivery_guarantee") != Some("at_least_once")).then(|| format!("{prefix}/{topic}"))
+        };
+        id(self).is_some() && id(self) == id(other)
     }
 
     fn from_spec(spec: &Spec, id: &str, sections: [&Node; 2], known: &[&str]) -> Result<Self, Error> {

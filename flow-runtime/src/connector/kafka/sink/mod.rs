@@ -31,7 +31,7 @@ use super::admin::Admin;
 use super::client::{self, OutageStatus};
 use super::options::DEFAULT_MARKER_TOPIC;
 use super::settings::ClientProperties;
-use super::topic::Topic;
+use super::topic::{TRANSACTIONAL_ID_PREFIX, Topic};
 use crate::connector::kafka::packed::Unpacked;
 use crate::connector::output::{
     Delivery, Encoded, Encoder, OutputConnector, OutputContext, Receipt, Staged, Status,
@@ -78,7 +78,7 @@ pub(crate) fn open_sink(topic: &Topic, context: &OutputContext) -> Result<Box<dy
             outage,
         }));
     };
-    let prefix = topic.text("transactional_id_prefix").unwrap_or("flow");
+    let prefix = topic.text("transactional_id_prefix").unwrap_or(TRANSACTIONAL_ID_PREFIX);
     let writer = commit::TransactionOwner {
         transactional_id: format!("{prefix}-{owner}-{}-{}", context.name, topic.name),
         marker_topic: topic.options.marker_topic.clone().unwrap_or_else(|| DEFAULT_MARKER_TOPIC.to_owned()),

@@ -61,6 +61,10 @@ where
     Context: ClientContext + Default,
     Created: FromClientConfigAndContext<Context>,
 {
+    // Started by librdkafka, OpenSSL would free its state at exit, under the threads of any client that is still open.
+    // Started by this call, it leaves that to the operating system.
+    #[cfg(feature = "kafka-tls")]
+    openssl_sys::init();
     config.create_with_context(Context::default()).map_err(|error| topic.usage_error(describe_refusal(error)))
 }
 

@@ -1,5 +1,7 @@
 //! The source and the sinks against librdkafka's mock cluster.
 
+#[cfg(feature = "kafka-tls")]
+mod exit;
 mod headers;
 #[cfg(feature = "avro")]
 mod registry;

@@ -54,12 +54,14 @@ class Program:
 
     def succeeds(self, *arguments: str) -> str:
         self.start(*arguments)
-        assert self.wait() == 0
+        status = self.wait()
+        assert status == 0, f"the status is {status}"
         return self.log
 
     def fails(self, *arguments: str) -> str:
         self.start(*arguments)
-        assert self.wait() in (1, 2)
+        status = self.wait()
+        assert status in (1, 2), f"the status is {status}"
         return self.log
 
     def runs_until(self, is_so: Callable[[], object]) -> None:

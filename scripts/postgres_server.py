@@ -1,7 +1,12 @@
-"""A PostgreSQL server on the loopback address, in a temporary directory, for tests and benchmarks."""
+#!/usr/bin/env python3
+"""Runs a PostgreSQL server on 127.0.0.1, in a temporary directory that goes when it stops."""
 
+import argparse
+import contextlib
 import os
+import shlex
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -66,3 +71,16 @@ class Server:
         arguments = [tool("psql"), "-XAtq", "-vON_ERROR_STOP=1", connection, *(f"-c{it}" for it in commands)]
         environment = {"PATH": os.environ["PATH"], "PGPASSWORD": PASSWORD, "PGCLIENTENCODING": "UTF8"}
         return subprocess.run(arguments, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+
+
+def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), Server() as server:
+        print(f"# A table is postgres://{ADMIN}@{HOST}:{server.port}/postgres?table=NAME. Ctrl-C stops the server.")
+        print(f"export PGPASSWORD={shlex.quote(PASSWORD)}", flush=True)
+        signal.pause()
+
+
+if __name__ == "__main__":
+    main()

@@ -80,6 +80,26 @@ def test_pending_rows_that_the_brokers_refuse_can_be_set_aside(kafka: Kafka, rel
     assert [json.loads(json.loads(line)["data"]) for line in file.read_text().splitlines()] == large
 
 
+def test_giving_up_exactly_once_warns_only_of_pending_rows(kafka: Kafka, relay: Relay, program: Program) -> None:
+    source, sink = kafka.topic(hits([0])), kafka.topic()
+
+    def arguments(guarantee: str) -> list[str]:
+        output = kafka.url(sink, f"delivery_guarantee={guarantee}", "RELAY")
+        return [*copy(kafka.url(source), output), "--state=state", "--keep-open"]
+
+    program.succeeds(*arguments("exactly_once"))
+    assert "left pending" not in program.succeeds(*arguments("at_least_once"))
+
+    kafka.send(source, hits([1]))
+    write = relay.hold(Hold(Api.ADD_PARTITIONS_TO_TXN, naming=f"\0{chr(len(sink))}{sink}"))
+    program.start(*arguments("exactly_once"))
+    program.runs_until(write.is_reached)
+    program.kill()
+    write.release(deliver=False)
+    assert "left pending" in program.succeeds(*arguments("at_least_once"))
+    assert kafka.numbers(sink) == [0, 1]
+
+
 def test_a_large_checkpoint_outlasts_a_kill_inside_its_transaction(
     kafka: Kafka, relay: Relay, program: Program
 ) -> None:

@@ -145,6 +145,11 @@ impl OutputConnector for DirectSink {
     /// Rows that an exactly-once run left pending may or may not be out, and at least once allows for both.
     fn recover(&mut self, receipt: Option<&[u8]>) -> Result<(), Error> {
         let Some(pending) = pending_in(receipt, &self.topic, &self.spooler)? else { return Ok(()) };
+        tracing::warn!(
+            "{}: writing the rows of checkpoint {}, which an exactly-once run left pending and may have written",
+            self.topic,
+            pending.marker.checkpoint
+        );
         self.limits.resend(pending, |pending| {
             // A producer whose record was refused sends no more, so each attempt has its own.
             let producer = Producer::start(&self.topic, self.config.clone(), &self.outage)?;

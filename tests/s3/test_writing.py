@@ -109,7 +109,8 @@ def cut_short(program, server, gateway, top):
     program.start(*arguments, "--checkpoint-interval=1h")
     program.runs_until(lambda: "retrying" in program.log)
     program.kill()
-    gateway.decide = lambda _: "passed"
+    # The gateway goes on refusing, since the dead run's last attempt may not have reached it yet.
+    program.environment |= server.variables()
     assert in_bucket(server, top) == sorted(hits(0, 300)[:200])
     return rows, arguments
 

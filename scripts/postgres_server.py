@@ -7,12 +7,12 @@ import os
 import shlex
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
 
-HOST = "127.0.0.1"
+from kafka_cluster import HOST, free_ports
+
 ADMIN, PASSWORD = "admin", "correct horse"
 
 
@@ -30,8 +30,7 @@ class Server:
         self.certificate = self.directory / "server.crt"
         # The server refuses to run as root.
         self._user = "nobody" if os.geteuid() == 0 else None
-        with socket.create_server((HOST, 0)) as free:
-            self.port = free.getsockname()[1]
+        [self.port] = free_ports(1)
         if self._user:
             shutil.chown(self.directory, self._user)
         (self.directory / "password").write_text(PASSWORD)

@@ -43,7 +43,7 @@ pub use error::RecordNumber;
 pub use flow_core::row::{Decimal, FlowRow, Json, Payload};
 pub use flow_core::time::{Timestamp, UnixTime};
 pub use flow_derive::{FlowRow, Merge, computation, main};
-pub use format::ParquetCompression;
+pub use format::{CsvEscape, CsvQuote, ParquetCompression};
 pub use handler::{
     Batch, Closed, DynamicParams, EmitOptions, Epoch, FlowResource, Late, ListState, Lookup, MapState,
     Message, Meta, Output, Params, PerRow, Record, Reject, Resource, State, Timer, TimerOptions, Timers,

@@ -35,12 +35,23 @@ pub(crate) static SPELLING: OnceLock<Spell> = OnceLock::new();
 impl Setting {
     /// The setting with these values, as the user would write it: by default, as a method of `RunOptions`.
     pub(crate) fn given(self, values: &[&str]) -> String {
+        let name = self.name();
+        SPELLING.get().map_or_else(|| method_call(&name, values), |spell| spell(&name, values))
+    }
+
+    /// The setting with one of its choices, which is a word on a command line and an enum's variant in code.
+    pub(crate) fn chosen(self, word: &str, variant: &str) -> String {
+        let name = self.name();
+        SPELLING.get().map_or_else(|| format!(".{name}({variant})"), |spell| spell(&name, &[word]))
+    }
+
+    fn name(self) -> String {
         let mut name = String::new();
         for letter in format!("{self:?}").chars() {
             name.extend((letter.is_uppercase() && !name.is_empty()).then_some('_'));
             name.push(letter.to_ascii_lowercase());
         }
-        SPELLING.get().map_or_else(|| method_call(&name, values), |spell| spell(&name, values))
+        name
     }
 }
 

@@ -45,25 +45,33 @@ pub(crate) struct TextOptions {
     pub encoding: Option<&'static Encoding>,
     /// The separator of CSV inputs. By default it is found from the header.
     pub delimiter: Option<u8>,
-    pub quote: Quote,
-    pub escape: Escape,
+    pub quote: CsvQuote,
+    pub escape: CsvEscape,
     pub decimal_comma: bool,
     pub output_delimiter: Option<u8>,
     /// Whether CSV outputs put `'` before text that a spreadsheet would run as a formula.
     pub spreadsheet_safe: bool,
 }
 
+/// How the fields of CSV inputs are quoted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Quote {
+#[non_exhaustive]
+pub enum CsvQuote {
+    /// A field may stand between double quotes.
     #[default]
     Double,
+    /// A quote is an ordinary character.
     None,
 }
 
+/// How characters are escaped in CSV inputs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Escape {
+#[non_exhaustive]
+pub enum CsvEscape {
+    /// A backslash is an ordinary character.
     #[default]
     None,
+    /// `\t` and the like stand for characters, and `\N` for a null.
     Backslash,
 }
 

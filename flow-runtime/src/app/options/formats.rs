@@ -6,7 +6,7 @@ use encoding_rs::Encoding;
 
 use super::RunOptions;
 use crate::connector::kafka::options::parse_topic_name;
-use crate::format::{Escape, ParquetCompression, Quote, can_separate};
+use crate::format::{CsvEscape, CsvQuote, ParquetCompression, can_separate};
 
 impl RunOptions {
     /// The encoding of text inputs, such as `"windows-1252"`. By default it is UTF-8, or what a byte-order mark says.
@@ -23,14 +23,16 @@ impl RunOptions {
         })
     }
 
-    /// The quoting of CSV inputs: `"double"`, or `"none"` to make a quote an ordinary character.
-    pub fn quote(self, style: &str) -> Self {
-        self.with_parsed("quote", style, parse_quote, |options, quote| options.files.text.quote = quote)
+    /// The quoting of CSV inputs.
+    pub fn quote(mut self, style: CsvQuote) -> Self {
+        self.files.text.quote = style;
+        self
     }
 
-    /// The escapes of CSV inputs: `"none"`, or `"backslash"` to read `\t` and the like, and `\N` as a null.
-    pub fn escape(self, style: &str) -> Self {
-        self.with_parsed("escape", style, parse_escape, |options, escape| options.files.text.escape = escape)
+    /// The escapes of CSV inputs.
+    pub fn escape(mut self, style: CsvEscape) -> Self {
+        self.files.text.escape = style;
+        self
     }
 
     /// Numbers in CSV inputs are written `1,5` for one and a half.
@@ -99,22 +101,6 @@ pub(crate) fn parse_delimiter(text: &str) -> Result<u8, String> {
         b"tab" | b"\\t" => Ok(b'\t'),
         &[byte] if can_separate(byte) => Ok(byte),
         _ => Err("expected `tab`, or one ASCII character that is no letter, digit, quote or sign".to_owned()),
-    }
-}
-
-pub(crate) fn parse_quote(style: &str) -> Result<Quote, &'static str> {
-    match style {
-        "double" => Ok(Quote::Double),
-        "none" => Ok(Quote::None),
-        _ => Err("expected `double` or `none`"),
-    }
-}
-
-pub(crate) fn parse_escape(style: &str) -> Result<Escape, &'static str> {
-    match style {
-        "none" => Ok(Escape::None),
-        "backslash" => Ok(Escape::Backslash),
-        _ => Err("expected `none` or `backslash`"),
     }
 }
 

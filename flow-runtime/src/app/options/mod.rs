@@ -7,7 +7,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub(crate) use self::formats::{parse_delimiter, parse_encoding, parse_escape, parse_quote};
+pub(crate) use self::formats::{parse_delimiter, parse_encoding};
 pub(super) use self::places::{InputPlace, OutputPlace};
 use super::channel::QueueOwner;
 use crate::connector::kafka::options::KafkaOptions;

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use encoding_rs::Encoding;
 
-use crate::app::options::{parse_delimiter, parse_encoding, parse_escape, parse_quote};
+use crate::app::options::{parse_delimiter, parse_encoding};
 use crate::connector::FileOptions;
 use crate::connector::kafka::options::{DEFAULT_MARKER_TOPIC, KafkaOptions, parse_topic_name};
-use crate::format::{Escape, ParquetCompression, Quote, TextOptions};
+use crate::format::{CsvEscape, CsvQuote, ParquetCompression, TextOptions};
 use crate::setting::SPELLING;
 
 #[derive(clap::Args)]
@@ -25,12 +25,12 @@ pub(crate) struct TextArguments {
     /// The quoting of CSV inputs: `none` makes a quote an ordinary character
     #[arg(long, value_name = "STYLE", default_value = "double")]
     #[arg(value_parser = PossibleValuesParser::new(["double", "none"]).try_map(|it| parse_quote(&it)))]
-    quote: Quote,
+    quote: CsvQuote,
 
     /// The escapes of CSV inputs: `backslash` reads \t, \" and so on, and \N as a null
     #[arg(long, value_name = "STYLE", default_value = "none")]
     #[arg(value_parser = PossibleValuesParser::new(["none", "backslash"]).try_map(|it| parse_escape(&it)))]
-    escape: Escape,
+    escape: CsvEscape,
 
     /// Numbers in CSV inputs are written 1,5 for one and a half
     #[arg(long)]
@@ -62,6 +62,22 @@ impl TextArguments {
         };
         let parquet_compression = self.parquet_compression.unwrap_or_default();
         FileOptions { text, parquet_compression, ..FileOptions::default() }
+    }
+}
+
+fn parse_quote(style: &str) -> Result<CsvQuote, &'static str> {
+    match style {
+        "double" => Ok(CsvQuote::Double),
+        "none" => Ok(CsvQuote::None),
+        _ => Err("expected `double` or `none`"),
+    }
+}
+
+fn parse_escape(style: &str) -> Result<CsvEscape, &'static str> {
+    match style {
+        "none" => Ok(CsvEscape::None),
+        "backslash" => Ok(CsvEscape::Backslash),
+        _ => Err("expected `none` or `backslash`"),
     }
 }
 

@@ -1,7 +1,7 @@
 //! CSV and TSV as programs and people write them.
 
 use super::*;
-use crate::format::{Escape, Quote};
+use crate::format::{CsvEscape, CsvQuote};
 
 fn hits() -> Setup {
     Setup::new("hit_id:utf8 hit_time:time")
@@ -195,7 +195,7 @@ fn a_null_that_has_its_line_to_itself_is_quoted_unless_it_is_text() {
     }
 }
 
-fn in_dialect(quote: Quote, escape: Escape) -> Setup {
+fn in_dialect(quote: CsvQuote, escape: CsvEscape) -> Setup {
     let mut setup = Setup::new("a:utf8? n:int64?");
     (setup.options.text.quote, setup.options.text.escape) = (quote, escape);
     setup
@@ -204,13 +204,13 @@ fn in_dialect(quote: Quote, escape: Escape) -> Setup {
 #[test]
 fn without_quoting_a_quote_is_an_ordinary_character() {
     let text = "a\tn\n\"Big\t1\nC:\\new\t2\n12 inch\"\t3\n\"\"\t4\n\t5\n";
-    let rows = in_dialect(Quote::None, Escape::None).rows("a.tsv", text);
+    let rows = in_dialect(CsvQuote::None, CsvEscape::None).rows("a.tsv", text);
     assert_eq!(rows, ["\"Big|1", "C:\\new|2", "12 inch\"|3", "\"\"|4", "∅|5"]);
 }
 
 #[test]
 fn the_text_exports_of_databases_are_read() {
-    let setup = in_dialect(Quote::None, Escape::Backslash);
+    let setup = in_dialect(CsvQuote::None, CsvEscape::Backslash);
     for (field, value) in [
         (r"\N", "∅"),
         (r"\\N", r"\N"),
@@ -230,7 +230,7 @@ fn the_text_exports_of_databases_are_read() {
 
 #[test]
 fn spark_escapes_only_inside_quotes() {
-    let setup = in_dialect(Quote::Double, Escape::Backslash);
+    let setup = in_dialect(CsvQuote::Double, CsvEscape::Backslash);
     let text = "a,n\n\"say \\\"hi\\\", \\\\\",1\nC:\\new\\,2\n\"\",3\n,4\n\\N,5\n\"x\"\"\ny\",6\n";
     assert_eq!(
         setup.rows("a.csv", text),
@@ -241,7 +241,7 @@ fn spark_escapes_only_inside_quotes() {
         (output.rows, output.raw_rejects),
         (vec!["b|2".to_owned(), "c|3".to_owned()], vec![b"\"stray,1".to_vec()])
     );
-    let plain = in_dialect(Quote::Double, Escape::None);
+    let plain = in_dialect(CsvQuote::Double, CsvEscape::None);
     assert_mentions(&plain.reject("a.csv", "a,n\n\"say \\\"hi\\\"\",1\n"), &["--escape backslash"]);
 }
 
@@ -255,5 +255,5 @@ fn any_text_survives_the_escapes_of_a_database() {
         |value: &String| value.replace('\\', "\\\\").replace('\t', "\\\t").replace('\n', "\\\n") + "\t1\n";
     let text = format!("a\tn\n{}", values.iter().map(line).collect::<String>());
     let expected: Vec<_> = values.iter().map(|value| format!("{value}|1")).collect();
-    assert_eq!(in_dialect(Quote::None, Escape::Backslash).rows("a.tsv", text), expected);
+    assert_eq!(in_dialect(CsvQuote::None, CsvEscape::Backslash).rows("a.tsv", text), expected);
 }

@@ -215,18 +215,17 @@ impl CsvSyntax {
     #[cold]
     fn explain(&self, record: &CsvRecord) -> String {
         let (expected, found) = (self.columns.len(), record.fields);
+        let no_quotes = || Setting::Quote.chosen("none", "CsvQuote::None");
         match record.error {
             Some(QuoteError::Unclosed) => {
-                format!("a quote is never closed; if the file has no quoting, pass {} none", Setting::Quote)
+                format!("a quote is never closed; if the file has no quoting, pass {}", no_quotes())
             }
-            Some(QuoteError::TextAfterQuote) => {
-                format!(
-                    "text follows a closing quote; inside a quoted field, write each quote twice, or pass {} \
-                 backslash if the file has \\\" for a quote, or {} none if it has no quoting",
-                    Setting::Escape,
-                    Setting::Quote
-                )
-            }
+            Some(QuoteError::TextAfterQuote) => format!(
+                "text follows a closing quote; inside a quoted field, write each quote twice, or pass {} if \
+                 the file has \\\" for a quote, or {} if it has no quoting",
+                Setting::Escape.chosen("backslash", "CsvEscape::Backslash"),
+                no_quotes()
+            ),
             None if found < expected => {
                 format!("expected {expected} fields, as in the header, found {found}")
             }

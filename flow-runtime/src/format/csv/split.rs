@@ -10,7 +10,7 @@
 use memchr::{memchr, memrchr2};
 
 use crate::format::marks::Marks;
-use crate::format::options::{Escape, Quote, TextOptions};
+use crate::format::options::{CsvEscape, CsvQuote, TextOptions};
 use crate::format::scan::{find, line_end};
 use crate::format::token::{Form, Token};
 
@@ -25,7 +25,8 @@ pub(super) struct Dialect {
 
 impl Dialect {
     pub(super) fn new(delimiter: u8, is_spaced: bool, options: &TextOptions) -> Self {
-        let (has_quotes, has_escapes) = (options.quote == Quote::Double, options.escape == Escape::Backslash);
+        let (has_quotes, has_escapes) =
+            (options.quote == CsvQuote::Double, options.escape == CsvEscape::Backslash);
         Self { delimiter, is_spaced, has_quotes, has_escapes }
     }
 

@@ -74,6 +74,17 @@ fn a_wrong_spec_comes_with_its_diagnostics() {
 }
 
 #[test]
+fn the_remedy_for_a_stray_quote_is_spelled_as_code() {
+    let sandbox = Sandbox::new();
+    sandbox.write("event.csv", "time,key,id,text\n600,0,1,\"a\"b\n");
+    let options = RunOptions::new().input("event", sandbox.path("event.csv"));
+    let error = app().start(options).and_then(|run| run.finish()).unwrap_err().to_string();
+    for remedy in [".escape(CsvEscape::Backslash)", ".quote(CsvQuote::None)"] {
+        assert!(error.contains(remedy), "{error}");
+    }
+}
+
+#[test]
 fn a_bad_row_of_a_file_has_its_file_line_and_column() {
     let sandbox = Sandbox::new();
     sandbox.write("event.csv", "time,key,id,text\n600,0,1,a\n600,many,2,b\n");

@@ -4,8 +4,8 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc;
 
-use flow_runtime::ParquetCompression;
 use flow_runtime::connector::{BoxError, Next, Sink, SinkContext, SinkEncoder, Source, SourceContext};
+use flow_runtime::{CsvEscape, CsvQuote, ParquetCompression};
 
 use super::*;
 use crate::support::JOIN_SPEC;
@@ -21,8 +21,8 @@ fn text_options_rejects_and_settings_reach_the_run() {
         .fail_on_late()
         .encoding("latin-1")
         .delimiter('~')
-        .quote("none")
-        .escape("backslash")
+        .quote(CsvQuote::None)
+        .escape(CsvEscape::Backslash)
         .output_delimiter(';')
         .spreadsheet_safe();
     let report = app().start(options).unwrap().finish().unwrap();
